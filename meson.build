@@ -12,6 +12,23 @@ threads = dependency('threads')
 fmt = dependency('fmt')
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
 
+libdir = get_option('libdir')
+public_headers = include_directories('plugin-api')
+# For the project's own code: <weir/...>, "support/..." and fmt.
+support = declare_dependency(include_directories: [public_headers, include_directories('.')],
+  dependencies: [fmt, threads])
+install_headers('plugin-api/weir/weir.h', 'plugin-api/weir/transport.h', subdir: 'weir')
+
+# What every transport is built with. It lands in <libdir>/weir/, where libweir.so looks.
+transport_exports = meson.current_source_dir() / 'plugin-api/transport.map'
+transport_module = {
+  'gnu_symbol_visibility': 'inlineshidden',
+  'link_args': ['-Wl,--version-script=' + transport_exports, '-Wl,-z,nodelete', '-Wl,--no-undefined'],
+  'install': true,
+  'install_dir': libdir / 'weir',
+}
+transports = []
+
 subdir('tools')
 if get_option('tests')
   subdir('tests')

@@ -1,0 +1,256 @@
+/* The interface between libweir.so (the core) and a transport. The core decides, a transport carries.
+ *
+ * A transport NAME is the shared object libweir-NAME.so, which exports weir_transport_v1(). It makes links:
+ * two-way, reliable, ordered carriers of frames. Identity, keys, crossed dials, draining, eviction, matching,
+ * flow control and every wait queue are the core's.
+ *
+ * A domain belongs to a context, an endpoint to a worker, a link to an endpoint. Calls on one endpoint and
+ * its links never overlap, though they come from different threads. Calls on a domain may overlap. No call
+ * blocks: each succeeds, fails or says WEIR_AGAIN.
+ *
+ * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at() and
+ * the weir_host functions may be called at any time. The core never calls the transport from an upcall.
+ * Descriptors must be close-on-exec, and closed in a forked child.
+ */
+#ifndef WEIR_TRANSPORT_H
+#define WEIR_TRANSPORT_H
+
+#include <weir/weir.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEIR_MAX_PART 27      /* a transport's part of an address; all parts, plus 2 bytes each, share 53 */
+#define WEIR_MAX_GREETING 192 /* a hello or its reply */
+#define WEIR_MAX_HEADER 64    /* the header of a bulk frame */
+#define WEIR_MIN_FRAME 256    /* the least max_frame */
+
+typedef struct weir_domain weir_domain;     /* the transport's own */
+typedef struct weir_endpoint weir_endpoint; /* the transport's own */
+typedef struct weir_owner weir_owner;       /* the core's side of a link */
+
+/* Filled in with a failure other than WEIR_AGAIN: the resource or path, the cause and the remedy. */
+typedef struct weir_reason {
+    char text[400];
+} weir_reason;
+
+/* The start of a transport's link object. The limits hold from connected() or accept() on. */
+typedef struct weir_link {
+    size_t max_frame; /* for reserve(); at most 1 MiB */
+    size_t max_bulk;  /* payload for send_bulk(); 0 if the link has none */
+    size_t max_rdma;  /* for write() and read() with a registration; 0 if the link has neither */
+    size_t reserved;  /* zero */
+} weir_link;
+
+typedef struct weir_part {
+    uint8_t length;
+    uint8_t bytes[WEIR_MAX_PART];
+} weir_part;
+
+/* ---- What the core offers ---- */
+
+/* One for each context; outlives the domain. */
+typedef struct weir_host weir_host;
+struct weir_host {
+    size_t size;
+    /* A setting of weir(7) by its name without WEIR_. Sizes are bytes, times milliseconds, switches 0 or 1,
+     * and "auto" is -1. Text is "" when unset. */
+    int64_t (*number)(const weir_host* host, const char* name);
+    const char* (*text)(const weir_host* host, const char* name);
+    void (*log)(const weir_host* host, weir_log_level level, const char* line);
+    /* Charges the transport's own queues and pools to MAX_PINNED, evicting idle registrations for room.
+     * Gives WEIR_OK or WEIR_ERR_LIMIT. Memory that the core asks to register is charged by the core. */
+    weir_status (*charge_pinned)(const weir_host* host, size_t bytes, weir_reason* reason);
+    void (*release_pinned)(const weir_host* host, size_t bytes);
+    size_t (*pinned_room)(const weir_host* host); /* what could be charged now */
+};
+
+/* Embedded in the object that owns a descriptor. `events` are those of epoll. */
+typedef struct weir_watcher weir_watcher;
+struct weir_watcher {
+    void (*ready)(weir_watcher* watcher, uint32_t events);
+};
+
+/* One for each endpoint; outlives it. Times are CLOCK_MONOTONIC nanoseconds. */
+typedef struct weir_core weir_core;
+struct weir_core {
+    size_t size;
+
+    /* Adds, changes or (events 0) removes a level-triggered watch; remove it before closing the descriptor.
+     * A sleeping worker wakes at once, an idle one looks within 0.1 ms and a busy one within about 10 ms, so
+     * watches serve listeners, hang-ups and wake-ups, and poll() serves data. A removed watcher is not
+     * called. */
+    weir_status (*watch)(const weir_core* core, int descriptor, uint32_t events, weir_watcher* watcher);
+    /* Asks for one tick() at `time` or soon after. The earliest request wins, and tick() clears it. */
+    void (*wake_at)(const weir_core* core, uint64_t time);
+
+    /* Someone dialled. The core will call accept() or refuse(), perhaps much later, and gets no upcall for
+     * this link before accept(). A repeat of one dial must not be reported twice. */
+    void (*requested)(const weir_core* core, weir_link* link, const void* hello, size_t length);
+    /* The two answers to connect(). After refused(), the core calls close(). */
+    void (*connected)(weir_owner* owner, const void* reply, size_t length);
+    void (*refused)(weir_owner* owner, const void* reply, size_t length);
+    /* The link or dial has failed, and every frame that arrived has been delivered. The core calls close().
+     * For a dial: WEIR_AGAIN if it was dropped unanswered and another may work, else WEIR_ERR_UNREACHABLE.
+     * For a link: WEIR_ERR_PEER_LOST, or WEIR_ERR_PROTOCOL. A peer that is only silent has not failed. */
+    void (*broken)(weir_owner* owner, weir_status status, const char* reason);
+    /* The one upcall after close(), and the last: the link's resources are free, the transport is done with
+     * every buffer and token, and the peer can reach no memory through this link. */
+    void (*closed)(weir_owner* owner);
+
+    /* A frame, borrowed for the call, at any alignment. For a bulk frame, `data` is its header and `bulk` the
+     * length of its payload, which the transport then places piece by piece, before any later frame:
+     * landing() gives the place for the next `*room` bytes (at least 1, at most the rest), or NULL to drop
+     * them, and landed() says how many were placed or dropped. A place is good only until the present poll()
+     * returns. */
+    void (*received)(weir_owner* owner, const void* data, size_t length, size_t bulk);
+    void* (*landing)(weir_owner* owner, size_t* room);
+    void (*landed)(weir_owner* owner, size_t length);
+
+    /* The transfer that took this token has succeeded. One that fails breaks the link instead. */
+    void (*done)(weir_owner* owner, void* token);
+};
+
+/* ---- What a transport offers ---- */
+
+typedef struct weir_endpoint_options {
+    size_t size;
+    const weir_core* core;
+    uint64_t incarnation; /* unique to the worker and no secret: fit for socket names and headers */
+    const char* listen;   /* "host:port" for a transport that has resolve(), or NULL */
+} weir_endpoint_options;
+
+typedef struct weir_endpoint_info {
+    size_t size;
+    weir_part part;
+    uint32_t
+        max_links; /* comes set to MAX_CONNECTIONS; change it if limits allow fewer, or links share more */
+    uint16_t port; /* bound for `listen` */
+} weir_endpoint_info;
+
+typedef struct weir_dial {
+    size_t size;
+    uint64_t incarnation; /* of the worker sought; 0 when dialling a name */
+    weir_part part;       /* its part of the address, unchecked */
+    const void* hello;
+    size_t hello_length;
+    uint64_t timeout_ms; /* give up after so long with no sign of life; a kernel's acceptance is one */
+} weir_dial;
+
+/* Registrations allow local reads, and whatever these add. */
+#define WEIR_REGISTER_LOCAL_WRITE 0x1u
+#define WEIR_REGISTER_REMOTE_READ 0x2u
+#define WEIR_REGISTER_REMOTE_WRITE 0x4u
+
+/* The start of a transport's registration object. Peers name its bytes by their virtual addresses. */
+typedef struct weir_registration {
+    uint64_t remote_key;
+} weir_registration;
+
+typedef struct weir_transfer {
+    size_t size;
+    void* local;
+    size_t length;
+    const weir_registration*
+        registration; /* NULL: at most max_frame bytes, through the transport's own pool */
+    uint64_t remote_address;
+    uint64_t remote_key;
+    void* token;
+} weir_transfer;
+
+typedef struct weir_bulk {
+    size_t size;
+    const void* header; /* copied */
+    size_t header_length;
+    const void* payload; /* not empty */
+    size_t length;
+    uint64_t flags;
+    void* token;
+} weir_bulk;
+
+/* The payload will not be wanted back early, so its pages may be lent to the kernel until the peer has them.
+ */
+#define WEIR_BULK_LEND_PAGES 0x1u
+
+/* Collects what a transport says about itself. */
+typedef struct weir_sink weir_sink;
+struct weir_sink {
+    size_t size;
+    void (*number)(weir_sink* sink, const char* name, uint64_t value);
+    void (*fact)(weir_sink* sink, const char* device, const char* name, const char* value);
+    void (*problem)(weir_sink* sink, const char* problem, const char* fix);
+};
+
+typedef struct weir_transport {
+    size_t size;
+    uint8_t id;          /* marks its part of an address: 1 to 127 are weir's own, the rest are free */
+    uint32_t preference; /* the highest that reaches a peer is used: shmem 300, verbs 200, tcp 100 */
+
+    /* WEIR_ERR_UNSUPPORTED says that this machine has no such device. */
+    weir_status (*domain_open)(const weir_host* host, weir_domain** domain, weir_reason* reason);
+    void (*domain_close)(weir_domain* domain);
+    weir_status (*endpoint_open)(weir_domain* domain, const weir_endpoint_options* options,
+                                 weir_endpoint_info* info, weir_endpoint** endpoint, weir_reason* reason);
+    /* Drops every link at once, with no upcall, and with the guarantees of closed(). */
+    void (*endpoint_close)(weir_endpoint* endpoint);
+
+    /* The core holds at most max_links links, from connect() or accept() until closed(). Both calls may still
+     * give WEIR_ERR_LIMIT (descriptors, pinned memory, queue pairs): the core evicts a link and tries again.
+     * connect() gives WEIR_ERR_UNSUPPORTED for a peer that this transport is not meant to reach, such as
+     * another host's memory, and WEIR_AGAIN to be retried later. A failed accept() leaves the request open.
+     * The dialler sends the first frame, and may close a dial that has had no answer. */
+    weir_status (*connect)(weir_endpoint* endpoint, const weir_dial* dial, weir_owner* owner,
+                           weir_link** link, weir_reason* reason);
+    weir_status (*accept)(weir_link* link, weir_owner* owner, const void* reply, size_t length,
+                          weir_reason* reason);
+    void (*refuse)(weir_link* link, const void* reply, size_t length); /* frees the link; best effort */
+    /* Graceful: neither side will send more; deliver what was committed, for a bounded time, then close.
+     * Otherwise close now, so that the peer's end breaks. Either way closed() follows. */
+    void (*close)(weir_link* link, int graceful);
+
+    /* Room for a frame of 1 to max_frame bytes, aligned to 8, or NULL for "again". commit() follows at once
+     * with the same length. A frame may wait for company until the next poll() or arm(). */
+    void* (*reserve)(weir_link* link, size_t length);
+    void (*commit)(weir_link* link, size_t length);
+    /* Optional. Gives WEIR_OK or WEIR_AGAIN. The payload is the transport's until done(token), unless it sets
+     * `*copied`, in which case no done() follows. */
+    weir_status (*send_bulk)(weir_link* link, const weir_bulk* bulk, int* copied);
+
+    /* Moves data, in bounded time, and returns nonzero if anything moved. Called constantly. */
+    int (*poll)(weir_endpoint* endpoint);
+    /* Before a sleep. WEIR_AGAIN: poll() has work. WEIR_OK: until the next poll(), a watched descriptor will
+     * become ready once poll() has work, or there is room on a link that last said "again". */
+    weir_status (*arm)(weir_endpoint* endpoint);
+    void (*tick)(weir_endpoint* endpoint, uint64_t now); /* optional; see wake_at() */
+    /* Optional: break the link if the peer is dead. For transports whose idle links would not notice. */
+    void (*probe)(weir_link* link);
+
+    /* Optional, all or none. register_memory() gives WEIR_ERR_LIMIT when the system will pin no more.
+     * write() and read() give WEIR_OK, and later done(token), or WEIR_AGAIN. A frame or read() that follows
+     * a write() on one link finds its bytes in place. The length may be 0. */
+    weir_status (*register_memory)(weir_domain* domain, void* memory, size_t length, uint32_t access,
+                                   weir_registration** registration);
+    void (*deregister_memory)(weir_domain* domain, weir_registration* registration);
+    weir_status (*write)(weir_link* link, const weir_transfer* transfer);
+    weir_status (*read)(weir_link* link, const weir_transfer* transfer);
+
+    /* Optional: the parts to try for "host:port"; `*count` comes as the capacity. May block, on any thread.
+     */
+    weir_status (*resolve)(const char* name, weir_part* parts, size_t* count, weir_reason* reason);
+
+    /* Optional, each. counters() gives numbers. survey() gives facts and problems, even where domain_open()
+     * fails. plan() needs no device, and gives what one endpoint uses once it has talked to `peers` workers
+     * on `nodes` nodes: "links", "memory_bytes", "pinned_bytes", "queue_pairs", "cq_entries" and
+     * "descriptors". */
+    void (*counters)(weir_endpoint* endpoint, weir_sink* sink);
+    void (*survey)(const weir_host* host, weir_sink* sink);
+    void (*plan)(const weir_host* host, uint64_t peers, uint64_t nodes, weir_sink* sink);
+} weir_transport;
+
+WEIR_API const weir_transport* weir_transport_v1(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,398 @@
+/* weir: tagged messages and one-sided operations over verbs, shared memory and TCP.
+ *
+ * A context holds settings and devices. A worker holds an address, queues and completions. A peer is
+ * another worker, known by its address or its name; weir connects and disconnects unseen.
+ *
+ * Errors.     A function that can fail returns a weir_status and writes its results only on success,
+ *             unless it says otherwise. After a failure, weir_last_error() gives a sentence with the cause.
+ * Operations. Each one that is accepted (WEIR_OK) completes exactly once, through weir_poll() or
+ *             weir_wait(). Its buffer is weir's until then, and neither weir nor a peer touches it
+ *             afterwards. Every other argument is copied. Buffers need no registering.
+ * Threads.    A context may be shared. One thread uses a worker and its regions at a time, unless it was
+ *             opened with WEIR_WORKER_THREAD_SAFE. Nothing may use an object while it is being closed.
+ * fork.       The child holds none of weir's descriptors. It may close the objects that it inherited,
+ *             which does nothing, and may open its own.
+ * Growth.     A struct that begins with `size` may grow: set `size` to its sizeof, and what you don't use
+ *             to zero. Statuses, completion kinds and flags may be added.
+ */
+#ifndef WEIR_WEIR_H
+#define WEIR_WEIR_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEIR_API __attribute__((visibility("default")))
+
+#define WEIR_VERSION_MAJOR 1
+#define WEIR_VERSION_MINOR 0
+
+/* ---- Statuses ---- */
+
+typedef enum weir_status {
+    WEIR_OK = 0,
+    WEIR_AGAIN = -1,           /* not now: poll the worker, then try again */
+    WEIR_ERR_INVALID = -2,     /* a bad argument, address or setting */
+    WEIR_ERR_NO_MEMORY = -3,   /* the heap is exhausted */
+    WEIR_ERR_LIMIT = -4,       /* a budget or a limit of the system was reached */
+    WEIR_ERR_UNSUPPORTED = -5, /* no such transport, device or feature here */
+    WEIR_ERR_SYSTEM = -6,      /* a system call or a device failed */
+    WEIR_ERR_UNREACHABLE = -7, /* no transport reached the peer */
+    WEIR_ERR_PEER_LOST = -8,   /* the peer died, or the path to it broke */
+    WEIR_ERR_PEER_CLOSED = -9, /* the peer closed its worker */
+    WEIR_ERR_PROTOCOL = -10,   /* the peer sent something malformed */
+    WEIR_ERR_ACCESS = -11,     /* a wrong key, a missing right or an access out of bounds */
+    WEIR_ERR_TRUNCATED = -12,  /* the message was longer than the buffer, which holds its start */
+    WEIR_ERR_CANCELED = -13,   /* by weir_cancel(), here or at the other end */
+    WEIR_ERR_TIMEOUT = -14,    /* a deadline passed */
+    WEIR_ERR_NOT_FOUND = -15   /* no such message, operation, counter or process */
+} weir_status;
+
+/* The status's own name, such as "WEIR_ERR_TIMEOUT". */
+WEIR_API const char* weir_status_name(weir_status status);
+
+/* Why this thread's last failing call failed. Valid until its next call to weir. Never NULL. */
+WEIR_API const char* weir_last_error(void);
+
+/* The library's version, such as "1.0.0". */
+WEIR_API const char* weir_version(void);
+
+/* ---- Contexts ---- */
+
+typedef struct weir_context weir_context;
+
+typedef enum weir_log_level {
+    WEIR_LOG_ERROR,
+    WEIR_LOG_WARNING,
+    WEIR_LOG_INFO,
+    WEIR_LOG_DEBUG
+} weir_log_level;
+
+/* Gets one line, with no line end. It runs on an application thread that is inside a call to weir, on
+ * several at once if several are, and must not call weir. */
+typedef void (*weir_log_function)(void* user, weir_log_level level, const char* line);
+
+typedef struct weir_context_options {
+    size_t size;
+    const char* const*
+        settings;          /* "NAME=value", ended by NULL; these override WEIR_NAME in the environment */
+    weir_log_function log; /* NULL: standard error */
+    void* log_user;
+} weir_context_options;
+
+/* `options` may be NULL, here and everywhere. */
+WEIR_API weir_status weir_context_open(const weir_context_options* options, weir_context** context);
+
+/* Refused while the context has workers or pins. Closing NULL does nothing, here and everywhere. */
+WEIR_API weir_status weir_context_close(weir_context* context);
+
+/* ---- Workers ---- */
+
+typedef struct weir_worker weir_worker;
+
+#define WEIR_WORKER_THREAD_SAFE 0x1u /* any number of threads may call at once */
+#define WEIR_WORKER_EVENTS 0x2u      /* report WEIR_PEER_ARRIVED and WEIR_PEER_LOST among the completions */
+
+typedef struct weir_worker_options {
+    size_t size;
+    uint64_t flags;
+    const char* listen; /* "host:port" or "[v6]:port" at which clients meet this worker; port 0 picks one */
+} weir_worker_options;
+
+/* Timeouts are in milliseconds; a negative one never ends. */
+#define WEIR_FOREVER (-1)
+
+WEIR_API weir_status weir_worker_open(weir_context* context, const weir_worker_options* options,
+                                      weir_worker** worker);
+
+/* Cancels receives, delivers the sends and one-sided operations already accepted, and frees the worker with
+ * its peers and regions, whatever the status. A failure means that something may not have arrived.
+ * Completions not yet polled are dropped, and every buffer is the caller's again. */
+WEIR_API weir_status weir_worker_close(weir_worker* worker, int timeout_ms);
+
+/* The TCP port on which the worker listens by name. */
+WEIR_API weir_status weir_worker_port(weir_worker* worker, uint16_t* port);
+
+/* ---- Addresses and peers ---- */
+
+/* Plain bytes, to be copied or stored anywhere. Whoever has them can send to the worker. */
+#define WEIR_ADDRESS_SIZE 64
+#define WEIR_ADDRESS_TEXT_SIZE 96
+typedef struct weir_address {
+    uint8_t bytes[WEIR_ADDRESS_SIZE];
+} weir_address;
+
+WEIR_API weir_status weir_worker_address(weir_worker* worker, weir_address* address);
+
+/* The text form is one word, and needs at most WEIR_ADDRESS_TEXT_SIZE bytes with its NUL. */
+WEIR_API weir_status weir_address_to_text(const weir_address* address, char* text, size_t capacity);
+WEIR_API weir_status weir_address_from_text(const char* text, weir_address* address);
+
+/* A handle that belongs to one worker; never 0. A worker that was never added but sends here is a guest: its
+ * handle comes in completions, and lasts until the poll after the one that reports its last message or its
+ * loss. Using a handle that has ended gives WEIR_ERR_PEER_LOST. */
+typedef uint64_t weir_peer;
+#define WEIR_ANY_PEER UINT64_MAX
+
+/* Does no I/O. The same worker gives the same handle again, a guest or this very worker included. */
+WEIR_API weir_status weir_peer_add(weir_worker* worker, const weir_address* address, weir_peer* peer);
+
+/* A peer that is whichever worker listens at "host:port": the handle outlives restarts. Does no I/O. If that
+ * worker turns out to have another handle already, both work, and completions give this one. */
+WEIR_API weir_status weir_peer_add_by_name(weir_worker* worker, const char* name, weir_peer* peer);
+
+/* Undoes one add. Operations under way go on; after the last release the peer is a guest at most. */
+WEIR_API weir_status weir_peer_release(weir_worker* worker, weir_peer peer);
+
+typedef struct weir_peer_info {
+    size_t size;
+    weir_address address;  /* all zero for a name not yet met */
+    uint64_t incarnation;  /* differs for each worker ever opened; 0 for a name not yet met */
+    const char* transport; /* of the latest connection ("shmem", "verbs", "tcp", "self"), or "" */
+} weir_peer_info;
+
+WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_peer_info* info);
+
+/* ---- Options of an operation ---- */
+
+#define WEIR_QUIET 0x01u     /* not receives: give a completion only on failure */
+#define WEIR_INJECT 0x02u    /* send, put: the buffer, at most WEIR_INJECT_SIZE bytes, is free on return */
+#define WEIR_WITH_DATA 0x04u /* send: carry `data` to the receiver's completion */
+#define WEIR_UNTAGGED 0x08u  /* send, receive, probe: use a second queue, which never matches the first */
+#define WEIR_DELIVERED \
+    0x10u                  /* send: complete when the peer holds the message; put: when it is visible there */
+#define WEIR_MATCHED 0x20u /* send: complete only after a receive has matched it */
+#define WEIR_NO_CANCEL 0x40u /* send: renounce cancelling and deadlines, so pages can be lent to the kernel \
+                              */
+#define WEIR_CLAIM 0x80u     /* probe: take the message out of matching, for weir_receive_claimed() */
+#define WEIR_MULTIPLE \
+    0x100u /* weir_receive: lay messages end to end until under `min_space` bytes are left */
+
+#define WEIR_INJECT_SIZE 128
+#define WEIR_MAX_SEGMENTS 1024
+
+typedef struct weir_options {
+    size_t size;
+    uint32_t flags;
+    uint32_t label;     /* the caller's own; returned in the completion */
+    uint64_t ignore;    /* receive, probe: tag bits that need not match */
+    uint64_t data;      /* with WEIR_WITH_DATA */
+    uint64_t min_space; /* with WEIR_MULTIPLE */
+    int64_t timeout_ms; /* if positive, end as weir_cancel() would after so long, with WEIR_ERR_TIMEOUT */
+} weir_options;
+
+/* For C: weir_send(..., WEIR_OPTIONS(.timeout_ms = 500)) */
+#define WEIR_OPTIONS(...) (&(const weir_options){.size = sizeof(weir_options), __VA_ARGS__})
+
+/* ---- Messages ----
+ * Messages from one worker to another match in the order sent. A plain send's completion says only that the
+ * buffer is free. Only a WEIR_QUIET send or one-sided operation is ever answered WEIR_AGAIN, when too many
+ * wait for their peer. `user` is returned in the completion, and names the operation for weir_cancel(). */
+
+WEIR_API weir_status weir_send(weir_worker* worker, weir_peer peer, uint64_t tag, const void* buffer,
+                               size_t length, void* user, const weir_options* options);
+WEIR_API weir_status weir_sendv(weir_worker* worker, weir_peer peer, uint64_t tag,
+                                const struct iovec* segments, size_t count, void* user,
+                                const weir_options* options);
+
+/* `peer` may be WEIR_ANY_PEER. A receive from one peer fails when that peer is lost. */
+WEIR_API weir_status weir_receive(weir_worker* worker, weir_peer peer, uint64_t tag, void* buffer,
+                                  size_t length, void* user, const weir_options* options);
+WEIR_API weir_status weir_receivev(weir_worker* worker, weir_peer peer, uint64_t tag,
+                                   const struct iovec* segments, size_t count, void* user,
+                                   const weir_options* options);
+
+typedef struct weir_message {
+    size_t size;
+    weir_peer peer;
+    uint64_t tag;
+    uint64_t data;
+    uint64_t length;
+    uint64_t flags; /* WEIR_HAS_DATA */
+    uint64_t claim; /* with WEIR_CLAIM */
+} weir_message;
+
+/* Describes the message that a receive would match now, or gives WEIR_ERR_NOT_FOUND. Drives progress. */
+WEIR_API weir_status weir_probe(weir_worker* worker, weir_peer peer, uint64_t tag, weir_message* message,
+                                const weir_options* options);
+
+/* Receives a claimed message. No segments discard it, with WEIR_ERR_TRUNCATED unless it was empty. */
+WEIR_API weir_status weir_receive_claimed(weir_worker* worker, uint64_t claim, const struct iovec* segments,
+                                          size_t count, void* user, const weir_options* options);
+
+/* Ends one operation that has this `user`, with WEIR_ERR_CANCELED unless it finishes first; it may have had
+ * part or all of its effect. If a peer that has stalled holds the buffer, weir takes it back within a second
+ * by resetting the connection, which fails that peer's other operations. */
+WEIR_API weir_status weir_cancel(weir_worker* worker, void* user);
+
+/* ---- One-sided operations ----
+ * They need no call at the target. Atomics to one peer apply in the order posted; nothing else is ordered
+ * without a flush. A wrong key, a missing right or an access out of bounds fails that operation alone with
+ * WEIR_ERR_ACCESS, and writes nothing. */
+
+typedef struct weir_region weir_region;
+
+#define WEIR_ACCESS_READ 0x1u  /* gets, and atomics that fetch */
+#define WEIR_ACCESS_WRITE 0x2u /* puts, and atomics that change the value */
+
+#define WEIR_REGION_OWN_KEY 0x1u /* use `key` in place of a random one; it must be unused in this worker */
+
+typedef struct weir_region_options {
+    size_t size;
+    uint64_t flags;
+    uint64_t key;
+    uint64_t base; /* the offset by which peers name the first byte */
+} weir_region_options;
+
+/* Opens memory to every peer that learns the key. It must stay mapped until the region is closed. */
+WEIR_API weir_status weir_region_open(weir_worker* worker, void* memory, size_t length, uint32_t access,
+                                      const weir_region_options* options, weir_region** region);
+WEIR_API weir_status weir_region_key(const weir_region* region, uint64_t* key);
+
+/* On return no peer touches the memory. Waits for peers that are accessing it, under a second if one stalls.
+ */
+WEIR_API weir_status weir_region_close(weir_region* region);
+
+/* A put completes when the target, or its adapter, has accepted it. */
+WEIR_API weir_status weir_put(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                              const void* buffer, size_t length, void* user, const weir_options* options);
+WEIR_API weir_status weir_putv(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                               const struct iovec* segments, size_t count, void* user,
+                               const weir_options* options);
+WEIR_API weir_status weir_get(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                              void* buffer, size_t length, void* user, const weir_options* options);
+WEIR_API weir_status weir_getv(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                               const struct iovec* segments, size_t count, void* user,
+                               const weir_options* options);
+
+typedef enum weir_type {
+    WEIR_INT32,
+    WEIR_UINT32,
+    WEIR_INT64,
+    WEIR_UINT64,
+    WEIR_FLOAT,
+    WEIR_DOUBLE
+} weir_type;
+
+typedef enum weir_atomic_op {
+    WEIR_ATOMIC_ADD,
+    WEIR_ATOMIC_MIN,
+    WEIR_ATOMIC_MAX,
+    WEIR_ATOMIC_AND, /* the three bitwise ones take integers only */
+    WEIR_ATOMIC_OR,
+    WEIR_ATOMIC_XOR,
+    WEIR_ATOMIC_SWAP,
+    WEIR_ATOMIC_COMPARE_SWAP,
+    WEIR_ATOMIC_LOAD
+} weir_atomic_op;
+
+typedef struct weir_atomic_args {
+    size_t size;
+    weir_atomic_op op;
+    weir_type type;
+    const void* operand; /* copied; unused by WEIR_ATOMIC_LOAD */
+    const void* compare; /* copied; for WEIR_ATOMIC_COMPARE_SWAP */
+    void* fetched;       /* the buffer that gets the earlier value, or NULL */
+} weir_atomic_args;
+
+/* Acts on one naturally aligned value with a CPU instruction at the target, so it is atomic against every
+ * transport and the target's own atomics. Completes when it has been applied. */
+WEIR_API weir_status weir_atomic(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                                 const weir_atomic_args* args, void* user, const weir_options* options);
+
+/* Completes when the earlier one-sided operations to `peer`, or to all with WEIR_ANY_PEER, have ended and
+ * their effects are visible there. Later ones to that peer start after it. */
+WEIR_API weir_status weir_flush(weir_worker* worker, weir_peer peer, void* user, const weir_options* options);
+
+/* ---- Completions ---- */
+
+typedef enum weir_kind {
+    WEIR_SEND = 1,
+    WEIR_RECEIVE,
+    WEIR_PUT,
+    WEIR_GET,
+    WEIR_ATOMIC,
+    WEIR_FLUSH,
+    WEIR_PEER_ARRIVED, /* first contact, or the first since it was lost */
+    WEIR_PEER_LOST     /* `status` and `error` say how; a later operation tries to reach it afresh */
+} weir_kind;
+
+#define WEIR_HAS_DATA 0x1u   /* `data` came with the message */
+#define WEIR_MORE 0x2u       /* WEIR_MULTIPLE: the buffer is still weir's, and more completions follow */
+#define WEIR_NO_MESSAGE 0x4u /* WEIR_MULTIPLE: this completion only gives the buffer back */
+#define WEIR_RESTARTED 0x8u  /* WEIR_PEER_ARRIVED: another worker had this name before */
+
+typedef struct weir_completion {
+    void* user;
+    weir_status status;
+    uint32_t label;
+    uint32_t kind; /* a weir_kind */
+    uint32_t flags;
+    weir_peer peer;
+    uint64_t tag;
+    uint64_t data;
+    uint64_t length;      /* bytes moved */
+    uint64_t full_length; /* receive: the message's own length */
+    void* buffer;         /* weir_receive: where the message lies */
+    const char* error;    /* NULL on success; valid until this thread next polls or waits */
+} weir_completion;
+
+/* Moves data, then takes up to `capacity` completions, oldest first. Never blocks, but yields the processor
+ * when there is nothing to do and others want it. */
+WEIR_API weir_status weir_poll(weir_worker* worker, weir_completion* completions, size_t capacity,
+                               size_t* count);
+
+/* As weir_poll(), but sleeps until there is a completion, a weir_wake() (WEIR_OK, perhaps with none) or the
+ * timeout (WEIR_ERR_TIMEOUT, and `*count` is 0). */
+WEIR_API weir_status weir_wait(weir_worker* worker, weir_completion* completions, size_t capacity,
+                               size_t* count, int timeout_ms);
+
+/* Ends the present or next weir_wait(), and makes the descriptor readable. Safe from any thread, and from a
+ * signal handler. */
+WEIR_API weir_status weir_wake(weir_worker* worker);
+
+/* A descriptor for the application's own poll or epoll; it stays the worker's. Call weir_arm() before each
+ * sleep: after WEIR_OK it becomes readable when weir_poll() may have something; WEIR_AGAIN means poll first.
+ */
+WEIR_API weir_status weir_worker_descriptor(weir_worker* worker, int* descriptor);
+WEIR_API weir_status weir_arm(weir_worker* worker);
+
+/* ---- Keeping memory registered ---- */
+
+typedef struct weir_pin weir_pin;
+
+/* Registers memory with the context's devices ahead of use, and keeps it so, within half of MAX_PINNED. This
+ * only saves time. The memory must stay mapped, with its pages, until the pin is closed. */
+WEIR_API weir_status weir_pin_open(weir_context* context, void* memory, size_t length, weir_pin** pin);
+WEIR_API weir_status weir_pin_close(weir_pin* pin);
+
+/* ---- Looking inside ----
+ * weir(7) lists the counters and the fields of each report. Reports are JSON, to be released with free(). */
+
+/* One counter, such as "shmem.bytes_sent" or "unexpected.peak". */
+WEIR_API weir_status weir_worker_counter(weir_worker* worker, const char* name, uint64_t* value);
+
+/* A live process's budgets, counters and waits. It must be this user's, and may be this one. */
+WEIR_API weir_status weir_report_process(int pid, char** json);
+
+/* The settings in force, each transport's devices, whether it can be used, and problems with their fixes. */
+WEIR_API weir_status weir_report_host(const weir_context_options* options, char** json);
+
+typedef struct weir_job {
+    size_t size;
+    uint64_t ranks;
+    uint64_t ranks_per_node;
+    const char* transport; /* the one between nodes or, for "shmem", within; NULL: shmem and verbs */
+} weir_job;
+
+/* What one process with one worker will use when all pairs talk. Needs no device. */
+WEIR_API weir_status weir_report_plan(const weir_context_options* options, const weir_job* job, char** json);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
