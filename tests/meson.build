@@ -1,1 +1,5 @@
 gtest = dependency('gtest', main: true)
+
+if ibverbs.found()
+  subdir('verbs-model')
+endif
