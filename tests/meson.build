@@ -3,3 +3,7 @@ gtest = dependency('gtest', main: true)
 if ibverbs.found()
   subdir('verbs-model')
 endif
+
+if is_variable('weir_dep')
+  subdir('harness')
+endif
