@@ -1,0 +1,141 @@
+#include "lib/memory/registrar.hpp"
+
+#include <new>
+
+#include "lib/memory/memory_watcher.hpp"
+
+namespace weir {
+
+void Pin::GiveBack::operator()(Registration::Claim* claim) const noexcept {
+    claim->registration.owner.drop(*claim);
+}
+
+Registrar::Registrar(const weir_transport& transport, weir_domain* domain, std::shared_ptr<PinBudget> budget,
+                     bool cache)
+    : transport_(transport),
+      domain_(domain),
+      budget_(std::move(budget)),
+      why_uncached_(cache ? budget_->start_watching() : "WEIR_REGISTRATION_CACHE is off; set it to yes") {
+    const std::lock_guard lock(budget_->mutex_);
+    budget_->registrars_.push_back(*this);
+}
+
+Registrar::~Registrar() {
+    const std::lock_guard lock(budget_->mutex_);
+    while (Registration* registration = index_.overlapping(Pages::all())) forget(*registration);
+    unlink();
+}
+
+Pin Registrar::pin(void* memory, size_t length, uint32_t access) noexcept try {
+    const Pages pages = Pages::holding(memory, length);
+    if (pages.empty()) return {};
+    const bool watched = why_uncached_.empty() && budget_->watch(pages);
+    std::unique_lock lock(budget_->mutex_);
+    if (Registration* found = find(pages, access, watched)) {
+        ++counters_.hits;
+        if (found->users++ == 0) budget_->remove_idle(*found);
+        return Pin(found->user);
+    }
+    if (watched) forget_served_by(pages, access);  // first, so that they make the room
+    lock.unlock();
+
+    Registration* made = make(pages.address(), pages.size(), access, false);
+    if (!made) return {};
+    Pin pin(made->user);
+    // The probe can't tell whose userfaultfd has the pages; asking for them again can.
+    if (watched && budget_->watcher_->watch(pages)) {
+        const std::lock_guard again(budget_->mutex_);
+        remember(*made);
+    }
+    return pin;
+} catch (const std::bad_alloc&) {
+    return {};
+}
+
+Pin Registrar::expose(void* memory, size_t length, uint32_t access) noexcept {
+    Registration* made = make(memory, length, access, true);
+    return made ? Pin(made->user) : Pin();
+}
+
+Pin Registrar::keep(void* memory, size_t length) noexcept {
+    const Pages pages = Pages::holding(memory, length);
+    Registration* made =
+        make(pages.address(), pages.size(), WEIR_REGISTER_LOCAL_WRITE | WEIR_REGISTER_REMOTE_WRITE, true);
+    if (!made) made = make(pages.address(), pages.size(), 0, true);  // read-only memory can still be sent
+    if (!made) return {};
+    const std::lock_guard lock(budget_->mutex_);
+    kept_.push_back(*made);
+    return Pin(made->keeper);
+}
+
+Registrar::Counters Registrar::counters() const {
+    const std::lock_guard lock(budget_->mutex_);
+    budget_->apply_changes();
+    return counters_;
+}
+
+// Registering is slow, so other threads may use the cache meanwhile.
+Registration* Registrar::make(void* memory, size_t length, uint32_t access, bool lasting) noexcept {
+    const Pages pages = Pages::holding(memory, length);
+    std::unique_ptr<Registration> made(new (std::nothrow) Registration{{}, *this, pages, access, lasting});
+    std::unique_lock lock(budget_->mutex_);
+    if (!made || pages.empty() || !budget_->take(pages.size(), lasting)) return nullptr;
+    weir_status status = WEIR_OK;
+    do {
+        lock.unlock();
+        status = transport_.register_memory(domain_, memory, length, access, &made->handle);
+        lock.lock();
+    } while (status == WEIR_ERR_LIMIT && budget_->evict(pages.size()));
+    if (status != WEIR_OK) {
+        budget_->give_back(pages.size(), lasting);
+        return nullptr;
+    }
+    ++counters_.made;
+    return made.release();
+}
+
+void Registrar::drop(Registration::Claim& claim) noexcept {
+    Registration& registration = claim.registration;
+    std::unique_lock lock(budget_->mutex_);
+    if (&claim == &registration.keeper) kept_.remove(registration);
+    if (--registration.users > 0) return;
+    if (registration.cached) return budget_->add_idle(registration);
+    lock.unlock();
+    const std::unique_ptr<Registration> last(&registration);
+    transport_.deregister_memory(domain_, last->handle);
+    lock.lock();
+    budget_->give_back(last->pages.size(), last->lasting);
+}
+
+Registration* Registrar::find(Pages pages, uint32_t access, bool watched) {
+    for (Registration& kept : kept_) {
+        if (kept.pages.contains(pages) && kept.allows(access)) return &kept;
+    }
+    if (!watched) return nullptr;
+    budget_->apply_changes();
+    return index_.serving(pages, access);
+}
+
+void Registrar::remember(Registration& registration) {
+    if (index_.serving(registration.pages, registration.access)) return;  // another thread was quicker
+    forget_served_by(registration.pages, registration.access);
+    index_.insert(registration);
+    registration.cached = true;
+}
+
+// One that is in use stays registered, and charged, until its last user drops it.
+void Registrar::forget(Registration& registration) {
+    index_.erase(registration);
+    registration.cached = false;
+    if (registration.users > 0) return;
+    const std::unique_ptr<Registration> idle(&registration);
+    budget_->remove_idle(*idle);
+    transport_.deregister_memory(domain_, idle->handle);
+    budget_->give_back(idle->pages.size(), false);
+}
+
+void Registrar::forget_served_by(Pages pages, uint32_t access) {
+    while (Registration* lesser = index_.served_by(pages, access)) forget(*lesser);
+}
+
+}  // namespace weir
