@@ -28,6 +28,8 @@ transport_module = {
   'install_dir': libdir / 'weir',
 }
 transports = []
+subdir('support/stream')
+subdir('tcp')
 
 subdir('tools')
 if get_option('tests')

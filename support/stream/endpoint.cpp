@@ -1,0 +1,224 @@
+#include "support/stream/endpoint.hpp"
+
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+namespace weir::stream {
+namespace {
+
+constexpr Time stranger_time = 5 * second;
+constexpr Time rest_time = 50 * millisecond;
+constexpr int callers_per_turn = 32;
+constexpr int backlog = 1 << 16;  // the kernel lowers it to net.core.somaxconn
+
+uint64_t descriptor_limit() {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return std::min<uint64_t>(limit.rlim_cur, UINT32_MAX);
+}
+
+int open_placeholder() { return eventfd(0, EFD_CLOEXEC); }
+
+}  // namespace
+
+uint32_t affordable_links(uint64_t wanted) {
+    constexpr uint64_t set_aside = 32;
+    const uint64_t share = (std::max(descriptor_limit(), set_aside) - set_aside) * 2 / 5;
+    return std::min(wanted, std::max<uint64_t>(share, 2));
+}
+
+Endpoint::Endpoint(const char* name, const weir_host& host, const weir_core& core, uint32_t max_links)
+    : name_(name),
+      host_(host),
+      core_(core),
+      max_links_(affordable_links(max_links)),
+      max_strangers_(std::clamp<uint64_t>(descriptor_limit() / 32, 4, 64)),
+      max_requests_(std::clamp<size_t>(max_links_ / 2, 2, 16)),
+      drain_time_(host.number(&host, "CONNECT_TIMEOUT") * millisecond),
+      watch_(core, *this) {
+    keep_spare_descriptor();
+    if (max_links_ == max_links) return;
+    const std::string line = fmt::format("{}: `ulimit -n` is {}, which allows {} of WEIR_MAX_CONNECTIONS={}",
+                                         name_, descriptor_limit(), max_links_, max_links);
+    host_.log(&host_, WEIR_LOG_INFO, line.c_str());
+}
+
+void Endpoint::drop_links() {
+    for (auto* links : {&strangers_, &known_, &notices_}) {
+        while (Link* link = links->pop_front()) {
+            link->release();
+            delete link;
+        }
+    }
+}
+
+void Endpoint::listen(Descriptor bound) {
+    if (::listen(bound.get(), backlog) != 0) fail_errno("listening on a socket");
+    listener_ = std::move(bound);
+    watch_.set(listener_.get(), EPOLLIN);
+}
+
+weir_link* Endpoint::dial(std::unique_ptr<Link> owned, const weir_dial& dial, weir_owner* owner) {
+    Link& link = *owned.release();
+    known_.push_back(link);
+    link.owner_ = owner;
+    link.stage_ = Link::Stage::connecting;
+    link.greeting_ = Greeting::make(Greeting::Kind::hello, dial.hello, dial.hello_length);
+    link.attempt([&] { link.send_hello(); });
+    if (link.stage_ == Link::Stage::connecting) set_deadline(link, dial.timeout_ms * millisecond);
+    return &link;
+}
+
+// While the core has enough requests to think about, the rest wait in the kernel and cost no descriptor.
+void Endpoint::ready(uint32_t) {
+    if (request_count_ >= max_requests_) return watch_.clear();
+    try {
+        for (int turn = 0; turn < callers_per_turn && request_count_ < max_requests_; ++turn) {
+            if (!take_caller()) return;
+        }
+    } catch (const std::exception&) {
+        ++strangers_dropped_;  // for want of memory; an honest caller dials again
+    }
+}
+
+bool Endpoint::take_caller() {
+    if (!spare_) spare_ = Descriptor::attempt(open_placeholder);
+    const auto take = [&] {
+        return accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    };
+    Descriptor socket = Descriptor::attempt(take);
+    if (!socket && (errno == EMFILE || errno == ENFILE) && free_a_descriptor()) {
+        socket = Descriptor::attempt(take);
+    }
+    if (!socket) {
+        if (errno != EAGAIN && errno != ECONNABORTED) rest(errno);
+        return false;
+    }
+
+    Link* link = admit(std::move(socket)).release();
+    if (!link) {
+        ++strangers_dropped_;
+        return true;
+    }
+    strangers_.push_back(*link);
+    ++stranger_count_;
+    link->deadline_ = now() + stranger_time;
+    hear_stranger(*link);
+    if (stranger_count_ > max_strangers_) hear_stranger(strangers_.front());  // its last chance
+    if (stranger_count_ > max_strangers_) drop_stranger(strangers_.front());
+    if (!strangers_.empty()) core_.wake_at(&core_, strangers_.front().deadline_);
+    return true;
+}
+
+// With the spare gone, accept() fails until the core has evicted a link. So idle links make way for callers.
+bool Endpoint::free_a_descriptor() {
+    if (spare_) {
+        spare_ = {};
+    } else if (!strangers_.empty()) {
+        drop_stranger(strangers_.front());
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void Endpoint::keep_spare_descriptor() {
+    if (!spare_) spare_ = Descriptor::open("making room for a connection", open_placeholder);
+}
+
+// The listener stays readable, so to go on watching it would be to spin.
+void Endpoint::rest(int error) {
+    watch_.clear();
+    core_.wake_at(&core_, now() + rest_time);
+    ++accept_stalls_;
+    if (std::exchange(warned_, true)) return;
+    const std::string cause =
+        error == EMFILE ? fmt::format("out of descriptors; raise `ulimit -n` from {}", descriptor_limit())
+                        : describe_errno(error);
+    host_.log(&host_, WEIR_LOG_WARNING,
+              fmt::format("{}: new connections must wait: {}", name_, cause).c_str());
+}
+
+void Endpoint::resume() noexcept {
+    try {
+        watch_.set(listener_.get(), EPOLLIN);
+    } catch (const std::exception&) {
+        core_.wake_at(&core_, now() + rest_time);
+    }
+}
+
+void Endpoint::hear_stranger(Link& link) {
+    link.attempt([&] { link.hear_hello(); });
+    if (link.stage_ == Link::Stage::stranger) return;
+    if (link.stage_ != Link::Stage::requested) return drop_stranger(link);
+    strangers_.remove(link);
+    --stranger_count_;
+    known_.push_back(link);
+    ++request_count_;
+    core_.requested(&core_, &link, link.greeting_.body.data(), link.greeting_.length);
+}
+
+void Endpoint::drop_stranger(Link& link) {
+    --stranger_count_;
+    ++strangers_dropped_;
+    link.release();
+    delete &link;
+}
+
+void Endpoint::settle_request() {
+    --request_count_;
+    resume();
+}
+
+void Endpoint::set_deadline(Link& link, Time delay) {
+    link.deadline_ = now() + delay;
+    core_.wake_at(&core_, link.deadline_);
+}
+
+void Endpoint::tick(uint64_t time) {
+    resume();
+    Time next = never;
+    for (auto* links : {&strangers_, &known_}) {
+        for (Link& link : *links) {
+            if (link.deadline_ > time) {
+                next = std::min(next, link.deadline_);
+            } else if (links == &strangers_) {
+                drop_stranger(link);
+            } else {
+                link.attempt([&] { link.expire(); });
+            }
+        }
+    }
+    if (next != never) core_.wake_at(&core_, next);
+}
+
+void Endpoint::post_notice(Link& link) {
+    known_.remove(link);
+    notices_.push_back(link);
+}
+
+void Endpoint::deliver_notices() {
+    while (Link* link = notices_.pop_front()) {
+        weir_owner* owner = link->owner_;
+        if (link->stage_ == Link::Stage::closed) {
+            delete link;
+            core_.closed(owner);
+        } else {
+            link->stage_ = Link::Stage::stopped;
+            known_.push_back(*link);
+            core_.broken(owner, link->failure_, link->reason_.text);
+        }
+    }
+}
+
+void Endpoint::report_counters(weir_sink& sink) const {
+    sink.number(&sink, "strangers.used", stranger_count_);
+    sink.number(&sink, "strangers.limit", max_strangers_);
+    sink.number(&sink, "strangers.dropped", strangers_dropped_);
+    sink.number(&sink, "accept_stalls", accept_stalls_);
+}
+
+}  // namespace weir::stream

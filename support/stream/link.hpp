@@ -1,0 +1,100 @@
+// A link that begins as a stream socket: its greeting and its end. A transport adds what lies between.
+#pragma once
+
+#include <sys/epoll.h>
+
+#include <vector>
+
+#include "support/clock.hpp"
+#include "support/list.hpp"
+#include "support/stream/greeting.hpp"
+#include "support/stream/watch.hpp"
+
+namespace weir::stream {
+
+class Endpoint;
+
+// The endpoint owns its links, each in the list for its stage.
+class Link : public weir_link, public Hook<Endpoint> {
+public:
+    enum class Stage : uint8_t {
+        connecting,  // a dial that the peer's kernel has yet to accept
+        dialling,    // the hello is sent
+        stranger,    // an inbound socket, with no whole hello yet
+        requested,   // the core is deciding
+        open,
+        draining,  // closed gracefully, with something left to deliver
+        failed,    // broken() is due
+        stopped,   // the core has been told, and will close it
+        closed,    // closed() is due
+    };
+
+    Link(Endpoint& endpoint, Descriptor socket);
+    Link(const Link&) = delete;
+    Link& operator=(const Link&) = delete;
+    virtual ~Link() { Hook<Endpoint>::unlink(); }
+
+    void accept(weir_owner* owner, const void* reply, size_t length);
+    void refuse(const void* reply, size_t length);
+    void close(bool graceful);
+
+    bool carrying() const { return stage_ == Stage::open || stage_ == Stage::draining; }
+    // Stops the link now, and tells the core from the next poll.
+    void break_off(weir_status status, std::string_view reason) noexcept;
+
+    // Runs `work`, whose failure is this link's alone.
+    template <typename Work>
+    void attempt(Work&& work) noexcept {
+        try {
+            work();
+        } catch (const std::exception&) {
+            break_on_exception();
+        }
+    }
+
+protected:
+    // The acceptor's descriptors to send with its reply. They must stay open until start().
+    virtual std::vector<int> enclose() { return {}; }
+    // The greetings are over. The dialler is given what the acceptor enclosed.
+    virtual void start(Enclosures* enclosed) = 0;
+    // Lets go of all but the socket, at any stage. Called once at most.
+    virtual void stop() noexcept = 0;
+    // Delivers what was committed, and calls finish() when that is done.
+    virtual void drain() = 0;
+    // The socket is readable or has ended, between watch() and unwatch().
+    virtual void hear() {}
+    virtual std::string describe_peer() const = 0;
+
+    void finish() noexcept;
+    void watch() { watch_.set(socket(), EPOLLIN); }
+    void unwatch() { watch_.clear(); }
+    int socket() const { return socket_.get(); }
+    Stage stage() const { return stage_; }
+    weir_owner* owner() const { return owner_; }
+
+private:
+    friend Endpoint;
+    friend Watch<Link>;
+
+    void ready(uint32_t events);
+    void send_hello();
+    bool read_greeting(Enclosures* enclosed);
+    void hear_hello();
+    void hear_reply();
+    void expire();
+    void release() noexcept;
+    void break_on_exception() noexcept;
+
+    Endpoint& endpoint_;
+    weir_owner* owner_ = nullptr;
+    Stage stage_ = Stage::stranger;
+    Descriptor socket_;
+    Watch<Link> watch_;
+    Time deadline_ = never;
+    Greeting greeting_{};
+    size_t greeting_received_ = 0;
+    weir_status failure_ = WEIR_OK;
+    weir_reason reason_{};
+};
+
+}  // namespace weir::stream

@@ -1,0 +1,146 @@
+#include "tcp/address.hpp"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <memory>
+
+#include "support/error.hpp"
+
+namespace weir::tcp {
+namespace {
+
+constexpr size_t port_size = sizeof(in_port_t);
+
+struct Name {
+    std::string host;
+    uint16_t port = 0;
+};
+
+Name split(std::string_view typed) {
+    std::string_view name = trim(typed);
+    constexpr std::string_view scheme = "tcp://";
+    if (name.size() > scheme.size() && strncasecmp(name.data(), scheme.data(), scheme.size()) == 0) {
+        name.remove_prefix(scheme.size());
+    }
+    const size_t colon = name.rfind(':');
+    if (colon == name.npos || name.ends_with(']')) {
+        fail(WEIR_ERR_INVALID, "\"{}\" has no port; write host:port, as in server:7000 or [::1]:7000", name);
+    }
+
+    Name parts;
+    const std::string_view port = trim(name.substr(colon + 1));
+    const auto [end, error] = std::from_chars(port.begin(), port.end(), parts.port);
+    if (error != std::errc{} || end != port.end()) {
+        fail(WEIR_ERR_INVALID, "the port in \"{}\" is not a number from 0 to 65535", name);
+    }
+    std::string_view host = trim(name.substr(0, colon));
+    if (host.starts_with('[') && host.ends_with(']')) {
+        host = host.substr(1, host.size() - 2);
+    } else if (host.find(':') != host.npos) {
+        fail(WEIR_ERR_INVALID, "the IPv6 address in \"{}\" needs brackets, as in [::1]:7000", name);
+    }
+    if (host != "*") parts.host = host;
+    return parts;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+    constexpr std::string_view space = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
+    return text.substr(0, text.find_last_not_of(space) + 1);
+}
+
+Address::Address(const sockaddr& address) {
+    std::memcpy(&storage_, &address, address.sa_family == AF_INET ? sizeof storage_.v4 : sizeof storage_.v6);
+}
+
+Address::Address(const weir_part& part) {
+    if (part.length == port_size + sizeof(in_addr)) {
+        storage_.v4.sin_family = AF_INET;
+        std::memcpy(&storage_.v4.sin_addr, part.bytes + port_size, sizeof(in_addr));
+    } else if (part.length == port_size + sizeof(in6_addr)) {
+        storage_.v6.sin6_family = AF_INET6;
+        std::memcpy(&storage_.v6.sin6_addr, part.bytes + port_size, sizeof(in6_addr));
+    } else {
+        fail(WEIR_ERR_UNREACHABLE, "the address is damaged: its tcp part has {} bytes", part.length);
+    }
+    std::memcpy(&storage_.v4.sin_port, part.bytes, port_size);
+}
+
+Address Address::bound_to(int socket) {
+    Address address;
+    socklen_t size = sizeof address.storage_;
+    if (getsockname(socket, &address.storage_.any, &size) != 0) fail_errno("reading a socket's address");
+    return address;
+}
+
+Address Address::peer_of(int socket) {
+    Address address;
+    socklen_t size = sizeof address.storage_;
+    getpeername(socket, &address.storage_.any, &size);  // a peer that has left already has no address
+    return address;
+}
+
+std::vector<Address> Address::resolve(std::string_view name, Use use) {
+    const Name parts = split(name);
+    if (use == Use::dial && parts.port == 0) {
+        fail(WEIR_ERR_INVALID, "\"{}\" names port 0; give the port that the worker listens on", trim(name));
+    }
+    const addrinfo hints{.ai_flags = use == Use::listen ? AI_PASSIVE : 0, .ai_socktype = SOCK_STREAM};
+    addrinfo* found = nullptr;
+    if (const int error =
+            getaddrinfo(parts.host.empty() ? nullptr : parts.host.c_str(), "0", &hints, &found)) {
+        fail(WEIR_ERR_UNREACHABLE, "looking up the host \"{}\": {}", parts.host, gai_strerror(error));
+    }
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> list(found, freeaddrinfo);
+
+    std::vector<Address> addresses;
+    for (const addrinfo* entry = found; entry; entry = entry->ai_next) {
+        addresses.push_back(Address(*entry->ai_addr).with_port(parts.port));
+    }
+    // The IPv6 wildcard hears both families, so it goes first.
+    if (parts.host.empty() && addresses.back().family() == AF_INET6)
+        std::swap(addresses.front(), addresses.back());
+    return addresses;
+}
+
+Address Address::with_port(uint16_t port) const {
+    Address address = *this;
+    address.storage_.v4.sin_port = htons(port);
+    return address;
+}
+
+std::string_view Address::ip() const {
+    if (family() == AF_INET) return {reinterpret_cast<const char*>(&storage_.v4.sin_addr), sizeof(in_addr)};
+    return {reinterpret_cast<const char*>(&storage_.v6.sin6_addr), sizeof(in6_addr)};
+}
+
+bool Address::is_wildcard() const { return ip().find_first_not_of('\0') == std::string_view::npos; }
+
+bool Address::is_link_local() const {
+    return family() == AF_INET ? ip().starts_with("\xa9\xfe") : IN6_IS_ADDR_LINKLOCAL(&storage_.v6.sin6_addr);
+}
+
+weir_part Address::part() const {
+    weir_part part{static_cast<uint8_t>(port_size + ip().size())};
+    std::memcpy(part.bytes, &storage_.v4.sin_port, port_size);
+    std::memcpy(part.bytes + port_size, ip().data(), ip().size());
+    return part;
+}
+
+std::string Address::host() const {
+    char text[INET6_ADDRSTRLEN];
+    return inet_ntop(family(), ip().data(), text, sizeof text) ? text : "unknown";
+}
+
+std::string Address::text() const {
+    return family() == AF_INET6 ? fmt::format("[{}]:{}", host(), port())
+                                : fmt::format("{}:{}", host(), port());
+}
+
+}  // namespace weir::tcp

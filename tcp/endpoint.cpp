@@ -1,0 +1,178 @@
+#include "tcp/endpoint.hpp"
+
+#include "tcp/interfaces.hpp"
+
+namespace weir::tcp {
+namespace {
+
+constexpr size_t max_hot = 2;          // each costs every poll a system call
+constexpr uint32_t reads_to_heat = 8;  // with no sleep between them
+constexpr uint32_t empty_reads_to_cool = 4096;
+constexpr uint64_t eager_polls = 256;         // after a cold socket has stirred
+constexpr uint64_t polls_per_cold_turn = 16;  // otherwise
+constexpr size_t max_spare_outboxes = 32;
+
+Descriptor bind_first(const std::vector<Address>& addresses, const SocketOptions& options) {
+    for (size_t i = 0; i + 1 < addresses.size(); ++i) {
+        if (is_bindable(addresses[i])) return bind_socket(addresses[i], options);
+    }
+    return bind_socket(addresses.back(), options);
+}
+
+}  // namespace
+
+Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, weir_endpoint_info& info)
+    : stream::Endpoint("tcp", host, *options.core, info.max_links),
+      options_{static_cast<int>(host.number(&host, "DSCP")),
+               host.number(&host, "PEER_TIMEOUT") * millisecond},
+      epoll_(Descriptor::open("creating an epoll set", [] { return epoll_create1(EPOLL_CLOEXEC); })),
+      epoll_watch_(core(), *this),
+      read_buffer_(new ReadBuffer) {
+    spare_outboxes_.reserve(max_spare_outboxes);
+    epoll_watch_.set(epoll_.get(), EPOLLIN);
+
+    const char* interface = host.text(&host, "TCP_INTERFACE");
+    Descriptor listener = options.listen
+                              ? bind_first(Address::resolve(options.listen, Address::Use::listen), options_)
+                              : bind_socket(choose_interface(interface, AF_UNSPEC).address, options_);
+    Address address = Address::bound_to(listener.get());
+    if (address.is_wildcard()) {
+        const int family = address.family() == AF_INET ? AF_INET : AF_UNSPEC;
+        address = choose_interface(interface, family).address.with_port(address.port());
+    }
+    listen(std::move(listener));
+    info.part = address.part();
+    info.port = address.port();
+    info.max_links = max_links();
+}
+
+weir_link* Endpoint::connect(const weir_dial& request, weir_owner* owner) {
+    const Address peer(request.part);
+    return dial(std::make_unique<Link>(*this, begin_connecting(peer, options_), peer), request, owner);
+}
+
+std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
+    const Address peer = Address::peer_of(socket.get());
+    return std::make_unique<Link>(*this, std::move(socket), peer);
+}
+
+bool Endpoint::poll() {
+    ++polls_;
+    bool moved = !due_.empty() && send_due();
+    if (hot_count_ > 0) moved |= poll_hot();
+    if (cold_count_ > 0 && cold_turn()) moved |= poll_cold();
+    if (!has_notices()) return moved;
+    deliver_notices();
+    return true;
+}
+
+bool Endpoint::send_due() {
+    bool moved = false;
+    for (Link& link : due_) link.attempt([&] { moved |= link.send_and_retire(); });
+    return moved;
+}
+
+bool Endpoint::poll_hot() {
+    bool moved = false;
+    for (Link& link : hot_) {
+        link.attempt([&] {
+            if (link.receive()) {
+                link.streak_ = 0;
+                moved = true;
+            } else if (++link.streak_ == empty_reads_to_cool) {
+                cool(link);
+            }
+        });
+    }
+    return moved;
+}
+
+// Idle sockets must not slow a busy one, nor another transport. The core's watch covers a rare poller.
+bool Endpoint::cold_turn() const { return polls_ < eager_until_ || polls_ % polls_per_cold_turn == 0; }
+
+void Endpoint::ready(uint32_t) { poll_cold(); }
+
+bool Endpoint::poll_cold() {
+    std::array<epoll_event, 32> events;
+    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+    if (count <= 0) return false;
+    eager_until_ = polls_ + eager_polls;
+    for (const epoll_event& event : std::span(events.data(), count)) {
+        Link& link = *static_cast<Link*>(event.data.ptr);
+        link.attempt([&] {
+            if (event.events & EPOLLOUT) {
+                link.set_blocked(false);
+                due_.include(link);
+            }
+            if (event.events == EPOLLOUT || !link.receive() || !link.carrying()) return;
+            if (++link.streak_ >= reads_to_heat && hot_count_ < max_hot) heat(link);
+        });
+    }
+    return true;
+}
+
+void Endpoint::heat(Link& link) {
+    hot_.push_back(link);
+    ++hot_count_;
+    link.streak_ = 0;
+    link.update_interest();
+    if (link.blocked_) due_.include(link);
+}
+
+void Endpoint::cool(Link& link) {
+    hot_.remove(link);
+    --hot_count_;
+    link.streak_ = 0;
+    link.update_interest();
+}
+
+bool Endpoint::arm() {
+    for (Link& link : hot_) link.attempt([&] { cool(link); });
+    ++polls_;  // whatever is sent next begins a new burst
+    bool idle = true;
+    for (Link& link : due_) {
+        link.attempt([&] {
+            if (!link.blocked_) link.write();
+            idle &= !link.has_work();
+        });
+    }
+    return idle && !has_notices();
+}
+
+void Endpoint::set_interest(Link& link, uint32_t events) {
+    if (events == link.interest_) return;
+    const int operation = events == 0 ? EPOLL_CTL_DEL : link.interest_ == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
+    epoll_event event{events, {.ptr = &link}};
+    if (epoll_ctl(epoll_.get(), operation, link.socket(), &event) != 0 && events != 0) {
+        fail_errno("watching a socket");
+    }
+    cold_count_ += (events != 0) - (link.interest_ != 0);
+    link.interest_ = events;
+}
+
+void Endpoint::forget(Link& link) {
+    hot_count_ -= hot_.contains(link);
+    hot_.remove(link);
+    due_.remove(link);
+    set_interest(link, 0);
+}
+
+std::unique_ptr<Outbox> Endpoint::take_outbox() {
+    if (spare_outboxes_.empty()) return std::unique_ptr<Outbox>(new (std::nothrow) Outbox);
+    std::unique_ptr<Outbox> outbox = std::move(spare_outboxes_.back());
+    spare_outboxes_.pop_back();
+    return outbox;
+}
+
+void Endpoint::recycle(std::unique_ptr<Outbox> outbox) {
+    outbox->clear();
+    if (spare_outboxes_.size() < max_spare_outboxes) spare_outboxes_.push_back(std::move(outbox));
+}
+
+void Endpoint::counters(weir_sink& sink) const {
+    report_counters(sink);
+    sink.number(&sink, "writes", writes_);
+    sink.number(&sink, "bytes_lent", lender_.bytes_lent());
+}
+
+}  // namespace weir::tcp

@@ -1,0 +1,58 @@
+// A worker's TCP side. The busiest few sockets are hot, and read directly; the rest are found by epoll.
+#pragma once
+
+#include "support/stream/endpoint.hpp"
+#include "tcp/link.hpp"
+
+namespace weir::tcp {
+
+class Endpoint final : public stream::Endpoint {
+public:
+    static void check_usable(const weir_host& host);
+    static void survey(const weir_host& host, weir_sink& sink);
+    static void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink);
+
+    Endpoint(const weir_host& host, const weir_endpoint_options& options, weir_endpoint_info& info);
+    ~Endpoint() override { drop_links(); }
+
+    weir_link* connect(const weir_dial& dial, weir_owner* owner);
+    bool poll();
+    bool arm();
+    void counters(weir_sink& sink) const;
+
+private:
+    friend Link;
+    friend stream::Watch<Endpoint>;
+
+    std::unique_ptr<stream::Link> admit(Descriptor socket) override;
+    void ready(uint32_t events);
+    bool poll_hot();
+    bool cold_turn() const;
+    bool poll_cold();
+    bool send_due();
+    void heat(Link& link);
+    void cool(Link& link);
+
+    // For the links.
+    void set_interest(Link& link, uint32_t events);
+    void forget(Link& link);
+    std::unique_ptr<Outbox> take_outbox();
+    void recycle(std::unique_ptr<Outbox> outbox);
+
+    const SocketOptions options_;
+    Descriptor epoll_;
+    stream::Watch<Endpoint> epoll_watch_;
+    std::unique_ptr<ReadBuffer> read_buffer_;
+    std::vector<std::unique_ptr<Outbox>> spare_outboxes_;
+    Lender lender_;
+
+    List<Link, Hot> hot_;
+    List<Link, Due> due_;  // links with something to write or to report
+    size_t hot_count_ = 0;
+    size_t cold_count_ = 0;
+    uint64_t polls_ = 1;
+    uint64_t eager_until_ = 0;  // until this poll, every one asks epoll
+    uint64_t writes_ = 0;
+};
+
+}  // namespace weir::tcp

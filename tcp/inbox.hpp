@@ -1,0 +1,46 @@
+// Reads a socket, and turns its bytes into the core's frames.
+#pragma once
+
+#include <weir/transport.h>
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "tcp/record.hpp"
+
+namespace weir::tcp {
+
+// One serves all of an endpoint's links. A link keeps only the record that a read has cut short.
+using ReadBuffer = std::array<std::byte, 2 * record_size(frame_limit)>;
+
+class Inbox {
+public:
+    enum class Outcome { nothing, some, plenty, ended };  // plenty: more may be waiting
+
+    explicit Inbox(const weir_core& core) : core_(core) {}
+
+    // Makes one read. With no owner, frames are dropped. Throws on a malformed record.
+    Outcome read(int socket, ReadBuffer& buffer, weir_owner* owner);
+    int error() const { return error_; }  // after `ended`; 0 for an orderly end
+
+    uint64_t receipts_owed = 0;
+    uint64_t receipts_received = 0;
+
+private:
+    using Bytes = std::span<const std::byte>;
+
+    std::span<std::byte> landing(weir_owner* owner) const;
+    void landed(int socket, size_t length, weir_owner* owner);
+    size_t copy_payload(int socket, Bytes bytes, weir_owner* owner);
+    size_t take_record(Bytes bytes, weir_owner* owner);
+
+    const weir_core& core_;
+    std::vector<std::byte> partial_;
+    size_t payload_left_ = 0;
+    bool lent_ = false;
+    bool streaming_ = false;  // the last record had a large payload, so the next one probably has
+    int error_ = 0;
+};
+
+}  // namespace weir::tcp

@@ -1,0 +1,63 @@
+// One TCP connection.
+#pragma once
+
+#include <memory>
+
+#include "support/stream/link.hpp"
+#include "tcp/inbox.hpp"
+#include "tcp/outbox.hpp"
+#include "tcp/socket.hpp"
+
+namespace weir::tcp {
+
+class Endpoint;
+struct Hot;
+struct Due;
+
+class Link final : public stream::Link, public Hook<Hot>, public Hook<Due> {
+public:
+    Link(Endpoint& endpoint, Descriptor socket, const Address& peer);
+
+    void* reserve(size_t length);
+    void commit(size_t length);
+    weir_status send_bulk(const weir_bulk& bulk, int& copied);
+    void probe();
+
+private:
+    friend Endpoint;
+
+    void start(stream::Enclosures* enclosed) override;
+    void stop() noexcept override;
+    void drain() override;
+    std::string describe_peer() const override { return peer_.text(); }
+
+    // For the endpoint. Each says whether anything moved.
+    bool receive();
+    bool send_and_retire();
+    bool has_work() const;
+
+    bool has_found_room() const;
+    bool hold_outbox();
+    void dispatch(bool at_once);
+    bool write();
+    void queue_receipts();
+    void set_blocked(bool blocked);
+    void update_interest();
+    void give_up(int error);
+    void ended(int error);
+
+    Endpoint& endpoint_;
+    Address peer_;
+    Inbox inbox_;
+    std::unique_ptr<Outbox> outbox_;
+    Pulse pulse_;
+    uint64_t last_burst_ = 0;  // the endpoint's count of polls when a frame last left at once
+    uint64_t receipts_awaited_ = 0;
+    uint32_t interest_ = 0;  // the events that the endpoint's epoll reports
+    uint32_t streak_ = 0;    // while cold, reads that found something; while hot, those that found nothing
+    int write_error_ = 0;
+    bool blocked_ = false;
+    bool said_again_ = false;
+};
+
+}  // namespace weir::tcp

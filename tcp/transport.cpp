@@ -1,0 +1,58 @@
+// The tcp transport's entry point, and what it says about itself.
+#include <algorithm>
+
+#include "support/stream/table.hpp"
+#include "tcp/endpoint.hpp"
+#include "tcp/interfaces.hpp"
+
+namespace weir::tcp {
+namespace {
+
+weir_status resolve(const char* name, weir_part* parts, size_t* count, weir_reason* reason) {
+    return guarded(reason, [&] {
+        const std::vector<Address> addresses = Address::resolve(name, Address::Use::dial);
+        *count = std::min(*count, addresses.size());
+        for (size_t i = 0; i < *count; ++i) parts[i] = addresses[i].part();
+    });
+}
+
+constexpr weir_transport table = [] {
+    weir_transport table = stream::Table<Endpoint, Link>::make(3, 100);
+    table.resolve = resolve;
+    return table;
+}();
+
+}  // namespace
+
+void Endpoint::check_usable(const weir_host& host) {
+    choose_interface(host.text(&host, "TCP_INTERFACE"), AF_UNSPEC);
+}
+
+void Endpoint::survey(const weir_host& host, weir_sink& sink) {
+    for (const Interface& interface : list_interfaces()) {
+        const std::string device = fmt::format("{} {}", interface.name, interface.address.host());
+        sink.fact(&sink, device.c_str(), "role", describe(interface.role));
+    }
+    const char* wanted = host.text(&host, "TCP_INTERFACE");
+    const Interface chosen = choose_interface(wanted, AF_UNSPEC);
+    sink.fact(&sink, fmt::format("{} {}", chosen.name, chosen.address.host()).c_str(), "advertised", "yes");
+    if (*wanted == '\0' && chosen.role == Interface::Role::bridge) {
+        const std::string problem =
+            fmt::format("tcp would advertise {} on the bridge {}, which other hosts may not reach",
+                        chosen.address.host(), chosen.name);
+        sink.problem(&sink, problem.c_str(),
+                     "set WEIR_TCP_INTERFACE to an interface that the peers can reach");
+    }
+}
+
+// The process's own memory, not the kernel's socket buffers. A link that is backed up holds an outbox too.
+void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t, weir_sink& sink) {
+    const uint64_t links =
+        std::min<uint64_t>(peers, stream::affordable_links(host.number(&host, "MAX_CONNECTIONS")));
+    const uint64_t buffers = links > 0 ? sizeof(ReadBuffer) + sizeof(Outbox) : 0;
+    stream::report_plan(sink, links, sizeof(Endpoint) + buffers + links * sizeof(Link), own_descriptors + 1);
+}
+
+}  // namespace weir::tcp
+
+const weir_transport* weir_transport_v1() { return &weir::tcp::table; }
