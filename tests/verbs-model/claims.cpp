@@ -48,7 +48,7 @@ const QpNumber* find_number(int node, uint32_t value) {
 
 void destroy(const Rq& rq) {
     rq.entries.clear();
-    while (rq.stalled_senders.size != 0) notify(rq.stalled_senders.pop().about, Notice::resume_sending);
+    while (rq.stalled_senders.size != 0) wake_stalled_sender(rq);
     discard(rq);
 }
 

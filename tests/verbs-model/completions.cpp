@@ -19,10 +19,11 @@ void erase_from(const Cq& cq, const Qp& qp) {
         const Completion completion = cq.entries.pop();
         if (completion.qp != ref(qp)) {
             cq.entries.push(completion);
-            continue;
+        } else {
+            if (completion.rq) --edit(completion.rq->occupied);
+            tally(qp.node, &Counts::completions_erased);
         }
-        if (completion.rq) --edit(completion.rq->occupied);
-        tally(qp.node, &Counts::completions_erased);
+        commit();  // out of order for now, but if this process dies its CQ goes too
     }
 }
 
@@ -68,6 +69,12 @@ uint64_t take_receive(const Rq& rq) {
         notify(rq.claim, Notice::async_event, IBV_EVENT_SRQ_LIMIT_REACHED);
     }
     return entry.wr_id;
+}
+
+void wake_stalled_sender(const Rq& rq) {
+    Ref<Claim> sender{};
+    while (!sender && rq.stalled_senders.size != 0) sender = rq.stalled_senders.pop().about;
+    notify(sender, Notice::resume_sending);
 }
 
 void flush_receives(const Qp& qp) {

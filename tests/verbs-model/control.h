@@ -27,6 +27,7 @@ struct verbs_model_counts {
     uint64_t bytes_sent, bytes_written, bytes_read;
     uint64_t rnr_naks, packets_dropped, faults_injected;
     uint64_t cq_overruns, completions_erased;
+    uint64_t objects_leaked; /* left for ibv_close_device to destroy */
 };
 
 struct verbs_model_qp {

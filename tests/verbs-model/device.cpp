@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "process.hpp"
 
@@ -51,6 +52,20 @@ int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t 
             .flags = static_cast<uint8_t>(port.roce || port.grh_required ? IBV_QPF_GRH_REQUIRED : 0)};
         memcpy(out, &attr, std::min(size, sizeof attr));
     });
+}
+
+// As the kernel does. Their handles leak, as they do in libibverbs.
+void release_leftovers(const Context& device) {
+    for (Ref<Claim> claim = self->newest_claim; device.users != 0;) {
+        const Claim& newest = *std::exchange(claim, claim->older);
+        Handle& handle = *newest.handle;
+        if (handle.device != &device) continue;
+        if (newest.kind == Claim::qp) abandon_sends(static_cast<QueuePair&>(handle));
+        handle.users = 0;
+        handle.close();
+        tally(device.node, &Counts::objects_leaked);
+        commit();
+    }
 }
 
 }  // namespace
@@ -102,10 +117,10 @@ ibv_context* ibv_open_device(ibv_device* device) {
     return opened ? &opened->context : nullptr;
 }
 
-// Closing a device with objects left on it fails, and they stay in the counts, where a test sees the leak.
 int ibv_close_device(ibv_context* context) {
     const int error = call(__func__, [&] {
         Context& device = device_of(context);
+        release_leftovers(device);
         device.close();
         delete &device;
     });

@@ -15,6 +15,10 @@
 #include <cstring>
 #include <iterator>
 
+// Present only in a program built with ThreadSanitizer.
+extern "C" [[gnu::weak]] void __tsan_mutex_pre_lock(void* mutex, unsigned flags);
+extern "C" [[gnu::weak]] void __tsan_mutex_post_lock(void* mutex, unsigned flags, int recursion);
+
 namespace model {
 
 const Fabric* fabric;
@@ -128,6 +132,10 @@ void lock_fabric() {
         until.tv_nsec += patience_ns;
         until = {until.tv_sec + until.tv_nsec / second_ns, until.tv_nsec % second_ns};
         result = pthread_mutex_timedlock(&mapping->lock, &until);
+        if (result == EOWNERDEAD && __tsan_mutex_post_lock) {  // it does not see that this took the lock
+            __tsan_mutex_pre_lock(&mapping->lock, 0);
+            __tsan_mutex_post_lock(&mapping->lock, 0, 0);
+        }
     }
     if (result == EOWNERDEAD) {
         roll_back();

@@ -217,6 +217,7 @@ void notify(Ref<Claim> about, Notice::Kind kind, ibv_event_type event = {});
 void complete(const Cq& cq, Completion completion, bool solicited = false);
 void erase_completions(const Qp& qp);
 uint64_t take_receive(const Rq& rq);
+void wake_stalled_sender(const Rq& rq);
 void flush_receives(const Qp& qp);
 void fail(const Qp& qp);
 void fail(const Qp& qp, ibv_event_type event);

@@ -11,3 +11,5 @@ verbs_model = shared_library('verbs-model',
 # For test(..., suite: 'model', env: verbs_model_env, depends: verbs_model).
 verbs_model_env = {'LD_PRELOAD': verbs_model.full_path()}
 verbs_model_control = declare_dependency(include_directories: '..', dependencies: [ibverbs, dependency('dl')])
+
+subdir('checks')

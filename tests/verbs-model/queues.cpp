@@ -17,7 +17,7 @@ void post_receive(const Rq& rq, const ibv_recv_wr& wr) {
         rq.entries.push({.wr_id = wr.wr_id, .sge = wr.sg_list[index], .last = index + 1 == wr.num_sge});
     ++edit(rq.posted);
     ++edit(rq.occupied);
-    if (rq.stalled_senders.size != 0) notify(rq.stalled_senders.pop().about, Notice::resume_sending);
+    wake_stalled_sender(rq);
 }
 
 void post_receives(const Rq& rq, ibv_recv_wr*& wr) {

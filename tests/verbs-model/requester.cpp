@@ -1,6 +1,7 @@
 // The send queue. A request runs inside ibv_post_send if it can. Otherwise it waits, with all behind it,
 // for a timer or for the peer to post a receive.
 #include <algorithm>
+#include <utility>
 
 #include "responder.hpp"
 
@@ -249,8 +250,10 @@ int post_send(ibv_qp* public_qp, ibv_send_wr* wr, ibv_send_wr** bad) {
 }
 
 void resume_sending(QueuePair& qp) {
-    qp.stalled_on = {};
+    const Ref<Rq> awaited = std::exchange(qp.stalled_on, {});
     run_waiting(qp);
+    // If this QP no longer wanted the receive that woke it, the next in line may.
+    if (awaited && awaited->posted != 0 && qp.waiting.empty()) wake_stalled_sender(*awaited);
 }
 
 void retire_sends(QueuePair& qp, uint64_t sequence) {
