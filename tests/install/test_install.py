@@ -1,0 +1,157 @@
+"""Each way of getting weir, used from outside the checkout. Whole builds are unoptimised, to save time."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+SOURCE = Path(__file__).resolve().parents[2]
+HELLO = Path(__file__).with_name("hello.c")
+UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true"]
+# Nothing of the build under test may stand in for what was installed.
+FOREIGN = ("WEIR_", "FI_", "OMPI_", "GIT_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PKG_CONFIG_")
+
+
+def run(*command, cwd=None, **variables):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)}
+    environment.update({name: str(value) for name, value in variables.items()})
+    result = subprocess.run(
+        command, cwd=cwd, env=environment, text=True, timeout=1800, check=False,
+        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+    )  # fmt: skip
+    assert result.returncode == 0, f"{command}:\n{result.stdout[-6000:]}"
+    return result.stdout
+
+
+class Tree:
+    """An installed weir, wherever it lies now."""
+
+    def __init__(self, prefix):
+        self.prefix = Path(prefix)
+        self.libdir = next(self.prefix.glob("lib*/**/libweir.so")).parent
+
+    def flags(self, *query):
+        moved = f"--define-variable=prefix={self.prefix}"
+        return run("pkg-config", moved, *query, PKG_CONFIG_LIBDIR=self.libdir / "pkgconfig").split()
+
+    def build_hello(self, folder, package="weir", *options):
+        flags = self.flags("--cflags", "--libs", package)
+        strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+        run("cc", *strict, *options, HELLO, *flags, f"-Wl,-rpath,{self.libdir}", "-o", "hello", cwd=folder)
+        return folder / "hello"
+
+    def check_programs(self, folder):
+        hello = self.build_hello(folder)
+        assert "hello over shmem\n" in run(hello, cwd=folder)
+        assert "hello over tcp\n" in run(hello, cwd=folder, WEIR_TRANSPORTS="tcp")
+
+    def check_everything(self, folder):
+        self.check_programs(folder)
+        assert "hello over shmem\n" in run(self.build_hello(folder, "weir-alloc", "-DWITH_ALLOCATOR"))
+        assert (self.libdir / "weir/libweir-verbs.so").is_file()
+        check_mpi(self.prefix / "bin/weir", folder)
+
+
+def check_mpi(weir, folder):
+    program = "from mpi4py import MPI; assert MPI.COMM_WORLD.allreduce(21) == 42"
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    output = run(weir, "run", "--", *mpirun, "/usr/bin/python3", "-c", program, cwd=folder, WEIR_STATS="yes")
+    assert len(re.findall(r"\bshmem\.messages_sent=[1-9]", output)) == 2, output
+
+
+@pytest.fixture(scope="module")
+def installed():
+    if "WEIRTEST_PREFIX" not in os.environ:
+        pytest.skip("WEIRTEST_PREFIX names no installed tree")
+    return Tree(os.environ["WEIRTEST_PREFIX"])
+
+
+def test_meson_install_works_where_it_is_moved(installed, tmp_path):
+    shutil.copytree(installed.prefix, tmp_path / "moved", symlinks=True)
+    Tree(tmp_path / "moved").check_everything(tmp_path)
+
+
+def test_a_third_partys_transport_passes_the_conformance_suite(installed, tmp_path):
+    shutil.copy(SOURCE / "docs/examples/transport/unix.c", tmp_path)
+    options = ["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-Werror", "-Wl,--no-undefined"]
+    run("cc", *options, "-o", "libweir-unix.so", "unix.c", *installed.flags("--cflags", "weir"), cwd=tmp_path)
+    by_name = {"WEIR_TRANSPORT_PATH": tmp_path, "WEIR_TRANSPORTS": "unix"}
+    assert "hello over unix\n" in run(installed.build_hello(tmp_path), **by_name)
+    suite = Path(os.environ["WEIRTEST_BUILD"], "tests/conformance/conformance")
+    assert re.search(r"PASSED +\] [1-9]\d+ tests", run(suite, "--gtest_brief=1", **by_name))
+
+
+def test_the_debian_package(tmp_path):
+    run(SOURCE / "tools/packaging/build-deb", cwd=tmp_path, DEB_BUILD_OPTIONS="noopt")
+    (package,) = tmp_path.glob("*.deb")
+    assert "libibverbs1" in run("dpkg-deb", "--field", package, "Depends")
+    run("dpkg-deb", "--extract", package, tmp_path / "root")
+    assert (tmp_path / "root/usr/share/man/man7/weir-transport.7.gz").is_file()
+    Tree(tmp_path / "root/usr").check_everything(tmp_path)
+
+
+def test_a_subproject_from_a_git_url_with_every_feature_disabled(tmp_path):
+    origin = tmp_path / "origin"
+    shutil.copytree(SOURCE, origin, ignore=lambda _, names: names if "meson-private" in names else [".git"])
+    run("git", "init", cwd=origin)
+    run("git", "add", ".", cwd=origin)
+    run("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", "commit", "-m", "All", cwd=origin)
+
+    project = tmp_path / "project"
+    (project / "subprojects").mkdir(parents=True)
+    shutil.copy(HELLO, project)
+    (project / "subprojects/weir.wrap").write_text(
+        f"[wrap-git]\nurl = {origin.as_uri()}\nrevision = HEAD\n[provide]\ndependency_names = weir\n"
+    )
+    (project / "meson.build").write_text(
+        "project('hello', 'c')\n"
+        "executable('hello', 'hello.c', dependencies: dependency('weir'), install: true)\n"
+    )
+    options = ["--force-fallback-for=weir", "--auto-features=disabled", f"--prefix={tmp_path}/prefix"]
+    run("meson", "setup", "build", *UNOPTIMISED, *options, cwd=project)
+    run("meson", "install", "-C", "build", cwd=project)
+    assert "hello over shmem\n" in run(project / "build/hello")
+
+    tree = Tree(tmp_path / "prefix")
+    tree.check_programs(tmp_path)
+    binaries = [*tree.libdir.rglob("*.so"), tree.prefix / "bin/weir"]
+    needed = run("readelf", "--dynamic", *binaries)
+    assert not re.search(r"libibverbs|libfabric|libjemalloc|libibnetdisc|libibmad", needed)
+
+
+def test_clang(tmp_path):
+    options = [*UNOPTIMISED, "--auto-features=enabled", f"--prefix={tmp_path}/prefix"]
+    run("meson", "setup", tmp_path / "build", SOURCE, *options, CC="clang", CXX="clang++")
+    run("meson", "install", "-C", tmp_path / "build")
+    Tree(tmp_path / "prefix").check_everything(tmp_path)
+
+
+# The headers of this machine's libraries serve for aarch64 too. Their binaries don't, so nothing is linked.
+def test_every_file_compiles_for_aarch64(tmp_path):
+    (tmp_path / "cross.ini").write_text(
+        "[binaries]\nc = 'aarch64-linux-gnu-gcc'\ncpp = 'aarch64-linux-gnu-g++'\npkgconfig = 'pkg-config'\n"
+        "[host_machine]\nsystem = 'linux'\ncpu_family = 'aarch64'\ncpu = 'aarch64'\nendian = 'little'\n"
+    )
+    build = tmp_path / "build"
+    run(
+        "meson",
+        "setup",
+        build,
+        SOURCE,
+        *UNOPTIMISED,
+        "--auto-features=enabled",
+        "--cross-file",
+        tmp_path / "cross.ini",
+    )
+    objects = [step["output"] for step in json.loads((build / "compile_commands.json").read_text())]
+    assert {"lib", "verbs", "shmem", "tcp", "alloc", "plugin-api", "tools"} <= {
+        Path(name).parts[0] for name in objects
+    }
+    run("ninja", *objects, cwd=build)
+    assert run("readelf", "--file-header", *objects, cwd=build).count("AArch64") == len(objects)
