@@ -95,3 +95,11 @@ def test_a_misspelt_setting_is_named(environment):
     )
     assert result.returncode != 0
     assert "MUT=1024: no such setting" in result.stderr
+
+
+def test_the_memlock_limit_binds_without_the_capability(environment):
+    del environment["VERBS_MODEL_MEMLOCK"]
+    incapable = ["setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"] if os.geteuid() == 0 else []
+    command = [*incapable, "prlimit", "--memlock=65536", "ibv_rc_pingpong", "-s", "65537"]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=30, check=False)
+    assert "the memlock limit is reached" in result.stderr

@@ -72,16 +72,16 @@ TEST(Objects, DeviceLimitsBind) {
 }
 
 TEST(Memory, RegistrationChecksRightsAndPages) {
-    End end;
-    EXPECT_EQ(ibv_reg_mr(end.pd.get(), end.memory.data(), 64, IBV_ACCESS_REMOTE_WRITE), nullptr);
-    EXPECT_EQ(errno, EINVAL);
+    const End end;
     void* page = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    EXPECT_EQ(ibv_reg_mr(end.pd.get(), page, 4096, IBV_ACCESS_LOCAL_WRITE), nullptr);
-    EXPECT_EQ(errno, EFAULT);
-    own(ibv_reg_mr(end.pd.get(), page, 4096, IBV_ACCESS_REMOTE_READ));
+    const auto error_for = [&](int access) {
+        return Owned<ibv_mr>(ibv_reg_mr(end.pd.get(), page, 4096, access)) ? 0 : errno;
+    };
+    EXPECT_EQ(error_for(IBV_ACCESS_REMOTE_WRITE), EINVAL);
+    EXPECT_EQ(error_for(IBV_ACCESS_LOCAL_WRITE), EFAULT);
+    EXPECT_EQ(error_for(IBV_ACCESS_REMOTE_READ), 0);
     munmap(page, 4096);
-    EXPECT_EQ(ibv_reg_mr(end.pd.get(), page, 4096, 0), nullptr);
-    EXPECT_EQ(errno, EFAULT);
+    EXPECT_EQ(error_for(0), EFAULT);
 }
 
 TEST(Send, GathersScattersAndCarriesImmediateData) {
