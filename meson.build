@@ -29,6 +29,7 @@ transport_module = {
 }
 transports = []
 subdir('support/stream')
+subdir('shmem')
 subdir('tcp')
 
 subdir('tools')

@@ -1,0 +1,157 @@
+#include "shmem/endpoint.hpp"
+
+#include <cstring>
+
+#include "shmem/socket.hpp"
+
+namespace weir::shmem {
+namespace {
+
+constexpr size_t max_hot = 16;
+constexpr uint64_t polls_to_cool = 4096;
+
+void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
+
+}  // namespace
+
+Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, weir_endpoint_info& info)
+    : stream::Endpoint("shmem", host, *options.core, info.max_links),
+      doorbell_memory_(create_memory("weir-doorbell", sizeof(Doorbell))),
+      doorbell_(map<Doorbell>(doorbell_memory_)),
+      part_(this_host()),
+      lanes_in_(Lanes::affordable(max_links())),
+      lanes_out_(Lanes::affordable(max_links())) {
+    listen(bind_socket(options.incarnation));
+    info.part = part_;
+    info.max_links = max_links();
+}
+
+weir_link* Endpoint::connect(const weir_dial& request, weir_owner* owner) {
+    if (request.part.length != part_.length ||
+        std::memcmp(request.part.bytes, part_.bytes, part_.length) != 0) {
+        fail(WEIR_ERR_UNSUPPORTED, "the peer is on another host");
+    }
+    return dial(std::make_unique<Link>(*this, connect_socket(request.incarnation)), request, owner);
+}
+
+std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
+    if (peer_user(socket.get()) != geteuid()) return nullptr;
+    return std::make_unique<Link>(*this, std::move(socket));
+}
+
+bool Endpoint::poll() {
+    if (napping_) [[unlikely]] {
+        napping_ = false;
+        doorbell_->nap.store(0, std::memory_order_relaxed);
+    }
+    bool moved = false;
+    for (Link& link : hot_) {
+        if (!link.has_record()) continue;
+        link.attempt([&] { link.receive(); });
+        moved = true;
+    }
+    if (doorbell_->any.load(std::memory_order_relaxed)) [[unlikely]]
+        moved |= answer_doorbell();
+    if (!stalled_.empty()) moved |= resume_stalled();
+    if (!moved && !written_.empty()) confirm_written();
+    if (++polls_ % polls_to_cool == 0) [[unlikely]] {
+        confirm_written();
+        cool_idle();
+    }
+    if (!has_notices()) [[likely]]
+        return moved;
+    deliver_notices();
+    return true;
+}
+
+bool Endpoint::answer_doorbell() {
+    bool moved = false;
+    doorbell_->any.exchange(0);
+    for (size_t button = 0; button < cold_.size(); ++button) {
+        std::atomic<uint8_t>& pressed = doorbell_->buttons[button];
+        if (!pressed.load(std::memory_order_relaxed) || !pressed.exchange(0)) continue;
+        for (Link& link : cold_[button]) {
+            if (!link.has_record()) continue;
+            moved = true;
+            if (hot_count_ < max_hot) heat(link);
+            link.attempt([&] { link.receive(); });
+            if (link.carrying() && !link.hot_ && link.has_record()) doorbell_->press(button);
+        }
+    }
+    return moved;
+}
+
+bool Endpoint::resume_stalled() {
+    bool moved = false;
+    for (Link& link : stalled_) link.attempt([&] { moved |= link.resume(); });
+    return moved;
+}
+
+// Finishes what Link::announce() began, for links that have had a whole poll with nothing new.
+void Endpoint::confirm_written() {
+    for (Link& link : written_) {
+        if (std::exchange(link.just_written_, false)) continue;
+        written_.remove(link);
+        fence();  // pairs with the one in cool(): the reader sees the record, or we see that it has stopped
+        link.ring_if_unwatched();
+    }
+}
+
+void Endpoint::cool_idle() {
+    for (Link& link : hot_) {
+        if (!std::exchange(link.just_read_, false)) cool(link);
+    }
+}
+
+void Endpoint::heat(Link& link) {
+    hot_.remove(link);  // from its button's list
+    hot_.push_back(link);
+    ++hot_count_;
+    link.hot_ = true;
+    link.reader_->channel().polled.store(1, std::memory_order_relaxed);
+}
+
+void Endpoint::cool(Link& link) {
+    hot_.remove(link);
+    hot_count_ -= std::exchange(link.hot_, false);
+    cold_[link.button_].push_back(link);
+    link.reader_->channel().polled.store(0, std::memory_order_relaxed);
+    fence();
+    if (link.has_record()) doorbell_->press(link.button_);
+}
+
+void Endpoint::enrol(Link& link) {
+    link.button_ = next_button_++ % cold_.size();
+    link.reader_->channel().button.store(link.button_, std::memory_order_relaxed);
+    cool(link);
+}
+
+void Endpoint::forget(Link& link) {
+    hot_count_ -= std::exchange(link.hot_, false);
+    hot_.remove(link);
+    written_.remove(link);
+    stalled_.remove(link);
+}
+
+bool Endpoint::arm() {
+    for (Link& link : hot_) cool(link);
+    for (Link& link : stalled_) link.writer_->channel().wants_room.store(1, std::memory_order_relaxed);
+    napping_ = true;
+    doorbell_->nap.store(++naps_, std::memory_order_relaxed);
+    fence();
+    while (Link* link = written_.pop_front()) link->ring_if_unwatched();
+
+    bool idle = !doorbell_->any.load(std::memory_order_relaxed);
+    for (Link& link : stalled_) link.attempt([&] { idle &= !link.can_resume(); });
+    return idle && !has_notices();
+}
+
+void Endpoint::counters(weir_sink& sink) {
+    report_counters(sink);
+    sink.number(&sink, "hot_links", hot_count_);
+    sink.number(&sink, "lanes.used", lanes_in_.used() + lanes_out_.used());
+    sink.number(&sink, "lanes.limit", 2 * Lanes::affordable(max_links()));
+    sink.number(&sink, "wake_ups_sent", wake_ups_sent_);
+}
+
+}  // namespace weir::shmem

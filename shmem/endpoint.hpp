@@ -1,0 +1,57 @@
+// A worker's shared-memory side. Links with recent traffic are hot, and polled directly. The writers of the
+// rest ring a doorbell, so an idle link costs a poll nothing.
+#pragma once
+
+#include "shmem/link.hpp"
+#include "support/stream/endpoint.hpp"
+
+namespace weir::shmem {
+
+class Endpoint final : public stream::Endpoint {
+public:
+    static void check_usable(const weir_host& host);
+    static void survey(const weir_host& host, weir_sink& sink);
+    static void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink);
+
+    Endpoint(const weir_host& host, const weir_endpoint_options& options, weir_endpoint_info& info);
+    ~Endpoint() override { drop_links(); }
+
+    weir_link* connect(const weir_dial& dial, weir_owner* owner);
+    bool poll();
+    bool arm();
+    void counters(weir_sink& sink);
+
+private:
+    friend Link;
+
+    std::unique_ptr<stream::Link> admit(Descriptor socket) override;
+    bool answer_doorbell();
+    bool resume_stalled();
+    void confirm_written();
+    void cool_idle();
+    void heat(Link& link);
+    void cool(Link& link);
+
+    // For the links.
+    void enrol(Link& link);
+    void forget(Link& link);
+
+    Descriptor doorbell_memory_;
+    Mapping<Doorbell> doorbell_;
+    List<Link, Incoming> hot_;
+    List<Link, Written> written_;  // since the last fence
+    List<Link, Stalled> stalled_;  // waiting for room
+    uint64_t polls_ = 0;
+    bool napping_ = false;
+
+    size_t hot_count_ = 0;
+    size_t next_button_ = 0;
+    uint64_t naps_ = 0;
+    uint64_t wake_ups_sent_ = 0;
+    const weir_part part_;
+    Lanes lanes_in_;
+    Lanes lanes_out_;
+    std::array<List<Link, Incoming>, Doorbell::button_count> cold_;
+};
+
+}  // namespace weir::shmem

@@ -1,0 +1,200 @@
+#include "shmem/link.hpp"
+
+#include <sys/socket.h>
+
+#include "shmem/endpoint.hpp"
+
+namespace weir::shmem {
+namespace {
+
+Mapping<Doorbell> map_doorbell(const stream::Enclosures& enclosed) {
+    if (enclosed.truncated) fail_errno("receiving the peer's shared memory", EMFILE);
+    return map<Doorbell>(enclosed.descriptors[0]);
+}
+
+}  // namespace
+
+Link::Link(Endpoint& endpoint, Descriptor socket)
+    : stream::Link(endpoint, std::move(socket)), endpoint_(endpoint) {
+    max_frame = frame_limit;
+    max_bulk = bulk_limit;
+}
+
+// ---- Beginning and end ----
+
+// The acceptor makes the segment, and the dialler answers with its own doorbell. A hello encloses nothing:
+// descriptors waiting in backlogs would count against the user's `ulimit -n`.
+std::vector<int> Link::enclose() {
+    segment_memory_ = {};
+    Descriptor memory = create_memory("weir-link", sizeof(Segment));
+    segment_ = map<Segment>(memory);
+    segment_memory_ = std::move(memory);
+    return {endpoint_.doorbell_memory_.get(), segment_memory_.get()};
+}
+
+void Link::start(stream::Enclosures* enclosed) {
+    const bool dialler = enclosed != nullptr;
+    segment_memory_ = {};
+    if (dialler) {
+        peer_doorbell_ = map_doorbell(*enclosed);
+        segment_ = map<Segment>(enclosed->descriptors[1]);
+        const int doorbell = endpoint_.doorbell_memory_.get();
+        if (stream::send_enclosing(socket(), "", 1, {&doorbell, 1}) != 1) {
+            fail(WEIR_AGAIN, "answering the peer's shmem socket: {}", describe_errno(errno));
+        }
+    }
+    Channel& in = dialler ? segment_->to_dialler : segment_->to_acceptor;
+    Channel& out = dialler ? segment_->to_acceptor : segment_->to_dialler;
+    place_here(&in, sizeof in);
+    reader_.emplace(in, endpoint_.lanes_in_, endpoint_.core());
+    writer_.emplace(out, endpoint_.lanes_out_);
+    watch();
+    endpoint_.enrol(*this);
+}
+
+void Link::stop() noexcept {
+    endpoint_.forget(*this);
+    writer_.reset();
+    reader_.reset();
+    segment_.reset();
+    peer_doorbell_.reset();
+}
+
+// What is in the ring outlives this end's mapping, and the socket's end makes the peer look.
+void Link::drain() {
+    if (writer_->payload_left() == 0) finish();
+}
+
+// False once the peer has gone.
+bool Link::read_socket() {
+    std::array<char, 64> wake_ups;
+    stream::Enclosures enclosed;
+    const ssize_t got = stream::receive_enclosed(socket(), wake_ups.data(), wake_ups.size(), enclosed);
+    if (got <= 0) return got < 0 && errno == EAGAIN;
+    if (!peer_doorbell_) peer_doorbell_ = map_doorbell(enclosed);
+    return true;
+}
+
+void Link::hear() {
+    if (read_socket()) return;
+    // A ring and a lane hold only so much, whatever a peer that still has them mapped may do.
+    constexpr int enough_turns = 16;
+    for (int turn = 0; turn < enough_turns && stage() == Stage::open && has_record(); ++turn) {
+        reader_->deliver(owner());
+    }
+    break_off(WEIR_ERR_PEER_LOST, "the peer closed its shmem socket; its process has probably ended");
+}
+
+// Every peer can write to the doorbell, so a faulty one could hide another's ring, though only until now.
+void Link::probe() {
+    if (!writer_) return;
+    writer_->refresh();
+    if (!has_record()) return;
+    endpoint_.doorbell_->press(button_);
+    endpoint_.core().wake_at(&endpoint_.core(), 0);
+}
+
+// ---- Receiving ----
+
+void Link::receive() {
+    if (stage() != Stage::open) fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");
+    if (!peer_doorbell_) read_socket();  // the dialler sent it before its first frame
+    just_read_ = true;
+    if (!reader_->deliver(owner())) return;
+    // Pairs with the fence in arm(): the writer sees the room, or we see that it wants some.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (reader_->channel().wants_room.load(std::memory_order_relaxed)) wake();
+}
+
+// ---- Sending ----
+
+bool Link::find_room(size_t length) noexcept {
+    if (writer_) attempt([&] { writer_->refresh(); });
+    if (!writer_) return false;
+    if (writer_->fits(length) && writer_->payload_left() == 0) return true;
+    room_wanted_ = length;
+    endpoint_.stalled_.include(*this);
+    return false;
+}
+
+void Link::commit(size_t length) {
+    writer_->publish(Stamp::Kind::frame, length, length);
+    announce();
+}
+
+weir_status Link::send_bulk(const weir_bulk& bulk, int& copied) {
+    if (!reserve(Writer::bulk_body(bulk))) return WEIR_AGAIN;
+    writer_->begin_bulk(bulk);
+    announce();
+    token_ = bulk.token;
+    attempt([&] { push_payload(); });
+    copied = writer_ && writer_->payload_left() == 0;
+    if (writer_ && !copied) endpoint_.stalled_.include(*this);
+    return WEIR_OK;
+}
+
+bool Link::push_payload() {
+    size_t pieces = 0;
+    for (; pieces < lane_size / lane_piece && writer_->payload_left() > 0; ++pieces) {
+        if (!writer_->piece_fits()) writer_->refresh();
+        if (!writer_->piece_fits()) break;
+        writer_->write_piece();
+        announce();
+    }
+    return pieces > 0;
+}
+
+bool Link::can_resume() {
+    writer_->refresh();
+    return writer_->payload_left() > 0 ? writer_->piece_fits() : writer_->fits(room_wanted_);
+}
+
+// Goes on with a link that ran out of room, and says whether it could.
+bool Link::resume() {
+    if (!can_resume()) return false;
+    const bool had_payload = push_payload();
+    if (writer_->payload_left() > 0) return true;
+    endpoint_.stalled_.remove(*this);
+    std::atomic<uint8_t>& wants_room = writer_->channel().wants_room;
+    if (wants_room.load(std::memory_order_relaxed)) wants_room.store(0, std::memory_order_relaxed);
+    if (stage() == Stage::draining) {
+        finish();
+    } else if (had_payload) {
+        endpoint_.core().done(owner(), token_);
+    }
+    return true;
+}
+
+// Without a fence this can miss a reader that stops polling at the same moment. So the endpoint looks again,
+// behind one fence, when the burst is over.
+void Link::announce() {
+    just_written_ = true;
+    endpoint_.written_.include(*this);
+    ring_if_unwatched();
+}
+
+void Link::ring_if_unwatched() {
+    if (!writer_->channel().polled.load(std::memory_order_relaxed)) [[unlikely]]
+        ring();
+}
+
+void Link::ring() {
+    if (!peer_doorbell_) return;  // only if the dialler broke the protocol
+    // A new reader may be choosing its button: it finds the record, or we find its choice.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    peer_doorbell_->press(writer_->channel().button.load(std::memory_order_relaxed));
+    // Pairs with the fence in arm(): the reader sees the button, or we see its nap.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    wake();
+}
+
+// A socket too full to take the byte is readable already, and one that has ended is heard of elsewhere.
+void Link::wake() {
+    const uint64_t nap = peer_doorbell_ ? peer_doorbell_->nap.load(std::memory_order_relaxed) : 0;
+    if (nap == 0 || nap == last_nap_ended_) return;
+    last_nap_ended_ = nap;
+    ++endpoint_.wake_ups_sent_;
+    send(socket(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+}  // namespace weir::shmem

@@ -1,0 +1,71 @@
+// A pair of channels to one peer, and the Unix socket that set them up. The socket then only carries
+// wake-ups, and ends when the peer does.
+#pragma once
+
+#include <optional>
+
+#include "shmem/mapping.hpp"
+#include "shmem/reader.hpp"
+#include "shmem/writer.hpp"
+#include "support/stream/link.hpp"
+
+namespace weir::shmem {
+
+class Endpoint;
+struct Incoming;  // hot, or behind a button
+struct Written;
+struct Stalled;
+
+class Link final : public stream::Link, public Hook<Incoming>, public Hook<Written>, public Hook<Stalled> {
+public:
+    Link(Endpoint& endpoint, Descriptor socket);
+
+    void* reserve(size_t length) {
+        if (writer_ && writer_->fits(length) && writer_->payload_left() == 0) [[likely]]
+            return writer_->body();
+        return find_room(length) ? writer_->body() : nullptr;
+    }
+    void commit(size_t length);
+    weir_status send_bulk(const weir_bulk& bulk, int& copied);
+    void probe();
+
+private:
+    friend Endpoint;
+
+    std::vector<int> enclose() override;
+    void start(stream::Enclosures* enclosed) override;
+    void stop() noexcept override;
+    void drain() override;
+    void hear() override;
+    std::string describe_peer() const override { return "the peer's shmem socket"; }
+
+    bool has_record() const { return reader_->has_record(); }
+    void receive();
+    bool find_room(size_t length) noexcept;
+    bool push_payload();
+    bool resume();
+    bool can_resume();
+
+    void announce();
+    void ring_if_unwatched();
+    void ring();
+    void wake();
+    bool read_socket();
+
+    std::optional<Writer> writer_;  // both exist while the link carries
+    std::optional<Reader> reader_;
+    Endpoint& endpoint_;
+    bool just_written_ = false;
+    bool just_read_ = false;
+    bool hot_ = false;
+    uint8_t button_ = 0;
+    size_t room_wanted_ = 0;  // by the call that last got "again"
+    void* token_ = nullptr;   // of the payload being written
+    uint64_t last_nap_ended_ = 0;
+
+    Descriptor segment_memory_;  // the acceptor's, until it has been sent
+    Mapping<Segment> segment_;
+    Mapping<Doorbell> peer_doorbell_;
+};
+
+}  // namespace weir::shmem

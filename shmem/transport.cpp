@@ -1,0 +1,38 @@
+// The shmem transport's entry point, and what it says about itself.
+#include <numa.h>
+
+#include "shmem/endpoint.hpp"
+#include "support/stream/table.hpp"
+
+namespace weir::shmem {
+namespace {
+
+constexpr weir_transport table = stream::Table<Endpoint, Link>::make(1, 300);
+
+}  // namespace
+
+void Endpoint::check_usable(const weir_host&) { create_memory("weir-trial", sizeof(Doorbell)); }
+
+void Endpoint::survey(const weir_host& host, weir_sink& sink) {
+    check_usable(host);
+    sink.fact(&sink, "memfd", "numa_nodes", std::to_string(numa_num_configured_nodes()).c_str());
+    sink.fact(&sink, "memfd", "ring_bytes", std::to_string(ring_size).c_str());
+    sink.fact(&sink, "memfd", "lane_bytes", std::to_string(lane_size).c_str());
+}
+
+// The most that can become resident: every ring gone round, and every lane in use.
+void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink) {
+    const uint64_t max_links = stream::affordable_links(host.number(&host, "MAX_CONNECTIONS"));
+    const uint64_t neighbours = peers / std::max<uint64_t>(nodes, 1);
+    const uint64_t links = std::min(neighbours, max_links);
+    const uint64_t lanes = std::min(links, Lanes::affordable(max_links));
+    const uint64_t page = getpagesize();
+    const uint64_t ring = (offsetof(Channel, ring) + sizeof(Channel::ring) + page - 1) / page * page;
+    const uint64_t memory = sizeof(Endpoint) + page + links * (sizeof(Link) + page + 2 * ring) +
+                            2 * lanes * sizeof(Channel::lane);
+    stream::report_plan(sink, links, memory, own_descriptors + 1);
+}
+
+}  // namespace weir::shmem
+
+const weir_transport* weir_transport_v1() { return &weir::shmem::table; }

@@ -1,0 +1,62 @@
+// The sending end of a channel.
+#pragma once
+
+#include <weir/transport.h>
+
+#include "shmem/copy.hpp"
+#include "shmem/lanes.hpp"
+
+namespace weir::shmem {
+
+class Writer final : public Lanes::User {
+public:
+    Writer(Channel& channel, Lanes& lanes) : channel_(channel), lanes_(lanes) {}
+
+    Channel& channel() { return channel_; }
+
+    // Whether a record of this body fits, by the reader's last known cursor.
+    bool fits(size_t body) const { return written_ + record_size(body) <= ring_read_ + ring_size; }
+    // Fetches the reader's cursors. Throws if they are impossible.
+    void refresh();
+
+    void* body() { return channel_.ring_at(written_) + sizeof(Stamp); }
+
+    void publish(Stamp::Kind kind, size_t length, size_t body) {
+        const uint64_t next = written_ + record_size(body);
+        // The reader will look there next. An old payload must not pass for that record's stamp.
+        std::atomic<Stamp>& following = channel_.stamp_at(next);
+        if (following.load(std::memory_order_relaxed).serial == Stamp::serial_at(next)) [[unlikely]] {
+            following.store({~Stamp::serial_at(next)}, std::memory_order_relaxed);
+        }
+        channel_.stamp_at(written_).store({Stamp::serial_at(written_), kind, static_cast<uint16_t>(length)},
+                                          std::memory_order_release);
+        written_ = next;
+        prefetch_for_writing(channel_.ring_at(next + 2 * line_size));
+    }
+
+    static constexpr size_t bulk_body(const weir_bulk& bulk) { return sizeof(uint64_t) + bulk.header_length; }
+    // Publishes the header, which must fit. Nothing else may be written until the payload is.
+    void begin_bulk(const weir_bulk& bulk);
+    size_t payload_left() const { return payload_left_; }
+    bool piece_fits() const;
+    void write_piece();
+
+private:
+    bool leave_lane() override;
+    bool lane_usable() const { return has_lane() && channel_.lane_open.load(std::memory_order_relaxed); }
+
+    Channel& channel_;
+    uint64_t written_ = 0;
+    uint64_t ring_read_ = 0;
+    size_t payload_left_ = 0;
+    const std::byte* payload_ = nullptr;
+    bool by_lane_ = false;
+
+    Lanes& lanes_;
+    uint64_t lane_written_ = 0;
+    uint64_t lane_read_ = 0;
+    LapTimer timer_;
+    StorePolicy policy_;
+};
+
+}  // namespace weir::shmem
