@@ -1,5 +1,7 @@
 gtest = dependency('gtest', main: true)
 
+subdir('transports')
+
 if ibverbs.found()
   subdir('verbs-model')
 endif

@@ -1,0 +1,6 @@
+transport_tests = executable('transport-tests',
+  'rig.cpp', 'both_test.cpp', 'shmem_test.cpp', 'tcp_test.cpp',
+  shmem_parser,
+  dependencies: [stream, gtest, dependency('dl')])
+test('transports', transport_tests, suite: 'native', depends: transports, timeout: 300,
+  env: {'WEIRTEST_BUILD': meson.project_build_root()})

@@ -1,0 +1,216 @@
+// What is particular to shmem: memory that a peer can spoil, users, and lanes.
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include <cstring>
+
+#include "shmem/copy.hpp"
+#include "shmem/layout.hpp"
+#include "support/stream/greeting.hpp"
+#include "tests/transports/rig.hpp"
+
+namespace weir::test {
+namespace {
+
+using namespace shmem;
+using Kind = Stamp::Kind;
+
+struct Shmem : testing::Test {
+    Node a{"shmem"};
+    Node b{"shmem"};
+};
+
+// The test's own view of a new link's outgoing channel, found from where its second record lies.
+Channel& channel_of(const End& dialler) {
+    auto* body = static_cast<std::byte*>(dialler.transport->reserve(dialler.link, 1));
+    return *reinterpret_cast<Channel*>(body - sizeof(Stamp) - line_size - offsetof(Channel, ring));
+}
+
+size_t resident_bytes(Channel& channel) {
+    std::vector<unsigned char> pages(sizeof channel / getpagesize());
+    EXPECT_EQ(mincore(&channel, sizeof channel, pages.data()), 0);
+    return getpagesize() *
+           std::count_if(pages.begin(), pages.end(), [](unsigned char page) { return page & 1; });
+}
+
+TEST_F(Shmem, ALyingRecordBreaksOnlyItsLink) {
+    struct Record {
+        Kind kind;
+        uint16_t length;
+        uint64_t total = 0;
+    };
+    const std::vector<std::vector<Record>> lies = {
+        {{Kind{}, 8}},
+        {{Kind{99}, 8}},
+        {{Kind::frame, 0}},
+        {{Kind::frame, frame_limit + 1}},
+        {{Kind::piece, 8}},
+        {{Kind::lane_piece, 8}},
+        {{Kind::bulk, 4, 100}},
+        {{Kind::bulk, 9 + WEIR_MAX_HEADER, 100}},
+        {{Kind::bulk, 8, 0}},
+        {{Kind::bulk, 8, bulk_limit + 1}},
+        {{Kind::bulk, 8, 100}, {Kind::piece, 101}},
+        {{Kind::bulk, 8, 100}, {Kind::frame, 8}},
+        {{Kind::bulk, 8, 100}, {Kind::bulk, 8, 100}},
+        {{Kind::bulk, 8, 100'000}, {Kind::piece, UINT16_MAX}},
+        {{Kind::bulk, 8, 100'000}, {Kind::lane_piece, lane_piece + 1}},
+    };
+    const Ends honest = join(a, b);
+    for (const auto& records : lies) {
+        const Ends link = join(a, b);
+        Channel& channel = channel_of(link.near);
+        uint64_t position = line_size;
+        for (const Record& record : records) {
+            std::memcpy(channel.ring_at(position) + sizeof(Stamp), &record.total, sizeof record.total);
+            channel.stamp_at(position) = Stamp{Stamp::serial_at(position), record.kind, record.length};
+            position += line_size;
+        }
+        b.transport->probe(link.far.link);
+        drive({&b}, [&] { return link.far.broken.has_value(); });
+        EXPECT_EQ(link.far.broken, WEIR_ERR_PROTOCOL) << &records - lies.data();
+    }
+    honest.near.send("fine");
+    drive({&a, &b}, [&] { return !honest.far.frames.empty(); });
+}
+
+TEST_F(Shmem, ALyingCursorBreaksTheWriter) {
+    for (const auto cursor : {&Channel::ring_read, &Channel::lane_read}) {
+        const Ends link = join(a, b);
+        channel_of(link.near).*cursor = 1 << 30;
+        size_t sent = 0;
+        while (link.near.try_send("x")) ASSERT_LT(++sent, ring_size / line_size);
+        drive({&a}, [&] { return link.near.broken.has_value(); });
+        EXPECT_EQ(link.near.broken, WEIR_ERR_PROTOCOL);
+    }
+}
+
+TEST_F(Shmem, AnOldPayloadNeverPassesForAStamp) {
+    const Ends link = join(a, b);
+    // Each line of this frame begins with the stamp that the next lap will put there.
+    std::string forgery(100 * line_size - sizeof(Stamp), '\0');
+    for (size_t line = 1; line < 100; ++line) {
+        const Stamp stamp{Stamp::serial_at(ring_size + (1 + line) * line_size), Kind::frame, 1};
+        std::memcpy(&forgery[line * line_size - sizeof stamp], &stamp, sizeof stamp);
+    }
+    link.near.send(forgery);
+    for (size_t sent = 1; sent < 2 * ring_size / line_size; ++sent) {
+        drive({&b}, [&] { return link.far.frames.size() >= sent; });
+        ASSERT_EQ(link.far.frames.size(), sent);
+        link.near.send("x");
+    }
+}
+
+TEST_F(Shmem, UnsealedOrShortMemoryIsRefused) {
+    for (const bool sealed : {false, true}) {
+        const Descriptor dialler = call(b);
+        const auto hello = stream::Greeting::make(stream::Greeting::Kind::hello, "hello", 5);
+        send(dialler.get(), &hello, sizeof hello, 0);
+        drive({&b}, [&] { return !b.requests.empty(); });
+        ASSERT_EQ(b.accept(), WEIR_OK);
+
+        const Descriptor memory = Descriptor::attempt([] { return memfd_create("test", MFD_ALLOW_SEALING); });
+        const int doorbell = memory.get();
+        ASSERT_EQ(ftruncate(doorbell, sealed ? 0 : sizeof(Doorbell)), 0);
+        if (sealed) fcntl(doorbell, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+        stream::send_enclosing(dialler.get(), "", 1, {&doorbell, 1});
+        drive({&b}, [&] { return b.ends.back().broken.has_value(); });
+        EXPECT_EQ(b.ends.back().broken, WEIR_ERR_PROTOCOL);
+    }
+}
+
+TEST_F(Shmem, AnotherUserIsRefusedAtBothEnds) {
+    if (geteuid() != 0) GTEST_SKIP() << "changing user needs root";
+    in_child([&] {
+        ASSERT_EQ(setuid(12345), 0);
+        Node other("shmem");
+        const End& end = other.dial(b);
+        EXPECT_EQ(end.broken, WEIR_ERR_UNREACHABLE);
+        EXPECT_NE(end.text.find("user 0"), std::string::npos) << end.text;
+
+        const auto hello = stream::Greeting::make(stream::Greeting::Kind::hello, "hello", 5);
+        send(call(b).get(), &hello, sizeof hello, 0);
+    });
+    drive({&b}, [&] { return b.counter("strangers.dropped") == 2 || !b.requests.empty(); });
+    EXPECT_TRUE(b.requests.empty());
+}
+
+TEST_F(Shmem, AnotherHostIsNotDialled) {
+    weir_part elsewhere = b.info.part;
+    elsewhere.bytes[0] ^= 1;
+    EXPECT_EQ(a.dial(b.incarnation, elsewhere).broken, WEIR_ERR_UNSUPPORTED);
+}
+
+TEST_F(Shmem, AForkedChildHoldsNothing) {
+    const Ends link = join(a, b);
+    Channel& channel = channel_of(link.near);
+    const size_t held = open_descriptors();
+    in_child([&] {
+        EXPECT_EQ(msync(&channel, 1, MS_ASYNC), -1);
+        EXPECT_EQ(open_descriptors(), held - 2 * (a.plan(1)["descriptors"] + 1));
+    });
+}
+
+TEST_F(Shmem, AFilteredMemfdIsExplained) {
+    in_child([] {
+        sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                               BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 0, 1),
+                               BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                               BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+        const sock_fprog filter{std::size(rules), rules};
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+        ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+        try {
+            const Node node("shmem");
+            ADD_FAILURE() << "it opened";
+        } catch (const Error& error) {
+            EXPECT_TRUE(std::string_view(error.what()).starts_with("memfd_create was refused"))
+                << error.what();
+        }
+    });
+}
+
+TEST_F(Shmem, LanesStayWithinThePlanAndFollowTheTraffic) {
+    const std::string payload = pattern(4 << 20);
+    std::vector<Channel*> channels;
+    for (int i = 0; i < 6; ++i) {
+        const Ends link = join(a, b);
+        channels.push_back(&channel_of(link.near));
+        for (int round = 0; round < 10; ++round) {
+            ASSERT_TRUE(link.near.try_send_bulk("", payload));
+            drive({&a, &b}, [&] { return !link.far.frames.empty() && link.far.landing_left == 0; });
+            ASSERT_TRUE(link.far.frames.front() == payload);
+            link.far.frames.clear();
+        }
+        EXPECT_GT(resident_bytes(*channels.back()), lane_size) << "link " << i;
+    }
+    size_t resident = 0;
+    for (Channel* channel : channels) resident += resident_bytes(*channel);
+    const uint64_t each_way = a.plan(6)["memory_bytes"] / 2;
+    EXPECT_LE(resident, each_way);
+    EXPECT_GE(resident, each_way * 9 / 10);
+}
+
+TEST(StorePolicy, FollowsTheCheaperWay) {
+    StorePolicy policy;
+    const auto laps_streamed = [&](Time cached, Time streaming) {
+        int streamed = 0;
+        for (int lap = 0; lap < 1000; ++lap) {
+            streamed += policy.streaming();
+            policy.end_lap(policy.streaming() ? streaming : cached);
+        }
+        return streamed;
+    };
+    EXPECT_LT(laps_streamed(50, 80), 40);
+    EXPECT_GT(laps_streamed(190, 80), 950);
+    EXPECT_LT(laps_streamed(50, 80), 170);
+}
+
+}  // namespace
+}  // namespace weir::test
