@@ -22,7 +22,7 @@ inline constexpr size_t lane_piece = 32 * 1024;
 constexpr size_t whole_lines(size_t bytes) { return (bytes + line_size - 1) & ~(line_size - 1); }
 
 // A record starts on a line with this word, whose store publishes it. Its body follows.
-struct Stamp {
+struct alignas(8) Stamp {
     enum class Kind : uint16_t {
         frame = 1,
         bulk,        // the body is the payload's length in 8 bytes, then the header; pieces follow

@@ -1,0 +1,60 @@
+// Any records in a shared ring, at any place in it: the reader stays inside the ring and the lane.
+#include <sanitizer/asan_interface.h>
+
+#include <cstring>
+
+#include "shmem/reader.hpp"
+#include "support/error.hpp"
+#include "tests/fuzz/transcript.hpp"
+
+namespace {
+
+using namespace weir::shmem;
+
+// One record of the input. The harness supplies the serial, without which the reader would see nothing.
+struct Record {
+    uint8_t kind;
+    uint8_t repeats;  // so that a short input goes round the ring
+    uint16_t length;
+    uint32_t first_word;
+};
+
+Channel& guarded_channel() {
+    static Channel& channel = *new Channel;
+    std::byte* past_ring = channel.ring.data() + channel.ring.size();
+    std::byte* past_lane = channel.lane.data() + channel.lane.size();
+    ASAN_POISON_MEMORY_REGION(past_ring, channel.lane.data() - past_ring);
+    ASAN_POISON_MEMORY_REGION(past_lane, reinterpret_cast<std::byte*>(&channel + 1) - past_lane);
+    channel.ring.fill({});
+    return channel;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    Channel& channel = guarded_channel();
+    Lanes lanes(1);
+    Reader reader(channel, lanes, transcribing_core);
+    weir_owner owner{frame_limit, 5000};
+    uint64_t position = 0;
+    try {
+        for (size_t at = 0; at + sizeof(Record) <= std::min<size_t>(size, 256); at += sizeof(Record)) {
+            Record record;
+            std::memcpy(&record, data + at, sizeof record);
+            const auto kind = static_cast<Stamp::Kind>(record.kind % 6);
+            const uint64_t first_word = record.first_word;
+            for (int repeat = 0; repeat <= record.repeats % 40; ++repeat) {
+                std::memcpy(channel.ring_at(position) + sizeof(Stamp), &first_word, sizeof first_word);
+                channel.stamp_at(position) = Stamp{Stamp::serial_at(position), kind, record.length};
+                position += record_size(kind == Stamp::Kind::lane_piece ? 0 : record.length);
+                require(reader.has_record());
+                reader.deliver(&owner);
+                require(channel.ring_read <= position && position - channel.ring_read < ring_size / 2);
+                owner.transcript.clear();
+            }
+        }
+    } catch (const weir::Error& error) {
+        require(error.status() == WEIR_ERR_PROTOCOL);
+    }
+    return 0;
+}
