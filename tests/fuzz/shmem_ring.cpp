@@ -26,6 +26,7 @@ Channel& guarded_channel() {
     ASAN_POISON_MEMORY_REGION(past_ring, channel.lane.data() - past_ring);
     ASAN_POISON_MEMORY_REGION(past_lane, reinterpret_cast<std::byte*>(&channel + 1) - past_lane);
     channel.ring.fill({});
+    channel.ring_read = 0;
     return channel;
 }
 
