@@ -28,6 +28,7 @@ transport_module = {
   'install_dir': libdir / 'weir',
 }
 transports = []
+subdir('verbs')
 subdir('support/stream')
 subdir('shmem')
 subdir('tcp')

@@ -1,0 +1,31 @@
+// When to repeat a datagram that has had no answer.
+#pragma once
+
+#include <algorithm>
+
+#include "support/clock.hpp"
+
+namespace weir::verbs {
+
+class Backoff {
+public:
+    unsigned attempts() const { return attempts_; }
+    Time next() const { return next_; }
+
+    // True if it is time for another. The clock's low digits give jitter, so a crowd spreads out.
+    bool due(Time now) {
+        if (now < next_) return false;
+        const Time wait = first_wait << std::min(attempts_++, doublings);
+        next_ = now + wait / 2 + now * 2654435761 % wait;
+        return true;
+    }
+
+private:
+    static constexpr Time first_wait = 10 * millisecond;
+    static constexpr unsigned doublings = 5;
+
+    unsigned attempts_ = 0;
+    Time next_ = 0;
+};
+
+}  // namespace weir::verbs

@@ -1,0 +1,44 @@
+#include "verbs/completion_queue.hpp"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+
+#include "support/descriptor.hpp"
+
+namespace weir::verbs {
+
+CompletionQueue::CompletionQueue(const Device& device, const weir_core& core, uint32_t entries)
+    : weir_watcher{take_events}, core_(core), entries_(entries) {
+    ForkRegistry::instance().add([&] {
+        channel_.reset(created(ibv_create_comp_channel(&device.context()), "a completion channel"));
+        return channel_->fd;
+    });
+    fcntl(channel_->fd, F_SETFL, O_NONBLOCK);
+    cq_.reset(created(ibv_create_cq(&device.context(), entries, nullptr, channel_.get(), 0),
+                      fmt::format("a completion queue of {} entries (WEIR_MAX_CQ_ENTRIES)", entries)));
+    if (const weir_status status = core.watch(&core, channel_->fd, EPOLLIN, this); status != WEIR_OK) {
+        fail(status, "the completion channel can't be watched; raise fs.epoll.max_user_watches");
+    }
+}
+
+CompletionQueue::~CompletionQueue() { core_.watch(&core_, channel_->fd, 0, this); }
+
+std::span<const ibv_wc> CompletionQueue::arm() {
+    ibv_req_notify_cq(cq_.get(), 0);
+    return poll();
+}
+
+int CompletionQueue::close_channel(ibv_comp_channel* channel) {
+    ForkRegistry::instance().remove(channel->fd, false);
+    return ibv_destroy_comp_channel(channel);
+}
+
+// Each arm() gives at most one event, and the watch is level-triggered, so one read is enough.
+void CompletionQueue::take_events(weir_watcher* watcher, uint32_t /*events*/) {
+    ibv_cq* cq = nullptr;
+    void* context = nullptr;
+    auto& self = static_cast<CompletionQueue&>(*watcher);
+    if (ibv_get_cq_event(self.channel_.get(), &cq, &context) == 0) ibv_ack_cq_events(cq, 1);
+}
+
+}  // namespace weir::verbs

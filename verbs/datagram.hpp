@@ -1,0 +1,71 @@
+// The datagrams by which links are made and ended. Any of them may be lost, repeated or overtaken.
+//
+// A dialler draws an even random epoch, and the acceptor's end of that link has the next number. Each
+// datagram names the epoch of the end that it is for, so none can be mistaken for another link's.
+#pragma once
+
+#include <cstddef>
+
+#include "verbs/address.hpp"
+
+namespace weir::verbs {
+
+enum class Message : uint8_t {
+    request,  // terms and a hello; repeated until it is answered
+    wait,     // the request was heard, and has no answer yet
+    accept,   // terms and a reply
+    refuse,   // a reply
+    closed,   // the sender has no such link, or no longer, and has nothing in flight on it
+    bind,     // XRC: frames will come through this pair; with no target, a request to make one
+    bound,    // XRC: agreed; with no target, there is no room to make one
+    evicted,  // XRC: the sender has destroyed this target
+};
+
+// What each end of a link tells the other.
+struct Terms {
+    uint32_t index;  // of the link, to come back as each frame's immediate data
+    uint32_t max_frame;
+    uint32_t max_transfer;
+    uint32_t number;  // RC: the queue pair; XRC: the shared receive queue
+    uint32_t psn;
+    uint32_t probe_key;  // XRC: memory that a probe may write
+    uint64_t probe_address;
+    uint8_t reads_served;
+    uint8_t xrc;
+    uint8_t unused[6];
+};
+
+inline bool sound(const Terms& terms) {
+    return terms.max_frame >= WEIR_MIN_FRAME && terms.max_transfer >= 2 * WEIR_MIN_FRAME &&
+           terms.reads_served > 0;
+}
+
+struct Binding {
+    uint32_t generation;  // of the initiator's pair
+    uint32_t initiator;
+    uint32_t psn;
+    uint32_t target;
+    uint32_t received;  // bound: how many of the link's frames came through earlier pairs
+    uint32_t insist;    // bind: other workers had no room either
+};
+
+struct Datagram {
+    static constexpr uint8_t present_version = 1;
+
+    uint8_t version = present_version;
+    Message message{};
+    uint8_t greeting_length = 0;
+    uint8_t unused[2]{};
+    Address from{};
+    uint64_t epoch = 0;
+    Terms terms{};
+    Binding binding{};
+    uint8_t greeting[WEIR_MAX_GREETING]{};
+
+    size_t length() const { return offsetof(Datagram, greeting) + greeting_length; }
+};
+static_assert(sizeof(Datagram) == 104 + WEIR_MAX_GREETING, "no padding travels");
+
+inline uint64_t other_end(uint64_t epoch) { return epoch ^ 1; }
+
+}  // namespace weir::verbs

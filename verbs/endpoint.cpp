@@ -1,0 +1,223 @@
+#include "verbs/endpoint.hpp"
+
+#include <algorithm>
+
+#include "verbs/rc_link.hpp"
+#include "verbs/xrc_link.hpp"
+
+namespace weir::verbs {
+namespace {
+
+constexpr size_t most_unanswered = 256;
+constexpr int most_rounds = 4;  // enough for a queue pair's whole teardown
+
+}  // namespace
+
+Endpoint::Endpoint(Device& on, const weir_core& worker)
+    : device(on),
+      core(worker),
+      sizes(Sizes::fit(device.settings(), device.limits(), device.xrcd() != nullptr)),
+      charge(device.settings().host, sizes.fixed_bytes()),
+      slots(device.settings().host, sizes),
+      pool(device, sizes.pool_bytes(), IBV_ACCESS_LOCAL_WRITE),
+      works(pool, sizes),
+      cq(device, core, sizes.cq_entries),
+      receives(device, cq, pool, Kind::frame, sizes.private_receives(), sizes.buffer),
+      agenda(core),
+      mailbox(device, cq, agenda, pool, sizes),
+      xrc(sizes.xrc ? std::make_unique<Xrc>(*this) : nullptr),
+      past_epochs_(std::clamp(4 * sizes.queue_pairs, 128U, 4096U)) {
+    if (device.xrcd() && !xrc) {
+        device.settings().log(WEIR_LOG_INFO, "XRC needs room for 4 queue pairs, so this worker uses RC");
+    }
+}
+
+Endpoint::~Endpoint() {
+    try {
+        close_all();
+    } catch (const std::bad_alloc&) {
+        // The peers will find out by probing.
+    }
+}
+
+// Telling the peers spares each of them a retry window.
+void Endpoint::close_all() {
+    std::vector<std::pair<Path, uint64_t>> farewells;
+    for (const auto& link : links_) {
+        if (link && link->known_to_peer()) farewells.emplace_back(link->path(), other_end(link->epoch()));
+    }
+    links_.clear();
+    for (const auto& [path, epoch] : farewells)
+        mailbox.send(path, {.message = Message::closed, .epoch = epoch});
+    const Time deadline = now() + 20 * millisecond;
+    for (auto found = leftovers_; mailbox.sending() && now() < deadline; found = cq.poll()) {
+        for (const ibv_wc& completion : found) {
+            if (kind_of(completion.wr_id) == Kind::datagram) mailbox.complete(completion);
+        }
+        if (!mailbox.sending()) break;
+    }
+}
+
+// ---- Links ----
+
+Link& Endpoint::add(const Path& path, uint64_t epoch, bool shared) {
+    if (free_indices_.empty()) {
+        links_.emplace_back();
+        free_indices_.reserve(links_.capacity());  // so that remove() can't fail
+        free_indices_.push_back(links_.size() - 1);
+    }
+    const uint32_t index = free_indices_.back();
+    std::unique_ptr<Link> link;
+    if (shared) {
+        link = std::make_unique<XrcLink>(*this, path, epoch, index);
+    } else {
+        link = std::make_unique<RcLink>(*this, path, epoch, index);
+    }
+    by_epoch_.emplace(epoch, link.get());
+    free_indices_.pop_back();
+    return *(links_[index] = std::move(link));
+}
+
+void Endpoint::remove(Link& link) {
+    const uint32_t index = link.index();
+    if (link.epoch() & 1) memory_of(link.epoch()) = link.epoch();
+    by_epoch_.erase(link.epoch());
+    links_[index].reset();
+    free_indices_.push_back(index);
+}
+
+Link& Endpoint::connect(const weir_dial& dial, weir_owner* owner) {
+    const Path path = device.port().path_to(Address::from(dial.part));
+    mailbox.check_route(path);
+    // Pairs are shared with links that others dial, and those always come to the primary GID.
+    const bool shared = xrc && path.peer.xrc_domain != 0 && path.gid_index == device.port().primary().index;
+    Link& link = add(path, random_bits() & ~uint64_t{1}, shared);
+    try {
+        link.dial(dial, owner);
+    } catch (const std::exception&) {
+        remove(link);
+        throw;
+    }
+    return link;
+}
+
+void Endpoint::hear(const Datagram& datagram) {
+    const auto found = by_epoch_.find(datagram.epoch);
+    if (found != by_epoch_.end()) return found->second->hear(datagram);
+    try {
+        hear_stranger(datagram);
+    } catch (const std::bad_alloc&) {
+        // As if it were lost.
+    }
+}
+
+void Endpoint::hear_stranger(const Datagram& datagram) {
+    const Port::Source& source = device.port().primary();
+    if (datagram.from.network != source.network) return;
+    const Path path{datagram.from, source.index};
+    const auto answer = [&](Message message) {
+        mailbox.send(path, {.message = message, .epoch = other_end(datagram.epoch)});
+    };
+
+    if (datagram.message == Message::accept || datagram.message == Message::bind)
+        return answer(Message::closed);
+    if (!(datagram.epoch & 1)) return;
+    if (datagram.message == Message::closed)
+        memory_of(datagram.epoch) = datagram.epoch;  // it overtook its request
+    if (datagram.message != Message::request || !sound(datagram.terms) || (datagram.terms.xrc && !xrc))
+        return;
+    if (memory_of(datagram.epoch) == datagram.epoch) return answer(Message::closed);
+    if (unanswered_ >= most_unanswered) return answer(Message::wait);
+
+    Link& link = add(path, datagram.epoch, datagram.terms.xrc);
+    link.note_request(datagram.terms);
+    ++unanswered_;
+    core.requested(&core, &link, datagram.greeting, datagram.greeting_length);
+}
+
+// ---- Progress ----
+
+bool Endpoint::poll() {
+    if (!agenda.idle() || !leftovers_.empty()) [[unlikely]]
+        return poll_with_tasks();
+    const std::span<const ibv_wc> completions = cq.poll();
+    if (completions.empty()) return false;
+    dispatch(completions);
+    return true;
+}
+
+bool Endpoint::poll_with_tasks() {
+    dispatch(std::exchange(leftovers_, {}));
+    for (int round = 0; round < most_rounds; ++round) {
+        agenda.run(now());
+        dispatch(cq.poll());
+        if (agenda.idle()) break;
+    }
+    return true;
+}
+
+void Endpoint::dispatch(std::span<const ibv_wc> completions) {
+    for (const ibv_wc& completion : completions) {
+        if (kind_of(completion.wr_id) != Kind::frame) {
+            dispatch_rest(completion);
+            continue;
+        }
+        Link* link = link_at(completion.imm_data);
+        if (completion.status == IBV_WC_SUCCESS && link) [[likely]]
+            link->receive(reinterpret_cast<std::byte*>(completion.wr_id), completion.byte_len,
+                          completion.qp_num);
+        receives.give_back(completion.wr_id);
+    }
+}
+
+void Endpoint::dispatch_rest(const ibv_wc& completion) {
+    const Kind kind = kind_of(completion.wr_id);
+    if (kind == Kind::work) {
+        Work& work = *object_of<Work>(completion.wr_id);
+        work.link->queue().complete(work, completion.status);
+    } else if (kind == Kind::shared_frame) {
+        Link* link = link_at(completion.imm_data);
+        if (completion.status == IBV_WC_SUCCESS && link) {
+            link->receive_shared(object_of<std::byte>(completion.wr_id), completion.byte_len);
+        }
+        xrc->receives.give_back(completion.wr_id);
+    } else if (const std::optional<Datagram> datagram = mailbox.complete(completion)) {
+        hear(*datagram);
+    }
+}
+
+bool Endpoint::arm() {
+    if (agenda.idle() && leftovers_.empty()) leftovers_ = cq.arm();
+    return agenda.idle() && leftovers_.empty();
+}
+
+void Endpoint::tick(Time now) {
+    poll();  // an answer that has come makes a repeat needless
+    agenda.release_due(now);
+    poll();
+}
+
+void Endpoint::report(weir_sink& sink) const {
+    const auto number = [&](const char* name, uint64_t value) { sink.number(&sink, name, value); };
+    number("queue_pairs.used", slots.used());
+    number("queue_pairs.peak", slots.peak());
+    number("queue_pairs.limit", slots.limit());
+    number("address_handles.used", mailbox.handles().used());
+    number("address_handles.peak", mailbox.handles().peak());
+    number("address_handles.limit", mailbox.handles().limit());
+    number("cq_entries.used", sizes.cq_entries - works.left());
+    number("cq_entries.peak", sizes.cq_entries - sizes.works() + works.peak());
+    number("cq_entries.limit", sizes.cq_entries);
+    number("signalled", counts.signalled);
+    number("send_stalls", counts.send_stalls);
+    number("resends", counts.resends);
+    number("pooled_bytes", counts.pooled_bytes);
+    number("reposts", receives.reposts() + (xrc ? xrc->receives.reposts() : 0));
+    number("receive_stalls", receives.stalls() + (xrc ? xrc->receives.stalls() : 0));
+    number("xrc.initiators", slots.count(Use::initiator));
+    number("xrc.targets", slots.count(Use::target));
+    number("xrc.rebuilds", xrc ? xrc->rebuilds : 0);
+    number("xrc.replays", xrc ? xrc->replays : 0);
+}
+
+}  // namespace weir::verbs

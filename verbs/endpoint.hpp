@@ -1,0 +1,75 @@
+// A worker's queues and links, and the loop that turns completions into upcalls.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "verbs/link.hpp"
+#include "verbs/mailbox.hpp"
+#include "verbs/receive_queue.hpp"
+#include "verbs/slots.hpp"
+
+namespace weir::verbs {
+
+class Xrc;
+
+class Endpoint {
+public:
+    struct Counts {
+        uint64_t signalled = 0;
+        uint64_t send_stalls = 0;
+        uint64_t resends = 0;
+        uint64_t pooled_bytes = 0;
+    };
+
+    Endpoint(Device& on, const weir_core& worker);
+    Endpoint(const Endpoint&) = delete;
+    ~Endpoint();
+
+    Address address() const { return mailbox.address(device.port().primary().index); }
+    Link& connect(const weir_dial& dial, weir_owner* owner);
+    void remove(Link& link);
+    void answered() { --unanswered_; }
+
+    bool poll();
+    bool arm();  // false if poll() has work
+    void tick(Time now);
+    void report(weir_sink& sink) const;
+
+    // The parts that links work with, in the order of their making.
+    Device& device;
+    const weir_core& core;
+    const Sizes sizes;
+    Charge charge;
+    Slots slots;
+    Pool pool;
+    WorkPool works;
+    CompletionQueue cq;
+    ReceiveQueue receives;
+    Agenda agenda;
+    Mailbox mailbox;
+    std::unique_ptr<Xrc> xrc;
+    Counts counts;
+
+private:
+    bool poll_with_tasks();
+    void dispatch(std::span<const ibv_wc> completions);
+    void dispatch_rest(const ibv_wc& completion);
+    void hear(const Datagram& datagram);
+    void hear_stranger(const Datagram& datagram);
+    Link& add(const Path& path, uint64_t epoch, bool shared);
+    void close_all();
+
+    Link* link_at(uint32_t index) const { return index < links_.size() ? links_[index].get() : nullptr; }
+    uint64_t& memory_of(uint64_t epoch) { return past_epochs_[epoch / 2 % past_epochs_.size()]; }
+
+    std::span<const ibv_wc> leftovers_;         // found by arm(), which may make no upcall
+    std::vector<std::unique_ptr<Link>> links_;  // by index
+    std::vector<uint32_t> free_indices_;
+    std::unordered_map<uint64_t, Link*> by_epoch_;
+    std::vector<uint64_t> past_epochs_;  // so that a late repeat of a request is not taken for a new one
+    size_t unanswered_ = 0;              // requests that the core has yet to accept or refuse
+};
+
+}  // namespace weir::verbs

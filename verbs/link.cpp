@@ -1,0 +1,286 @@
+#include "verbs/link.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "verbs/endpoint.hpp"
+
+namespace weir::verbs {
+
+Link::Link(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index)
+    : weir_link{},
+      endpoint_(endpoint),
+      core_(endpoint.core),
+      pool_(endpoint.works),
+      path_(path),
+      epoch_(epoch),
+      index_(index) {}
+
+// ---- The handshake ----
+
+void Link::dial(const weir_dial& dial, weir_owner* owner) {
+    acquire(true);
+    owner_ = owner;
+    phase_ = Phase::dialling;
+    const Time start = now();
+    patience_ = dial.timeout_ms * millisecond;
+    deadline_ = start + patience_;
+    backoff_.due(start);
+    greet(Message::request, dial.hello, dial.hello_length);
+    endpoint_.agenda.at(*this, std::min(backoff_.next(), deadline_));
+}
+
+void Link::keep_dialling(Time now) {
+    if (now >= deadline_) {
+        return fail(
+            WEIR_ERR_UNREACHABLE,
+            fmt::format("no answer to {} requests in {} ms: the peer has gone or is stopped, or datagrams "
+                        "don't reach it; check the path, or raise WEIR_CONNECT_TIMEOUT",
+                        backoff_.attempts(), patience_ / millisecond));
+    }
+    if (backoff_.due(now)) {
+        endpoint_.mailbox.send(path_, greeting_);
+        ++endpoint_.counts.resends;
+    }
+    endpoint_.agenda.at(*this, std::min(backoff_.next(), deadline_));
+}
+
+void Link::accept(weir_owner* owner, const void* reply, size_t length) {
+    if (peer_closed_) {
+        owner_ = owner;
+        phase_ = Phase::open;
+        endpoint_.answered();
+        return fail(WEIR_ERR_PEER_LOST, "the peer gave up its dial");
+    }
+    acquire(false);
+    open();
+    owner_ = owner;
+    endpoint_.answered();
+    greet(Message::accept, reply, length);
+}
+
+void Link::refuse(const void* reply, size_t length) {
+    if (!peer_closed_) greet(Message::refuse, reply, length);
+    endpoint_.answered();
+    endpoint_.remove(*this);
+}
+
+void Link::greet(Message message, const void* greeting, size_t length) {
+    greeting_.message = message;
+    greeting_.epoch = other_end(epoch_);
+    greeting_.greeting_length = std::min<size_t>(length, WEIR_MAX_GREETING);
+    std::copy_n(static_cast<const uint8_t*>(greeting), greeting_.greeting_length, greeting_.greeting);
+    if (message != Message::refuse) {
+        greeting_.terms = {.index = index_,
+                           .max_frame = endpoint_.sizes.buffer - header_,
+                           .max_transfer = endpoint_.device.max_transfer(),
+                           .reads_served = endpoint_.device.reads_served()};
+        state_terms(greeting_.terms);
+    }
+    endpoint_.mailbox.send(path_, greeting_);
+}
+
+void Link::open() {
+    max_rdma = std::min(peer_.max_transfer, endpoint_.device.max_transfer());
+    max_frame = std::min<size_t>({peer_.max_frame, endpoint_.sizes.buffer - header_, max_rdma - header_});
+    join();
+    phase_ = Phase::open;
+}
+
+void Link::send(Message message, const Binding& binding) {
+    endpoint_.mailbox.send(path_, {.message = message, .epoch = other_end(epoch_), .binding = binding});
+}
+
+void Link::hear(const Datagram& datagram) {
+    if (datagram.message == Message::closed) {
+        peer_closed_ = true;
+        if (phase_ == Phase::dialling) fail(WEIR_AGAIN, "the peer dropped the dial");
+        if (carrying()) fail(WEIR_ERR_PEER_LOST, "the peer closed its end of the connection");
+    } else if (datagram.message == Message::request) {
+        if (requested()) send(Message::wait);
+        if (carrying()) endpoint_.mailbox.send(path_, greeting_);
+    } else if (phase_ == Phase::dialling) {
+        hear_answer(datagram);
+    }
+}
+
+void Link::hear_answer(const Datagram& datagram) {
+    if (datagram.message == Message::wait) {
+        deadline_ = now() + patience_;
+    } else if (datagram.message == Message::refuse) {
+        peer_closed_ = true;
+        stop();
+        core_.refused(owner_, datagram.greeting, datagram.greeting_length);
+    } else if (datagram.message == Message::accept) {
+        if (!sound(datagram.terms) || datagram.terms.xrc != greeting_.terms.xrc) {
+            return fail(WEIR_ERR_UNREACHABLE,
+                        "the peer's answer makes no sense; run the same weir at both ends");
+        }
+        peer_ = datagram.terms;
+        try {
+            open();
+        } catch (const Error& error) {
+            return fail(WEIR_ERR_UNREACHABLE, error.what());
+        }
+        end_dial();
+        core_.connected(owner_, datagram.greeting, datagram.greeting_length);
+    }
+}
+
+// ---- Frames and transfers ----
+
+// A stalled peer keeps what it holds, so no link may hold more of a scarce thing than is left.
+Work* Link::prepare_work(bool with_buffer) {
+    const bool greedy = pool_.scarce() && works_ >= pool_.left() && queue_->signals_due() > 0;
+    if (!queue_->has_room() || pool_.left() == 0 || greedy ||
+        (with_buffer && buffers_ >= pool_.buffers_left())) {
+        ++endpoint_.counts.send_stalls;
+        return nullptr;
+    }
+    Work& work = pool_.prepare();
+    if (with_buffer) {
+        pool_.lend_buffer(work);
+        ++buffers_;
+        work.send_flags = 0;
+    }
+    if (with_buffer || pool_.scarce()) work.send_flags |= IBV_SEND_SIGNALED;
+    return &work;
+}
+
+void* Link::reserve_slowly(size_t length) {
+    if (phase_ != Phase::open || !ready()) return nullptr;
+    Work* work = prepare_work(length + header_ > queue_->inline_bytes());
+    return work ? work->data() + header_ : nullptr;
+}
+
+weir_status Link::transfer(ibv_wr_opcode opcode, const weir_transfer& transfer) {
+    if (phase_ != Phase::open || !ready()) return WEIR_AGAIN;
+    const bool pooled = !transfer.registration && transfer.length > 0;
+    const bool inlined = pooled && opcode == IBV_WR_RDMA_WRITE && transfer.length <= queue_->inline_bytes();
+    if (!prepare_work(pooled && !inlined)) return WEIR_AGAIN;
+
+    Work& work = take_work();
+    work.opcode = opcode;
+    work.send_flags = IBV_SEND_SIGNALED | (inlined ? IBV_SEND_INLINE : 0);
+    work.num_sge = transfer.length > 0;  // to Mellanox adapters, a piece of length 0 is 2 GiB
+    work.piece.length = transfer.length;
+    work.wr.rdma = {transfer.remote_address, static_cast<uint32_t>(transfer.remote_key)};
+    work.transfer = true;
+    work.token = transfer.token;
+    if (transfer.registration) {
+        work.piece.addr = reinterpret_cast<uint64_t>(transfer.local);
+        work.piece.lkey = static_cast<const Registration*>(transfer.registration)->region->lkey;
+    } else if (pooled && opcode == IBV_WR_RDMA_WRITE) {
+        std::memcpy(work.data(), transfer.local, transfer.length);
+    } else if (pooled) {
+        work.destination = transfer.local;
+    }
+    if (pooled) endpoint_.counts.pooled_bytes += transfer.length;
+    label(work);
+    queue_->post(work);
+    return WEIR_OK;
+}
+
+void Link::finish(Work& work) {
+    if (work.transfer && !closing_) {
+        if (work.destination) std::memcpy(work.destination, work.buffer, work.piece.length);
+        core_.done(owner_, work.token);
+    }
+    discard(work);
+}
+
+void Link::discard(Work& work) {
+    if (work.buffer) --buffers_;
+    if (work.is_probe()) probing_ = false;
+    pool_.give_back(work);
+    if (--works_ == 0 && phase_ > Phase::open) endpoint_.agenda.soon(*this);
+}
+
+// Until its first frame, the dialler's queue pair may not be ready to acknowledge.
+void Link::probe() {
+    if (endpoint_.cq.ruined()) fail(WEIR_ERR_PEER_LOST, "the local adapter has failed; see dmesg");
+    const bool acceptor = epoch_ & 1;
+    if (carrying() && (heard_ || !acceptor || works_ > 0)) send_probe();
+}
+
+// An empty write needs no receive buffer, so the adapter of a stopped process acknowledges it.
+Work* Link::take_probe() {
+    if (probing_ || !queue_->has_room() || pool_.left() == 0) return nullptr;
+    probing_ = true;
+    pool_.prepare();
+    Work& work = take_work();
+    work.opcode = IBV_WR_RDMA_WRITE;
+    work.send_flags = IBV_SEND_SIGNALED;
+    work.num_sge = 0;
+    work.wr.rdma = {};
+    return &work;
+}
+
+void Link::reject_frame(size_t length) {
+    fail(WEIR_ERR_PROTOCOL, fmt::format("it sent a frame of {} bytes, outside 1 to {}", length, max_frame));
+}
+
+// ---- The end ----
+
+void Link::queue_failed(Link* /*culprit*/, ibv_wc_status status) {
+    fail(WEIR_ERR_PEER_LOST, explain(endpoint_.device.settings(), status));
+}
+
+void Link::fail(weir_status status, const std::string& cause) {
+    if (requested() || phase_ >= Phase::halting) return;
+    if (status == WEIR_ERR_PROTOCOL) inbound_ = 0;
+    failure_ = status;
+    cause_ = fmt::format("verbs to {}: {}", endpoint_.device.port().describe(path_), cause);
+    stop();
+}
+
+void Link::close(bool graceful) {
+    closing_ = true;
+    inbound_ = 0;
+    quick_limit_ = 0;
+    if (graceful && phase_ == Phase::open) {
+        phase_ = Phase::draining;
+        deadline_ = now() + endpoint_.device.settings().peer_timeout;
+    } else if (phase_ < Phase::halting) {
+        stop();
+    }
+    endpoint_.agenda.soon(*this);
+}
+
+// The probe's completion also covers the unsignalled frames before it.
+void Link::keep_draining(Time now) {
+    drained_ = works_ == 0;
+    if (drained_ || now >= deadline_) return stop();
+    endpoint_.agenda.at(*this, now + 10 * millisecond);
+    send_probe();
+}
+
+void Link::stop() {
+    if (phase_ == Phase::dialling) end_dial();
+    phase_ = Phase::halting;
+    quick_limit_ = 0;
+    halt();
+    endpoint_.agenda.soon(*this);
+}
+
+void Link::conclude() {
+    phase_ = Phase::ended;
+    inbound_ = 0;
+    if (!std::exchange(peer_closed_, true)) send(Message::closed);
+    if (!closing_ && failure_ != WEIR_OK) core_.broken(owner_, failure_, cause_.c_str());
+}
+
+void Link::advance(Time now) noexcept {
+    if (phase_ == Phase::dialling) keep_dialling(now);
+    if (carrying()) tend(now);
+    if (phase_ == Phase::draining) keep_draining(now);
+    if (phase_ == Phase::halting && halted(now)) conclude();
+    if (phase_ == Phase::ended && closing_) {
+        const weir_core& core = core_;
+        weir_owner* owner = owner_;
+        endpoint_.remove(*this);
+        core.closed(owner);
+    }
+}
+
+}  // namespace weir::verbs

@@ -1,0 +1,146 @@
+// What RC and XRC links share: the handshake, frames and transfers, and the way to closed().
+#pragma once
+
+#include <string>
+
+#include "verbs/backoff.hpp"
+#include "verbs/datagram.hpp"
+#include "verbs/send_queue.hpp"
+
+namespace weir::verbs {
+
+class Link : public weir_link, public SendQueue::Owner {
+public:
+    Link(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index);
+
+    uint64_t epoch() const { return epoch_; }
+    uint32_t index() const { return index_; }
+    const Path& path() const { return path_; }
+    SendQueue& queue() const { return *queue_; }
+    bool requested() const { return phase_ == Phase::requested; }
+    bool known_to_peer() const { return !peer_closed_; }
+
+    void dial(const weir_dial& dial, weir_owner* owner);
+    void note_request(const Terms& terms) { peer_ = terms; }
+    void accept(weir_owner* owner, const void* reply, size_t length);
+    void refuse(const void* reply, size_t length);
+    void close(bool graceful);
+    void probe();
+    virtual void hear(const Datagram& datagram);
+
+    void* reserve(size_t length) {
+        Work* work = pool_.peek();
+        if (length <= quick_limit_ && work && queue_->has_room() && !pool_.scarce()) [[likely]]
+            return work->bytes + header_;
+        return reserve_slowly(length);
+    }
+
+    void commit(size_t length) {
+        Work& work = take_work();
+        work.piece.length = length + header_;
+        work.imm_data = peer_.index;
+        if (header_) label(work);
+        queue_->post(work);
+    }
+
+    weir_status transfer(ibv_wr_opcode opcode, const weir_transfer& transfer);
+
+    // A frame that came by RC.
+    void receive(const std::byte* frame, uint32_t length, uint32_t queue_pair) {
+        if (queue_pair == inbound_) [[likely]]
+            deliver(frame, length);
+    }
+    // One that came by XRC.
+    virtual void receive_shared(const std::byte* /*frame*/, uint32_t /*length*/) {}
+
+    // A request has succeeded: an unsignalled frame, which the queue frees, or any other.
+    void forget_frame() { --works_; }
+    void finish(Work& work);
+
+    void queue_failed(Link* culprit, ibv_wc_status status) override;
+    void fail(weir_status status, const std::string& cause);
+
+protected:
+    // A link that ends always passes through `halting`. It then waits in `ended` for the core's close().
+    enum class Phase { requested, dialling, open, draining, halting, ended };
+
+    // Takes the queue pairs that the link needs, or fails and takes nothing.
+    virtual void acquire(bool dialling) = 0;
+    virtual void state_terms(Terms& terms) const = 0;
+    virtual void join() = 0;  // peer_ is known
+    virtual void end_dial() = 0;
+    // Completes a request's addressing.
+    virtual void label(Work& /*work*/) {}
+    // Whether frames and transfers may be posted now; if not, sets about making it so.
+    virtual bool ready() { return true; }
+    virtual void send_probe() = 0;
+    virtual void tend(Time /*now*/) {}
+    virtual void halt() = 0;
+    virtual bool halted(Time now) = 0;
+
+    bool carrying() const { return phase_ == Phase::open || phase_ == Phase::draining; }
+    void send(Message message, const Binding& binding = {});
+    Work* take_probe();
+    void discard(Work& work);
+
+    void deliver(const std::byte* frame, size_t length) {
+        if (length - 1 >= max_frame) [[unlikely]]
+            return reject_frame(length);
+        heard_ = true;
+        core_.received(owner_, frame, length, 0);
+    }
+
+    Endpoint& endpoint_;
+    const weir_core& core_;
+    WorkPool& pool_;
+    weir_owner* owner_ = nullptr;
+    SendQueue* queue_ = nullptr;
+    size_t quick_limit_ = 0;  // frames up to this go inline with no more ado
+    uint32_t header_ = 0;     // bytes before each frame
+    uint32_t inbound_ = 0;    // the RC queue pair, while its frames are wanted
+    uint32_t works_ = 0;
+    Terms peer_{};
+    Phase phase_ = Phase::requested;
+    bool heard_ = false;        // a frame has come, so the peer's end is ready
+    bool closing_ = false;      // the core has called close()
+    bool drained_ = false;      // a graceful close has delivered everything
+    bool peer_closed_ = false;  // or never opened
+
+private:
+    void advance(Time now) noexcept override;
+    void keep_dialling(Time now);
+    void keep_draining(Time now);
+    void conclude();
+    void hear_answer(const Datagram& datagram);
+    void greet(Message message, const void* greeting, size_t length);
+    void open();
+    void stop();
+    void* reserve_slowly(size_t length);
+    Work* prepare_work(bool with_buffer);
+    void reject_frame(size_t length);
+
+    Work& take_work() {
+        Work& work = pool_.take();
+        work.link = this;
+        ++works_;
+        return work;
+    }
+
+    Path path_;
+    uint64_t epoch_;
+    uint32_t index_;
+    uint32_t buffers_ = 0;
+    bool probing_ = false;
+    Backoff backoff_;
+    Time patience_ = 0;
+    Time deadline_ = never;
+    weir_status failure_ = WEIR_OK;
+    std::string cause_;
+    Datagram greeting_;  // kept for repeating
+};
+
+struct Registration : weir_registration {
+    MrHandle region;
+};
+
+}  // namespace weir::verbs

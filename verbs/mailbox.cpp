@@ -1,0 +1,157 @@
+#include "verbs/mailbox.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "verbs/queue_pair.hpp"
+
+namespace weir::verbs {
+namespace {
+
+constexpr uint32_t qkey = 0x77656972;  // "weir"
+constexpr size_t routing_header = sizeof(ibv_grh);
+static_assert(routing_header + sizeof(Datagram) <= Sizes::datagram_buffer);
+
+std::optional<Datagram> parse(const std::byte* buffer, size_t length) {
+    if (length < routing_header || length > routing_header + sizeof(Datagram)) return std::nullopt;
+    Datagram datagram;
+    std::memcpy(&datagram, buffer + routing_header, length - routing_header);
+    if (datagram.version != Datagram::present_version || datagram.message > Message::evicted ||
+        datagram.length() != length - routing_header || !datagram.from.plausible()) {
+        return std::nullopt;
+    }
+    return datagram;
+}
+
+}  // namespace
+
+Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, Pool& pool,
+                 const Sizes& sizes)
+    : device_(device),
+      cq_(cq),
+      agenda_(agenda),
+      key_(pool.region().lkey),
+      xrc_domain_(sizes.xrc ? device.xrc_domain() : 0),
+      sends_(sizes.datagram_sends),
+      backlog_limit_(std::clamp(sizes.max_links(), 256U, 4096U)),
+      handles_(device, sizes.queue_pairs) {
+    for (uint32_t index = 0; index < sizes.datagram_sends + sizes.datagram_receives; ++index) {
+        letters_.push_back({pool.carve(Sizes::datagram_buffer)});
+    }
+    ibv_qp_init_attr attributes{.send_cq = cq.get(),
+                                .recv_cq = cq.get(),
+                                .cap = {sizes.datagram_sends, sizes.datagram_receives, 1, 1, 0},
+                                .qp_type = IBV_QPT_UD,
+                                .sq_sig_all = 1};
+    qp_.reset(created(ibv_create_qp(&device.pd(), &attributes), "a UD queue pair"));
+    if (const int error = start()) fail_errno("starting a UD queue pair", error);
+}
+
+Address Mailbox::address(int gid_index) const {
+    Address address = device_.port().address(gid_index);
+    address.mailbox = qp_->qp_num;
+    address.xrc_domain = xrc_domain_;
+    return address;
+}
+
+int Mailbox::start() {
+    const Port& port = device_.port();
+    ibv_qp_attr attributes{
+        .qp_state = IBV_QPS_INIT, .qkey = qkey, .pkey_index = port.pkey_index(), .port_num = port.number()};
+    int error =
+        ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+    for (size_t index = sends_; index < letters_.size() && !error; ++index)
+        error = post_receive(letters_[index]);
+    if (!error) error = move_to(*qp_, IBV_QPS_RTR);
+    attributes.qp_state = IBV_QPS_RTS;
+    if (!error) error = ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN);
+    for (size_t index = 0; index < sends_ && !error; ++index) free_letters_.push_back(&letters_[index]);
+    return error;
+}
+
+// Going through RESET keeps the queue pair's number, which is in the worker's address.
+void Mailbox::stop() {
+    move_to(*qp_, IBV_QPS_RESET);
+    free_letters_.clear();
+    for (Letter& letter : letters_) {
+        if (letter.handle) --std::exchange(letter.handle, nullptr)->sends;
+    }
+    restart_mark_ = cq_.mark();
+    agenda_.soon(*this);
+}
+
+void Mailbox::advance(Time now) noexcept {
+    if (!cq_.passed(*restart_mark_)) return agenda_.soon(*this);
+    if (start() != 0) {
+        move_to(*qp_, IBV_QPS_RESET);
+        restart_mark_ = cq_.mark();
+        return agenda_.at(*this, now + second);
+    }
+    restart_mark_.reset();
+    send_backlog();
+}
+
+int Mailbox::post_receive(Letter& letter) {
+    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer), Sizes::datagram_buffer, key_};
+    ibv_recv_wr request{.wr_id = request_id(&letter, Kind::datagram), .sg_list = &piece, .num_sge = 1};
+    ibv_recv_wr* refused = nullptr;
+    return ibv_post_recv(qp_.get(), &request, &refused);
+}
+
+void Mailbox::send(const Path& path, Datagram datagram) noexcept {
+    datagram.from = address(path.gid_index);
+    if (backlog_.empty() && try_send(path, datagram)) return;
+    try {
+        if (backlog_.size() < backlog_limit_) backlog_.push_back({path, datagram});
+    } catch (const std::bad_alloc&) {
+        // Lost, as any datagram may be.
+    }
+}
+
+// False means later. A datagram with no route counts as sent, and lost.
+bool Mailbox::try_send(const Path& path, const Datagram& datagram) noexcept {
+    if (free_letters_.empty()) return false;
+    Letter& letter = *free_letters_.back();
+    try {
+        letter.handle = handles_.find(path);
+    } catch (const std::exception&) {
+        return true;
+    }
+    if (!letter.handle) return false;
+    free_letters_.pop_back();
+    ++letter.handle->sends;
+
+    std::memcpy(letter.buffer, &datagram, datagram.length());
+    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer), static_cast<uint32_t>(datagram.length()), key_};
+    ibv_send_wr request{
+        .wr_id = request_id(&letter, Kind::datagram), .sg_list = &piece, .num_sge = 1, .opcode = IBV_WR_SEND};
+    request.wr.ud = {letter.handle->handle.get(), path.peer.mailbox, qkey};
+    ibv_send_wr* refused = nullptr;
+    if (ibv_post_send(qp_.get(), &request, &refused) != 0) stop();
+    return true;
+}
+
+void Mailbox::send_backlog() {
+    while (!backlog_.empty() && try_send(backlog_.front().path, backlog_.front().datagram))
+        backlog_.pop_front();
+}
+
+std::optional<Datagram> Mailbox::complete(const ibv_wc& completion) {
+    if (restart_mark_) return std::nullopt;
+    if (completion.status != IBV_WC_SUCCESS) {
+        stop();
+        return std::nullopt;
+    }
+    Letter& letter = *object_of<Letter>(completion.wr_id);
+    if (letter.handle) {
+        --std::exchange(letter.handle, nullptr)->sends;
+        free_letters_.push_back(&letter);
+        send_backlog();
+        return std::nullopt;
+    }
+    std::optional<Datagram> datagram = parse(letter.buffer, completion.byte_len);
+    if (post_receive(letter) != 0) stop();
+    return datagram;
+}
+
+}  // namespace weir::verbs

@@ -1,0 +1,54 @@
+// One port of an adapter: its GIDs and partition, and the paths that lead from it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "verbs/address.hpp"
+#include "verbs/settings.hpp"
+
+namespace weir::verbs {
+
+class Port {
+public:
+    struct Source {
+        int index;
+        Gid gid;
+        Network network;
+    };
+
+    // Fails, with the cause and the remedy, if the port can't be used.
+    Port(ibv_context& context, uint8_t number, const Settings& settings);
+
+    uint8_t number() const { return number_; }
+    const std::string& name() const { return name_; }
+    const ibv_port_attr& attributes() const { return attributes_; }
+    uint16_t pkey() const { return pkey_; }
+    uint16_t pkey_index() const { return pkey_index_; }
+    const Source& primary() const { return sources_.front(); }  // the one in this worker's address
+    std::string explain_gid() const;
+
+    // Lacks only what belongs to a worker: its mailbox and XRC domain.
+    Address address(int gid_index) const;
+    // Fails if the peer is on another kind of network, or in another partition.
+    Path path_to(const Address& peer) const;
+    ibv_ah_attr vector(const Path& path) const;
+    ibv_mtu mtu(const Path& path) const;
+    std::string describe(const Path& path) const;
+
+private:
+    void read_gids(ibv_context& context);
+    void choose_pkey(ibv_context& context);
+
+    const Settings* settings_;
+    uint8_t number_;
+    std::string name_;
+    ibv_port_attr attributes_{};
+    std::vector<Source> sources_;  // best first
+    uint16_t pkey_ = 0;
+    uint16_t pkey_index_ = 0;
+};
+
+const char* describe(ibv_port_state state);
+
+}  // namespace weir::verbs

@@ -1,0 +1,28 @@
+// A link with an RC queue pair of its own.
+#pragma once
+
+#include <optional>
+
+#include "verbs/link.hpp"
+#include "verbs/slots.hpp"
+
+namespace weir::verbs {
+
+class RcLink final : public Link {
+public:
+    using Link::Link;
+
+private:
+    void acquire(bool dialling) override;
+    void state_terms(Terms& terms) const override;
+    void join() override;
+    void end_dial() override { slot_->end_dial(); }
+    void send_probe() override;
+    void halt() override { own_queue_.halt(); }
+    bool halted(Time now) override;
+
+    std::optional<Slot> slot_;
+    SendQueue own_queue_{endpoint_, *this};
+};
+
+}  // namespace weir::verbs

@@ -1,0 +1,127 @@
+#include "verbs/send_queue.hpp"
+
+#include <algorithm>
+
+#include "verbs/endpoint.hpp"
+
+namespace weir::verbs {
+
+void SendQueue::create(ibv_qp_type type) {
+    const Device& device = endpoint_.device;
+    ibv_qp_init_attr attributes{};
+    QpHandle qp;
+    // No device says how much it can send inline, so ask for less until it agrees.
+    for (uint32_t wanted = endpoint_.sizes.inline_bytes;; wanted /= 2) {
+        attributes = {
+            .send_cq = endpoint_.cq.get(),
+            .cap = {.max_send_wr = endpoint_.sizes.depth, .max_send_sge = 1, .max_inline_data = wanted},
+            .qp_type = type};
+        if (type == IBV_QPT_RC) {
+            attributes.qp_context = &last_receive_taken_;
+            attributes.recv_cq = endpoint_.cq.get();
+            attributes.srq = endpoint_.receives.get();
+        }
+        qp.reset(ibv_create_qp(&device.pd(), &attributes));
+        if (qp || errno != EINVAL || wanted == 0) break;
+    }
+    initialise(device, *created(qp.get(), "a queue pair"));
+    qp_ = std::move(qp);
+    inline_bytes_ = std::min(attributes.cap.max_inline_data, Sizes::most_inline);
+    number_ = qp_->qp_num;
+    psn_ = random_psn();
+    stage_ = Stage::created;
+}
+
+void SendQueue::connect(const Path& path, uint32_t remote_number, uint32_t receive_psn,
+                        uint8_t remote_reads) {
+    verbs::connect(endpoint_.device, *qp_, path, {remote_number, psn_, receive_psn, remote_reads});
+    stage_ = Stage::connected;
+    room_ = endpoint_.sizes.depth;
+    until_signal_ = std::min(signal_interval, room_);
+}
+
+void SendQueue::post_signalled(Work& work) {
+    work.send_flags |= IBV_SEND_SIGNALED;
+    until_signal_ = std::min(signal_interval, room_);
+    ++signals_due_;
+    ++endpoint_.counts.signalled;
+    ring(held_ ? *std::exchange(held_, nullptr) : work);
+}
+
+// The queue is backed up, so waiting costs this request little, and saves a doorbell.
+void SendQueue::hold(Work& work) {
+    if (held_) return;
+    held_ = &work;
+    endpoint_.agenda.soon(*this);
+}
+
+void SendQueue::advance(Time /*now*/) noexcept {
+    if (held_) ring(*std::exchange(held_, nullptr));
+}
+
+void SendQueue::complete(Work& last, ibv_wc_status status) {
+    if (status != IBV_WC_SUCCESS) {
+        if (connected()) owner_.queue_failed(status == IBV_WC_WR_FLUSH_ERR ? nullptr : last.link, status);
+        return;
+    }
+    // Requests complete in order, and those that go unsignalled are all plain frames.
+    WorkPool& pool = endpoint_.works;
+    for (Work* work = works_.pop_front(); work != &last; work = works_.pop_front()) {
+        --in_flight_;
+        work->link->forget_frame();
+        pool.give_back_plain(*work);
+    }
+    --in_flight_;
+    --signals_due_;
+    ++completions_;
+    last.link->finish(last);
+}
+
+void SendQueue::halt() {
+    if (!exists() || halting()) return;
+    room_ = 0;
+    held_ = nullptr;
+    if (connected()) {
+        move_to(*qp_, IBV_QPS_ERR);
+        stopped_at_ = now();
+        stage_ = Stage::stopping;
+    } else {
+        qp_.reset();
+        stage_ = Stage::absent;
+    }
+    endpoint_.agenda.soon(owner_);
+}
+
+// Destroying a queue pair erases its completions on mlx5, which would lose frames and receive buffers, and
+// leaves them behind on Soft-RoCE. So the completion queue is drained both before and after.
+bool SendQueue::halted(Time now) {
+    const CompletionQueue& cq = endpoint_.cq;
+    if (stage_ == Stage::stopping) {
+        if (!took_last_receive(now)) {
+            endpoint_.agenda.at(owner_, now + 200 * microsecond);
+            return false;
+        }
+        mark_ = cq.mark();
+        stage_ = Stage::draining;
+    } else if (stage_ == Stage::draining && cq.passed(mark_)) {
+        qp_.reset();
+        mark_ = cq.mark();
+        stage_ = Stage::destroyed;
+    } else if (stage_ == Stage::destroyed && cq.passed(mark_)) {
+        in_flight_ = signals_due_ = 0;
+        stage_ = Stage::absent;
+    }
+    if (exists()) endpoint_.agenda.soon(owner_);
+    return !exists();
+}
+
+// A stopped queue pair may still hold a half-filled buffer. Some devices never say that it is back.
+bool SendQueue::took_last_receive(Time now) {
+    if (qp_->qp_type != IBV_QPT_RC) return true;
+    Device& device = endpoint_.device;
+    if (!last_receive_taken_) device.collect_events();
+    return last_receive_taken_ ||
+           now >= stopped_at_ + (device.reports_last_receive() ? 250 : 2) * millisecond;
+}
+
+}  // namespace weir::verbs

@@ -1,0 +1,90 @@
+// A queue pair that sends, RC or XRC: its requests in flight, their signalling, and its safe end.
+#pragma once
+
+#include <atomic>
+
+#include "verbs/agenda.hpp"
+#include "verbs/queue_pair.hpp"
+#include "verbs/work.hpp"
+
+namespace weir::verbs {
+
+class Endpoint;
+
+// As a task, it posts the requests that wait for company.
+class SendQueue final : Task {
+public:
+    class Owner : public Task {
+    public:
+        // `culprit` is the link whose request failed, if that is known.
+        virtual void queue_failed(Link* culprit, ibv_wc_status status) = 0;
+    };
+
+    SendQueue(Endpoint& endpoint, Owner& owner) : endpoint_(endpoint), owner_(owner) {}
+
+    void create(ibv_qp_type type);
+    void connect(const Path& path, uint32_t remote_number, uint32_t receive_psn, uint8_t remote_reads);
+    bool exists() const { return stage_ != Stage::absent; }
+    bool connected() const { return stage_ == Stage::connected; }
+    uint32_t number() const { return number_; }
+    uint32_t psn() const { return psn_; }
+    uint32_t inline_bytes() const { return inline_bytes_; }
+
+    bool has_room() const { return in_flight_ < room_; }
+    uint32_t signals_due() const { return signals_due_; }
+    uint64_t completions() const { return completions_; }
+
+    void post(Work& work) {
+        works_.push_back(work);
+        ++in_flight_;
+        if (--until_signal_ == 0 || work.signalled()) [[unlikely]]
+            return post_signalled(work);
+        if (in_flight_ > signal_interval || held_) [[unlikely]]
+            return hold(work);
+        ring(work);
+    }
+
+    void complete(Work& last, ibv_wc_status status);
+
+    // Stops the queue pair. Call halted() from the owner's advance() until it is true: then the device is
+    // done with every request and no completion is left, and unfinished() gives the requests in order.
+    void halt();
+    bool halting() const { return stage_ > Stage::connected; }
+    bool halted(Time now);
+    Work* unfinished() { return works_.pop_front(); }
+
+private:
+    enum class Stage { absent, created, connected, stopping, draining, destroyed };
+    static constexpr uint32_t signal_interval = 16;
+
+    void advance(Time now) noexcept override;
+    void post_signalled(Work& work);
+    void hold(Work& work);
+    bool took_last_receive(Time now);
+
+    void ring(Work& first) {
+        ibv_send_wr* refused;
+        if (ibv_post_send(qp_.get(), &first, &refused) != 0) [[unlikely]]
+            owner_.queue_failed(nullptr, IBV_WC_GENERAL_ERR);
+    }
+
+    Endpoint& endpoint_;
+    Owner& owner_;
+    std::atomic<bool> last_receive_taken_ = false;
+    QpHandle qp_;
+    WorkList works_;
+    Work* held_ = nullptr;  // the first of the newest requests, which the device doesn't have yet
+    uint32_t in_flight_ = 0;
+    uint32_t room_ = 0;  // the depth, while connected
+    uint32_t until_signal_ = 0;
+    uint32_t signals_due_ = 0;
+    uint32_t inline_bytes_ = 0;
+    uint32_t number_ = 0;
+    uint32_t psn_ = 0;
+    Stage stage_ = Stage::absent;
+    uint64_t completions_ = 0;
+    uint64_t mark_ = 0;
+    Time stopped_at_ = 0;
+};
+
+}  // namespace weir::verbs

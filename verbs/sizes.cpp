@@ -1,0 +1,108 @@
+#include "verbs/sizes.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "support/error.hpp"
+
+namespace weir::verbs {
+namespace {
+
+struct Grade {
+    uint32_t buffer, receives, sends, cq_entries, depth, inline_bytes;
+};
+
+// From the default down to the least that works. Each depth fills a ring of a power of two in bytes.
+constexpr Grade grades[] = {
+    {8256, 127, 48, UINT32_MAX, 42, Sizes::most_inline},
+    {8256, 63, 24, 2047, 42, Sizes::most_inline},
+    {8256, 31, 12, 1023, 42, Sizes::most_inline},
+    {4160, 31, 12, 511, 32, 60},
+    {2112, 15, 8, 255, 32, 60},
+    {1088, 15, 6, 127, 16, 60},
+    {576, 8, 4, Sizes::least_cq_entries, 16, 60},
+};
+
+// An XRC pair each way takes two queue pairs, and a dial may hold only half of them.
+constexpr int64_t least_for_xrc = 4;
+constexpr uint32_t links_per_xrc_queue_pair = 32;
+
+size_t ring(size_t entries, size_t entry_bytes) { return whole_pages(std::bit_ceil(entries * entry_bytes)); }
+
+Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& limits, bool xrc) {
+    Sizes sizes{.xrc = xrc, .buffer = grade.buffer, .inline_bytes = grade.inline_bytes};
+    sizes.queue_pairs = std::min<int64_t>(settings.max_connections, std::max(limits.max_qp - 1, 2));
+    // Devices round a queue up to a power of two, and keep one entry empty.
+    const uint64_t allowed = std::min<int64_t>({settings.max_cq_entries, limits.max_cqe, grade.cq_entries});
+    sizes.cq_entries = std::bit_floor(allowed + 1) - 1;
+
+    const auto scaled = [&](int64_t count) {
+        return settings.buffers > 0 ? count * settings.buffers / grades[0].receives : count;
+    };
+    const int64_t most_receives = std::min<int64_t>(sizes.cq_entries / 3, limits.max_srq_wr);
+    sizes.receives = std::min(std::max<int64_t>(scaled(grade.receives), 4), most_receives);
+    sizes.sends = std::clamp<int64_t>(scaled(grade.sends), 4, sizes.cq_entries / 3);
+    sizes.datagram_receives = std::clamp<int64_t>(sizes.cq_entries / 16 + 1, 8, 64);
+    sizes.datagram_sends = std::clamp<int64_t>(sizes.cq_entries / 64 + 1, 4, 16);
+    sizes.datagram_receives = std::min<int64_t>(sizes.datagram_receives, limits.max_qp_wr);
+    sizes.depth = std::min<int64_t>(grade.depth, limits.max_qp_wr);
+    return sizes;
+}
+
+}  // namespace
+
+size_t whole_pages(size_t bytes) {
+    const size_t page = getpagesize();
+    return (bytes + page - 1) / page * page;
+}
+
+Sizes Sizes::fit(const Settings& settings, const ibv_device_attr& limits, bool xrc) {
+    const size_t room = settings.host.pinned_room(&settings.host);
+    Sizes sizes;
+    size_t need = 0;
+    for (const Grade& grade : grades) {
+        sizes = make(grade, settings, limits, xrc && settings.max_connections >= least_for_xrc);
+        sizes.shrunk = &grade != grades;
+        need = sizes.fixed_bytes() + reserved_rings * sizes.ring_bytes();
+        if (need <= room / 3) break;  // the rest is for connections, registrations and other workers
+    }
+    if (need > room) {
+        fail(
+            WEIR_ERR_LIMIT,
+            "a verbs worker needs at least {} KiB of pinned memory, and only {} KiB is left under the limit; "
+            "raise `ulimit -l` and WEIR_MAX_PINNED (8 MiB is ample), or leave verbs out of WEIR_TRANSPORTS",
+            need / 1024, room / 1024);
+    }
+    const size_t affordable = reserved_rings + (room - need) / 2 / sizes.ring_bytes();
+    sizes.queue_pairs = std::min<size_t>(sizes.queue_pairs, affordable);
+    sizes.xrc = sizes.xrc && sizes.queue_pairs >= least_for_xrc;
+    return sizes;
+}
+
+uint32_t Sizes::max_links() const {
+    return std::min<uint64_t>(uint64_t{queue_pairs} * (xrc ? links_per_xrc_queue_pair : 1), INT32_MAX);
+}
+
+size_t Sizes::pool_bytes() const {
+    return whole_pages(size_t{receives + sends} * buffer +
+                       size_t{datagram_receives + datagram_sends} * datagram_buffer);
+}
+
+size_t Sizes::fixed_bytes() const {
+    const size_t doorbells = whole_pages(1);
+    const size_t mailbox =
+        whole_pages(std::bit_ceil(datagram_sends * 128U) + std::bit_ceil(datagram_receives * 16U));
+    const size_t shared =
+        xrc ? ring(shared_receives() + 1, 32) + whole_pages(1) : 0;  // with the probe's page
+    return pool_bytes() + ring(cq_entries + 1, 64) + ring(private_receives() + 1, 32) + mailbox + doorbells +
+           shared;
+}
+
+size_t Sizes::ring_bytes() const {
+    constexpr size_t request_overhead = 196;
+    return ring(depth, (request_overhead + inline_bytes + 63) / 64 * 64);
+}
+
+}  // namespace weir::verbs

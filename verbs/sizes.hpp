@@ -1,0 +1,44 @@
+// How large a worker's queues and pools are. Nothing here depends on the size of the job.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "verbs/settings.hpp"
+
+namespace weir::verbs {
+
+struct Sizes {
+    static constexpr uint32_t least_cq_entries = 63;
+    static constexpr uint32_t most_inline = 188;
+    static constexpr uint32_t datagram_buffer = 384;
+    static constexpr uint32_t reserved_rings = 2;  // charged at open: one link each way is always possible
+
+    // The largest that fit the settings, the device and a share of the memory left to pin.
+    static Sizes fit(const Settings& settings, const ibv_device_attr& limits, bool xrc);
+
+    uint32_t works() const { return cq_entries - receives - datagram_receives - datagram_sends; }
+    uint32_t shared_receives() const { return xrc ? receives - receives / 4 : 0; }  // the rest serve RC
+    uint32_t private_receives() const { return receives - shared_receives(); }
+    uint32_t max_links() const;
+
+    // Bytes to pin. Rings are reckoned as mlx5 lays them out, since it pins them and verbs doesn't tell.
+    size_t pool_bytes() const;
+    size_t fixed_bytes() const;  // the pool, and all rings but those of connections
+    size_t ring_bytes() const;   // of one connection
+
+    bool xrc = false;
+    bool shrunk = false;       // for want of memory to pin
+    uint32_t queue_pairs = 0;  // for connections
+    uint32_t cq_entries = 0;
+    uint32_t buffer = 0;  // bytes, each
+    uint32_t receives = 0;
+    uint32_t sends = 0;
+    uint32_t datagram_receives = 0;
+    uint32_t datagram_sends = 0;
+    uint32_t depth = 0;  // of a send queue
+    uint32_t inline_bytes = 0;
+};
+
+size_t whole_pages(size_t bytes);
+
+}  // namespace weir::verbs

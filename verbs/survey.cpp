@@ -1,0 +1,126 @@
+#include "verbs/survey.hpp"
+
+#include <algorithm>
+#include <climits>
+
+#include "verbs/endpoint.hpp"
+#include "verbs/rc_link.hpp"
+#include "verbs/xrc_link.hpp"
+
+namespace weir::verbs {
+namespace {
+
+class Surveyor {
+public:
+    Surveyor(const weir_host& host, weir_sink& sink) : settings_(host), sink_(sink) {}
+
+    void survey(ibv_device& device) {
+        name_ = ibv_get_device_name(&device);
+        const Adapter adapter = open_adapter(device);
+        const ibv_device_attr limits = query_limits(*adapter);
+        const int node = numa_node_of(device);
+        fact("firmware", limits.fw_ver);
+        fact("numa_node", node < 0 ? "unknown" : std::to_string(node));
+        fact("xrc", limits.device_cap_flags & IBV_DEVICE_XRC ? "yes" : "no");
+        fact("max_queue_pairs", std::to_string(limits.max_qp));
+        fact("max_cq_entries", std::to_string(limits.max_cqe));
+        for (int number = 1; number <= limits.phys_port_cnt; ++number) survey_port(*adapter, number);
+    }
+
+    // Sentences here end "...; the remedy".
+    void problem(const std::string& sentence) {
+        const size_t split = std::min(sentence.find("; "), sentence.find(": "));
+        const std::string fix = split == std::string::npos ? "see dmesg" : sentence.substr(split + 2);
+        sink_.problem(&sink_, sentence.substr(0, split).c_str(), fix.c_str());
+    }
+
+    void check_memory(const Device& device) {
+        const Sizes sizes = Sizes::fit(settings_, device.limits(), device.xrcd() != nullptr);
+        if (!sizes.shrunk) return;
+        problem(fmt::format(
+            "only {} KiB of memory may be pinned, so verbs uses small buffers and is slower; raise "
+            "`ulimit -l` and WEIR_MAX_PINNED to 8 MiB or more",
+            settings_.host.pinned_room(&settings_.host) / 1024));
+    }
+
+private:
+    void fact(const std::string& name, const std::string& value) {
+        sink_.fact(&sink_, name_.c_str(), name.c_str(), value.c_str());
+    }
+
+    void survey_port(ibv_context& context, uint8_t number) {
+        const std::string prefix = fmt::format("port{}.", number);
+        ibv_port_attr attributes{};
+        if (ibv_query_port(&context, number, &attributes) != 0) return;
+        fact(prefix + "state", describe(attributes.state));
+        fact(prefix + "link_layer",
+             attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand");
+        fact(prefix + "mtu", std::to_string(mtu_bytes(attributes.active_mtu)));
+        fact(prefix + "max_message", std::to_string(attributes.max_msg_sz));
+        if (attributes.lid != 0) fact(prefix + "lid", std::to_string(attributes.lid));
+        try {
+            const Port port(context, number, settings_);
+            fact(prefix + "gid", port.explain_gid());
+            fact(prefix + "pkey", fmt::format("{:#06x}", port.pkey()));
+        } catch (const Error& error) {
+            fact(prefix + "unusable", error.what());
+        }
+    }
+
+    Settings settings_;
+    weir_sink& sink_;
+    std::string name_;
+};
+
+}  // namespace
+
+void survey(const weir_host& host, weir_sink& sink) {
+    Surveyor surveyor(host, sink);
+    const DeviceList list;
+    if (list.all().empty()) return;
+    for (ibv_device* device : list.all()) {
+        try {
+            surveyor.survey(*device);
+        } catch (const Error& error) {
+            surveyor.problem(fmt::format("{}; check the permissions of /dev/infiniband", error.what()));
+        }
+    }
+    try {
+        const Device device(host);
+        sink.fact(&sink, ibv_get_device_name(device.context().device), "chosen",
+                  device.port().name().c_str());
+        surveyor.check_memory(device);
+    } catch (const Error& error) {
+        surveyor.problem(error.what());
+    }
+}
+
+// Assumes an adapter that allows whatever the settings ask for.
+void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink) {
+    const Settings settings(host);
+    const ibv_device_attr ample{
+        .max_qp = INT_MAX, .max_qp_wr = INT_MAX, .max_cqe = INT_MAX, .max_srq_wr = INT_MAX};
+    const Sizes sizes = Sizes::fit(settings, ample, !settings.xrc_domain.empty());
+
+    uint64_t links = std::min<uint64_t>(peers, sizes.max_links());
+    uint64_t senders = links;
+    if (sizes.xrc && peers > 0) {
+        // Each node that is reached costs an initiator here and, on average, a target.
+        nodes = std::clamp<uint64_t>(nodes, 1, peers);
+        senders = std::min<uint64_t>(nodes, sizes.queue_pairs / 2);
+        links = std::min(links, (peers + nodes - 1) / nodes * senders);
+    }
+    const uint64_t pinned = sizes.fixed_bytes() + senders * sizes.ring_bytes();
+    const uint64_t works = std::min<uint64_t>(sizes.works(), senders * sizes.depth / 4);
+    const uint64_t heap = sizeof(Endpoint) + links * (sizes.xrc ? sizeof(XrcLink) : sizeof(RcLink)) +
+                          works * sizeof(Work) +
+                          senders * sizes.ring_bytes() / 4;  // the last is the driver's
+    sink.number(&sink, "links", links);
+    sink.number(&sink, "memory_bytes", pinned + heap);
+    sink.number(&sink, "pinned_bytes", pinned);
+    sink.number(&sink, "queue_pairs", 1 + (sizes.xrc ? 2 : 1) * senders);
+    sink.number(&sink, "cq_entries", sizes.cq_entries);
+    sink.number(&sink, "descriptors", 3);  // the device, its events and the completion channel
+}
+
+}  // namespace weir::verbs

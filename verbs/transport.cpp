@@ -1,0 +1,93 @@
+// The verbs transport's entry points.
+#include <weir/transport.h>
+
+#include "verbs/endpoint.hpp"
+#include "verbs/survey.hpp"
+
+namespace weir::verbs {
+namespace {
+
+Device& unwrap(weir_domain* domain) { return *reinterpret_cast<Device*>(domain); }
+Endpoint& unwrap(weir_endpoint* endpoint) { return *reinterpret_cast<Endpoint*>(endpoint); }
+Link& unwrap(weir_link* link) { return *static_cast<Link*>(link); }
+
+weir_status domain_open(const weir_host* host, weir_domain** domain, weir_reason* reason) {
+    return guarded(reason, [&] { *domain = reinterpret_cast<weir_domain*>(new Device(*host)); });
+}
+
+weir_status endpoint_open(weir_domain* domain, const weir_endpoint_options* options, weir_endpoint_info* info,
+                          weir_endpoint** endpoint, weir_reason* reason) {
+    return guarded(reason, [&] {
+        auto* opened = new Endpoint(unwrap(domain), *options->core);
+        info->part = opened->address().part();
+        info->max_links = opened->sizes.max_links();
+        *endpoint = reinterpret_cast<weir_endpoint*>(opened);
+    });
+}
+
+weir_status connect(weir_endpoint* endpoint, const weir_dial* dial, weir_owner* owner, weir_link** link,
+                    weir_reason* reason) {
+    return guarded(reason, [&] { *link = &unwrap(endpoint).connect(*dial, owner); });
+}
+
+weir_status accept(weir_link* link, weir_owner* owner, const void* reply, size_t length,
+                   weir_reason* reason) {
+    return guarded(reason, [&] { unwrap(link).accept(owner, reply, length); });
+}
+
+weir_status register_memory(weir_domain* domain, void* memory, size_t length, uint32_t access,
+                            weir_registration** registration) {
+    unsigned flags = 0;
+    if (access & WEIR_REGISTER_LOCAL_WRITE) flags |= IBV_ACCESS_LOCAL_WRITE;
+    if (access & WEIR_REGISTER_REMOTE_READ) flags |= IBV_ACCESS_REMOTE_READ;
+    if (access & WEIR_REGISTER_REMOTE_WRITE) flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+    MrHandle region(ibv_reg_mr(&unwrap(domain).pd(), memory, length, flags));
+    if (!region) return errno == ENOMEM ? WEIR_ERR_LIMIT : WEIR_ERR_SYSTEM;
+    const uint32_t key = region->rkey;
+    *registration = new (std::nothrow) Registration{{key}, std::move(region)};
+    return *registration ? WEIR_OK : WEIR_ERR_NO_MEMORY;
+}
+
+template <typename Report>
+void report(weir_sink* sink, Report&& body) {
+    weir_reason reason{};
+    if (guarded(&reason, body) != WEIR_OK) sink->problem(sink, reason.text, "see weir(7)");
+}
+
+constexpr weir_transport transport{
+    .size = sizeof(weir_transport),
+    .id = 2,
+    .preference = 200,
+    .domain_open = domain_open,
+    .domain_close = [](weir_domain* domain) { delete &unwrap(domain); },
+    .endpoint_open = endpoint_open,
+    .endpoint_close = [](weir_endpoint* endpoint) { delete &unwrap(endpoint); },
+    .connect = connect,
+    .accept = accept,
+    .refuse = [](weir_link* link, const void* reply, size_t length) { unwrap(link).refuse(reply, length); },
+    .close = [](weir_link* link, int graceful) { unwrap(link).close(graceful); },
+    .reserve = [](weir_link* link, size_t length) { return unwrap(link).reserve(length); },
+    .commit = [](weir_link* link, size_t length) { unwrap(link).commit(length); },
+    .poll = [](weir_endpoint* endpoint) -> int { return unwrap(endpoint).poll(); },
+    .arm = [](weir_endpoint* endpoint) { return unwrap(endpoint).arm() ? WEIR_OK : WEIR_AGAIN; },
+    .tick = [](weir_endpoint* endpoint, uint64_t now) { unwrap(endpoint).tick(now); },
+    .probe = [](weir_link* link) { unwrap(link).probe(); },
+    .register_memory = register_memory,
+    .deregister_memory =
+        [](weir_domain*, weir_registration* registration) {
+            delete static_cast<Registration*>(registration);
+        },
+    .write = [](weir_link* link,
+                const weir_transfer* it) { return unwrap(link).transfer(IBV_WR_RDMA_WRITE, *it); },
+    .read = [](weir_link* link,
+               const weir_transfer* it) { return unwrap(link).transfer(IBV_WR_RDMA_READ, *it); },
+    .counters = [](weir_endpoint* endpoint, weir_sink* sink) { unwrap(endpoint).report(*sink); },
+    .survey = [](const weir_host* host, weir_sink* sink) { report(sink, [&] { survey(*host, *sink); }); },
+    .plan = [](const weir_host* host, uint64_t peers, uint64_t nodes,
+               weir_sink* sink) { report(sink, [&] { plan(*host, peers, nodes, *sink); }); },
+};
+
+}  // namespace
+}  // namespace weir::verbs
+
+const weir_transport* weir_transport_v1(void) { return &weir::verbs::transport; }

@@ -1,0 +1,156 @@
+#include "verbs/xrc_route.hpp"
+
+#include "verbs/endpoint.hpp"
+#include "verbs/xrc_link.hpp"
+
+namespace weir::verbs {
+
+XrcRoute::Node XrcRoute::node_of(const Address& address) {
+    return {address.gid, uint16_t{address.lid}, uint32_t{address.xrc_domain}};
+}
+
+XrcRoute::XrcRoute(Endpoint& endpoint, const Node& node)
+    : endpoint_(endpoint), node_(node), slot_(endpoint.slots, Use::initiator), queue_(endpoint, *this) {
+    queue_.create(IBV_QPT_XRC_SEND);
+}
+
+XrcRoute::~XrcRoute() { endpoint_.xrc->routes.erase(node_); }
+
+Binding XrcRoute::binding() const {
+    return {.generation = generation_,
+            .initiator = queue_.number(),
+            .psn = queue_.psn(),
+            .target = target_,
+            .insist = backoff_.attempts() > 1};
+}
+
+void XrcRoute::leave(XrcLink& link) {
+    if (host_ != &link) return;
+    rebuild();
+    host_ = nullptr;
+}
+
+// ---- Building a pair ----
+
+void XrcRoute::seek_host() { endpoint_.agenda.soon(*this); }
+
+void XrcRoute::advance(Time now) noexcept {
+    if (queue_.halting()) {
+        if (!queue_.halted(now)) return;
+        while (Work* work = queue_.unfinished()) static_cast<XrcLink*>(work->link)->take_back(*work);
+    }
+    bool wanted = false;
+    for (XrcLink& link : links_) wanted = wanted || link.waiting();
+    if (queue_.connected() || !wanted) {
+        silent_since_ = never;
+        return;
+    }
+    silent_since_ = std::min(silent_since_, now);
+    if (backoff_.due(now)) ask_for_target();
+    judge_silence(now);
+    endpoint_.agenda.at(*this, std::min(backoff_.next(), now + 20 * millisecond));
+}
+
+// Peers are asked in turn, since any may be dead, stopped or full. The first target offered wins.
+void XrcRoute::ask_for_target() {
+    try {
+        if (!queue_.exists()) queue_.create(IBV_QPT_XRC_SEND);
+    } catch (const Error& error) {
+        if (error.status() != WEIR_ERR_LIMIT) fail_waiting(error.what());
+        return;
+    }
+    unsigned to_ask = 1U << std::min(backoff_.attempts() - 1, 6U);
+    List<XrcLink, XrcRoute> asked;
+    for (const bool only_waiting : {true, false}) {
+        for (XrcLink& link : links_) {
+            if (to_ask == 0 || !link.can_host() || (only_waiting && !link.waiting())) continue;
+            --to_ask;
+            link.send_bind();
+            links_.remove(link);
+            asked.push_back(link);
+        }
+    }
+    links_.take(asked);
+    if (unacknowledged_ && host_) host_->send_bind();
+}
+
+// Silence alone is not death. But a target that stopped acknowledging most likely died with its host, and
+// if none of the node's workers answers either, there is no pair left through which to probe them.
+void XrcRoute::judge_silence(Time now) {
+    const Settings& settings = endpoint_.device.settings();
+    const Time silence = now - silent_since_;
+    if (unacknowledged_ && host_ && silence > settings.retry_window / 2) {
+        host_->fail(WEIR_ERR_PEER_LOST, explain(settings, IBV_WC_RETRY_EXC_ERR));
+    }
+    if (unacknowledged_ && silence > 4 * settings.retry_window) {
+        fail_waiting(explain(settings, IBV_WC_RETRY_EXC_ERR));
+    } else if (silence > settings.connect_timeout) {
+        fail_waiting(
+            fmt::format("no worker of its node made an XRC target in {} ms: they have gone or are "
+                        "stopped; check the path, or raise WEIR_CONNECT_TIMEOUT",
+                        silence / millisecond));
+    }
+}
+
+void XrcRoute::fail_waiting(const std::string& cause) {
+    unacknowledged_ = false;
+    for (XrcLink& link : links_) {
+        if (link.waiting()) link.fail(WEIR_ERR_PEER_LOST, cause);
+    }
+}
+
+void XrcRoute::hear_bound(XrcLink& link, const Binding& answer, const Terms& terms) {
+    if (answer.generation != generation_ || !queue_.exists() || queue_.halting()) return;
+    unacknowledged_ = false;
+    silent_since_ = never;
+    if (queue_.connected() || answer.target == 0) return;
+    try {
+        queue_.connect(link.path(), answer.target, 0, terms.reads_served);
+    } catch (const Error& error) {
+        link.fail(WEIR_ERR_PEER_LOST, error.what());
+        return rebuild();
+    }
+    target_ = answer.target;
+    host_ = &link;
+    for (XrcLink& each : links_) endpoint_.agenda.soon(each);
+}
+
+// ---- Losing a pair ----
+
+void XrcRoute::hear_evicted(const Binding& notice) {
+    if (notice.generation == generation_ && (notice.target == target_ || target_ == 0)) rebuild();
+}
+
+void XrcRoute::queue_failed(Link* culprit, ibv_wc_status status) {
+    const bool unacknowledged = status == IBV_WC_RETRY_EXC_ERR;
+    const bool blamed = culprit && !unacknowledged;
+    rebuild();
+    if (blamed) culprit->queue_failed(culprit, status);
+    unacknowledged_ = unacknowledged;
+    for (XrcLink& link : links_) link.note_failure(unacknowledged);
+}
+
+void XrcRoute::rebuild() {
+    if (!queue_.exists() || queue_.halting()) return;
+    queue_.halt();
+    ++generation_;
+    ++endpoint_.xrc->rebuilds;
+    target_ = 0;
+    backoff_ = {};
+    stalled_since_ = never;
+    for (XrcLink& link : links_) link.unbind();
+}
+
+// A stopped worker's full receive queue holds up the whole pair. It won't agree to the next one.
+void XrcRoute::rebuild_if_stalled() {
+    const Time time = now();
+    const bool shared = links_.first() != links_.last();
+    if (!shared || queue_.signals_due() == 0 || queue_.completions() != completions_seen_)
+        stalled_since_ = never;
+    completions_seen_ = queue_.completions();
+    if (queue_.signals_due() > 0) stalled_since_ = std::min(stalled_since_, time);
+    if (stalled_since_ != never && time - stalled_since_ > 2 * endpoint_.device.settings().retry_window)
+        rebuild();
+}
+
+}  // namespace weir::verbs
