@@ -18,7 +18,7 @@ enum class Message : uint8_t {
     closed,   // the sender has no such link, or no longer, and has nothing in flight on it
     bind,     // XRC: frames will come through this pair; with no target, a request to make one
     bound,    // XRC: agreed; with no target, there is no room to make one
-    evicted,  // XRC: the sender has destroyed this target
+    evicted,  // XRC: the sender has stopped this target
 };
 
 // What each end of a link tells the other.

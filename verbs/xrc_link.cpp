@@ -58,13 +58,10 @@ void XrcLink::state_terms(Terms& terms) const {
 void XrcLink::join() { max_rdma = std::min(max_rdma, largest_transfer); }
 
 void XrcLink::hear(const Datagram& datagram) {
-    if (!carrying()) return Link::hear(datagram);
-    switch (datagram.message) {
-        case Message::bind: return hear_bind(datagram.binding);
-        case Message::bound: return hear_bound(datagram.binding);
-        case Message::evicted: return route_->hear_evicted(datagram.binding);
-        default: return Link::hear(datagram);
-    }
+    if (datagram.message == Message::bind && carrying()) return hear_bind(datagram.binding);
+    if (datagram.message == Message::bound && carrying()) return hear_bound(datagram.binding);
+    if (datagram.message == Message::evicted && route_) return route_->hear_evicted(datagram.binding);
+    Link::hear(datagram);
 }
 
 // ---- Sending ----
@@ -132,12 +129,12 @@ void XrcLink::hear_bound(const Binding& answer) {
 // Frames that the peer has are done, and so are the writes before them, which must not be repeated: the peer
 // may have reused their memory. A read's answer may have been lost even so.
 void XrcLink::settle(uint32_t received) {
-    while (Work* work = unsent_.pop_front()) returned_.push_back(*work);
     uint32_t frames = 0;
     for (const Work* work = returned_.first(); work; work = work->following()) frames += work->is_frame();
     const uint32_t missing = sent_ - received;
     if (missing > frames) return fail(WEIR_ERR_PROTOCOL, "its count of frames is impossible");
 
+    while (Work* work = unsent_.pop_front()) returned_.push_back(*work);
     for (uint32_t arrived = frames - missing; Work* work = returned_.pop_front();) {
         if (arrived == 0 || work->opcode == IBV_WR_RDMA_READ) {
             unsent_.push_back(*work);
@@ -272,6 +269,7 @@ void XrcLink::halt() {
     const bool orderly = drained_ || peer_closed_;
     if (foreign_target_ && !orderly) stop_foreign_target();
     drop_target();
+    if (inbound_pair_.target != 0 && !orderly) send(Message::evicted, inbound_pair_);
     while (Work* work = returned_.pop_front()) discard(*work);
     while (Work* work = unsent_.pop_front()) discard(*work);
     route_->leave(*this);
