@@ -8,4 +8,5 @@ endif
 
 if is_variable('weir_dep')
   subdir('harness')
+  subdir('conformance')
 endif

@@ -1,0 +1,72 @@
+# The work is done in weir and the harness, so the tests themselves are built for a quick compile.
+quick_to_compile = ['optimization=0']
+rig = declare_dependency(dependencies: harness,
+  link_with: static_library('rig', 'rig.cpp', dependencies: harness, override_options: quick_to_compile))
+
+conformance = executable('conformance',
+  'budgets.cpp', 'endings.cpp', 'matching.cpp', 'messages.cpp', 'one_sided.cpp', 'peers.cpp', 'steady_path.cpp',
+  'threads.cpp',
+  dependencies: rig, override_options: quick_to_compile)
+guards = executable('guards', 'bad_input.cpp', 'manners.cpp', 'mixed_job.cpp',
+  dependencies: rig, override_options: quick_to_compile)
+
+least = {
+  'WEIR_MAX_CONNECTIONS': '2',
+  'WEIR_MAX_CQ_ENTRIES': '64',
+  'WEIR_MAX_PINNED': '64K',
+  'WEIR_MAX_UNEXPECTED': '0',
+  'WEIR_MAX_ENVELOPES': '1024',
+  'WEIR_MAX_OPERATIONS': '1024',
+}
+
+# Name: [suite, program, GoogleTest filter, variables].
+runs = {'guards': ['native', guards, '-MixedJob.*', {'WEIR_TRANSPORTS': 'shmem'}]}
+foreach name : ['shmem', 'tcp']
+  chosen = {'WEIR_TRANSPORTS': name}
+  runs += {
+    'conformance-' + name: ['native', conformance, '*', chosen],
+    'conformance-' + name + '-least': ['native', conformance, '*', chosen + least],
+  }
+endforeach
+runs += {'manners-tcp': ['native', guards, 'Manners.*', {'WEIR_TRANSPORTS': 'tcp'}]}
+
+if ibverbs.found()
+  verbs = {'WEIR_TRANSPORTS': 'verbs', 'WEIR_MAX_PINNED': '8M'}
+  rc = verbs + verbs_model_env + {'VERBS_MODEL_MEMLOCK': 'unlimited', 'VERBS_MODEL_STRICT_CQ': '1'}
+  xrc = rc + {'WEIR_XRC_DOMAIN': meson.current_source_dir() / 'meson.build'}
+  # Faults that an adapter and its transport must hide.
+  faults = {
+    'VERBS_MODEL_SEED': '7',
+    'VERBS_MODEL_DELAY_US': '20',
+    'VERBS_MODEL_UD_LOSS': '0.1',
+    'VERBS_MODEL_UD_DUPLICATE': '0.1',
+    'VERBS_MODEL_UD_REORDER': '0.1',
+    'VERBS_MODEL_RC_LOSS': '0.0002',
+    'WEIRTEST_SCALE': '20',
+  }
+  # A delayed send costs the model a system call, and Soft-RoCE makes one for every send.
+  but_system_calls = '-SteadyPath.MakesNoSystemCall*'
+  foreach name, chosen : {'rc': rc, 'xrc': xrc}
+    runs += {
+      'conformance-' + name: ['model', conformance, '*', chosen],
+      'conformance-' + name + '-least': ['model', conformance, '*', chosen + least],
+      'conformance-' + name + '-faults': ['model', conformance, but_system_calls, chosen + faults],
+    }
+  endforeach
+  runs += {
+    'mixed-job': ['model', guards, 'MixedJob.*', rc + {'WEIR_MAX_PINNED': '16M'}],
+    'conformance-rxe': ['rxe', conformance, but_system_calls, verbs + {'WEIRTEST_SCALE': '2'}],
+    'manners-rxe': ['rxe', guards, 'Manners.*', verbs],
+  }
+endif
+
+foreach name, run : runs
+  variables = test_env
+  foreach variable, value : run[3]
+    variables.set(variable, value)
+  endforeach
+  test(name, run[1], args: ['--gtest_brief=1', '--gtest_filter=' + run[2]], suite: run[0], env: variables,
+    depends: transports + (run[0] == 'model' ? [verbs_model] : []), timeout: 600)
+endforeach
+
+test('exports', find_program('check-exports'), args: [libweir, transports], suite: 'native')
