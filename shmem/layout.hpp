@@ -20,6 +20,7 @@ inline constexpr size_t lane_size = 1024 * 1024;
 inline constexpr size_t lane_piece = 32 * 1024;
 
 constexpr size_t whole_lines(size_t bytes) { return (bytes + line_size - 1) & ~(line_size - 1); }
+constexpr size_t rest_of_page(size_t bytes) { return page_size - bytes % page_size; }
 
 // A record starts on a line with this word, whose store publishes it. Its body follows.
 struct alignas(8) Stamp {
@@ -56,8 +57,10 @@ struct Channel {
     alignas(apart) std::atomic<uint8_t> wants_room;  // the writer is going to sleep
 
     alignas(apart) std::array<std::byte, ring_size + record_size(frame_limit)> ring;
+    std::array<std::byte, rest_of_page(3 * apart + sizeof ring)> after_ring;
     // For long runs of payload. Its pages exist only while both ends can afford them; see Lanes.
-    alignas(page_size) std::array<std::byte, lane_size + lane_piece> lane;
+    std::array<std::byte, lane_size + lane_piece> lane;
+    std::array<std::byte, rest_of_page(sizeof lane)> after_lane;
 
     std::byte* ring_at(uint64_t position) { return &ring[position % ring_size]; }
     std::byte* lane_at(uint64_t position) { return &lane[position % lane_size]; }
@@ -86,6 +89,7 @@ struct Doorbell {
 };
 
 static_assert(record_size(24 + 32) == line_size && std::atomic<Stamp>::is_always_lock_free);
+static_assert(offsetof(Channel, lane) % page_size == 0 && sizeof(Channel) % page_size == 0);
 static_assert(frame_limit <= UINT16_MAX && lane_piece <= UINT16_MAX);
 
 }  // namespace weir::shmem

@@ -169,7 +169,7 @@ void Link::ended(int error) {
 }
 
 void Link::probe() {
-    if (!carrying() || write_error_ != 0) return;
+    if ((!carrying() && stage() != Stage::dialling) || write_error_ != 0) return;
     if (pulse_.has_stopped(socket(), endpoint_.options_.peer_timeout)) give_up(ETIMEDOUT);
 }
 

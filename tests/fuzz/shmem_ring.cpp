@@ -21,10 +21,8 @@ struct Record {
 
 Channel& guarded_channel() {
     static Channel& channel = *new Channel;
-    std::byte* past_ring = channel.ring.data() + channel.ring.size();
-    std::byte* past_lane = channel.lane.data() + channel.lane.size();
-    ASAN_POISON_MEMORY_REGION(past_ring, channel.lane.data() - past_ring);
-    ASAN_POISON_MEMORY_REGION(past_lane, reinterpret_cast<std::byte*>(&channel + 1) - past_lane);
+    ASAN_POISON_MEMORY_REGION(&channel.after_ring, sizeof channel.after_ring);
+    ASAN_POISON_MEMORY_REGION(&channel.after_lane, sizeof channel.after_lane);
     channel.ring.fill({});
     channel.ring_read = 0;
     return channel;
