@@ -266,7 +266,7 @@ Symbol* find_in(const char* library, const char* name) {
 void hook_as_ucx() {
     constexpr int vm_unmapped = 1 << 17;
     const auto set_handler =
-        find_in<int8_t(int, int, void (*)(), void*)>("libucm.so.0", "ucm_set_event_handler");
+        find_in<int8_t(int, int, void (*)(), void*)>("libucs.so.0", "ucm_set_event_handler");
     ASSERT_EQ(set_handler(vm_unmapped, 0, count_unmap, nullptr), 0);
 }
 

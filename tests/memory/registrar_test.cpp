@@ -309,10 +309,10 @@ TEST(Watcher, ThreadsThatTradeAddressesNeverGetAStaleHit) {
             for (int round = 0; round < 1000; ++round) {
                 const Mapping memory(4 * page);
                 for (int fill = 0; fill < 2; ++fill) {
+                    if (fill > 0) must(madvise(memory.data(), memory.size(), MADV_DONTNEED) == 0);
                     const uint64_t changed_at = ++ticks;
                     for (int use = 0; use < 3; ++use)
                         stale += behind(device.pin(memory)).made_at < changed_at;
-                    must(madvise(memory.data(), memory.size(), MADV_DONTNEED) == 0);
                 }
             }
         });
