@@ -23,20 +23,22 @@ public:
     // The result lasts until the next call.
     std::span<const ibv_wc> poll() {
         count_ = ibv_poll_cq(cq_.get(), batch, polled_.data());
-        const int count = std::max(count_, 0);
-        position_ += count < batch ? entries_ : batch;
-        return {polled_.data(), static_cast<size_t>(count)};
+        ++(count_ < batch ? dry_polls_ : full_polls_);
+        return {polled_.data(), static_cast<size_t>(std::max(count_, 0))};
     }
 
     // Asks for a wake-up. What had come already is returned instead, as by poll().
     std::span<const ibv_wc> arm();
 
     // Everything in the queue at mark() has been polled once passed(). Running dry counts as a whole lap.
-    uint64_t mark() const { return position_ + entries_; }
-    bool passed(uint64_t mark) const { return position_ >= mark; }
+    uint64_t mark() const { return position() + entries_; }
+    bool passed(uint64_t mark) const { return position() >= mark; }
+    // Polls have the same number if the queue was never found empty between them.
+    uint64_t episode() const { return dry_polls_ - (count_ < batch); }
     bool ruined() const { return count_ < 0; }
 
 private:
+    uint64_t position() const { return dry_polls_ * entries_ + full_polls_ * batch; }
     static int close_channel(ibv_comp_channel* channel);
     static void take_events(weir_watcher* watcher, uint32_t events);
 
@@ -44,7 +46,8 @@ private:
     Handle<ibv_comp_channel, close_channel> channel_;
     CqHandle cq_;
     uint64_t entries_;
-    uint64_t position_ = 0;
+    uint64_t dry_polls_ = 0;
+    uint64_t full_polls_ = 0;
     int count_ = 0;
     std::array<ibv_wc, batch> polled_;
 };

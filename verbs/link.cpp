@@ -32,11 +32,10 @@ void Link::dial(const weir_dial& dial, weir_owner* owner) {
 
 void Link::keep_dialling(Time now) {
     if (now >= deadline_) {
-        return fail(
-            WEIR_ERR_UNREACHABLE,
-            fmt::format("no answer to {} requests in {} ms: the peer has gone or is stopped, or datagrams "
-                        "don't reach it; check the path, or raise WEIR_CONNECT_TIMEOUT",
-                        backoff_.attempts(), patience_ / millisecond));
+        return fail(WEIR_ERR_UNREACHABLE,
+                    "no answer to {} requests in {} ms: the peer has gone or is stopped, or datagrams "
+                    "don't reach it; check the path, or raise WEIR_CONNECT_TIMEOUT",
+                    backoff_.attempts(), patience_ / millisecond);
     }
     if (backoff_.due(now)) {
         endpoint_.mailbox.send(path_, greeting_);
@@ -117,11 +116,9 @@ void Link::hear_answer(const Datagram& datagram) {
                         "the peer's answer makes no sense; run the same weir at both ends");
         }
         peer_ = datagram.terms;
-        try {
-            open();
-        } catch (const Error& error) {
-            return fail(WEIR_ERR_UNREACHABLE, error.what());
-        }
+        weir_reason reason;
+        if (guarded(&reason, [&] { open(); }) != WEIR_OK)
+            return fail(WEIR_ERR_UNREACHABLE, "{}", reason.text);
         end_dial();
         core_.connected(owner_, datagram.greeting, datagram.greeting_length);
     }
@@ -217,21 +214,25 @@ Work* Link::take_probe() {
 }
 
 void Link::reject_frame(size_t length) {
-    fail(WEIR_ERR_PROTOCOL, fmt::format("it sent a frame of {} bytes, outside 1 to {}", length, max_frame));
+    fail(WEIR_ERR_PROTOCOL, "it sent a frame of {} bytes, outside 1 to {}", length, max_frame);
 }
 
 // ---- The end ----
 
 void Link::queue_failed(Link* /*culprit*/, ibv_wc_status status) {
-    fail(WEIR_ERR_PEER_LOST, explain(endpoint_.device.settings(), status));
+    fail(WEIR_ERR_PEER_LOST, "{}: {}", ibv_wc_status_str(status), explain(status));
 }
 
-void Link::fail(weir_status status, const std::string& cause) {
+void Link::record_failure(weir_status status, fmt::string_view cause, fmt::format_args args) {
     if (requested() || phase_ >= Phase::halting) return;
     if (status == WEIR_ERR_PROTOCOL) inbound_ = 0;
     failure_ = status;
-    cause_ = fmt::format("verbs to {}: {}", endpoint_.device.port().describe(path_), cause);
     stop();
+    weir_reason no_memory;  // the link breaks even so
+    guarded(&no_memory, [&] {
+        cause_ = fmt::format("on the path to {}: {}", endpoint_.device.port().describe(path_),
+                             fmt::vformat(cause, args));
+    });
 }
 
 void Link::close(bool graceful) {

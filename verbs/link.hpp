@@ -58,7 +58,11 @@ public:
     void finish(Work& work);
 
     void queue_failed(Link* culprit, ibv_wc_status status) override;
-    void fail(weir_status status, const std::string& cause);
+
+    template <typename... Args>
+    void fail(weir_status status, fmt::format_string<Args...> cause, const Args&... args) {
+        record_failure(status, cause, fmt::make_format_args(args...));
+    }
 
 protected:
     // A link that ends always passes through `halting`. It then waits in `ended` for the core's close().
@@ -114,6 +118,7 @@ private:
     void hear_answer(const Datagram& datagram);
     void greet(Message message, const void* greeting, size_t length);
     void open();
+    void record_failure(weir_status status, fmt::string_view cause, fmt::format_args args);
     void stop();
     void* reserve_slowly(size_t length);
     Work* prepare_work(bool with_buffer);

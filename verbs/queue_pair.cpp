@@ -64,26 +64,18 @@ int move_to(ibv_qp& qp, ibv_qp_state state) {
     return ibv_modify_qp(&qp, &attributes, IBV_QP_STATE);
 }
 
-std::string explain(const Settings& settings, ibv_wc_status status) {
-    const char* name = ibv_wc_status_str(status);
+const char* explain(ibv_wc_status status) {
     switch (status) {
         case IBV_WC_RETRY_EXC_ERR:
-            return fmt::format(
-                "no acknowledgement in {} ms ({}): the peer died, or the path drops packets; if it is alive, "
-                "check cables, MTU and flow control, or raise WEIR_VERBS_TIMEOUT",
-                settings.retry_window / millisecond, name);
+            return "the peer died, or the path drops packets; if it is alive, check cables, MTU and flow "
+                   "control, or raise WEIR_VERBS_TIMEOUT";
         case IBV_WC_REM_ACCESS_ERR:
         case IBV_WC_REM_INV_REQ_ERR:
-        case IBV_WC_REM_OP_ERR:
-            return fmt::format(
-                "its adapter refused a request ({}): the peer died, or took back its memory; "
-                "see its log",
-                name);
+        case IBV_WC_REM_OP_ERR: return "the peer died, or took back its memory; see its log";
         case IBV_WC_WR_FLUSH_ERR:
-            return "the local adapter stopped the queue pair: the peer sent a request that it may not, or "
-                   "the "
-                   "port went down; see `weir info` and dmesg";
-        default: return fmt::format("the local adapter failed a request ({}); see dmesg", name);
+            return "the local adapter stopped the queue pair, for a bad request or a fault of its own; see "
+                   "`weir info` and dmesg";
+        default: return "the local adapter failed a request; see dmesg";
     }
 }
 

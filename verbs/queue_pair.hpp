@@ -20,6 +20,6 @@ void connect(const Device& device, ibv_qp& qp, const Path& path, const Pairing& 
 int move_to(ibv_qp& qp, ibv_qp_state state);
 
 // The likely cause of a failed work request, and what to do about it.
-std::string explain(const Settings& settings, ibv_wc_status status);
+const char* explain(ibv_wc_status status);
 
 }  // namespace weir::verbs

@@ -53,13 +53,12 @@ void ReceiveQueue::repost() {
     returned_ = 0;
     ++reposts_;
 
-    // The streak's last completions come with the poll that runs dry, so judge it one lap late.
+    if (episode_ != cq_.episode()) streak_ = 0;
+    episode_ = cq_.episode();
     streak_ += batch_;
-    if (streak_ + batch_ > buffers_) ++stalls_;
-    if (streak_ + batch_ > buffers_ || cq_.passed(streak_mark_)) {
-        streak_ = 0;
-        streak_mark_ = cq_.mark();
-    }
+    if (streak_ + batch_ <= buffers_) return;
+    ++stalls_;
+    streak_ = 0;
 }
 
 }  // namespace weir::verbs

@@ -40,7 +40,7 @@ private:
     uint32_t batch_;
     uint32_t returned_ = 0;
     uint32_t streak_ = 0;  // buffers taken since the completion queue last ran dry
-    uint64_t streak_mark_ = 0;
+    uint64_t episode_ = 0;
     uint64_t reposts_ = 0;
     uint64_t stalls_ = 0;
     std::array<ibv_recv_wr, largest_batch> requests_{};

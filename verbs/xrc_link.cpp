@@ -55,7 +55,10 @@ void XrcLink::state_terms(Terms& terms) const {
     terms.probe_address = reinterpret_cast<uint64_t>(page.addr);
 }
 
-void XrcLink::join() { max_rdma = std::min(max_rdma, largest_transfer); }
+void XrcLink::join() {
+    max_rdma = std::min(max_rdma, largest_transfer);
+    want_pair();
+}
 
 void XrcLink::hear(const Datagram& datagram) {
     if (datagram.message == Message::bind && carrying()) return hear_bind(datagram.binding);
@@ -149,9 +152,9 @@ void XrcLink::settle(uint32_t received) {
     received_by_last_try_ = received;
     if (std::exchange(failed_, false) && ++fruitless_tries_ > most_fruitless_tries) {
         fail(WEIR_ERR_PEER_LOST,
-             fmt::format("{} XRC pairs in a row broke with nothing delivered, though the peer "
-                         "answers: the path drops packets; check cables and MTU",
-                         most_fruitless_tries));
+             "{} XRC pairs in a row broke with nothing delivered, though the peer "
+             "answers: the path drops packets; check cables and MTU",
+             most_fruitless_tries);
     }
 }
 
@@ -216,16 +219,18 @@ void XrcLink::make_target(const Binding& request) {
     if (endpoint_.slots.full() && request.insist) evict_a_target();
     if (endpoint_.slots.full()) return;
     const Device& device = endpoint_.device;
-    try {
+    weir_reason reason;
+    const weir_status status = guarded(&reason, [&] {
         target_.emplace(endpoint_.slots);
         ibv_qp_init_attr_ex attributes{
             .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = device.xrcd()};
         target_->qp.reset(created(ibv_create_qp_ex(&device.context(), &attributes), "an XRC target"));
         initialise(device, *target_->qp);
         connect(device, *target_->qp, path(), {request.initiator, 0, request.psn, 0});
-    } catch (const Error& error) {
+    });
+    if (status != WEIR_OK) {
         target_.reset();
-        if (error.status() != WEIR_ERR_LIMIT) fail(WEIR_ERR_PEER_LOST, error.what());
+        if (status != WEIR_ERR_LIMIT) fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
         return;
     }
     inbound_pair_.target = target_->qp->qp_num;

@@ -53,12 +53,12 @@ void XrcRoute::advance(Time now) noexcept {
 
 // Peers are asked in turn, since any may be dead, stopped or full. The first target offered wins.
 void XrcRoute::ask_for_target() {
-    try {
-        if (!queue_.exists()) queue_.create(IBV_QPT_XRC_SEND);
-    } catch (const Error& error) {
-        if (error.status() != WEIR_ERR_LIMIT) fail_waiting(error.what());
-        return;
-    }
+    weir_reason reason;
+    const weir_status status =
+        queue_.exists() ? WEIR_OK : guarded(&reason, [&] { queue_.create(IBV_QPT_XRC_SEND); });
+    if (status == WEIR_ERR_LIMIT) return;
+    if (status != WEIR_OK) return fail_waiting(reason.text);
+
     unsigned to_ask = 1U << std::min(backoff_.attempts() - 1, 6U);
     List<XrcLink, XrcRoute> asked;
     for (const bool only_waiting : {true, false}) {
@@ -80,22 +80,21 @@ void XrcRoute::judge_silence(Time now) {
     const Settings& settings = endpoint_.device.settings();
     const Time silence = now - silent_since_;
     if (unacknowledged_ && host_ && silence > settings.retry_window / 2) {
-        host_->fail(WEIR_ERR_PEER_LOST, explain(settings, IBV_WC_RETRY_EXC_ERR));
+        host_->queue_failed(host_, IBV_WC_RETRY_EXC_ERR);
     }
     if (unacknowledged_ && silence > 4 * settings.retry_window) {
-        fail_waiting(explain(settings, IBV_WC_RETRY_EXC_ERR));
+        fail_waiting(explain(IBV_WC_RETRY_EXC_ERR));
     } else if (silence > settings.connect_timeout) {
         fail_waiting(
-            fmt::format("no worker of its node made an XRC target in {} ms: they have gone or are "
-                        "stopped; check the path, or raise WEIR_CONNECT_TIMEOUT",
-                        silence / millisecond));
+            "no worker of its node made an XRC target: they have gone or are stopped; check the "
+            "path, or raise WEIR_CONNECT_TIMEOUT");
     }
 }
 
-void XrcRoute::fail_waiting(const std::string& cause) {
+void XrcRoute::fail_waiting(const char* cause) {
     unacknowledged_ = false;
     for (XrcLink& link : links_) {
-        if (link.waiting()) link.fail(WEIR_ERR_PEER_LOST, cause);
+        if (link.waiting()) link.fail(WEIR_ERR_PEER_LOST, "{}", cause);
     }
 }
 
@@ -104,10 +103,10 @@ void XrcRoute::hear_bound(XrcLink& link, const Binding& answer, const Terms& ter
     unacknowledged_ = false;
     silent_since_ = never;
     if (queue_.connected() || answer.target == 0) return;
-    try {
-        queue_.connect(link.path(), answer.target, 0, terms.reads_served);
-    } catch (const Error& error) {
-        link.fail(WEIR_ERR_PEER_LOST, error.what());
+    weir_reason reason;
+    if (guarded(&reason, [&] { queue_.connect(link.path(), answer.target, 0, terms.reads_served); }) !=
+        WEIR_OK) {
+        link.fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
         return rebuild();
     }
     target_ = answer.target;

@@ -43,7 +43,7 @@ private:
     void queue_failed(Link* culprit, ibv_wc_status status) override;
     void ask_for_target();
     void judge_silence(Time now);
-    void fail_waiting(const std::string& cause);
+    void fail_waiting(const char* cause);
 
     Endpoint& endpoint_;
     Node node_;
