@@ -34,6 +34,7 @@ subdir('shmem')
 subdir('tcp')
 
 subdir('tools')
+subdir('man')
 if get_option('tests')
   subdir('tests')
 endif
