@@ -1,5 +1,6 @@
 gtest = dependency('gtest', main: true)
 
+subdir('spin')
 subdir('transports')
 
 if ibverbs.found()
