@@ -33,6 +33,7 @@ subdir('support/stream')
 subdir('shmem')
 subdir('tcp')
 
+subdir('lib')
 subdir('tools')
 subdir('man')
 if get_option('tests')

@@ -1,6 +1,13 @@
 gtest = dependency('gtest', main: true)
 
 subdir('spin')
+# In the build tree each transport lies in a folder of its own.
+transport_folders = []
+foreach transport : transports
+  transport_folders += import('fs').parent(transport.full_path())
+endforeach
+test_env = environment({'WEIR_TRANSPORT_PATH': ':'.join(transport_folders)})
+
 subdir('transports')
 
 if ibverbs.found()

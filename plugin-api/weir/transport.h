@@ -9,7 +9,7 @@
  * blocks: each succeeds, fails or says WEIR_AGAIN.
  *
  * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at() and
- * the weir_host functions may be called at any time. The core never calls the transport from an upcall.
+ * the weir_host functions may be called at any time. From an upcall the core calls only deregister_memory().
  * Descriptors must be close-on-exec, and closed in a forked child.
  */
 #ifndef WEIR_TRANSPORT_H

@@ -35,7 +35,7 @@ extern "C" {
 
 typedef enum weir_status {
     WEIR_OK = 0,
-    WEIR_AGAIN = -1,           /* not now: poll the worker, then try again */
+    WEIR_AGAIN = -1,           /* not now: poll or wait (which ends when there may be room), then try again */
     WEIR_ERR_INVALID = -2,     /* a bad argument, address or setting */
     WEIR_ERR_NO_MEMORY = -3,   /* the heap is exhausted */
     WEIR_ERR_LIMIT = -4,       /* a budget or a limit of the system was reached */
@@ -132,9 +132,13 @@ WEIR_API weir_status weir_worker_address(weir_worker* worker, weir_address* addr
 WEIR_API weir_status weir_address_to_text(const weir_address* address, char* text, size_t capacity);
 WEIR_API weir_status weir_address_from_text(const char* text, weir_address* address);
 
-/* A handle that belongs to one worker; never 0. A worker that was never added but sends here is a guest: its
- * handle comes in completions, and lasts until the poll after the one that reports its last message or its
- * loss. Using a handle that has ended gives WEIR_ERR_PEER_LOST. */
+/* A handle that belongs to one worker; never 0. A worker that sends here without having been added is a
+ * guest, whose handle comes in completions. Unless it is retained, that handle ends some time after the guest
+ * is lost and its completions have been polled; using it then gives WEIR_ERR_PEER_LOST.
+ *
+ * An operation on a peer dials it, a receive too. If nothing listens there, it fails with
+ * WEIR_ERR_UNREACHABLE (WEIR_ERR_ACCESS if WEIR_KEY differs), and the next one dials afresh. Messages that
+ * have arrived whole can be received even after their sender is lost. */
 typedef uint64_t weir_peer;
 #define WEIR_ANY_PEER UINT64_MAX
 
@@ -145,8 +149,16 @@ WEIR_API weir_status weir_peer_add(weir_worker* worker, const weir_address* addr
  * worker turns out to have another handle already, both work, and completions give this one. */
 WEIR_API weir_status weir_peer_add_by_name(weir_worker* worker, const char* name, weir_peer* peer);
 
-/* Undoes one add. Operations under way go on; after the last release the peer is a guest at most. */
+/* Adds a peer again by its handle; this keeps a guest's. */
+WEIR_API weir_status weir_peer_retain(weir_worker* worker, weir_peer peer);
+
+/* Undoes one add or retain. Operations under way go on; after the last release the peer is a guest at most.
+ */
 WEIR_API weir_status weir_peer_release(weir_worker* worker, weir_peer peer);
+
+/* Breaks off with the peer, which sees this worker as lost: its operations end with WEIR_ERR_CANCELED, and
+ * its unclaimed messages are dropped. Either side may dial again. */
+WEIR_API weir_status weir_peer_disconnect(weir_worker* worker, weir_peer peer);
 
 typedef struct weir_peer_info {
     size_t size;
@@ -166,9 +178,10 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
 #define WEIR_DELIVERED \
     0x10u                  /* send: complete when the peer holds the message; put: when it is visible there */
 #define WEIR_MATCHED 0x20u /* send: complete only after a receive has matched it */
-#define WEIR_NO_CANCEL 0x40u /* send: renounce cancelling and deadlines, so pages can be lent to the kernel \
-                              */
-#define WEIR_CLAIM 0x80u     /* probe: take the message out of matching, for weir_receive_claimed() */
+#define WEIR_NO_CANCEL                                                                                  \
+    0x40u                /* send: renounce cancelling and deadlines, so pages can be lent to the kernel \
+                          */
+#define WEIR_CLAIM 0x80u /* probe: take the message out of matching, for weir_receive_claimed() */
 #define WEIR_MULTIPLE \
     0x100u /* weir_receive: lay messages end to end until under `min_space` bytes are left */
 

@@ -1,0 +1,106 @@
+// Sends, receives and probes. The two plain calls are flattened, so the small-message path is straight code.
+#include "lib/api/boundary.hpp"
+
+using namespace weir;
+
+namespace {
+
+const weir_options& send_options(const weir_options* given, size_t length) {
+    const weir_options& options = sized(given);
+    check_flags(options.flags,
+                WEIR_QUIET | WEIR_INJECT | WEIR_WITH_DATA | WEIR_UNTAGGED | WEIR_DELIVERED | WEIR_MATCHED |
+                    WEIR_NO_CANCEL,
+                "a send");
+    check_inject(options, length);
+    if (options.timeout_ms > 0 && (options.flags & WEIR_NO_CANCEL)) [[unlikely]]
+        fail(WEIR_ERR_INVALID, "a send with WEIR_NO_CANCEL can have no timeout");
+    return options;
+}
+
+[[gnu::noinline]] weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, void* user,
+                                         const weir_options& options) {
+    return pushed(worker, worker.sender.send(peer, tag, std::move(buffer), user, options));
+}
+
+}  // namespace
+
+[[gnu::flatten]] weir_status weir_send(weir_worker* handle, weir_peer to, uint64_t tag, const void* buffer,
+                                       size_t length, void* user, const weir_options* given) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = send_options(given, length);
+        check_memory(buffer, length);
+        Peer& peer = worker.peers.state(to);
+        if (worker.sender.send_now(peer, tag, buffer, length, user, options)) [[likely]]
+            return WEIR_OK;
+        return queue_send(worker, peer, tag, {buffer, length}, user, options);
+    });
+}
+
+weir_status weir_sendv(weir_worker* handle, weir_peer to, uint64_t tag, const iovec* segments, size_t count,
+                       void* user, const weir_options* given) {
+    if (segments && count == 1)
+        return weir_send(handle, to, tag, segments->iov_base, segments->iov_len, user, given);
+    return visit(handle, [&](Worker& worker) {
+        Buffer buffer = checked_vector(segments, count);
+        const weir_options& options = send_options(given, buffer.size());
+        return queue_send(worker, worker.peers.state(to), tag, std::move(buffer), user, options);
+    });
+}
+
+[[gnu::flatten]] weir_status weir_receive(weir_worker* handle, weir_peer from, uint64_t tag, void* buffer,
+                                          size_t length, void* user, const weir_options* given) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = sized(given);
+        check_flags(options.flags, WEIR_UNTAGGED | WEIR_MULTIPLE, "a receive");
+        check_memory(buffer, length);
+        Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
+        receive.buffer.point_at(buffer, length);
+        return worker.receiver.start(receive) ? pushed(worker, WEIR_OK) : WEIR_OK;
+    });
+}
+
+weir_status weir_receivev(weir_worker* handle, weir_peer from, uint64_t tag, const iovec* segments,
+                          size_t count, void* user, const weir_options* given) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = sized(given);
+        check_flags(options.flags, WEIR_UNTAGGED, "a receive into a vector");
+        Buffer buffer = checked_vector(segments, count);
+        Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
+        receive.buffer = std::move(buffer);
+        receive.plain &= count <= 1;
+        worker.receiver.start(receive);
+        return pushed(worker, WEIR_OK);
+    });
+}
+
+weir_status weir_probe(weir_worker* handle, weir_peer from, uint64_t tag, weir_message* message,
+                       const weir_options* given) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = sized(given);
+        check_flags(options.flags, WEIR_UNTAGGED | WEIR_CLAIM, "a probe");
+        weir_message& result = sized_output(message, "message");
+        if (worker.receiver.probe(peer_or_any(worker, from), tag, options, result)) return WEIR_OK;
+        worker.poll(nullptr, 0);
+        Peer* peer = peer_or_any(worker, from);
+        if (worker.receiver.probe(peer, tag, options, result)) return WEIR_OK;
+        worker.allowances.on_failed_probe(peer);
+        return remember(WEIR_ERR_NOT_FOUND, "no such message has arrived");
+    });
+}
+
+weir_status weir_receive_claimed(weir_worker* handle, uint64_t claim, const iovec* segments, size_t count,
+                                 void* user, const weir_options* given) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = sized(given);
+        check_flags(options.flags, WEIR_UNTAGGED, "a claimed message");
+        worker.receiver.receive_claimed(claim, checked_vector(segments, count), user, options);
+        return pushed(worker, WEIR_OK);
+    });
+}
+
+weir_status weir_cancel(weir_worker* handle, void* user) {
+    return visit(handle, [&](Worker& worker) {
+        worker.endings.cancel(user);
+        return pushed(worker, WEIR_OK);
+    });
+}

@@ -1,0 +1,162 @@
+// Contexts, workers, addresses, peers and pins.
+#include "lib/api/boundary.hpp"
+#include "lib/report/counters.hpp"
+
+using namespace weir;
+
+struct weir_pin {
+    Context& context;
+    Pin pin;
+};
+
+namespace {
+
+void log_counters(Worker& worker) {
+    std::string line = fmt::format("stats pid={}", getpid());
+    for (const auto& [name, value] : read_counters(worker)) line += fmt::format(" {}={}", name, value);
+    worker.context.log.write(WEIR_LOG_INFO, line);
+}
+
+}  // namespace
+
+weir_status weir_context_open(const weir_context_options* options, weir_context** context) {
+    return entry([&] {
+        weir_context*& result = required(context, "context");
+        result = reinterpret_cast<weir_context*>(new Context(sized(options)));
+    });
+}
+
+weir_status weir_context_close(weir_context* handle) {
+    return entry([&] {
+        if (!handle || unwrap(handle).is_inherited()) return;
+        Context& context = unwrap(handle);
+        if (const size_t users = context.users)
+            fail(WEIR_ERR_INVALID, "the context still has {} workers or pins; close them first", users);
+        context.log.flush();
+        delete &context;
+    });
+}
+
+weir_status weir_worker_open(weir_context* handle, const weir_worker_options* options, weir_worker** worker) {
+    return entry([&] {
+        Context& context = unwrap(handle);
+        required(worker, "worker");
+        if (context.is_inherited())
+            fail(WEIR_ERR_INVALID, "the context belongs to the parent process; open another");
+        check_flags(sized(options).flags, WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS, "a worker");
+        auto opened = std::make_unique<Worker>(context, sized(options));
+        context.caretaker.add(*opened);
+        ++context.users;
+        *worker = reinterpret_cast<weir_worker*>(opened.release());
+    });
+}
+
+weir_status weir_worker_close(weir_worker* handle, int timeout_ms) {
+    if (!handle || unwrap(handle).context.is_inherited()) return WEIR_OK;
+    Context& context = unwrap(handle).context;
+    std::unique_ptr<Worker> worker(&unwrap(handle));
+    context.caretaker.remove(*worker);
+    const weir_status status = entry([&] { worker->close(deadline_after(timeout_ms)); });
+    if (context.settings.number("STATS")) entry([&] { log_counters(*worker); });
+    worker.reset();
+    context.log.flush();
+    --context.users;
+    return status;
+}
+
+weir_status weir_worker_port(weir_worker* handle, uint16_t* port) {
+    return visit(handle, [&](Worker& worker) {
+        if (!worker.names.is_listening())
+            fail(WEIR_ERR_INVALID, "the worker does not listen by name; open it with `listen`");
+        required(port, "port") = worker.names.door().info.port;
+    });
+}
+
+weir_status weir_worker_address(weir_worker* worker, weir_address* address) {
+    return entry([&] { required(address, "address") = unwrap(worker).address.bytes(); });
+}
+
+weir_status weir_address_to_text(const weir_address* address, char* text, size_t capacity) {
+    return entry([&] {
+        const std::string result = Address::from_bytes(required(address, "address")).text();
+        if (capacity <= result.size())
+            fail(WEIR_ERR_INVALID, "an address's text needs {} bytes, not {}", result.size() + 1, capacity);
+        std::memcpy(&required(text, "text"), result.c_str(), result.size() + 1);
+    });
+}
+
+weir_status weir_address_from_text(const char* text, weir_address* address) {
+    return entry([&] { required(address, "address") = Address::from_text(&required(text, "text")).bytes(); });
+}
+
+weir_status weir_peer_add(weir_worker* handle, const weir_address* address, weir_peer* peer) {
+    return visit(handle, [&](Worker& worker) {
+        weir_peer& result = required(peer, "peer");
+        result = worker.peers.add(Address::from_bytes(required(address, "address")));
+    });
+}
+
+weir_status weir_peer_add_by_name(weir_worker* handle, const char* name, weir_peer* peer) {
+    return visit(handle, [&](Worker& worker) {
+        weir_peer& result = required(peer, "peer");
+        result = worker.names.add(&required(name, "name"));
+    });
+}
+
+weir_status weir_peer_retain(weir_worker* handle, weir_peer peer) {
+    return visit(handle, [&](Worker& worker) { worker.peers.retain(peer); });
+}
+
+weir_status weir_peer_release(weir_worker* handle, weir_peer peer) {
+    return visit(handle, [&](Worker& worker) { worker.peers.release(peer); });
+}
+
+weir_status weir_peer_disconnect(weir_worker* handle, weir_peer peer) {
+    return visit(handle, [&](Worker& worker) {
+        Peer& state = worker.peers.state(peer);
+        worker.sessions.disconnect(state, WEIR_ERR_CANCELED, "the application disconnected it");
+        worker.receiver.discard_messages(&state);
+        // So that the next operation belongs to a new connection.
+        worker.run_until([&] { return !state.link || !state.link->is_ending(); }, never);
+    });
+}
+
+weir_status weir_peer_query(weir_worker* handle, weir_peer peer, weir_peer_info* info) {
+    return visit(handle, [&](Worker& worker) {
+        weir_peer_info& result = sized_output(info, "info");
+        const Address& address = worker.peers.address(peer);
+        const Peer* state = worker.peers.state_if_any(peer);
+        result.address = address.bytes();
+        result.incarnation = address.incarnation();
+        result.transport =
+            state && state->last_lane ? worker.lanes[state->last_lane - 1]->driver.name().c_str() : "";
+    });
+}
+
+weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, weir_pin** pin) {
+    return entry([&] {
+        Context& context = unwrap(handle);
+        required(pin, "pin");
+        check_memory(memory, length);
+        auto opened = std::make_unique<weir_pin>(weir_pin{context, {}});
+        if (Registrar* registrar = length > 0 ? context.registrar() : nullptr) {
+            opened->pin = registrar->keep(memory, length);
+            if (!opened->pin) {
+                fail(WEIR_ERR_LIMIT,
+                     "{} bytes cannot be kept registered: they are not writable memory, or pass half "
+                     "of WEIR_MAX_PINNED ({} of {} are in use); raise that and `ulimit -l`",
+                     length, context.budget->used(), context.budget->limit());
+            }
+        }
+        ++context.users;
+        *pin = opened.release();
+    });
+}
+
+weir_status weir_pin_close(weir_pin* pin) {
+    if (!pin || pin->context.is_inherited()) return WEIR_OK;
+    Context& context = pin->context;
+    delete pin;
+    --context.users;
+    return WEIR_OK;
+}

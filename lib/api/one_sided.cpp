@@ -1,0 +1,96 @@
+// Regions, puts, gets, atomics and flushes.
+#include "lib/api/boundary.hpp"
+
+using namespace weir;
+
+namespace {
+
+const Region& region_of(const weir_region* region) {
+    return required(reinterpret_cast<const Region*>(region), "region");
+}
+
+template <typename MakeBuffer>
+weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint64_t key, uint64_t offset,
+                       void* user, const weir_options* given, MakeBuffer&& make_buffer) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = sized(given);
+        check_flags(options.flags, kind == WEIR_PUT ? WEIR_QUIET | WEIR_INJECT | WEIR_DELIVERED : WEIR_QUIET,
+                    kind == WEIR_PUT ? "a put" : "a get");
+        Buffer buffer = make_buffer();
+        check_inject(options, buffer.size());
+        return pushed(worker, worker.initiator.access(kind, worker.peers.state(peer), key, offset,
+                                                      std::move(buffer), user, options));
+    });
+}
+
+}  // namespace
+
+weir_status weir_region_open(weir_worker* handle, void* memory, size_t length, uint32_t access,
+                             const weir_region_options* given, weir_region** region) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_region_options& options = sized(given);
+        weir_region*& result = required(region, "region");
+        check_flags(options.flags, WEIR_REGION_OWN_KEY, "a region");
+        check_flags(access, WEIR_ACCESS_READ | WEIR_ACCESS_WRITE, "a region's access");
+        // From NULL to the end is the whole address space, which MPI's dynamic windows open.
+        if (length <= longest_message) check_memory(memory, length);
+        if (length > UINTPTR_MAX - reinterpret_cast<uintptr_t>(memory) ||
+            length > UINT64_MAX - options.base) {
+            fail(WEIR_ERR_INVALID, "a region of {} bytes runs past the end of the address space", length);
+        }
+        result = reinterpret_cast<weir_region*>(&worker.regions.open(memory, length, access, options));
+    });
+}
+
+weir_status weir_region_key(const weir_region* region, uint64_t* key) {
+    return entry([&] { required(key, "key") = region_of(region).key; });
+}
+
+weir_status weir_region_close(weir_region* handle) {
+    if (!handle || region_of(handle).worker.context.is_inherited()) return WEIR_OK;
+    Region& region = *reinterpret_cast<Region*>(handle);
+    return visit(reinterpret_cast<weir_worker*>(&region.worker),
+                 [&](Worker& worker) { worker.regions.close(region); });
+}
+
+weir_status weir_put(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset, const void* buffer,
+                     size_t length, void* user, const weir_options* options) {
+    return put_or_get(WEIR_PUT, worker, peer, key, offset, user, options,
+                      [&] { return checked_buffer(buffer, length); });
+}
+
+weir_status weir_putv(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                      const iovec* segments, size_t count, void* user, const weir_options* options) {
+    return put_or_get(WEIR_PUT, worker, peer, key, offset, user, options,
+                      [&] { return checked_vector(segments, count); });
+}
+
+weir_status weir_get(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset, void* buffer,
+                     size_t length, void* user, const weir_options* options) {
+    return put_or_get(WEIR_GET, worker, peer, key, offset, user, options,
+                      [&] { return checked_buffer(buffer, length); });
+}
+
+weir_status weir_getv(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                      const iovec* segments, size_t count, void* user, const weir_options* options) {
+    return put_or_get(WEIR_GET, worker, peer, key, offset, user, options,
+                      [&] { return checked_vector(segments, count); });
+}
+
+weir_status weir_atomic(weir_worker* handle, weir_peer peer, uint64_t key, uint64_t offset,
+                        const weir_atomic_args* args, void* user, const weir_options* given) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = sized(given);
+        check_flags(options.flags, WEIR_QUIET, "an atomic");
+        return pushed(worker, worker.initiator.atomic(worker.peers.state(peer), key, offset,
+                                                      sized(&required(args, "args")), user, options));
+    });
+}
+
+weir_status weir_flush(weir_worker* handle, weir_peer peer, void* user, const weir_options* given) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = sized(given);
+        check_flags(options.flags, WEIR_QUIET, "a flush");
+        return pushed(worker, worker.initiator.flush(peer_or_any(worker, peer), user, options));
+    });
+}

@@ -1,0 +1,39 @@
+// Lines for standard error or the application's callback.
+#pragma once
+
+#include <fmt/core.h>
+#include <weir/weir.h>
+
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weir {
+
+class Log {
+public:
+    Log(weir_log_function function, void* user, weir_log_level threshold)
+        : function_(function), user_(user), threshold_(threshold) {}
+
+    template <typename... Args>
+    void operator()(weir_log_level level, fmt::format_string<Args...> format, const Args&... args) {
+        if (level <= threshold_) write(level, fmt::vformat(format, fmt::make_format_args(args...)));
+    }
+
+    // Whatever the threshold.
+    void write(weir_log_level level, std::string_view text);
+
+    // weir's own threads run no user code, so their lines wait for flush() on an application thread.
+    static void mark_own_thread();
+    void flush();
+
+private:
+    weir_log_function function_;
+    void* user_;
+    weir_log_level threshold_;
+    std::mutex mutex_;
+    std::vector<std::pair<weir_log_level, std::string>> deferred_;
+};
+
+}  // namespace weir

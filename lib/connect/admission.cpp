@@ -1,0 +1,101 @@
+#include "lib/connect/admission.hpp"
+
+#include "lib/worker.hpp"
+
+namespace weir {
+
+using enum wire::Verdict;
+
+void Admission::screen(Lane& lane) {
+    for (; !lane.arrivals.empty(); lane.arrivals.pop_front()) {
+        const Lane::Request& request = lane.arrivals.front();
+        const wire::Verdict verdict = judge(lane, request);
+        if (verdict == welcome) {
+            lane.lobby.push_back(request);
+        } else {
+            refuse(lane, request, verdict);
+        }
+    }
+}
+
+wire::Verdict Admission::judge(Lane& lane, const Lane::Request& request) {
+    if (!request.whole) return wrong_version;
+    if (const wire::Verdict verdict = worker_.handshake.judge(request.hello); verdict != welcome)
+        return verdict;
+    if (request.hello.purpose == wire::Purpose::meet) {
+        return worker_.names.answers_on(lane) && worker_.stage == Worker::Stage::open ? met : wrong_worker;
+    }
+    if (!lane.driver.carries_data()) return wrong_worker;
+    try {
+        return judge_sender(Address::from_bytes(request.hello.address));
+    } catch (const Error&) {
+        return wrong_version;
+    }
+}
+
+wire::Verdict Admission::judge_sender(const Address& address) {
+    if (worker_.stage == Worker::Stage::parting) return closed;
+    if (address.identity() == worker_.address.identity()) return wrong_worker;
+    const weir_peer handle = worker_.peers.find(address.identity());
+    if (!handle) {
+        const Gauge& guests = worker_.peers.guests;
+        if (guests.used < guests.limit || worker_.sessions.recycle_guest()) return welcome;
+        if (!std::exchange(warned_of_guests_, true)) {
+            worker_.context.log(WEIR_LOG_WARNING,
+                                "refusing workers that were never added: {} of {} are here; "
+                                "add them, or raise WEIR_MAX_GUESTS",
+                                guests.used, guests.limit);
+        }
+        return too_many_guests;
+    }
+    const Peer* peer = worker_.peers.state_if_any(handle);
+    Link* link = peer ? peer->link : nullptr;
+    if (!link || link->state == Link::State::meeting || link->state == Link::State::accepted) return welcome;
+    // Of two dials that cross, the one from the greater identity goes on.
+    if (link->state == Link::State::dialing)
+        return address.identity() > worker_.address.identity() ? welcome : busy;
+    // Either its Bye is still on the way, or the link broke and only the peer has noticed.
+    if (link->is_up() && link->lane->transport.probe) link->lane->transport.probe(link->carrier);
+    return busy;
+}
+
+bool Admission::admit(Lane& lane, const Lane::Request& request) {
+    const Address address = Address::from_bytes(request.hello.address);
+    if (const wire::Verdict verdict = judge_sender(address); verdict != welcome) {
+        refuse(lane, request, verdict);
+        return true;
+    }
+    const weir_peer handle = worker_.peers.find(address.identity());
+    Peer& peer = handle ? worker_.peers.state(handle) : worker_.peers.admit_guest(address);
+    Connector& connector = worker_.connector;
+    if (peer.link) connector.abandon(*peer.link);
+
+    Link& link = connector.create(lane, peer, Link::State::accepted);
+    const wire::Reply reply = worker_.handshake.reply(request.hello, welcome);
+    link.carrier = request.carrier;
+    link.nonce = reply.challenge;
+    weir_reason reason{};
+    const weir_status status =
+        lane.transport.accept(request.carrier, link.owner(), &reply, sizeof reply, &reason);
+    if (status == WEIR_OK) {
+        worker_.peers.remember_process(peer, request.hello.pid, text_of(request.hello.host));
+        return true;
+    }
+    connector.discard(link);
+    connector.wake(peer);
+    if (status == WEIR_ERR_LIMIT && connector.starve(lane, reason.text)) return false;
+    if (status != WEIR_AGAIN) {
+        worker_.context.log(status == WEIR_ERR_LIMIT ? WEIR_LOG_WARNING : WEIR_LOG_INFO,
+                            "cannot accept {} over {}: {}", worker_.describe(peer), lane.driver.name(),
+                            reason.text);
+    }
+    refuse(lane, request, status == WEIR_AGAIN ? busy : unable);
+    return true;
+}
+
+void Admission::refuse(Lane& lane, const Lane::Request& request, wire::Verdict verdict) {
+    const wire::Reply reply = worker_.handshake.reply(request.hello, verdict);
+    lane.transport.refuse(request.carrier, &reply, sizeof reply);
+}
+
+}  // namespace weir

@@ -1,0 +1,251 @@
+#include "lib/connect/dialer.hpp"
+
+#include "lib/worker.hpp"
+
+namespace weir {
+namespace {
+
+constexpr Time first_back_off = 100 * microsecond;
+constexpr uint8_t most_doublings = 11;
+constexpr uint8_t most_broken_greetings = 3;
+// Silence on one transport is waited out only so long while another remains to be tried.
+constexpr uint32_t patience_before_falling_ms = 5'000;
+constexpr uint32_t least_patience_ms = 1'000;
+
+}  // namespace
+
+Dialer::Dialer(Worker& worker)
+    : worker_(worker), timeout_ms_(worker.context.settings.number("CONNECT_TIMEOUT")) {}
+
+bool Dialer::has_work(Peer& peer) const {
+    if (worker_.stage == Worker::Stage::parting) return false;
+    return !peer.control.empty() || !peer.streams.empty() || Initiator::can_start(peer) ||
+           (!peer.messages.empty() && !peer.held) || peer.excused || peer.sought;
+}
+
+void Dialer::want(Peer& peer) {
+    if (peer.resting || List<Peer>::contains(peer)) return;
+    unrouted_.push_back(peer);
+    worker_.connector.stir();
+}
+
+void Dialer::route_waiting() {
+    while (Peer* peer = unrouted_.pop_front()) route(*peer);
+}
+
+void Dialer::route(Peer& peer) {
+    if (peer.link || peer.resting || !has_work(peer)) return;
+    if (worker_.peers.address(peer.handle).identity() == worker_.address.identity()) {
+        return worker_.lane_to_self().dialers.push_back(peer);
+    }
+    if (worker_.names.must_meet(peer)) {
+        try {
+            if (!worker_.names.resolve(peer)) return back_off(peer);
+            return worker_.names.door().dialers.push_back(peer);
+        } catch (const Error& error) {
+            return give_up(peer, error.status(), error.what());
+        }
+    }
+    if (peer.closed) return give_up(peer, WEIR_ERR_PEER_CLOSED, "it closed its worker");
+    if (Lane* lane = next_lane(peer, peer.lane)) {
+        peer.lane = lane->index;
+        return lane->dialers.push_back(peer);
+    }
+    const Trail trail = trails_[&peer];
+    give_up(peer, trail.status,
+            trail.text.empty()
+                ? "it has no transport in common with this worker; check WEIR_TRANSPORTS at both ends"
+                : trail.text);
+}
+
+Lane* Dialer::next_lane(const Peer& peer, size_t from) {
+    const Address& address = worker_.peers.address(peer.handle);
+    for (; from < worker_.lanes.size(); ++from) {
+        Lane& lane = *worker_.lanes[from];
+        if (lane.driver.carries_data() && address.part(lane.transport.id)) return &lane;
+    }
+    return nullptr;
+}
+
+// What is left of the timeout, since a dial may be abandoned for its slot and made again.
+uint64_t Dialer::patience_ms(Peer& peer, bool meeting) {
+    if (!peer.dial_began) peer.dial_began = worker_.milliseconds();
+    const bool last = meeting || peer.proven || !next_lane(peer, peer.lane + 1);
+    const uint32_t whole = last ? timeout_ms_ : std::min(timeout_ms_, patience_before_falling_ms);
+    const uint32_t spent = std::min(worker_.milliseconds() - peer.dial_began, whole);
+    return std::max(whole - spent, std::min(whole, least_patience_ms));
+}
+
+void Dialer::dial(Lane& lane, Peer& peer) {
+    if (!has_work(peer)) return List<Peer>::remove(peer);
+    const Address& address = worker_.peers.address(peer.handle);
+    const bool to_self = address.identity() == worker_.address.identity();
+    const bool meeting = !to_self && worker_.names.must_meet(peer);
+    const wire::Hello hello = meeting ? worker_.handshake.hello(wire::Purpose::meet, 0)
+                                      : worker_.handshake.hello(wire::Purpose::link, address.identity());
+    const weir_dial dial{
+        .size = sizeof dial,
+        .incarnation = meeting ? 0 : address.incarnation(),
+        .part = meeting ? worker_.names.part(peer) : address.part(lane.transport.id).value_or(weir_part{}),
+        .hello = &hello,
+        .hello_length = sizeof hello,
+        .timeout_ms = patience_ms(peer, meeting)};
+
+    Connector& connector = worker_.connector;
+    using State = Link::State;
+    Link& link = connector.create(lane, peer,
+                                  to_self   ? State::greeting
+                                  : meeting ? State::meeting
+                                            : State::dialing);
+    link.nonce = hello.nonce;
+    weir_reason reason{};
+    const weir_status status =
+        lane.transport.connect(lane.endpoint, &dial, link.owner(), &link.carrier, &reason);
+    if (status == WEIR_OK) {
+        link.open_due = to_self;  // it needs no introduction
+        return connector.wake(link);
+    }
+    connector.discard(link);
+    if (status == WEIR_ERR_LIMIT && connector.starve(lane, reason.text)) return lane.dialers.push_front(peer);
+    if (status == WEIR_AGAIN) return back_off(peer);
+    fall(lane, peer, status, reason.text);
+}
+
+void Dialer::on_reply(Link& link, bool accepted, Bytes bytes) {
+    wire::require(link.is_unanswered(), "a second reply to one dial");
+    const auto reply = wire::take<wire::Reply>(bytes);
+    wire::require(reply.magic == wire::magic, "a reply that is not weir's");
+    Lane& lane = *link.lane;
+    Peer& peer = *link.peer;
+    const bool meeting = link.state == Link::State::meeting;
+    if (reply.verdict != (meeting ? wire::Verdict::met : wire::Verdict::welcome) || accepted == meeting) {
+        worker_.connector.abandon(link);
+        return on_refusal(lane, peer, reply);
+    }
+    if (!worker_.handshake.is_genuine(reply, link.nonce)) {
+        fail(WEIR_ERR_ACCESS, "it does not hold this worker's WEIR_KEY; set the same at both ends");
+    }
+    peer.dial_began = 0;
+    worker_.peers.remember_process(peer, reply.pid, text_of(reply.host));
+    if (meeting) {
+        const Address address = worker_.handshake.address_in(reply);
+        worker_.connector.abandon(link);
+        trails_.erase(&peer);
+        return worker_.names.on_met(peer, address);
+    }
+    link.nonce = reply.challenge;
+    link.open_due = true;
+    worker_.connector.change(link, Link::State::greeting);
+    worker_.connector.wake(link);
+    worker_.connector.stir();
+}
+
+void Dialer::on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply) {
+    using enum wire::Verdict;
+    switch (reply.verdict) {
+        case busy: peer.dial_began = 0; return back_off(peer);
+        case closed: peer.closed = true; return give_up(peer, WEIR_ERR_PEER_CLOSED, "it closed its worker");
+        case wrong_key:
+            return give_up(peer, WEIR_ERR_ACCESS,
+                           "its WEIR_KEY differs from this worker's; set the same at both ends");
+        case too_many_guests:
+            return give_up(peer, WEIR_ERR_LIMIT,
+                           "it admits no more workers that it has not added; raise WEIR_MAX_GUESTS there");
+        case unable:
+            return fall(lane, peer, WEIR_ERR_UNREACHABLE, "it could not make a connection; its log says why");
+        case wrong_worker:
+            return fall(lane, peer, WEIR_ERR_UNREACHABLE,
+                        "another worker answers there: it has restarted, or its address leads elsewhere from "
+                        "this host");
+        default:
+            return fall(lane, peer, WEIR_ERR_PROTOCOL,
+                        fmt::format("it speaks wire version {} and did not follow ours, {}", reply.version,
+                                    wire::version));
+    }
+}
+
+void Dialer::on_broken(Link& link, weir_status status, std::string_view cause) {
+    Lane& lane = *link.lane;
+    Peer& peer = *link.peer;
+    // An acceptor may drop a link before it has heard from us, so a break then says little. A new dial will
+    // tell.
+    const bool retry = link.state == Link::State::greeting
+                           ? status == WEIR_ERR_PEER_LOST && ++peer.broken_greetings < most_broken_greetings
+                           : status == WEIR_AGAIN && worker_.milliseconds() - peer.dial_began < timeout_ms_;
+    worker_.connector.abandon(link);
+    if (retry) return back_off(peer);
+    fall(lane, peer, status, cause);
+}
+
+void Dialer::on_open(Link& link) {
+    Peer& peer = *link.peer;
+    const auto trail = trails_.find(&peer);
+    Lane* fault = link.dialled && trail != trails_.end() ? trail->second.first_fault : nullptr;
+    if (fault && !std::exchange(fault->warned_of_fall, true)) {
+        worker_.context.log(WEIR_LOG_WARNING, "reaching {} over {}, which is slower ({})",
+                            worker_.describe(peer), link.lane->driver.name(), trail->second.text);
+    }
+    const bool proven = link.dialled || peer.proven;
+    const uint8_t lane = peer.lane;
+    reset(peer);
+    peer.proven = proven;
+    peer.lane = proven ? lane : 0;
+    peer.attempts = 0;
+    peer.closed = false;
+}
+
+void Dialer::reset(Peer& peer) {
+    trails_.erase(&peer);
+    worker_.names.unmeet(peer);
+    List<Peer>::remove(peer);
+    peer.lane = peer.broken_greetings = 0;
+    peer.dial_began = 0;
+    peer.proven = peer.sought = peer.resting = false;
+}
+
+void Dialer::fall(Lane& lane, Peer& peer, weir_status status, std::string_view cause) {
+    Trail& trail = trails_[&peer];
+    trail.text += fmt::format("{}{}: {}", trail.text.empty() ? "" : "; ", lane.driver.name(), cause);
+    if (status == WEIR_ERR_LIMIT || status == WEIR_ERR_ACCESS || status == WEIR_ERR_PROTOCOL)
+        trail.status = status;
+    peer.dial_began = 0;
+    peer.broken_greetings = 0;
+    if (worker_.names.must_meet(peer) ? !worker_.names.try_next_part(peer) : peer.proven) {
+        return give_up(peer, trail.status, std::string(trail.text));
+    }
+    if (!worker_.names.must_meet(peer)) {
+        if (status != WEIR_ERR_UNSUPPORTED && !trail.first_fault) trail.first_fault = &lane;
+        ++peer.lane;
+    }
+    want(peer);
+}
+
+void Dialer::give_up(Peer& peer, weir_status status, const std::string& cause) {
+    const bool was_there = peer.session != 0 && status == WEIR_ERR_UNREACHABLE;
+    worker_.sessions.lose(peer, was_there ? WEIR_ERR_PEER_LOST : status, cause);
+    back_off(peer);
+}
+
+void Dialer::back_off(Peer& peer) {
+    const Time span = first_back_off << peer.attempts;
+    peer.attempts = std::min<uint8_t>(peer.attempts + 1, most_doublings);
+    const Time time = now();
+    const Time until = time + span / 2 + mix(time, peer.handle) % span;
+    rests_.emplace(until, peer.handle);
+    List<Peer>::remove(peer);
+    peer.resting = true;
+    peer.rest = static_cast<uint32_t>(until);
+    worker_.connector.stir_at(until);
+}
+
+void Dialer::end_rests(Time time) {
+    for (; !rests_.empty() && rests_.top().first <= time; rests_.pop()) {
+        Peer* peer = worker_.peers.state_if_current(rests_.top().second);
+        if (!peer || !peer->resting || peer->rest != static_cast<uint32_t>(rests_.top().first)) continue;
+        peer->resting = false;
+        worker_.connector.wake(*peer);
+    }
+    if (!rests_.empty()) worker_.connector.stir_at(rests_.top().first);
+}
+
+}  // namespace weir

@@ -1,0 +1,54 @@
+// Reaches peers: tries the transports from best to worst, backs off, and gives up with the reasons.
+#pragma once
+
+#include <queue>
+#include <unordered_map>
+
+#include "lib/connect/link.hpp"
+
+namespace weir {
+
+class Dialer {
+public:
+    explicit Dialer(Worker& worker);
+
+    // The peer has no link. It is dialled if it has something to send.
+    void want(Peer& peer);
+    void route_waiting();
+    void end_rests(Time time);
+    // There is a slot. The peer leaves the lane's queue, unless the transport is short of something.
+    void dial(Lane& lane, Peer& peer);
+
+    void on_reply(Link& link, bool accepted, Bytes bytes);
+    void on_broken(Link& link, weir_status status, std::string_view cause);
+    void on_open(Link& link);
+
+    // The next dial starts again from the best transport.
+    void reset(Peer& peer);
+
+private:
+    // What went wrong on the transports tried so far.
+    struct Trail {
+        std::string text;
+        Lane* first_fault = nullptr;
+        weir_status status = WEIR_ERR_UNREACHABLE;
+    };
+    using Rest = std::pair<Time, weir_peer>;
+
+    bool has_work(Peer& peer) const;
+    void route(Peer& peer);
+    Lane* next_lane(const Peer& peer, size_t from);
+    uint64_t patience_ms(Peer& peer, bool meeting);
+    void back_off(Peer& peer);
+    void fall(Lane& lane, Peer& peer, weir_status status, std::string_view cause);
+    void give_up(Peer& peer, weir_status status, const std::string& cause);
+    void on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply);
+
+    Worker& worker_;
+    const uint32_t timeout_ms_;
+    List<Peer> unrouted_;
+    std::priority_queue<Rest, std::vector<Rest>, std::greater<>> rests_;
+    std::unordered_map<const Peer*, Trail> trails_;
+};
+
+}  // namespace weir

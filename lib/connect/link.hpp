@@ -1,0 +1,114 @@
+// The core's side of one connection.
+//
+//   dialler:   dialing -> greeting -+-> open -> leaving -+-> doomed -> closing
+//   acceptor:             accepted -+                    any state may go straight to doomed
+//
+// Nothing but the two Open frames travels before `open`, so an earlier end loses nothing.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lib/connect/lane.hpp"
+#include "lib/connect/peer.hpp"
+#include "lib/wire.hpp"
+
+namespace weir {
+
+// The outcome of an attempt to send one frame. That of several attempts is the least of theirs.
+enum class Flow { moved, blocked, idle };
+
+struct Allowance {
+    int64_t messages = 0;
+    int64_t bytes = 0;
+};
+
+// Where the payload of the present frame goes.
+struct Arrival {
+    uint64_t remaining = 0;
+    uint64_t operation = 0;  // ours for Data; the peer's for Put
+    bool is_put = false;
+    bool last = false;
+    wire::Refusal refusal{};
+    uint64_t key = 0;
+    uint64_t offset = 0;
+};
+
+struct Ready;  // the list of links with something to do
+
+struct Link : Hook<>, Hook<Ready> {
+    enum class State : uint8_t { meeting, dialing, greeting, accepted, open, leaving, doomed, closing };
+
+    static Link& of(weir_owner* owner) { return *reinterpret_cast<Link*>(owner); }
+    weir_owner* owner() { return reinterpret_cast<weir_owner*>(this); }
+
+    bool is_up() const { return state == State::open || state == State::leaving; }
+    bool is_ending() const { return state >= State::doomed; }
+    bool is_unanswered() const { return state <= State::dialing; }
+
+    std::byte* reserve(size_t length) {
+        return static_cast<std::byte*>(lane->transport.reserve(carrier, length));
+    }
+    void commit(size_t length) { lane->transport.commit(carrier, length); }
+
+    template <typename Frame>
+    Flow send(const Frame& frame) {
+        return send(std::as_bytes(std::span(&frame, 1)));
+    }
+
+    Flow send(Bytes frame) {
+        std::byte* room = reserve(frame.size());
+        if (!room) return Flow::blocked;
+        std::memcpy(room, frame.data(), frame.size());
+        commit(frame.size());
+        return Flow::moved;
+    }
+
+    State state{};
+    Lane* lane = nullptr;
+    weir_link* carrier = nullptr;
+    Peer* peer = nullptr;  // null once the peer is free to have another link
+    size_t max_eager = 0;
+    size_t max_rdma = 0;
+    uint64_t last_use = 0;  // in polls
+
+    Allowance allowed;  // what we may still send
+    Allowance lent;     // what the peer may still send,
+    Allowance low;      // the level at which that is renewed,
+    Allowance booked;   // and what the budgets still set aside for it
+    std::optional<wire::Credit> unsent_credit;
+    bool credit_due = false;
+    bool wants_bytes = false;
+
+    Arrival arrival;
+    uint32_t transfers = 0;  // tokens with the transport
+
+    // As initiator.
+    std::vector<wire::Lease> leases;
+    bool lease_asked = false;
+    std::optional<uint64_t> revoked_due;
+    bool unflushed = false;  // no read has followed the last RDMA write
+    // As target.
+    std::optional<uint64_t> lease_due;
+    std::optional<uint64_t> revoking;  // a key whose revocation is not confirmed,
+    bool revoke_due = false;           // or not even sent
+
+    uint64_t serial = 0;
+    Time since = 0;  // of the present state
+    Time probed = 0;
+    bool dialled = false;
+    bool open_due = false;
+    uint32_t proposal = 0;
+    wire::Nonce nonce{};  // the hello's, then the reply's challenge
+
+    int quantum = 0;  // frames that may still go before the Bye
+    bool bye_sent = false;
+    bool bye_received = false;
+    bool peer_closing = false;
+
+    bool graceful = false;
+    weir_status failure = WEIR_OK;  // befalls the peer once the transport has let go
+    std::string cause;
+};
+
+}  // namespace weir

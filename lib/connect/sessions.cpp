@@ -1,0 +1,141 @@
+#include "lib/connect/sessions.hpp"
+
+#include "lib/worker.hpp"
+
+namespace weir {
+namespace {
+
+constexpr Time watchful_period = 200 * millisecond;  // while an operation waits on some peer
+constexpr Time idle_period = 2 * second;
+constexpr Time unconfirmed_lifetime = 5 * second;
+constexpr int dials_per_patrol = 8;  // each may cost an eviction
+
+// Visits the peers once round from `cursor`, until `visit` has returned true `most` times.
+template <typename Visit>
+bool go_round(Slab<Peer>& peers, uint32_t& cursor, int most, Visit&& visit) {
+    for (uint32_t left = peers.size(); left > 0 && most > 0; --left) {
+        cursor = (cursor + 1) % peers.size();
+        if (peers[cursor].handle && visit(peers[cursor])) --most;
+    }
+    return most == 0;
+}
+
+}  // namespace
+
+void Sessions::begin(Peer& peer, uint32_t session) {
+    if (peer.session) interrupt(peer, "it had given this worker up, and has connected afresh");
+    peer.session = session;
+    announce(peer);
+}
+
+void Sessions::announce(Peer& peer) {
+    const uint32_t flags = peer.restarted ? WEIR_RESTARTED : 0;
+    peer.restarted = false;
+    if (!events_ || worker_.peers.address(peer.handle).identity() == worker_.address.identity()) return;
+    worker_.completions.add() = {.kind = WEIR_PEER_ARRIVED, .flags = flags, .peer = peer.handle};
+}
+
+void Sessions::interrupt(Peer& peer, std::string_view cause) { end(peer, WEIR_ERR_PEER_LOST, cause, false); }
+
+void Sessions::lose(Peer& peer, weir_status status, std::string_view cause) {
+    peer.held = peer.holding = peer.excused = false;
+    end(peer, status, cause, true);
+    worker_.dialer.reset(peer);
+}
+
+void Sessions::disconnect(Peer& peer, weir_status status, std::string_view cause) {
+    if (Link* link = peer.link) {
+        if (link->is_up() || link->is_ending()) return worker_.connector.break_link(*link, status, cause);
+        worker_.connector.abandon(*link);
+    }
+    lose(peer, status, cause);
+}
+
+void Sessions::end(Peer& peer, weir_status status, std::string_view cause, bool everything) {
+    const bool was_there = std::exchange(peer.session, 0) != 0;
+    const bool was_needed = peer.operations > 0;
+    departures_ = true;
+    worker_.receiver.drop_offers(peer);
+    worker_.endings.fail_operations(peer, status, cause, everything);
+    if (!was_there) return;
+
+    ++losses_;
+    const std::string sentence = fmt::format("lost {}: {}", worker_.describe(peer), cause);
+    const bool alarming =
+        status == WEIR_ERR_PROTOCOL || (status != WEIR_ERR_PEER_CLOSED && was_needed && !events_);
+    worker_.context.log(alarming ? WEIR_LOG_WARNING : WEIR_LOG_INFO, "{}", sentence);
+    if (status != WEIR_ERR_PEER_CLOSED) worker_.note_undelivered(status, sentence);
+    if (events_)
+        worker_.completions.add_failure({.status = status, .kind = WEIR_PEER_LOST, .peer = peer.handle},
+                                        sentence);
+}
+
+Time Sessions::due() const {
+    const bool watchful = departures_ || worker_.operations.gauge.used > worker_.receiver.undirected() ||
+                          worker_.stage != Worker::Stage::open;
+    return patrolled_ + (watchful ? watchful_period : idle_period);
+}
+
+void Sessions::patrol(Time time, bool by_owner) {
+    patrolled_ = time;
+    check_links(time);
+    Slab<Peer>& peers = worker_.peers.states();
+    const auto seek = [&](Peer& peer) {
+        if (peer.link || peer.sought) return false;
+        peer.sought = true;
+        worker_.dialer.want(peer);
+        return true;
+    };
+    // Only a link shows a death, so a peer that is waited on is dialled. So is a guest, if that evicts
+    // nobody.
+    go_round(peers, waiting_cursor_, dials_per_patrol,
+             [&](Peer& peer) { return peer.operations > 0 && seek(peer); });
+    go_round(peers, guest_cursor_, dials_per_patrol, [&](Peer& peer) {
+        if (!peer.session || !worker_.peers.is_guest(peer)) return false;
+        const Gauge& connections = worker_.lanes[peer.last_lane - 1]->connections;
+        return connections.used + dials_per_patrol < connections.limit && seek(peer);
+    });
+
+    // A handle must last until the application has had the completions that hold it.
+    if (!worker_.completions.empty() || (events_ && !by_owner)) return;
+    departures_ = false;
+    for (uint32_t at = 0; at < peers.size(); ++at) {
+        if (peers[at].handle && !peers[at].session && is_idle_guest(peers[at])) forget(peers[at]);
+    }
+}
+
+void Sessions::check_links(Time time) {
+    for (const auto& lane : worker_.lanes) {
+        for (Link& link : lane->links) {
+            if (link.state == Link::State::accepted) {
+                if (time > link.since + unconfirmed_lifetime) worker_.connector.abandon(link);
+            } else if (lane->transport.probe && !link.is_unanswered() && !link.is_ending()) {
+                const bool awaited = link.peer->operations > 0 || link.state != Link::State::open;
+                if (!awaited && time < link.probed + idle_period) continue;
+                link.probed = time;
+                lane->transport.probe(link.carrier);
+            }
+        }
+    }
+}
+
+bool Sessions::recycle_guest() {
+    return go_round(worker_.peers.states(), guest_cursor_, 1, [&](Peer& peer) {
+        if (!is_idle_guest(peer)) return false;
+        lose(peer, WEIR_ERR_LIMIT, "it was idle, and WEIR_MAX_GUESTS was reached");
+        forget(peer);
+        return true;
+    });
+}
+
+bool Sessions::is_idle_guest(Peer& peer) {
+    return !peer.link && peer.operations == 0 && peer.envelopes == 0 && worker_.peers.is_guest(peer);
+}
+
+void Sessions::forget(Peer& peer) {
+    worker_.dialer.reset(peer);
+    worker_.names.forget(peer);
+    worker_.peers.forget(peer);
+}
+
+}  // namespace weir

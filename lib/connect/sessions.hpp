@@ -1,0 +1,43 @@
+// Peers' arrivals and losses, and the watch that finds out whether they live.
+#pragma once
+
+#include "lib/connect/link.hpp"
+
+namespace weir {
+
+class Sessions {
+public:
+    Sessions(Worker& worker, bool events) : worker_(worker), events_(events) {}
+
+    void begin(Peer& peer, uint32_t session);
+    void announce(Peer& peer);
+    // The peer is there but remembers nothing: what was under way fails, and what had not begun goes on.
+    void interrupt(Peer& peer, std::string_view cause);
+    // Fails all its operations. No transport holds their buffers.
+    void lose(Peer& peer, weir_status status, std::string_view cause);
+    // As lose(), once the link has been broken.
+    void disconnect(Peer& peer, weir_status status, std::string_view cause);
+
+    Time due() const;
+    void patrol(Time time, bool by_owner);
+    // Forgets one idle guest. False if there is none.
+    bool recycle_guest();
+
+    uint64_t losses() const { return losses_; }
+
+private:
+    void end(Peer& peer, weir_status status, std::string_view cause, bool everything);
+    void check_links(Time time);
+    bool is_idle_guest(Peer& peer);
+    void forget(Peer& peer);
+
+    Worker& worker_;
+    const bool events_;
+    Time patrolled_ = now();
+    bool departures_ = false;  // some guest may be ready to be forgotten
+    uint32_t waiting_cursor_ = 0;
+    uint32_t guest_cursor_ = 0;
+    uint64_t losses_ = 0;
+};
+
+}  // namespace weir

@@ -1,0 +1,44 @@
+// A transport as one context has it: the loaded table, and its domain once opened.
+#pragma once
+
+#include <weir/transport.h>
+
+#include <optional>
+#include <string>
+
+#include "lib/base/settings.hpp"
+#include "lib/memory/registrar.hpp"
+
+namespace weir {
+
+// The names in TRANSPORTS, each once.
+std::vector<std::string> chosen_transports(const Settings& settings);
+
+// Finds libweir-NAME.so in TRANSPORT_PATH or beside this library. It is never unloaded.
+weir_transport load_transport(const std::string& name, const Settings& settings);
+
+class Driver {
+public:
+    // One that carries no data only holds meetings by name, or serves a worker's sends to itself.
+    Driver(std::string name, const weir_transport& transport, const weir_host& host, bool carries_data);
+    Driver(const Driver&) = delete;
+    Driver& operator=(const Driver&) = delete;
+    ~Driver();
+
+    void enable_rdma(const std::shared_ptr<PinBudget>& budget, bool cache);
+
+    const std::string& name() const { return name_; }
+    const weir_transport& transport() const { return transport_; }
+    weir_domain* domain() const { return domain_; }
+    bool carries_data() const { return carries_data_; }
+    Registrar* registrar() { return registrar_ ? &*registrar_ : nullptr; }
+
+private:
+    std::string name_;
+    weir_transport transport_;
+    bool carries_data_;
+    weir_domain* domain_ = nullptr;
+    std::optional<Registrar> registrar_;
+};
+
+}  // namespace weir

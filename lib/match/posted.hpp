@@ -1,0 +1,47 @@
+// Receives that wait for a message. Nothing is hashed while messages arrive in the order of their receives.
+#pragma once
+
+#include "lib/match/pattern.hpp"
+#include "lib/protocol/operation.hpp"
+
+namespace weir {
+
+inline Selector selector_of(const Operation& receive) { return {receive.peer, receive.tag, receive.ignore}; }
+
+class Posted {
+public:
+    List<Operation>& all() { return receives_; }
+
+    void add(Operation& receive) { receives_.push_back(receive); }
+
+    void remove(Operation& receive) {
+        List<Operation>::remove(receive);
+        if (index_.holds(receive)) unindex(receive);
+    }
+
+    // The oldest that accepts this message.
+    Operation* find(const Peer* from, uint64_t tag) {
+        Operation* oldest = receives_.first();
+        if (!oldest || selector_of(*oldest).accepts(from, tag)) [[likely]]
+            return oldest;
+        return search(from, tag);
+    }
+
+private:
+    struct PatternUse {
+        Pattern pattern;
+        size_t receives;
+    };
+
+    Operation* search(const Peer* from, uint64_t tag);
+    void index_newcomers();
+    void unindex(Operation& receive);
+    std::vector<PatternUse>::iterator use_of(const Pattern& pattern);
+
+    List<Operation> receives_;  // those in the index come first
+    Index<Operation> index_;
+    std::vector<PatternUse> patterns_;
+    uint64_t next_rank_ = 0;
+};
+
+}  // namespace weir

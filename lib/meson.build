@@ -1,0 +1,78 @@
+subdir('memory')
+
+core_sources = memory_sources + files(
+  'api/boundary.cpp',
+  'api/messages.cpp',
+  'api/objects.cpp',
+  'api/one_sided.cpp',
+  'api/polling.cpp',
+  'api/reports.cpp',
+  'base/address.cpp',
+  'base/log.cpp',
+  'base/settings.cpp',
+  'base/settings_table.cpp',
+  'connect/admission.cpp',
+  'connect/connector.cpp',
+  'connect/dialer.cpp',
+  'connect/handshake.cpp',
+  'connect/lane.cpp',
+  'connect/loopback.cpp',
+  'connect/names.cpp',
+  'connect/peers.cpp',
+  'connect/sessions.cpp',
+  'connect/slots.cpp',
+  'context.cpp',
+  'driver.cpp',
+  'host.cpp',
+  'match/posted.cpp',
+  'match/unexpected.cpp',
+  'progress/caretaker.cpp',
+  'progress/gate.cpp',
+  'progress/pace.cpp',
+  'progress/sleep.cpp',
+  'progress/watches.cpp',
+  'protocol/allowances.cpp',
+  'protocol/completions.cpp',
+  'protocol/dispatch.cpp',
+  'protocol/endings.cpp',
+  'protocol/envelopes.cpp',
+  'protocol/landings.cpp',
+  'protocol/operations.cpp',
+  'protocol/pump.cpp',
+  'protocol/receiver.cpp',
+  'protocol/sender.cpp',
+  'protocol/transfers.cpp',
+  'report/counters.cpp',
+  'report/inquiry.cpp',
+  'report/report.cpp',
+  'report/waits.cpp',
+  'rma/atomics.cpp',
+  'rma/initiator.cpp',
+  'rma/regions.cpp',
+  'worker.cpp',
+)
+core_dependencies = [
+  support,
+  dependency('libsodium'),
+  dependency('nlohmann_json'),
+  dependency('dl'),
+]
+core_args = ['-DWEIR_VERSION_TEXT="@0@"'.format(meson.project_version())]
+
+# The small-message path crosses several files, and is meant to be compiled as one piece.
+whole_program = get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none' \
+  and cpp.get_id() == 'gcc' ? ['-flto=auto', '-fno-semantic-interposition'] : []
+exports = meson.current_source_dir() / 'weir.map'
+
+libweir = shared_library('weir', core_sources,
+  dependencies: core_dependencies,
+  cpp_args: core_args + whole_program,
+  link_args: whole_program + ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
+  link_depends: exports,
+  gnu_symbol_visibility: 'inlineshidden',
+  version: meson.project_version(),
+  install: true)
+
+weir_dep = declare_dependency(link_with: libweir, include_directories: public_headers)
+meson.override_dependency('weir', weir_dep)
+import('pkgconfig').generate(libweir, description: 'RDMA transport over verbs, shared memory and TCP')

@@ -1,0 +1,46 @@
+// Keeps a worker's owner and the caretaker apart, at almost no cost to the owner.
+//
+// The owner raises `inside_` and reads `detour_` with plain accesses. The caretaker raises `detour_`, has the
+// kernel run a barrier on every thread (membarrier), and reads `inside_`; so one of them sees the other. An
+// owner that finds `detour_` takes the mutex instead, as every caller of a thread-safe worker does.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "support/clock.hpp"
+
+namespace weir {
+
+class Gate {
+public:
+    explicit Gate(bool thread_safe);
+
+    bool try_enter() {
+        inside_.store(true, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        // Acquire: pairs with a caretaker that lowered it again.
+        return !detour_.load(std::memory_order_acquire);
+    }
+    // Release: the caretaker may take over from here.
+    void leave() { inside_.store(false, std::memory_order_release); }
+
+    // The owner's way in after try_enter() failed, or to change the detour.
+    void lock();
+    // The caretaker's way in. It waits for the owner to step out until `deadline`.
+    bool seize(Time deadline);
+    void unlock(bool keep_detour);
+
+    bool is_thread_safe() const { return thread_safe_; }
+    bool is_contended() const { return waiting_.load(std::memory_order_relaxed) > 0; }
+
+private:
+    std::atomic<bool> inside_ = false;
+    std::atomic<bool> detour_;  // written under the mutex
+    const bool thread_safe_;
+    const bool always_lock_;
+    std::atomic<int> waiting_ = 0;
+    std::mutex mutex_;
+};
+
+}  // namespace weir

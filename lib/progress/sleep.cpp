@@ -1,0 +1,99 @@
+#include "lib/progress/sleep.hpp"
+
+#include <sys/epoll.h>
+
+#include "lib/worker.hpp"
+
+namespace weir {
+namespace {
+
+// About what a sleep and its wake-up cost.
+constexpr Time spin_span = 30 * microsecond;
+
+}  // namespace
+
+bool Sleep::wait(weir_completion* to, size_t capacity, size_t& count, Time deadline) {
+    Time spin_until = now() + spin_span;
+    for (bool slept = false, rang = false;;) {
+        Time until = deadline;
+        {
+            const Visit visit(worker_, true);
+            sleepers_ -= std::exchange(slept, false);
+            on_poll();
+            worker_.pace.hurry();
+            count = worker_.poll(to, capacity);
+            if (count > 0 || woken_.exchange(false)) return true;
+            const Time time = now();
+            if (time >= deadline) return false;
+            if (worker_.pace.has_worked()) spin_until = time + spin_span;
+            if (time < spin_until && !Pace::is_crowded()) continue;
+            if (!arm(std::exchange(rang, false))) continue;
+            until = std::min(until, worker_.due());
+            ++sleepers_;
+            asleep_ = slept = true;
+        }
+        rang = worker_.watches.wait(until, &bell_);
+    }
+}
+
+void Sleep::wake() {
+    const int error = errno;  // this may be a signal handler
+    woken_ = true;
+    bell_.ring();
+    errno = error;
+}
+
+// The bell is silenced before the flag is read, and wake() does the opposite, so no wake is lost.
+bool Sleep::arm(bool silence) {
+    if (std::exchange(rung_, false) || silence) bell_.silence();
+    armed_ = !woken_ && worker_.completions.empty() && worker_.arm() && worker_.completions.empty();
+    return armed_;
+}
+
+int Sleep::descriptor() {
+    if (outer_) return outer_.get();
+    Descriptor outer = open_epoll();
+    for (const int inner : {worker_.watches.descriptor(), bell_.descriptor()}) {
+        epoll_event event{.events = EPOLLIN};
+        if (epoll_ctl(outer.get(), EPOLL_CTL_ADD, inner, &event) != 0)
+            fail_errno("making the worker's descriptor");
+    }
+    outer_ = std::move(outer);
+    return outer_.get();
+}
+
+bool Sleep::arm_for_application() {
+    if (!arm(true)) {
+        if (sleepers_ == 0) woken_ = false;
+        return false;
+    }
+    return application_listens_ = true;
+}
+
+// With one thread, a poll shows that it is awake.
+void Sleep::on_poll() { application_listens_ &= worker_.gate.is_thread_safe(); }
+
+[[gnu::noinline]] void Sleep::on_return() {
+    worker_.gate.lock();
+    armed_ = false;
+    if (!asleep_ && !tended_) return;
+    asleep_ = tended_ = false;
+    worker_.context.caretaker.rouse();
+    worker_.context.log.flush();
+}
+
+[[gnu::noinline]] void Sleep::on_leave() {
+    if (!armed_) alert_sleepers();
+    worker_.gate.unlock(sleepers_ > 0 || application_listens_);
+}
+
+void Sleep::on_tended() {
+    tended_ = true;
+    if (!worker_.completions.empty() || sleepers_ > 0) alert_sleepers();
+}
+
+void Sleep::alert_sleepers() {
+    if ((sleepers_ > 0 || application_listens_) && !std::exchange(rung_, true)) bell_.ring();
+}
+
+}  // namespace weir

@@ -1,0 +1,101 @@
+// The receiver's keeping of messages that came before their receives.
+#include "lib/protocol/receiver.hpp"
+
+#include "lib/worker.hpp"
+
+namespace weir {
+
+using Place = Envelope::Place;
+
+Receiver::~Receiver() {
+    for_each_envelope([](Envelope& envelope) {
+        if (envelope.place == Place::heap) delete[] envelope.heap;
+    });
+}
+
+Envelope& Receiver::store(const Heading& heading) {
+    Envelope& envelope = envelopes_.take();
+    envelope.peer = heading.peer;
+    envelope.tag = heading.tag;
+    envelope.data = heading.data;
+    envelope.length = heading.length;
+    envelope.flags = heading.flags;
+    envelope.claimed = false;
+    envelope.place = Place::withdrawn;  // until it has a payload
+    queue_for_frame(heading.flags).unexpected.add(envelope);
+    ++heading.peer->envelopes;
+    worker_.allowances.envelopes.add(1);
+    return envelope;
+}
+
+void Receiver::store_payload(Envelope& envelope, Bytes payload) {
+    std::byte* copy = envelope.within;
+    if (payload.size() <= sizeof envelope.within) {
+        envelope.place = Place::within;
+    } else if (payload.size() <= sizeof(SmallBlock::bytes)) {
+        envelope.block = &worker_.operations.blocks.take();
+        envelope.place = Place::block;
+        copy = envelope.block->bytes;
+    } else {
+        copy = envelope.heap = new std::byte[payload.size()];
+        envelope.place = Place::heap;
+        worker_.allowances.payload.add(payload.size());
+    }
+    std::memcpy(copy, payload.data(), payload.size());
+}
+
+void Receiver::discard(Envelope& envelope) {
+    queue_for_frame(envelope.flags).unexpected.remove(envelope);
+    if (envelope.place == Place::block) worker_.operations.blocks.give(*envelope.block);
+    if (envelope.place == Place::heap) {
+        delete[] envelope.heap;
+        worker_.allowances.payload.used -= envelope.length;
+    }
+    --envelope.peer->envelopes;
+    --worker_.allowances.envelopes.used;
+    envelopes_.give(envelope);
+    worker_.allowances.on_envelope_taken();
+}
+
+// The application has seen a claimed one, so that stays, to fail its receive.
+void Receiver::withdraw(Envelope& envelope) {
+    envelope.place = Place::withdrawn;
+    if (!envelope.claimed) discard(envelope);
+}
+
+void Receiver::on_withdraw(Link& link, const wire::Withdraw& frame) {
+    const auto withdraw_from = [&](List<Envelope>& envelopes) {
+        for (Envelope& envelope : envelopes) {
+            if (envelope.peer != link.peer || envelope.place != Place::sender || envelope.send != frame.send)
+                continue;
+            withdraw(envelope);
+            return true;
+        }
+        return false;
+    };
+    if (link.peer->envelopes > 0 && (withdraw_from(queues_[0].unexpected.all()) ||
+                                     withdraw_from(queues_[1].unexpected.all()) || withdraw_from(claimed_))) {
+        return;
+    }
+    worker_.landings.on_withdrawn(*link.peer, frame.send);
+}
+
+void Receiver::drop_offers(Peer& peer) {
+    if (peer.envelopes == 0) return;
+    for_each_envelope([&](Envelope& envelope) {
+        if (envelope.peer == &peer && envelope.place == Place::sender) withdraw(envelope);
+    });
+}
+
+void Receiver::discard_messages(Peer* from) {
+    for_each_envelope([&](Envelope& envelope) {
+        if (from && (envelope.peer != from || envelope.claimed)) return;
+        if (!from && envelope.place == Place::sender) {
+            worker_.operations.note(*envelope.peer,
+                                    wire::Decline{{.flags = wire::Decline::closing}, envelope.send});
+        }
+        discard(envelope);
+    });
+}
+
+}  // namespace weir

@@ -1,0 +1,96 @@
+// One operation, from acceptance to completion.
+#pragma once
+
+#include <weir/weir.h>
+
+#include "lib/match/index.hpp"
+#include "lib/memory/registrar.hpp"
+#include "lib/protocol/buffer.hpp"
+#include "support/clock.hpp"
+#include "support/list.hpp"
+
+namespace weir {
+
+struct Operation;
+struct Peer;
+struct Region;
+
+// Room for an injected payload, or for a control frame that waits its turn.
+struct SmallBlock : Hook<> {
+    std::byte bytes[WEIR_INJECT_SIZE];
+};
+
+// Where an operation stands, and which of its peer's queues holds it.
+enum class Step : uint8_t {
+    free,
+    posted,     // a receive, in the matcher
+    unsent,     // a send, in `messages`
+    unstarted,  // a one-sided operation, in `requests`
+    offered,    // a send that waits for a grant
+    streaming,  // a send or the answer to a get, in `streams` unless a transfer's pin is out
+    unproven,   // a WEIR_DELIVERED send, in `requests` for its ping
+    granting,   // a matched receive, in `control`
+    landing,    // a receive or a get that waits for bytes
+    accessing,  // a put or a get with more to move, in `streams` unless a transfer's pin is out
+    awaiting,   // waits for a result
+    noting,     // a control frame, in `control`
+    ending      // waits only for its transfers or children
+};
+
+// What only an operation that takes several steps needs.
+struct Transfer {
+    uint64_t done = 0;            // bytes moved
+    uint64_t granted = 0;         // bytes that may be moved so far
+    uint64_t remote = 0;          // the operation at the other end
+    uint64_t remote_address = 0;  // of the next byte, if the grant allows RDMA
+    uint64_t remote_key = 0;
+    uint64_t compare = 0;
+    Time deadline = never;
+    Pin pin;
+    std::pair<uint64_t, size_t> pinned;  // the offset and length that it was taken for
+    SmallBlock* block = nullptr;
+    Operation* parent = nullptr;
+    Region* region = nullptr;       // the one whose bytes answer a get
+    uint32_t out = 0;               // transfers with the transport, or children
+    weir_status verdict = WEIR_OK;  // why it is ending early
+    uint8_t atomic_op = 0;
+    uint8_t atomic_type = 0;
+    bool pin_in_use = false;  // by the transport
+    bool matched = false;
+    bool last_grant = false;
+    bool in_window = false;  // counts in its peer's `awaiting`
+    bool owed = false;       // counts in its peer's `owed`
+    bool sent_data = false;  // a put that needs its result
+};
+
+struct Operation : Hook<> {
+    static constexpr uint8_t internal = 0;  // a kind that gives no completion
+
+    // On the wire. The generation tells a late frame from one for the slot's next use.
+    uint64_t id() const { return uint64_t{generation} << 32 | index; }
+
+    Peer* peer = nullptr;  // null: any
+    uint64_t tag = 0;      // one-sided: the key
+    uint64_t ignore = 0;   // one-sided: the offset
+    void* user = nullptr;
+    uint32_t flags = 0;  // the options'
+    uint32_t label = 0;
+    Step step = Step::free;
+    uint8_t kind = internal;  // a weir_kind
+    bool plain = false;       // `transfer` is untouched and `buffer` is one piece
+    bool has_data = false;
+    uint32_t generation = 0;
+    Buffer buffer;
+    Chain<Operation> chains[1];
+    uint64_t rank = 0;    // among indexed receives
+    uint64_t data = 0;    // atomic: the operand; WEIR_MULTIPLE: the least space
+    uint64_t length = 0;  // of the message that a receive matched
+    Time began = 0;       // as of the worker's last look at the clock
+    uint32_t index = 0;
+    Transfer transfer;
+
+    uint64_t key() const { return tag; }
+    uint64_t offset() const { return ignore; }
+};
+
+}  // namespace weir

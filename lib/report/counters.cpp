@@ -1,0 +1,85 @@
+#include "lib/report/counters.hpp"
+
+#include "lib/worker.hpp"
+
+namespace weir {
+namespace {
+
+template <typename Keep>
+void collect(weir_sink* sink, Keep&& keep) noexcept {
+    weir_reason dropped;
+    guarded(&dropped, [&] { keep(static_cast<Collector&>(*sink)); });
+}
+
+void add_gauge(Counters& counters, const std::string& name, const Gauge& gauge) {
+    counters.insert(
+        counters.end(),
+        {{name + ".used", gauge.used}, {name + ".peak", gauge.peak}, {name + ".limit", gauge.limit}});
+}
+
+void add_lane(Counters& counters, const std::string& name, const Lane::Counters& own,
+              const Gauge& connections) {
+    counters.insert(counters.end(), {{name + ".messages_sent", own.messages_sent},
+                                     {name + ".messages_received", own.messages_received},
+                                     {name + ".bytes_sent", own.bytes_sent},
+                                     {name + ".bytes_received", own.bytes_received},
+                                     {name + ".rma_operations", own.rma_operations},
+                                     {name + ".rma_bytes", own.rma_bytes},
+                                     {name + ".rdma_bytes", own.rdma_bytes},
+                                     {name + ".connects", own.connects},
+                                     {name + ".evictions", own.evictions}});
+    add_gauge(counters, name + ".connections", connections);
+}
+
+}  // namespace
+
+Collector::Collector()
+    : weir_sink{.size = sizeof(weir_sink),
+                .number =
+                    [](weir_sink* sink, const char* name, uint64_t value) {
+                        collect(sink, [&](Collector& to) { to.numbers.emplace_back(name, value); });
+                    },
+                .fact =
+                    [](weir_sink* sink, const char* device, const char* name, const char* value) {
+                        collect(sink, [&](Collector& to) { to.facts.push_back({device, name, value}); });
+                    },
+                .problem =
+                    [](weir_sink* sink, const char* problem, const char* fix) {
+                        collect(sink, [&](Collector& to) { to.problems.emplace_back(problem, fix); });
+                    }} {}
+
+Counters read_counters(Worker& worker) {
+    Counters counters;
+    Context& context = worker.context;
+    bool has_self = false;
+    for (const auto& lane : worker.lanes) {
+        const bool is_self = &lane->driver == &context.loopback();
+        if (!is_self && !lane->driver.carries_data()) continue;
+        has_self |= is_self;
+        const std::string& name = lane->driver.name();
+        add_lane(counters, name, lane->counters, lane->connections);
+        Collector collector;
+        if (lane->transport.counters) lane->transport.counters(lane->endpoint, &collector);
+        for (const auto& [own_name, value] : collector.numbers)
+            counters.emplace_back(fmt::format("{}.{}", name, own_name), value);
+    }
+    if (!has_self) add_lane(counters, "self", {}, {.limit = 1});
+
+    add_gauge(counters, "unexpected", worker.allowances.payload);
+    add_gauge(counters, "envelopes", worker.allowances.envelopes);
+    add_gauge(counters, "operations", worker.operations.gauge);
+    add_gauge(counters, "guests", worker.peers.guests);
+    add_gauge(counters, "pinned", {context.budget->limit(), context.budget->used(), context.budget->peak()});
+    const Registrar::Counters cache =
+        context.registrar() ? context.registrar()->counters() : Registrar::Counters{};
+    counters.insert(counters.end(), {{"peers.known", worker.peers.known()},
+                                     {"peers.lost", worker.sessions.losses()},
+                                     {"registrations.made", cache.made},
+                                     {"registrations.hits", cache.hits},
+                                     {"registrations.invalidated", cache.invalidated},
+                                     {"registrations.evicted", cache.evicted},
+                                     {"caretaker.takeovers", context.caretaker.takeovers()}});
+    return counters;
+}
+
+}  // namespace weir

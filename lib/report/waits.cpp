@@ -1,0 +1,44 @@
+#include "lib/report/waits.hpp"
+
+#include "lib/worker.hpp"
+
+namespace weir {
+namespace {
+
+Wait explain_connection(Worker& worker, Peer& peer) {
+    if (peer.link && peer.link->is_up()) return {"room on the connection: the peer is not reading"};
+    if (peer.link) return {"the peer to answer a dial"};
+    const bool full = std::any_of(worker.lanes.begin(), worker.lanes.end(),
+                                  [](const auto& lane) { return !lane->dialers.empty(); });
+    if (full && List<Peer>::contains(peer)) return {"a free connection", "WEIR_MAX_CONNECTIONS"};
+    return {"another dial: the peer was busy or absent"};
+}
+
+}  // namespace
+
+Wait explain_wait(Worker& worker, Operation& operation) {
+    switch (operation.step) {
+        case Step::posted: return {"a matching message"};
+        case Step::offered:
+            if (operation.transfer.done > 0) return {"the receiver to ask for more"};
+            if (const Link* link = operation.peer->link;
+                link && operation.buffer.size() <= link->max_eager && !(operation.flags & WEIR_MATCHED)) {
+                return {"a matching receive, since the peer has no room to hold it", "WEIR_MAX_UNEXPECTED"};
+            }
+            return {"a matching receive"};
+        case Step::unsent:
+            if (operation.peer->held)
+                return {"the peer to receive the messages that it holds", "WEIR_MAX_ENVELOPES"};
+            break;
+        case Step::unstarted:
+            if (!Initiator::can_start(*operation.peer)) return {"earlier one-sided operations"};
+            break;
+        case Step::landing: return {"the peer's data"};
+        case Step::awaiting: return {"the peer's answer"};
+        case Step::ending: return {"transfers under way"};
+        default: break;
+    }
+    return explain_connection(worker, *operation.peer);
+}
+
+}  // namespace weir

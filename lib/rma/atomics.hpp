@@ -1,0 +1,18 @@
+// Atomics as the target's processor performs them. Values travel in the low bytes of a 64-bit word.
+#pragma once
+
+#include <weir/weir.h>
+
+namespace weir {
+
+// Null if the operation exists for the type; otherwise why not.
+const char* atomic_fault(uint32_t op, uint32_t type);
+
+inline size_t size_of(weir_type type) {
+    return type == WEIR_INT32 || type == WEIR_UINT32 || type == WEIR_FLOAT ? 4 : 8;
+}
+
+// Gives the earlier value. `target` is aligned.
+uint64_t apply_atomic(weir_atomic_op op, weir_type type, void* target, uint64_t operand, uint64_t compare);
+
+}  // namespace weir
