@@ -1,6 +1,5 @@
 gtest = dependency('gtest', main: true)
 
-subdir('spin')
 # In the build tree each transport lies in a folder of its own.
 transport_folders = []
 foreach transport : transports
@@ -8,6 +7,7 @@ foreach transport : transports
 endforeach
 test_env = environment({'WEIR_TRANSPORT_PATH': ':'.join(transport_folders)})
 
+subdir('spin')
 subdir('transports')
 
 if ibverbs.found()
