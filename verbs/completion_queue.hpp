@@ -20,12 +20,14 @@ public:
 
     ibv_cq* get() const { return cq_.get(); }
 
-    // The result lasts until the next call.
-    std::span<const ibv_wc> poll() {
-        count_ = ibv_poll_cq(cq_.get(), batch, polled_.data());
-        ++(count_ < batch ? dry_polls_ : full_polls_);
-        return {polled_.data(), static_cast<size_t>(std::max(count_, 0))};
+    // Polling is in two steps, so that finding nothing costs little. The result lasts until the next poll.
+    int fetch() { return ibv_poll_cq(cq_.get(), batch, polled_.data()); }
+    std::span<const ibv_wc> fetched(int count) {
+        count_ = count;
+        ++(count < batch ? dry_polls_ : full_polls_);
+        return {polled_.data(), static_cast<size_t>(std::max(count, 0))};
     }
+    std::span<const ibv_wc> poll() { return fetched(fetch()); }
 
     // Asks for a wake-up. What had come already is returned instead, as by poll().
     std::span<const ibv_wc> arm();

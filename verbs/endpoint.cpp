@@ -50,7 +50,7 @@ void Endpoint::close_all() {
     for (const auto& [path, epoch] : farewells)
         mailbox.send(path, {.message = Message::closed, .epoch = epoch});
     const Time deadline = now() + 20 * millisecond;
-    for (auto found = leftovers_; mailbox.sending() && now() < deadline; found = cq.poll()) {
+    for (auto found = leftovers_.completions; mailbox.sending() && now() < deadline; found = cq.poll()) {
         for (const ibv_wc& completion : found) {
             if (kind_of(completion.wr_id) == Kind::datagram) mailbox.complete(completion);
         }
@@ -137,17 +137,13 @@ void Endpoint::hear_stranger(const Datagram& datagram) {
 
 // ---- Progress ----
 
-bool Endpoint::poll() {
-    if (!agenda.idle() || !leftovers_.empty()) [[unlikely]]
-        return poll_with_tasks();
-    const std::span<const ibv_wc> completions = cq.poll();
-    if (completions.empty()) return false;
-    dispatch(completions);
-    return true;
+bool Endpoint::take(int count) {
+    dispatch(cq.fetched(count));
+    return count > 0;
 }
 
-bool Endpoint::poll_with_tasks() {
-    dispatch(std::exchange(leftovers_, {}));
+[[gnu::noinline]] bool Endpoint::poll_with_tasks() {
+    dispatch(std::exchange(leftovers_.completions, {}));
     for (int round = 0; round < most_rounds; ++round) {
         agenda.run(now());
         dispatch(cq.poll());
@@ -156,7 +152,7 @@ bool Endpoint::poll_with_tasks() {
     return true;
 }
 
-void Endpoint::dispatch(std::span<const ibv_wc> completions) {
+[[gnu::always_inline]] inline void Endpoint::dispatch(std::span<const ibv_wc> completions) {
     for (const ibv_wc& completion : completions) {
         if (kind_of(completion.wr_id) != Kind::frame) {
             dispatch_rest(completion);
@@ -170,7 +166,7 @@ void Endpoint::dispatch(std::span<const ibv_wc> completions) {
     }
 }
 
-void Endpoint::dispatch_rest(const ibv_wc& completion) {
+[[gnu::noinline]] void Endpoint::dispatch_rest(const ibv_wc& completion) {
     const Kind kind = kind_of(completion.wr_id);
     if (kind == Kind::work) {
         Work& work = *object_of<Work>(completion.wr_id);
@@ -187,8 +183,10 @@ void Endpoint::dispatch_rest(const ibv_wc& completion) {
 }
 
 bool Endpoint::arm() {
-    if (agenda.idle() && leftovers_.empty()) leftovers_ = cq.arm();
-    return agenda.idle() && leftovers_.empty();
+    if (!agenda.idle()) return false;
+    leftovers_.completions = cq.arm();
+    if (!leftovers_.completions.empty()) agenda.soon(leftovers_);
+    return agenda.idle();
 }
 
 void Endpoint::tick(Time now) {

@@ -32,7 +32,12 @@ public:
     void remove(Link& link);
     void answered() { --unanswered_; }
 
-    bool poll();
+    bool poll() {
+        if (!agenda.idle()) [[unlikely]]
+            return poll_with_tasks();
+        const int count = cq.fetch();
+        return count != 0 && take(count);
+    }
     bool arm();  // false if poll() has work
     void tick(Time now);
     void report(weir_sink& sink) const;
@@ -53,7 +58,14 @@ public:
     Counts counts;
 
 private:
+    // Holds what arm() found, since it may make no upcall. As a task, it only draws poll()'s attention.
+    struct Leftovers final : Task {
+        void advance(Time /*now*/) noexcept override {}
+        std::span<const ibv_wc> completions;
+    };
+
     bool poll_with_tasks();
+    bool take(int count);
     void dispatch(std::span<const ibv_wc> completions);
     void dispatch_rest(const ibv_wc& completion);
     void hear(const Datagram& datagram);
@@ -64,7 +76,7 @@ private:
     Link* link_at(uint32_t index) const { return index < links_.size() ? links_[index].get() : nullptr; }
     uint64_t& memory_of(uint64_t epoch) { return past_epochs_[epoch / 2 % past_epochs_.size()]; }
 
-    std::span<const ibv_wc> leftovers_;         // found by arm(), which may make no upcall
+    Leftovers leftovers_;
     std::vector<std::unique_ptr<Link>> links_;  // by index
     std::vector<uint32_t> free_indices_;
     std::unordered_map<uint64_t, Link*> by_epoch_;

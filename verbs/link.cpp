@@ -173,9 +173,13 @@ weir_status Link::transfer(ibv_wr_opcode opcode, const weir_transfer& transfer) 
         work.destination = transfer.local;
     }
     if (pooled) endpoint_.counts.pooled_bytes += transfer.length;
+    post_labelled(work);
+    return WEIR_OK;
+}
+
+void Link::post_labelled(Work& work) {
     label(work);
     queue_->post(work);
-    return WEIR_OK;
 }
 
 void Link::finish(Work& work) {

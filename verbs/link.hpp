@@ -39,7 +39,7 @@ public:
         Work& work = take_work();
         work.piece.length = length + header_;
         work.imm_data = peer_.index;
-        if (header_) label(work);
+        if (header_) return post_labelled(work);
         queue_->post(work);
     }
 
@@ -53,8 +53,8 @@ public:
     // One that came by XRC.
     virtual void receive_shared(const std::byte* /*frame*/, uint32_t /*length*/) {}
 
-    // A request has succeeded: an unsignalled frame, which the queue frees, or any other.
-    void forget_frame() { --works_; }
+    // Requests have succeeded: unsignalled frames, which the queue frees, or any other.
+    void forget_frames(uint32_t count) { works_ -= count; }
     void finish(Work& work);
 
     void queue_failed(Link* culprit, ibv_wc_status status) override;
@@ -122,6 +122,7 @@ private:
     void stop();
     void* reserve_slowly(size_t length);
     Work* prepare_work(bool with_buffer);
+    void post_labelled(Work& work);
     void reject_frame(size_t length);
 
     Work& take_work() {

@@ -29,6 +29,7 @@ void SendQueue::create(ibv_qp_type type) {
     inline_bytes_ = std::min(attributes.cap.max_inline_data, Sizes::most_inline);
     number_ = qp_->qp_num;
     psn_ = random_psn();
+    shared_ = type != IBV_QPT_RC;
     stage_ = Stage::created;
 }
 
@@ -41,8 +42,12 @@ void SendQueue::connect(const Path& path, uint32_t remote_number, uint32_t recei
 }
 
 void SendQueue::post_signalled(Work& work) {
+    const uint32_t interval = std::min(signal_interval, room_);
     work.send_flags |= IBV_SEND_SIGNALED;
-    until_signal_ = std::min(signal_interval, room_);
+    work.previous = works_.last();
+    work.covered = interval - 1 - std::exchange(until_signal_, interval);
+    works_.push_back(work);
+    ++in_flight_;
     ++signals_due_;
     ++endpoint_.counts.signalled;
     ring(held_ ? *std::exchange(held_, nullptr) : work);
@@ -65,13 +70,15 @@ void SendQueue::complete(Work& last, ibv_wc_status status) {
         return;
     }
     // Requests complete in order, and those that go unsignalled are all plain frames.
-    WorkPool& pool = endpoint_.works;
-    for (Work* work = works_.pop_front(); work != &last; work = works_.pop_front()) {
-        --in_flight_;
-        work->link->forget_frame();
-        pool.give_back_plain(*work);
+    Work& first = *works_.first();
+    works_.cut_after(last);
+    if (shared_) {
+        for (Work* work = &first; work != &last; work = work->following()) work->link->forget_frames(1);
+    } else {
+        last.link->forget_frames(last.covered);
     }
-    --in_flight_;
+    if (last.covered > 0) endpoint_.works.give_back_plain(first, *last.previous, last.covered);
+    in_flight_ -= last.covered + 1;
     --signals_due_;
     ++completions_;
     last.link->finish(last);
@@ -117,7 +124,7 @@ bool SendQueue::halted(Time now) {
 
 // A stopped queue pair may still hold a half-filled buffer. Some devices never say that it is back.
 bool SendQueue::took_last_receive(Time now) {
-    if (qp_->qp_type != IBV_QPT_RC) return true;
+    if (shared_) return true;
     Device& device = endpoint_.device;
     if (!last_receive_taken_) device.collect_events();
     return last_receive_taken_ ||

@@ -35,11 +35,10 @@ public:
     uint64_t completions() const { return completions_; }
 
     void post(Work& work) {
-        works_.push_back(work);
-        ++in_flight_;
         if (--until_signal_ == 0 || work.signalled()) [[unlikely]]
             return post_signalled(work);
-        if (in_flight_ > signal_interval || held_) [[unlikely]]
+        works_.push_back(work);
+        if (++in_flight_ > signal_interval || held_) [[unlikely]]
             return hold(work);
         ring(work);
     }
@@ -81,6 +80,7 @@ private:
     uint32_t inline_bytes_ = 0;
     uint32_t number_ = 0;
     uint32_t psn_ = 0;
+    bool shared_ = false;  // by several links
     Stage stage_ = Stage::absent;
     uint64_t completions_ = 0;
     uint64_t mark_ = 0;

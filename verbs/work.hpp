@@ -18,6 +18,8 @@ struct Work : ibv_send_wr {
     std::byte* buffer;  // from the pool, or null
     void* token;        // of a transfer
     void* destination;  // of a read through the pool
+    Work* previous;     // of a signalled request: the last of the unsignalled ones that it covers,
+    uint32_t covered;   // and their number
     bool transfer;
     alignas(8) std::byte bytes[Sizes::most_inline];
 
@@ -34,6 +36,11 @@ public:
     WorkList(const WorkList&) = delete;
 
     bool empty() const { return !first_; }
+    Work* last() const {
+        return empty() ? nullptr
+                       : reinterpret_cast<Work*>(reinterpret_cast<std::byte*>(end_) -
+                                                 offsetof(ibv_send_wr, next));
+    }
     Work* first() const { return static_cast<Work*>(first_); }
 
     void push_back(Work& work) {
@@ -43,9 +50,14 @@ public:
     }
 
     Work* pop_front() {
-        ibv_send_wr* work = first_;
-        if (work && !(first_ = work->next)) end_ = &first_;
-        return static_cast<Work*>(work);
+        Work* work = first();
+        if (work) cut_after(*work);
+        return work;
+    }
+
+    // Removes all up to and including `work`.
+    void cut_after(Work& work) {
+        if (!(first_ = work.next)) end_ = &first_;
     }
 
 private:
@@ -95,15 +107,16 @@ public:
         work.piece.addr = reinterpret_cast<uint64_t>(work.buffer);
     }
 
-    void give_back_plain(Work& work) {
-        ++left_;
-        work.next = std::exchange(free_, &work);
+    // A chain of inline frames, which need no setting up.
+    void give_back_plain(Work& first, Work& last, uint32_t count) {
+        left_ += count;
+        last.next = std::exchange(free_, &first);
     }
 
     void give_back(Work& work) {
         if (work.buffer) buffers_.push_back(work.buffer);
         make_plain(work);
-        give_back_plain(work);
+        give_back_plain(work, work, 1);
     }
 
 private:
