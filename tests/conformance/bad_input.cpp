@@ -75,7 +75,8 @@ TEST_F(Arguments, NullHandles) {
     for (const weir_status status :
          {weir_worker_port(nullptr, &port), weir_worker_address(nullptr, &address),
           weir_peer_add(nullptr, &b.address(), &number),
-          weir_peer_add_by_name(nullptr, "localhost:1", &number), weir_peer_release(nullptr, peer),
+          weir_peer_add_by_name(nullptr, "localhost:1", &number), weir_peer_retain(nullptr, peer),
+          weir_peer_release(nullptr, peer), weir_peer_disconnect(nullptr, peer),
           weir_peer_query(nullptr, peer, &info), weir_probe(nullptr, peer, 1, &message, nullptr),
           weir_receive_claimed(nullptr, 1, nullptr, 0, nullptr, nullptr), weir_cancel(nullptr, buffer),
           weir_region_open(nullptr, buffer, 8, read_write, nullptr, &region),
@@ -136,8 +137,7 @@ TEST_F(Arguments, HandlesThatWereNeverGiven) {
     }
     EXPECT_TRUE(refused(weir_send(a, WEIR_ANY_PEER, 1, buffer, 8, nullptr, nullptr)));
     EXPECT_TRUE(refused(weir_get(a, WEIR_ANY_PEER, 1, 0, buffer, 8, nullptr, nullptr)));
-    EXPECT_TRUE(
-        refused(weir_receive_claimed(a, 12345, nullptr, 0, nullptr, nullptr), "claim", WEIR_ERR_NOT_FOUND));
+    EXPECT_TRUE(refused(weir_receive_claimed(a, 12345, nullptr, 0, nullptr, nullptr), "claim"));
     uint64_t value = 7;
     EXPECT_TRUE(refused(weir_worker_counter(a, "no.such", &value), "no.such", WEIR_ERR_NOT_FOUND));
     EXPECT_EQ(value, 7U);
@@ -182,19 +182,14 @@ TEST_F(Arguments, AtomicsThatMakeNoSense) {
     EXPECT_EQ(region.bytes, Bytes(16));
 }
 
-TEST_F(Arguments, AnOlderShorterStructGetsDefaults) {
-    const weir_options options{.size = offsetof(weir_options, ignore), .label = 5, .ignore = UINT64_MAX};
-    const Operation receive =
-        b.post([&](void* user) { return weir_receive(b, WEIR_ANY_PEER, 1, buffer, 8, user, &options); });
-    succeed({a.send(b, 2, {}), a.send(b, 1, {})});
-    EXPECT_EQ(std::tuple(receive.succeed().tag, receive.succeed().label), std::tuple(1U, 5U));
-
-    weir_message message{.size = offsetof(weir_message, length), .length = 77};
-    check(weir_probe(b, WEIR_ANY_PEER, 2, &message, nullptr));
-    EXPECT_EQ(std::tuple(message.tag, message.length), std::tuple(2U, 77U));
-
-    const weir_options sizeless{};
-    expect_all(a, peer, &sizeless, [](weir_status status) { return bool(refused(status, "size")); });
+TEST_F(Arguments, AStructShorterThanAnyVersionHadIsRefused) {
+    for (const size_t size : {size_t{0}, offsetof(weir_options, timeout_ms)}) {
+        const weir_options options{.size = size};
+        expect_all(a, peer, &options, [](weir_status status) { return bool(refused(status, "size")); });
+    }
+    weir_peer_info info{.size = offsetof(weir_peer_info, incarnation), .incarnation = 77};
+    EXPECT_TRUE(refused(weir_peer_query(a, peer, &info), "size"));
+    EXPECT_EQ(info.incarnation, 77U);
 }
 
 TEST_F(Arguments, ANewerLongerStructWorksUnlessItAsksForMore) {
@@ -205,7 +200,7 @@ TEST_F(Arguments, ANewerLongerStructWorksUnlessItAsksForMore) {
     const auto send = [&](void* user) { return weir_send(a, peer, 1, buffer, 8, user, &options.known); };
     EXPECT_EQ(a.post(send).succeed().label, 5U);
     options.future = 1;
-    EXPECT_NE(send(nullptr), WEIR_OK);
+    EXPECT_TRUE(refused(send(nullptr), "upgrade", WEIR_ERR_UNSUPPORTED));
 }
 
 using Addresses = Pair;

@@ -18,6 +18,7 @@ using Matching = Pair;
 
 TEST_F(Matching, EveryBitOfATagCounts) {
     std::vector<Operation> receives;
+    receives.reserve(64);
     for (int bit = 0; bit < 64; ++bit) receives.push_back(b.receive(a, uint64_t{1} << bit, 8));
     for (int bit = 63; bit >= 0; --bit) a.send(b, uint64_t{1} << bit, pattern(8, bit));
     for (int bit = 0; bit < 64; ++bit) EXPECT_EQ(receives[bit].succeed().bytes, pattern(8, bit));
@@ -85,7 +86,7 @@ TEST_F(Matching, AClaimedMessageGoesOnlyToItsClaimant) {
         const Completion got = b.post(take).succeed();
         EXPECT_EQ(std::tuple(got.peer, got.tag, got.length), std::tuple(b.peer(a), 1U, size));
         EXPECT_EQ(buffer, pattern(size));
-        EXPECT_EQ(take(nullptr), WEIR_ERR_NOT_FOUND);
+        EXPECT_EQ(take(nullptr), WEIR_ERR_INVALID);
         send.succeed();
     }
 }

@@ -75,6 +75,17 @@ TEST_F(Peers, OperationsGoOnAfterARelease) {
     EXPECT_EQ(receive.succeed().bytes, pattern(large, 2));
 }
 
+TEST_F(Peers, ADisconnectEndsWhatWasUnderWayAndNothingLater) {
+    const std::vector theirs{b.send(a, 1, pattern(large)), b.receive(a, 2, 8)};
+    b.send(a, 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+    const std::vector ours{a.send(b, 3, pattern(large)), a.receive(b, 4, 8)};
+    check(weir_peer_disconnect(a, a.peer(b)));
+    for (const Operation& operation : ours) EXPECT_EQ(operation.wait().status, WEIR_ERR_CANCELED);
+    for (const Operation& operation : theirs) EXPECT_EQ(operation.wait().status, WEIR_ERR_PEER_LOST);
+    b.send(a, 1, pattern(9));
+    EXPECT_EQ(a.receive(b, 1, large).succeed().bytes, pattern(9));
+}
+
 TEST(Guests, AreHeardAndAnswered) {
     Rig job({.workers = 1, .latecomers = 1});
     Worker& host = job[0];
@@ -99,6 +110,23 @@ TEST(Guests, KeepTheirHandleAndMessagesWhenAdded) {
     EXPECT_EQ(host.peer(guest), handle);
     EXPECT_EQ(host.counter("guests.used"), 0U);
     EXPECT_EQ(host.receive(guest, 1, large).succeed().bytes, pattern(large));
+}
+
+TEST(Guests, ARetainedHandleOutlivesItsGuest) {
+    Rig job({.workers = 1, .latecomers = 1, .flags = WEIR_WORKER_EVENTS});
+    Worker& host = job[0];
+    Worker& guest = job.join();
+    guest.send(host, 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+    const weir_peer handle = next_event(job, host).peer;
+    check(weir_peer_retain(host, handle));
+    EXPECT_EQ(host.counter("guests.used"), 0U);
+    EXPECT_EQ(guest.close(), WEIR_OK);
+    EXPECT_EQ(next_event(job, host).kind, WEIR_PEER_LOST);
+    EXPECT_EQ(host.receive(handle, 1, 8).succeed().bytes, pattern(8));
+    EXPECT_EQ(host.send(handle, 1, {}).wait().status, WEIR_ERR_PEER_CLOSED);
+    check(weir_peer_release(host, handle));
+    job.until([&] { return host.counter("guests.used") == 0; });
+    EXPECT_EQ(weir_peer_retain(host, handle), WEIR_ERR_PEER_LOST);
 }
 
 TEST(Guests, PastTheirCapAreRefusedUntilOneLeaves) {
@@ -150,7 +178,7 @@ TEST(Events, AnEvictionIsNoLoss) {
     for (const Completion& event : job[0].events) EXPECT_EQ(event.kind, WEIR_PEER_ARRIVED);
 }
 
-TEST(Absence, ASendToAClosedWorkerFails) {
+TEST(Absence, AnOperationOnAClosedWorkerFails) {
     Rig job({.settings = {"CONNECT_TIMEOUT=300ms"}});
     EXPECT_EQ(job[1].close(), WEIR_OK);
     for (const uint32_t flags : {0U, WEIR_QUIET}) {
@@ -158,6 +186,7 @@ TEST(Absence, ASendToAClosedWorkerFails) {
         EXPECT_EQ(end.status, WEIR_ERR_UNREACHABLE);
         EXPECT_TRUE(mentions(end.why, transport()));
     }
+    EXPECT_EQ(job[0].receive(job[1], 1, 8).wait().status, WEIR_ERR_UNREACHABLE);
 }
 
 }  // namespace

@@ -107,6 +107,23 @@ TEST_F(Sleeping, ADeadlineWakesASleeper) {
     }
 }
 
+TEST_F(Sleeping, ASenderThatWasToldAgainCanSleepUntilThereIsRoom) {
+    const size_t count = 2000 + scaled(8000);
+    auto consumer = in_thread([&] {
+        for (size_t i = 0; i < count; ++i) {
+            check(weir_receive(b, b.peer(a), 1, nullptr, 0, nullptr, nullptr));
+            ASSERT_EQ(next_by_waiting(b).status, WEIR_OK);
+        }
+    });
+    const auto quiet = sized<weir_options>({.flags = WEIR_QUIET});
+    for (size_t sent = 0; sent < count;) {
+        const weir_status status = weir_send(a, a.peer(b), 1, nullptr, 0, nullptr, &quiet);
+        ASSERT_EQ(status == WEIR_AGAIN ? wait(patience_ms()) : status, WEIR_OK);
+        sent += status == WEIR_OK;
+    }
+    consumer.get();
+}
+
 TEST_F(Sleeping, ArmRefusesWhileACompletionWaits) {
     const Operation receive = a.receive(WEIR_ANY_PEER, 1, 0);
     receive.cancel();
