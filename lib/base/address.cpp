@@ -28,14 +28,6 @@ bool for_each_part(const weir_address& address, Visit&& visit) {
     return true;
 }
 
-// SipHash under a fixed key, as a checksum.
-uint64_t digest(const uint8_t* bytes, size_t length) {
-    const uint8_t key[crypto_shorthash_KEYBYTES]{};
-    uint64_t value = 0;
-    crypto_shorthash(reinterpret_cast<uint8_t*>(&value), bytes, length, key);
-    return value;
-}
-
 }  // namespace
 
 Address Address::generate() {
@@ -122,7 +114,16 @@ bool Address::set_part(uint8_t transport, const weir_part& part) {
     return true;
 }
 
-uint16_t Address::checksum() const { return static_cast<uint16_t>(digest(bytes_.bytes, parts_end)); }
+// CRC-16/CCITT. Unlike a hash of this length, it never misses a flipped bit or a changed byte.
+uint16_t Address::checksum() const {
+    uint16_t sum = 0xffff;
+    for (size_t at = 0; at < parts_end; ++at) {
+        const uint8_t top = (sum >> 8) ^ bytes_.bytes[at];
+        const uint8_t folded = top ^ (top >> 4);
+        sum = (sum << 8) ^ (folded << 12) ^ (folded << 5) ^ folded;
+    }
+    return sum;
+}
 
 void Address::seal() {
     const uint16_t sum = checksum();

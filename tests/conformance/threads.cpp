@@ -15,9 +15,15 @@ std::future<void> in_thread(std::function<void()> body) {
     return std::async(std::launch::async, std::move(body));
 }
 
-bool readable(weir_worker* worker, int timeout_ms) {
-    pollfd watch{.events = POLLIN};
-    check(weir_worker_descriptor(worker, &watch.fd));
+// Ask before arming: any call to weir may undo that.
+int descriptor_of(weir_worker* worker) {
+    int descriptor = -1;
+    check(weir_worker_descriptor(worker, &descriptor));
+    return descriptor;
+}
+
+bool readable(int descriptor, int timeout_ms) {
+    pollfd watch{.fd = descriptor, .events = POLLIN};
     return ::poll(&watch, 1, timeout_ms) == 1;
 }
 
@@ -28,11 +34,12 @@ weir_completion next_by_waiting(weir_worker* worker) {
 }
 
 weir_completion next_by_descriptor(weir_worker* worker) {
+    const int descriptor = descriptor_of(worker);
     weir_completion completion{};
     for (size_t count = 0; count == 0;) {
         const weir_status armed = weir_arm(worker);
         if (armed != WEIR_AGAIN) check(armed);
-        if (armed == WEIR_OK && !readable(worker, patience_ms()))
+        if (armed == WEIR_OK && !readable(descriptor, patience_ms()))
             throw std::runtime_error("a wake-up was lost");
         check(weir_poll(worker, &completion, 1, &count));
     }
@@ -80,7 +87,7 @@ TEST_F(Sleeping, WaitTimesOutNoSoonerThanAsked) {
 
 TEST_F(Sleeping, AWakeEndsThePresentOrNextWaitOnce) {
     check(weir_wake(a));
-    EXPECT_TRUE(readable(a, 0));
+    EXPECT_TRUE(readable(descriptor_of(a), 0));
     EXPECT_EQ(wait(patience_ms()), WEIR_OK);
     EXPECT_EQ(wait(1), WEIR_ERR_TIMEOUT);
     for (size_t round = 0; round < scaled(200); ++round) {
@@ -129,7 +136,8 @@ TEST_F(Sleeping, ArmRefusesWhileACompletionWaits) {
     receive.cancel();
     EXPECT_EQ(weir_arm(a), WEIR_AGAIN);
     receive.wait();
-    job.until([&] { return weir_arm(a) == WEIR_OK && !readable(a, 0); });
+    const int descriptor = descriptor_of(a);
+    job.until([&] { return weir_arm(a) == WEIR_OK && !readable(descriptor, 0); });
 }
 
 TEST_F(Sleeping, AnAcceptedSendLeavesWhileItsOwnerComputes) {
