@@ -62,6 +62,7 @@ endif
 
 foreach name, run : runs
   variables = test_env
+  variables.set('WEIR_TCP_INTERFACE', 'lo')
   foreach variable, value : run[3]
     variables.set(variable, value)
   endforeach
