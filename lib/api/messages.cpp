@@ -51,7 +51,7 @@ weir_status weir_sendv(weir_worker* handle, weir_peer to, uint64_t tag, const io
                                           size_t length, void* user, const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
-        check_flags(options.flags, WEIR_UNTAGGED | WEIR_MULTIPLE, "a receive");
+        check_flags(options.flags, WEIR_UNTAGGED | WEIR_MULTIPLE | WEIR_NO_CANCEL, "a receive");
         check_memory(buffer, length);
         Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
         receive.buffer.point_at(buffer, length);
@@ -63,7 +63,7 @@ weir_status weir_receivev(weir_worker* handle, weir_peer from, uint64_t tag, con
                           size_t count, void* user, const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
-        check_flags(options.flags, WEIR_UNTAGGED, "a receive into a vector");
+        check_flags(options.flags, WEIR_UNTAGGED | WEIR_NO_CANCEL, "a receive into a vector");
         Buffer buffer = checked_vector(segments, count);
         Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
         receive.buffer = std::move(buffer);
@@ -92,7 +92,7 @@ weir_status weir_receive_claimed(weir_worker* handle, uint64_t claim, const iove
                                  void* user, const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
-        check_flags(options.flags, WEIR_UNTAGGED, "a claimed message");
+        check_flags(options.flags, WEIR_UNTAGGED | WEIR_NO_CANCEL, "a claimed message");
         worker.receiver.receive_claimed(claim, checked_vector(segments, count), user, options);
         return pushed(worker, WEIR_OK);
     });
