@@ -34,6 +34,7 @@ subdir('shmem')
 subdir('tcp')
 
 subdir('lib')
+subdir('plugin-api/ofi')
 subdir('tools')
 subdir('man')
 if get_option('tests')

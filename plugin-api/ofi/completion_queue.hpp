@@ -1,0 +1,85 @@
+// Completions wait in weir's workers. A read moves them straight into the caller's array; only those that
+// don't fit, that failed or that belong to another queue are held here.
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "waitable.hpp"
+
+namespace weir::ofi {
+
+class CompletionQueue : public Member<CompletionQueue, fid_cq>, public Waitable {
+public:
+    struct Failure {
+        weir_status status = WEIR_OK;
+        size_t excess = 0;  // bytes that didn't fit the buffer
+        std::string sentence;
+    };
+
+    static int open(Domain& domain, fi_cq_attr& attributes, fid_cq*& queue, void* context);
+
+    int close() { return attached() ? -FI_EBUSY : Object::close(); }
+    int control(int command, void* value) { return describe_wait_object(command, value); }
+    int try_wait();
+
+    void push(const fi_cq_tagged_entry& entry, fi_addr_t source) {
+        if (reader_.room == 0) [[unlikely]]
+            return hold(entry, source, {});
+        hand_over(entry, source);
+    }
+
+    void hold(const fi_cq_tagged_entry& entry, fi_addr_t source, Failure failure);
+
+private:
+    struct Held {
+        fi_cq_tagged_entry entry;
+        fi_addr_t source;
+        Failure failure;
+    };
+
+    // Where the read in progress takes its next entry.
+    struct Reader {
+        std::byte* entries;
+        fi_addr_t* sources;
+        size_t room;
+    };
+
+    CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context);
+
+    // Each format is a prefix of the tagged one.
+    void hand_over(const fi_cq_tagged_entry& entry, fi_addr_t source) {
+        if (entry_size_ == sizeof entry) [[likely]] {
+            *reinterpret_cast<fi_cq_tagged_entry*>(reader_.entries) = entry;
+        } else {
+            const fi_cq_tagged_entry copy = entry;  // so that `entry` can stay in registers
+            std::memcpy(reader_.entries, &copy, entry_size_);
+        }
+        if (reader_.sources) *reader_.sources++ = source;
+        reader_.entries += entry_size_;
+        --reader_.room;
+        ++handed_over_;
+    }
+
+    bool holds_any() const { return oldest_ != held_.size(); }
+    bool failure_is_next() const { return holds_any() && held_[oldest_].failure.status != WEIR_OK; }
+    void drop_oldest();
+
+    ssize_t read(void* entries, size_t count, fi_addr_t* sources);
+    ssize_t read_held(void* entries, size_t count, fi_addr_t* sources);
+    ssize_t read_failure(fi_cq_err_entry& entry);
+    ssize_t wait(void* entries, size_t count, fi_addr_t* sources, int timeout_ms);
+    int signal();
+
+    const size_t entry_size_;
+    Reader reader_{};
+    size_t handed_over_ = 0;
+    std::vector<Held> held_;
+    size_t oldest_ = 0;
+    std::string lent_sentence_;
+    std::atomic<uint64_t> signals_ = 0;
+    uint64_t signals_answered_ = 0;
+};
+
+}  // namespace weir::ofi

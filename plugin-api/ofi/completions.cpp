@@ -1,0 +1,108 @@
+// From weir's completions to libfabric's.
+#include <rdma/providers/fi_log.h>
+
+#include <span>
+
+#include "endpoint.hpp"
+
+namespace weir::ofi {
+namespace {
+
+constexpr size_t batch_size = 64;
+constexpr uint32_t completion_flags = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | directions | FI_MULTI_RECV;
+constexpr uint32_t special =
+    FI_MULTI_RECV | label::in_queue | label::discard | label::noticed | label::notice;
+
+uint64_t flags_of(const weir_completion& completion) {
+    return (completion.label & completion_flags) | (completion.flags & WEIR_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
+}
+
+fi_cq_tagged_entry entry_for(const weir_completion& completion, uint64_t flags) {
+    return {completion.user, flags, completion.length, completion.buffer, completion.data, completion.tag};
+}
+
+// weir fails a receive whose peer has closed, or was gone at the first attempt to reach it. An MPI program
+// may hold such a receive, and cancel it later.
+bool is_stranded(const weir_completion& completion) {
+    const bool left = completion.status == WEIR_ERR_PEER_CLOSED || completion.status == WEIR_ERR_UNREACHABLE;
+    return left && completion.kind == WEIR_RECEIVE && completion.full_length == 0;
+}
+
+}  // namespace
+
+// Being too late is no error.
+int Endpoint::cancel(void* context) {
+    if (!stranded_.contains(context) && weir_cancel(worker_, context) == WEIR_OK) return 0;
+    while (collect() == batch_size) continue;  // it may just have been stranded
+    if (const auto receive = stranded_.extract(context)) {
+        complete({.user = context,
+                  .status = WEIR_ERR_CANCELED,
+                  .label = receive.mapped(),
+                  .flags = WEIR_NO_MESSAGE});
+    }
+    return 0;
+}
+
+fi_addr_t Endpoint::index_of(weir_peer peer) const {
+    const auto found = indices_.find(peer);
+    return found != indices_.end() ? found->second : FI_ADDR_NOTAVAIL;
+}
+
+size_t Endpoint::collect() {
+    weir_completion batch[batch_size];
+    size_t count = 0;
+    weir_poll(worker_, batch, batch_size, &count);
+    if (count == 0) return 0;
+    // Plain: a success that is reported, and needs nothing more.
+    const uint32_t telling = FI_COMPLETION | special | counted_ | (capabilities_ & FI_SOURCE ? FI_RECV : 0);
+    for (const weir_completion& completion : std::span(batch, count)) {
+        CompletionQueue* queue = completion.label & FI_RECV ? receive_.queue : transmit_.queue;
+        if (completion.status == WEIR_OK && (completion.label & telling) == FI_COMPLETION && queue)
+            [[likely]] {
+            queue->push(entry_for(completion, flags_of(completion)), FI_ADDR_NOTAVAIL);
+        } else {
+            complete(completion);
+        }
+    }
+    return count;
+}
+
+void Endpoint::complete(const weir_completion& completion) {
+    if (completion.label & label::in_queue) ++one_sided_room_;
+    if (completion.label & label::noticed) return send_notice(completion);
+    if (completion.label & label::notice) return take_notice(completion);
+    if (is_stranded(completion)) {
+        FI_WARN(&provider, FI_LOG_EP_DATA, "%s; it stays posted\n", completion.error);
+        stranded_.emplace(completion.user, completion.label);
+        return;
+    }
+
+    weir_completion outcome = completion;
+    if ((outcome.label & label::discard) && outcome.status == WEIR_ERR_TRUNCATED) {
+        outcome.status = WEIR_OK;
+        outcome.length = outcome.full_length;
+    }
+    uint64_t flags = flags_of(outcome);
+    if (outcome.flags & WEIR_MORE) flags &= ~FI_MULTI_RECV;
+    if ((outcome.flags & WEIR_NO_MESSAGE) && outcome.status == WEIR_OK) flags = FI_MULTI_RECV;
+
+    if (flags & counted_) counters_[direction_index(flags)]->count(outcome.status == WEIR_OK);
+    // The release of a multi-receive buffer is reported even where its messages are not.
+    if (outcome.status != WEIR_OK || (outcome.label & FI_COMPLETION) || (flags & FI_MULTI_RECV)) {
+        report(outcome, flags);
+    }
+}
+
+void Endpoint::report(const weir_completion& completion, uint64_t flags) {
+    const bool incoming = completion.label & FI_RECV;
+    CompletionQueue* queue = incoming ? receive_.queue : transmit_.queue;
+    if (!queue) return;
+    const fi_cq_tagged_entry entry = entry_for(completion, flags);
+    const fi_addr_t source = incoming ? index_of(completion.peer) : FI_ADDR_NOTAVAIL;
+    if (completion.status == WEIR_OK) return queue->push(entry, source);
+    const size_t excess =
+        completion.status == WEIR_ERR_TRUNCATED ? completion.full_length - completion.length : 0;
+    queue->hold(entry, source, {completion.status, excess, completion.error ? completion.error : ""});
+}
+
+}  // namespace weir::ofi

@@ -1,0 +1,251 @@
+#include "endpoint.hpp"
+
+#include <rdma/fi_cm.h>
+
+#include "info.hpp"
+#include "support/clock.hpp"
+
+namespace weir::ofi {
+namespace {
+
+ssize_t cancel(fid_t endpoint, void* context) {
+    if (!context) return -FI_EINVAL;
+    return Endpoint::enter(&Endpoint::of(endpoint), [&](Endpoint& self) { return self.cancel(context); });
+}
+
+bool is_our_option(int level, int name) { return level == FI_OPT_ENDPOINT && name == FI_OPT_MIN_MULTI_RECV; }
+
+int get_option(fid_t endpoint, int level, int name, void* value, size_t* length) {
+    if (!is_our_option(level, name)) return -FI_ENOPROTOOPT;
+    if (std::exchange(*length, sizeof(size_t)) < sizeof(size_t)) return -FI_ETOOSMALL;
+    const auto guard = Endpoint::of(endpoint).guard();
+    *static_cast<size_t*>(value) = Endpoint::of(endpoint).min_multi_receive;
+    return 0;
+}
+
+int set_option(fid_t endpoint, int level, int name, const void* value, size_t length) {
+    if (!is_our_option(level, name)) return -FI_ENOPROTOOPT;
+    if (length != sizeof(size_t)) return -FI_EINVAL;
+    const auto guard = Endpoint::of(endpoint).guard();
+    Endpoint::of(endpoint).min_multi_receive = *static_cast<const size_t*>(value);
+    return 0;
+}
+
+int get_name(fid_t endpoint, void* buffer, size_t* length) {
+    const auto guard = Endpoint::of(endpoint).guard();
+    weir_address address;
+    if (const int error = posted(weir_worker_address(Endpoint::of(endpoint).worker(), &address)))
+        return error;
+    return copy_address(address, buffer, *length) ? 0 : -FI_ETOOSMALL;
+}
+
+fi_ops_ep endpoint_operations = {
+    .size = sizeof endpoint_operations,
+    .cancel = cancel,
+    .getopt = get_option,
+    .setopt = set_option,
+    .tx_ctx = unsupported,
+    .rx_ctx = unsupported,
+    .rx_size_left = unsupported,
+    .tx_size_left = unsupported,
+};
+
+fi_ops_cm naming_operations = {
+    .size = sizeof naming_operations,
+    .setname = unsupported,
+    .getname = get_name,
+    .getpeer = unsupported,
+    .connect = unsupported,
+    .listen = unsupported,
+    .accept = unsupported,
+    .reject = unsupported,
+    .shutdown = unsupported,
+    .join = unsupported,
+};
+
+}  // namespace
+
+// ---- Life ----
+
+int Endpoint::open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void* context) {
+    if (find_misfit(info)) return -FI_EINVAL;
+    std::unique_ptr<Endpoint> opened(new Endpoint(domain, info, context));
+    if (const int error = posted(weir_worker_open(Domain::context(), nullptr, &opened->worker_)))
+        return error;
+    endpoint = opened.release();
+    return 0;
+}
+
+Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
+    : Member(domain, FI_CLASS_EP, context),
+      capabilities_(complete_capabilities(info.caps)),
+      one_sided_room_(queue_size(info.tx_attr ? info.tx_attr->size : 0)) {
+    ops = &endpoint_operations;
+    cm = &naming_operations;
+    msg = &untagged_operations;
+    tagged = &tagged_operations;
+    rma = &rma_operations;
+    atomic = &atomic_operations;
+    if (info.tx_attr) transmit_.flags = info.tx_attr->op_flags;
+    if (info.rx_attr) receive_.flags = info.rx_attr->op_flags;
+    domain.endpoints.push_back(*this);
+}
+
+Endpoint::~Endpoint() {
+    for (Side* side : {&transmit_, &receive_}) {
+        if (side->queue) std::exchange(side->queue, nullptr)->detach(*this);
+    }
+    for (Counter* counter : counters_) {
+        if (counter) counter->detach(*this);
+    }
+    counted_ = 0;
+    close_worker(linger_ms());
+    unlink();
+}
+
+void Endpoint::close_worker(int timeout_ms) {
+    const Time deadline = timeout_ms < 0 ? never : now() + timeout_ms * millisecond;
+    while (worker_ && !notices_.empty() && now() < deadline) attempt([&] { return collect(), 0; });
+    const weir_status status = weir_worker_close(std::exchange(worker_, nullptr), timeout_ms);
+    if (status != WEIR_OK && timeout_ms != 0) complain(status);
+    enabled_ = awake_ = false;
+    peers_.clear();
+    regions_.clear();
+}
+
+int Endpoint::bind(fid_t other, uint64_t flags) {
+    if (!other) return -FI_EINVAL;
+    if (enabled_) return -FI_EOPBADSTATE;
+    switch (other->fclass) {
+        case FI_CLASS_CQ: return bind_queue(CompletionQueue::of(other), flags);
+        case FI_CLASS_CNTR: return bind_counter(Counter::of(other), flags);
+        case FI_CLASS_EQ: return 0;
+        case FI_CLASS_AV:
+            if (&AddressVector::of(other).domain() != &domain()) return -FI_EDOMAIN;
+            if (addresses_) return -FI_EINVAL;
+            addresses_.emplace(AddressVector::of(other));
+            return 0;
+        default: return -FI_EINVAL;
+    }
+}
+
+int Endpoint::bind_queue(CompletionQueue& queue, uint64_t flags) {
+    if (&queue.domain() != &domain()) return -FI_EDOMAIN;
+    if ((flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)) || !(flags & (FI_TRANSMIT | FI_RECV))) {
+        return -FI_EBADFLAGS;
+    }
+    if (((flags & FI_TRANSMIT) && transmit_.queue) || ((flags & FI_RECV) && receive_.queue))
+        return -FI_EINVAL;
+    if (const int error = queue.attach(*this)) return error;
+    const uint64_t implied = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
+    if (flags & FI_TRANSMIT) transmit_ = {&queue, implied, transmit_.flags};
+    if (flags & FI_RECV) receive_ = {&queue, implied, receive_.flags};
+    return 0;
+}
+
+int Endpoint::bind_counter(Counter& counter, uint64_t flags) {
+    if (&counter.domain() != &domain()) return -FI_EDOMAIN;
+    if (flags == 0 || (flags & ~uint64_t{directions})) return -FI_EBADFLAGS;
+    if (flags & counted_) return -FI_EINVAL;
+    if (const int error = counter.attach(*this)) return error;
+    counted_ |= flags;
+    for (; flags != 0; flags &= flags - 1) counters_[direction_index(flags)] = &counter;
+    return 0;
+}
+
+int Endpoint::control(int command, void* value) {
+    if (command == FI_ENABLE) return enable();
+    if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG) return -FI_ENOSYS;
+    uint64_t& flags = *static_cast<uint64_t*>(value);
+    const uint64_t direction = flags & (FI_TRANSMIT | FI_RECV);
+    if (direction != FI_TRANSMIT && direction != FI_RECV) return -FI_EINVAL;
+    Side& side = direction == FI_TRANSMIT ? transmit_ : receive_;
+    if (command == FI_GETOPSFLAG) {
+        flags = side.flags;
+        return 0;
+    }
+    if (flags & ~(direction | (direction == FI_TRANSMIT ? transmit_flags : receive_flags)))
+        return -FI_EBADFLAGS;
+    side.flags = flags & ~direction;
+    return 0;
+}
+
+int Endpoint::enable() {
+    if (enabled_) return 0;
+    if (!addresses_) return -FI_ENOAV;
+    if ((capabilities_ & (FI_SEND | FI_READ | FI_WRITE)) && !transmit_.queue) return -FI_ENOCQ;
+    if ((capabilities_ & FI_RECV) && !receive_.queue) return -FI_ENOCQ;
+    enabled_ = true;
+    awake_ = capabilities_ & (FI_SEND | FI_RECV);
+    int error = 0;
+    for (fi_addr_t index = 0; (capabilities_ & FI_SOURCE) && index < (*addresses_)->size() && !error;
+         ++index) {
+        if ((*addresses_)->find(index)) error = learn(index);
+    }
+    for (const auto& [key, region] : domain().regions) {
+        if (!error) error = expose(*region);
+    }
+    enabled_ = error == 0;
+    return error;
+}
+
+// ---- Addresses ----
+
+int Endpoint::add_peer(fi_addr_t index, weir_peer& peer) {
+    if (!enabled_) return -FI_EOPBADSTATE;
+    const weir_address* address = (*addresses_)->find(index);
+    if (!address) return -FI_EINVAL;
+    return attempt([&] {
+        if (index >= peers_.size()) peers_.resize(index + 1);
+        if (const int error = posted(weir_peer_add(worker_, address, &peer))) return error;
+        peers_[index] = peer;
+        awake_ = true;
+        if (capabilities_ & FI_SOURCE) indices_.emplace(peer, index);
+        return 0;
+    });
+}
+
+// To name a message's source, the endpoint must know the peer before it is first addressed.
+int Endpoint::learn(fi_addr_t index) {
+    weir_peer peer = 0;
+    return enabled_ && (capabilities_ & FI_SOURCE) ? find_destination(index, peer) : 0;
+}
+
+void Endpoint::forget(fi_addr_t index) {
+    if (index >= peers_.size() || peers_[index] == 0) return;
+    const weir_peer peer = std::exchange(peers_[index], 0);
+    const auto [first, last] = indices_.equal_range(peer);
+    const auto entry = std::find_if(first, last, [&](const auto& pair) { return pair.second == index; });
+    if (entry != last) indices_.erase(entry);
+    weir_peer_release(worker_, peer);
+}
+
+// ---- Regions ----
+
+int Endpoint::expose(const Region& region) {
+    const uint64_t allowed = region.access & capabilities_;
+    if (!enabled_ || allowed == 0 || regions_.contains(&region)) return 0;
+    if (allowed & FI_REMOTE_WRITE) {
+        if (const int error = await_notice()) return error;
+    }
+    const uint32_t access = (allowed & FI_REMOTE_READ ? WEIR_ACCESS_READ : 0) |
+                            (allowed & FI_REMOTE_WRITE ? WEIR_ACCESS_WRITE : 0);
+    const weir_region_options options = {
+        .size = sizeof options,
+        .flags = WEIR_REGION_OWN_KEY,
+        .key = region.key,
+        .base = domain().uses_virtual_addresses() ? reinterpret_cast<uintptr_t>(region.memory.iov_base) : 0,
+    };
+    weir_region*& opened = regions_[&region];
+    const weir_status status =
+        weir_region_open(worker_, region.memory.iov_base, region.memory.iov_len, access, &options, &opened);
+    if (status != WEIR_OK) regions_.erase(&region);
+    awake_ = true;
+    return posted(status);
+}
+
+void Endpoint::withdraw(const Region& region) {
+    if (const auto entry = regions_.extract(&region)) weir_region_close(entry.mapped());
+}
+
+}  // namespace weir::ofi

@@ -1,0 +1,193 @@
+// An endpoint is one weir worker.
+//
+// The provider keeps no record of an operation. Its weir label holds the flags of its libfabric completion,
+// which also say to which queue and counter it belongs, and FI_COMPLETION if success is to be reported.
+#pragma once
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_tagged.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <list>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "address_vector.hpp"
+#include "completion_queue.hpp"
+#include "counter.hpp"
+#include "region.hpp"
+
+namespace weir::ofi {
+
+extern fi_ops_msg untagged_operations;
+extern fi_ops_tagged tagged_operations;
+extern fi_ops_rma rma_operations;
+extern fi_ops_atomic atomic_operations;
+
+int query_atomic(fid_domain*, fi_datatype type, fi_op operation, fi_atomic_attr* attributes, uint64_t flags);
+
+// As libfabric returns addresses: as much as fits, and the whole length. False if it was cut short.
+inline bool copy_address(const weir_address& address, void* buffer, size_t& length) {
+    if (length != 0) std::memcpy(buffer, &address, std::min(length, sizeof address));
+    return std::exchange(length, sizeof address) >= sizeof address;
+}
+
+// Bits of a label that no completion flag uses.
+namespace label {
+inline constexpr uint32_t in_queue = 1U << 28;  // takes room in the transmit queue
+inline constexpr uint32_t discard = 1U << 29;   // a receive that wants none of its message
+inline constexpr uint32_t noticed = 1U << 30;   // a write whose `user` is a Notice
+inline constexpr uint32_t notice = 1U << 31;    // the standing receive for notices
+}  // namespace label
+
+// Marks a call, such as fi_inject, that reports no success whatever the queue's binding.
+inline constexpr uint64_t unreported = uint64_t{1} << 63;
+
+class Endpoint : public Member<Endpoint, fid_ep>, public Hook<> {
+public:
+    static int open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void* context);
+    ~Endpoint();
+
+    int bind(fid_t other, uint64_t flags);
+    int control(int command, void* value);
+    void close_worker(int timeout_ms);
+
+    weir_worker* worker() const { return worker_; }
+    uint64_t default_transmit_flags() const { return transmit_.flags; }
+    uint64_t default_receive_flags() const { return receive_.flags; }
+    size_t min_multi_receive = 64;
+
+    // ---- Addresses ----
+
+    bool uses(const AddressVector& vector) const { return addresses_ && &**addresses_ == &vector; }
+    int learn(fi_addr_t index);
+    void forget(fi_addr_t index);
+
+    // Each gives 0, or an error to return.
+    int find_destination(fi_addr_t index, weir_peer& peer) {
+        peer = index < peers_.size() ? peers_[index] : 0;
+        return peer != 0 ? 0 : add_peer(index, peer);
+    }
+    int find_source(fi_addr_t index, weir_peer& peer) {
+        if (index != FI_ADDR_UNSPEC && (capabilities_ & FI_DIRECTED_RECV))
+            return find_destination(index, peer);
+        peer = WEIR_ANY_PEER;
+        return enabled_ ? 0 : -FI_EOPBADSTATE;
+    }
+
+    // ---- Posting. `kind` is the completion's flags, and `flags` the call's ----
+
+    weir_options transmit_options(uint32_t kind, uint64_t flags) const {
+        const uint32_t report = flags & unreported ? 0 : (flags | transmit_.implied) & FI_COMPLETION;
+        weir_options options = {.size = sizeof options, .label = kind | report};
+        if (flags & FI_INJECT) options.flags |= WEIR_INJECT;
+        if (!report && !(kind & counted_)) {
+            options.flags |= WEIR_QUIET;
+        } else if (kind & FI_SEND) {
+            if (flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) options.flags |= WEIR_DELIVERED;
+            if (flags & FI_MATCH_COMPLETE) options.flags |= WEIR_MATCHED;
+        } else if (kind == (FI_RMA | FI_WRITE) && (flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE))) {
+            options.flags |= WEIR_DELIVERED;
+        }
+        return options;
+    }
+
+    // A receive that has been matched is past cancelling, since its message would be lost.
+    weir_options receive_options(uint32_t kind, uint64_t flags) const {
+        const uint32_t report = (flags | receive_.implied) & FI_COMPLETION;
+        return {.size = sizeof(weir_options), .flags = WEIR_NO_CANCEL, .label = kind | report};
+    }
+
+    // `post` takes the options. Those that will complete are held to the transmit queue's size, since a
+    // program that counts them has no other reason to poll.
+    template <typename Post>
+    int post_one_sided(weir_options options, Post&& post) {
+        if (options.flags & WEIR_QUIET) return posted(post(&options));
+        if (one_sided_room_ == 0) return -FI_EAGAIN;
+        options.label |= label::in_queue;
+        const int result = posted(post(&options));
+        one_sided_room_ -= result == 0;
+        return result;
+    }
+
+    int cancel(void* context);
+    int write_with_data(weir_peer peer, const fi_msg_rma& write, uint64_t flags);
+
+    // ---- Regions ----
+
+    int expose(const Region& region);
+    void withdraw(const Region& region);
+
+    // ---- Completions ----
+
+    void progress() {
+        if (awake_) collect();
+    }
+    bool arm() const { return !awake_ || weir_arm(worker_) == WEIR_OK; }
+
+    // Routes one completion to its counter and queue.
+    void complete(const weir_completion& completion);
+
+    // The outcome of a peek, which is always reported and never counted.
+    void report(const weir_completion& completion, uint64_t flags);
+
+private:
+    struct Side {
+        CompletionQueue* queue = nullptr;
+        uint64_t implied = 0;  // FI_COMPLETION, unless the queue was bound selectively
+        uint64_t flags = 0;    // for the calls that take none
+    };
+
+    // What follows a write with remote data, once the write is visible.
+    struct Notice {
+        weir_peer peer;
+        uint64_t length;
+        void* context;
+        weir_options options;
+        std::list<Notice>::iterator self;
+    };
+
+    Endpoint(Domain& domain, const fi_info& info, void* context);
+    int bind_queue(CompletionQueue& queue, uint64_t flags);
+    int bind_counter(Counter& counter, uint64_t flags);
+    int enable();
+    int add_peer(fi_addr_t index, weir_peer& peer);
+    fi_addr_t index_of(weir_peer peer) const;
+
+    size_t collect();
+    void send_notice(const weir_completion& write);
+    void take_notice(const weir_completion& notice);
+    int await_notice();
+
+    weir_worker* worker_ = nullptr;
+    std::vector<weir_peer> peers_;  // by index; 0 until first used
+    const uint64_t capabilities_;
+    Side transmit_, receive_;
+    uint32_t counted_ = 0;  // the directions that have a counter
+    size_t one_sided_room_;
+    bool enabled_ = false;
+
+    // An endpoint with no messages, no region and no peer has nothing to progress. Open MPI polls one such
+    // beside the busy one.
+    bool awake_ = false;
+
+    std::array<Counter*, 4> counters_{};  // by direction
+    std::optional<AddressVector::Use> addresses_;
+    std::unordered_multimap<weir_peer, fi_addr_t> indices_;  // with FI_SOURCE
+    std::unordered_map<const Region*, weir_region*> regions_;
+    std::unordered_multimap<void*, uint32_t> stranded_;  // receives whose peer has left: context to label
+    std::list<Notice> notices_;
+    bool awaits_notice_ = false;
+};
+
+// A label holds one of these four, which are neighbours.
+inline constexpr uint32_t directions = FI_READ | FI_WRITE | FI_RECV | FI_SEND;
+inline size_t direction_index(uint32_t flags) {
+    return std::countr_zero(flags & directions) - std::countr_zero(directions);
+}
+
+}  // namespace weir::ofi

@@ -1,0 +1,18 @@
+libfabric = dependency('libfabric', version: '>= 1.17', required: get_option('provider'))
+if not libfabric.found()
+  subdir_done()
+endif
+
+provider = shared_module('weir-fi',
+  'address_vector.cpp', 'atomics.cpp', 'completion_queue.cpp', 'completions.cpp', 'counter.cpp', 'domain.cpp',
+  'endpoint.cpp', 'event_queue.cpp', 'info.cpp', 'messages.cpp', 'object.cpp', 'provider.cpp', 'region.cpp',
+  'rma.cpp', 'waitable.cpp',
+  dependencies: [support, weir_dep, libfabric],
+  # No detour through the procedure linkage table on the way into libweir.so.
+  cpp_args: '-fno-plt',
+  gnu_symbol_visibility: 'inlineshidden',
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,--no-undefined'],
+  install: true,
+  install_dir: libdir / 'libfabric',
+  install_rpath: '$ORIGIN/..')
+provider_folder = meson.current_build_dir()
