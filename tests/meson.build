@@ -18,3 +18,8 @@ if is_variable('weir_dep')
   subdir('harness')
   subdir('conformance')
 endif
+
+if is_variable('provider')
+  subdir('ofi')
+  subdir('mpi')
+endif

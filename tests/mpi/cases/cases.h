@@ -1,0 +1,50 @@
+/* What the cases share. Each takes one number, checks every byte, and aborts the job if one is wrong. */
+#pragma once
+
+#include <mpi.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WORLD MPI_COMM_WORLD
+extern int rank, ranks;
+
+#define REQUIRE(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition))
+_Noreturn void give_up(const char* file, int line, const char* condition);
+
+/* A pattern that depends on the seed and on the offset. */
+uint64_t* new_words(size_t count);
+void fill(uint64_t* words, size_t count, uint64_t seed);
+void check(const uint64_t* words, size_t count, uint64_t seed);
+
+/* A field of a file in /proc/self, such as kibibytes("status", "VmRSS:"). */
+long kibibytes(const char* file, const char* field);
+
+/* Collective: rank 0 prints "name value". */
+void report_largest(const char* name, long value);
+
+/* crowd.c: many ranks */
+void exchange(long reach);
+void alltoall(long words);
+void barriers(long rounds);
+
+/* volume.c: many bytes, and many messages */
+void transpose(long mebibytes);
+void huge(long mebibytes);
+void past_power(long exponent);
+void flood(long messages);
+void last_first(long messages);
+void outrun(long messages);
+void remap(long rounds);
+
+/* matching.c */
+void matching(long words);
+void outlive(long milliseconds);
+void threads(long rounds);
+
+/* one_sided.c */
+void put_get(long words);
+void contend(long rounds);
+
+/* join.c: programs that were started separately */
+void serve(long clients);
+void visit(long number);

@@ -1,0 +1,93 @@
+/* Workloads on which MPI transports have gone wrong, run out of memory or hung.
+ * "cases NAME [N] [NAME [N]]..." runs each in turn, prints "name value" lines and exits 0 if all was right.
+ */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cases.h"
+
+int rank, ranks;
+
+static const struct named_case {
+    const char* name;
+    void (*run)(long);
+    long usual;
+} cases[] = {
+    {"preconnect", exchange, 1 << 30}, {"neighbours", exchange, 4},   {"alltoall", alltoall, 256},
+    {"barriers", barriers, 10000},     {"transpose", transpose, 256}, {"huge", huge, 4200},
+    {"past-power", past_power, 32},    {"flood", flood, 20000},       {"last-first", last_first, 100000},
+    {"outrun", outrun, 10000000},      {"remap", remap, 60},          {"matching", matching, 100000},
+    {"outlive", outlive, 2500},        {"threads", threads, 300},     {"put-get", put_get, 300000},
+    {"contend", contend, 500},         {"serve", serve, 8},           {"visit", visit, 0},
+};
+
+void give_up(const char* file, int line, const char* condition) {
+    fprintf(stderr, "rank %d: %s:%d: not true: %s\n", rank, file, line, condition);
+    MPI_Abort(WORLD, 1);
+    abort();
+}
+
+static uint64_t word(uint64_t seed, size_t i) { return (seed + 1) * 0x9e3779b97f4a7c15u + i; }
+
+uint64_t* new_words(size_t count) {
+    uint64_t* words = malloc((count + 1) * sizeof *words);
+    REQUIRE(words != NULL);
+    return memset(words, 0xee, count * sizeof *words);
+}
+
+void fill(uint64_t* words, size_t count, uint64_t seed) {
+    for (size_t i = 0; i < count; i++) words[i] = word(seed, i);
+}
+
+void check(const uint64_t* words, size_t count, uint64_t seed) {
+    for (size_t i = 0; i < count; i++) REQUIRE(words[i] == word(seed, i));
+}
+
+long kibibytes(const char* file, const char* field) {
+    char text[256];
+    snprintf(text, sizeof text, "/proc/self/%s", file);
+    FILE* stream = fopen(text, "r");
+    REQUIRE(stream != NULL);
+    long value = -1;
+    while (fgets(text, sizeof text, stream)) {
+        if (strncmp(text, field, strlen(field)) == 0) value = atol(text + strlen(field));
+    }
+    fclose(stream);
+    REQUIRE(value >= 0);
+    return value;
+}
+
+void report_largest(const char* name, long value) {
+    long largest = 0;
+    MPI_Reduce(&value, &largest, 1, MPI_LONG, MPI_MAX, 0, WORLD);
+    if (rank == 0) printf("%s %ld\n", name, largest);
+}
+
+static const struct named_case* find(const char* name) {
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        if (strcmp(name, cases[i].name) == 0) return &cases[i];
+    }
+    fprintf(stderr, "no case \"%s\"; there are:", name);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) fprintf(stderr, " %s", cases[i].name);
+    fputc('\n', stderr);
+    exit(2);
+}
+
+int main(int argc, char** argv) {
+    const int level = find(argc > 1 ? argv[1] : "")->run == threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    int provided = 0;
+    MPI_Init_thread(NULL, NULL, level, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &ranks);
+    for (char** argument = argv + 1; *argument;) {
+        const struct named_case* chosen = find(*argument++);
+        const long number = *argument && isdigit(**argument) ? atol(*argument++) : chosen->usual;
+        MPI_Barrier(WORLD);
+        const double start = MPI_Wtime();
+        chosen->run(number);
+        if (rank == 0) printf("%s_seconds %.3g\n", chosen->name, MPI_Wtime() - start);
+    }
+    return MPI_Finalize();
+}

@@ -1,0 +1,48 @@
+"""Open MPI 4 on a real verbs device, as a user with the usual limit on locked memory."""
+
+import pytest
+from jobs import KiB, MiB, Job, Stack
+
+pytestmark = pytest.mark.rxe
+
+UNPRIVILEGED = [
+    "prlimit",
+    f"--memlock={8 * MiB}",
+    "setpriv",
+    "--reuid=65534",
+    "--regid=65534",
+    "--clear-groups",
+]
+
+
+def run(ranks, words):
+    stack = Stack("ompi4", "verbs", private_network=False)
+    result = stack.attempt([*UNPRIVILEGED, *stack.case_command(ranks, words)], folder="/")
+    job = Job(result, "verbs")
+    assert job.processes() == ranks
+    return job
+
+
+def test_large_messages_move_by_rdma():
+    job = run(2, "huge 32 remap 6 matching 20000")
+    job.assert_carried(38 * MiB)
+    assert job.total("rdma_bytes") >= 32 * MiB
+
+
+def test_collectives_and_windows():
+    job = run(4, "transpose 8 neighbours flood 500 put-get 40000 contend 10")
+    job.assert_carried(4 * 6 * MiB)
+    assert job.total("rma_bytes") >= 4 * 2 * 2 * 256 * KiB
+    assert job.total("rma_operations") >= 3 * 10 * 5
+
+
+@pytest.mark.slow
+def test_many_threads():
+    run(2, "threads 10").assert_carried(2 * 4 * 2 * 160_000)
+
+
+@pytest.mark.slow
+def test_all_pairs_of_8_ranks_pin_little():
+    job = run(8, "preconnect")
+    job.assert_carried(8 * 7 * 16 * KiB)
+    assert 0 < job.figures["pinned_KiB"] * KiB <= 4 * MiB
