@@ -44,6 +44,17 @@ weir_status visit(weir_worker* handle, Body&& body) noexcept {
     });
 }
 
+// For a call that only reads. It leaves an armed worker armed.
+template <typename Body>
+weir_status inspect(weir_worker* handle, Body&& body) noexcept {
+    return entry([&] {
+        Worker& worker = unwrap(handle);
+        worker.gate.lock();
+        const Gate::Held held(&worker.gate);
+        body(worker);
+    });
+}
+
 // A struct from a newer header is longer, and is understood as long as it asks for nothing new.
 void check_size(const void* object, size_t stated, size_t known, bool is_input);
 

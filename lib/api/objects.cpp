@@ -65,7 +65,7 @@ weir_status weir_worker_close(weir_worker* handle, int timeout_ms) {
 }
 
 weir_status weir_worker_port(weir_worker* handle, uint16_t* port) {
-    return visit(handle, [&](Worker& worker) {
+    return inspect(handle, [&](Worker& worker) {
         if (!worker.names.is_listening())
             fail(WEIR_ERR_INVALID, "the worker does not listen by name; open it with `listen`");
         required(port, "port") = worker.names.door().info.port;
@@ -122,7 +122,7 @@ weir_status weir_peer_disconnect(weir_worker* handle, weir_peer peer) {
 }
 
 weir_status weir_peer_query(weir_worker* handle, weir_peer peer, weir_peer_info* info) {
-    return visit(handle, [&](Worker& worker) {
+    return inspect(handle, [&](Worker& worker) {
         weir_peer_info& result = sized_output(info, "info");
         const Address& address = worker.peers.address(peer);
         const Peer* state = worker.peers.state_if_any(peer);

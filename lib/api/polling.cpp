@@ -39,8 +39,8 @@ weir_status weir_wake(weir_worker* worker) {
 }
 
 weir_status weir_worker_descriptor(weir_worker* handle, int* descriptor) {
-    return visit(handle,
-                 [&](Worker& worker) { required(descriptor, "descriptor") = worker.sleep.descriptor(); });
+    return inspect(handle,
+                   [&](Worker& worker) { required(descriptor, "descriptor") = worker.sleep.descriptor(); });
 }
 
 weir_status weir_arm(weir_worker* handle) {

@@ -20,7 +20,7 @@ weir_status report(char** json, Write&& write) {
 }  // namespace
 
 weir_status weir_worker_counter(weir_worker* handle, const char* name, uint64_t* value) {
-    return visit(handle, [&](Worker& worker) {
+    return inspect(handle, [&](Worker& worker) {
         const std::string wanted = lower_case(trim(&required(name, "name")));
         required(value, "value");
         const Counters counters = read_counters(worker);

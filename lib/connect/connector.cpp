@@ -55,6 +55,7 @@ void Connector::on_time(Time time) {
 Link& Connector::create(Lane& lane, Peer& peer, Link::State state) {
     Link& link = links_.take();
     link.state = closing;
+    ++in_flux_;
     link.lane = &lane;
     link.peer = &peer;
     link.serial = ++serials_;
@@ -70,6 +71,7 @@ Link& Connector::create(Lane& lane, Peer& peer, Link::State state) {
 void Connector::discard(Link& link) {
     change(link, closing);
     if (link.peer) link.peer->link = nullptr;
+    --in_flux_;
     --link.lane->connections.used;
     List<Link>::remove(link);
     List<Link, Ready>::remove(link);
@@ -79,6 +81,7 @@ void Connector::discard(Link& link) {
 
 void Connector::change(Link& link, Link::State state) {
     link.lane->unanswered -= link.is_unanswered();
+    in_flux_ += (link.state == open) - (state == open);
     link.state = state;
     link.lane->unanswered += link.is_unanswered();
     link.since = now();

@@ -23,7 +23,7 @@ public:
     Time due() const { return due_; }
     void on_time(Time time);
     // Links are being made or ended, so descriptors need prompt attention.
-    bool is_unsettled(Time time) const { return time < unsettled_until_; }
+    bool is_unsettled(Time time) const { return in_flux_ > 0 && time < unsettled_until_; }
 
     Link& create(Lane& lane, Peer& peer, Link::State state);
     void discard(Link& link);  // the transport declined to make it
@@ -57,6 +57,7 @@ private:
     List<Link, Ready> ready_;
     bool stirred_ = false;
     Time due_ = never;
+    size_t in_flux_ = 0;  // links that are not open
     Time unsettled_until_ = 0;
     uint64_t serials_ = 0;
 };

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 
 #include "support/clock.hpp"
@@ -30,6 +31,11 @@ public:
     // The caretaker's way in. It waits for the owner to step out until `deadline`.
     bool seize(Time deadline);
     void unlock(bool keep_detour);
+
+    struct Unlock {
+        void operator()(Gate* gate) const { gate->unlock(true); }
+    };
+    using Held = std::unique_ptr<Gate, Unlock>;
 
     bool is_thread_safe() const { return thread_safe_; }
     bool is_contended() const { return waiting_.load(std::memory_order_relaxed) > 0; }

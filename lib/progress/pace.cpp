@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include <utility>
+
 namespace weir {
 namespace {
 
@@ -31,14 +33,14 @@ thread_local ThreadPace thread_pace;
 
 bool Pace::look(Time time, bool unsettled) {
     ThreadPace& thread = thread_pace;
-    if (worked_) thread.last_work = time;
-    worked_ = false;
+    const bool worked = std::exchange(worked_, false);
+    if (worked) thread.last_work = time;
     thread.last_look = time;
     const bool polled_rarely = time - clock_ > stride_ * switch_time;
     countdown_ = stride_ = polled_rarely || unsettled || thread.crowded ? 1 : longest_stride;
 
     const bool alerted = alerts_.load(std::memory_order_relaxed) && (alerts_.exchange(0) & descriptors);
-    const bool has_leisure = unsettled || thread.crowded || time - thread.last_work > idle_after;
+    const bool has_leisure = unsettled || (thread.crowded && !worked) || time - thread.last_work > idle_after;
     const Time interval = unsettled || time - last_event_ < eventful_span ? short_interval : long_interval;
     if (!alerted && !(has_leisure && time - checked_ > interval)) return false;
     checked_ = time;

@@ -131,8 +131,7 @@ std::string report_workers(std::span<Worker* const> workers) {
     const Time deadline = now() + 2 * second;
     for (Worker* worker : workers) {
         if (!worker->gate.seize(deadline)) continue;
-        const std::unique_ptr<Gate, void (*)(Gate*)> held(&worker->gate,
-                                                          [](Gate* gate) { gate->unlock(true); });
+        const Gate::Held held(&worker->gate);
         list.push_back(describe_worker(*worker));
     }
     return dump(list);
