@@ -5,7 +5,8 @@ transport_folders = []
 foreach transport : transports
   transport_folders += import('fs').parent(transport.full_path())
 endforeach
-test_env = environment({'WEIR_TRANSPORT_PATH': ':'.join(transport_folders)})
+# Tests keep their traffic on loopback, unless they make a network of their own.
+test_env = environment({'WEIR_TRANSPORT_PATH': ':'.join(transport_folders), 'WEIR_TCP_INTERFACE': 'lo'})
 
 subdir('spin')
 subdir('transports')
