@@ -35,6 +35,7 @@ subdir('tcp')
 
 subdir('lib')
 subdir('plugin-api/ofi')
+subdir('alloc')
 subdir('tools')
 subdir('man')
 if get_option('tests')

@@ -1,11 +1,10 @@
 jemalloc = dependency('jemalloc', required: get_option('allocator'))
-allocator_numa = dependency('numa', required: get_option('allocator'))
-if not (jemalloc.found() and allocator_numa.found())
+if not jemalloc.found()
   subdir_done()
 endif
 
 weir_alloc = shared_library('weir-alloc', 'alloc.cpp', 'arena.cpp', 'block.cpp',
-  dependencies: [support, weir_dep, jemalloc, allocator_numa],
+  dependencies: [support, weir_dep, jemalloc, numa],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',
@@ -16,5 +15,4 @@ install_headers('../plugin-api/weir/alloc.h', subdir: 'weir')
 
 weir_alloc_dep = declare_dependency(link_with: weir_alloc, dependencies: weir_dep)
 meson.override_dependency('weir-alloc', weir_alloc_dep)
-import('pkgconfig').generate(name: 'weir-alloc', description: 'Registered, NUMA-local memory for weir',
-  libraries: ['-L${libdir}', '-lweir-alloc'], requires: 'weir')
+import('pkgconfig').generate(weir_alloc, description: 'Registered, NUMA-local memory for weir', requires: 'weir')

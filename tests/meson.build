@@ -18,6 +18,7 @@ endif
 if is_variable('weir_dep')
   subdir('harness')
   subdir('conformance')
+  subdir('memory')
 endif
 
 if is_variable('provider')

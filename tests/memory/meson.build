@@ -14,7 +14,8 @@ test('pinning',
   suite: 'rxe', env: test_env, depends: transports, timeout: 600)
 
 if is_variable('weir_alloc_dep')
-  alloc_test = executable('alloc_test', 'alloc_test.cpp', dependencies: [harness, weir_alloc_dep, allocator_numa])
-  test('alloc', alloc_test, suite: 'model', env: verbs_model_env, depends: [verbs_model, transports], timeout: 120)
+  alloc_test = executable('alloc_test', 'alloc_test.cpp', dependencies: [harness, weir_alloc_dep, numa])
+  test('alloc', alloc_test, suite: 'model', env: verbs_model_env + {'WEIR_TRANSPORT_PATH': ':'.join(transport_folders)},
+    depends: [verbs_model, transports], timeout: 120)
   test('alloc-rxe', alloc_test, suite: 'rxe', env: test_env, depends: transports, timeout: 300)
 endif
