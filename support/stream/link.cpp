@@ -86,7 +86,8 @@ void Link::accept(weir_owner* owner, const void* reply, size_t length) {
     const Greeting greeting = Greeting::make(Greeting::Kind::accepted, reply, length);
     // If the dialler has gone, the link opens all the same, and breaks as any other would.
     if (send_enclosing(socket(), &greeting, sizeof greeting, enclose()) < 0 && errno == ETOOMANYREFS) {
-        fail(WEIR_ERR_LIMIT, "this user has too many descriptors in transit; raise `ulimit -n`");
+        // The limit is on all of this user's processes together, and eases as diallers read their replies.
+        fail(WEIR_AGAIN, "this user has more descriptors in transit than `ulimit -n`");
     }
     owner_ = owner;
     stage_ = Stage::open;

@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -139,6 +140,29 @@ TEST_F(Shmem, AnotherUserIsRefusedAtBothEnds) {
     });
     drive({&b}, [&] { return b.counter("strangers.dropped") == 2 || !b.requests.empty(); });
     EXPECT_TRUE(b.requests.empty());
+}
+
+TEST_F(Shmem, TooManyDescriptorsInTransitOnlyDelayALink) {
+    in_child([] {
+        ASSERT_TRUE(geteuid() != 0 || setuid(12346) == 0);  // root is exempt
+        Node dialler("shmem");
+        Node acceptor("shmem");
+        const End& end = dialler.dial(acceptor);
+        drive({&acceptor}, [&] { return !acceptor.requests.empty(); });
+
+        const rlimit tight{64, 64};
+        setrlimit(RLIMIT_NOFILE, &tight);
+        int hoard[2];
+        ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, hoard), 0);
+        const int any = STDERR_FILENO;
+        while (stream::send_enclosing(hoard[0], "", 1, {&any, 1}) == 1) continue;
+        ASSERT_EQ(errno, ETOOMANYREFS);
+        EXPECT_EQ(acceptor.accept(), WEIR_AGAIN);
+
+        close(hoard[1]);
+        drive({}, [&] { return acceptor.accept() == WEIR_OK; });
+        drive({&dialler}, [&] { return end.connected; });
+    });
 }
 
 TEST_F(Shmem, AnotherHostIsNotDialled) {
