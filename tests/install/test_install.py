@@ -16,11 +16,12 @@ HELLO = Path(__file__).with_name("hello.c")
 UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true"]
 # Nothing of the build under test may stand in for what was installed.
 FOREIGN = ("WEIR_", "FI_", "OMPI_", "GIT_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PKG_CONFIG_")
+LOOPBACK = {"WEIR_TCP_INTERFACE": "lo", "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl": "self"}
 
 
 def run(*command, cwd=None, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)}
-    environment.update({name: str(value) for name, value in variables.items()})
+    environment.update({name: str(value) for name, value in (LOOPBACK | variables).items()})
     result = subprocess.run(
         command, cwd=cwd, env=environment, text=True, timeout=1800, check=False,
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
