@@ -1,0 +1,23 @@
+ibnetdisc = dependency('libibnetdisc', required: get_option('fabric'))
+ibmad = dependency('libibmad', required: get_option('fabric'))
+has_fabric = ibnetdisc.found() and ibmad.found()
+
+# The way from the program to its libraries, so that an installed tree works wherever it lies.
+libdir_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
+  '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / libdir,
+  check: true).stdout().strip()
+
+# What needs neither the library nor JSON, and has unit tests.
+tool_logic = static_library('tool-logic', 'text.cpp', 'perf/payload.cpp', 'perf/timing.cpp', 'sweep/survey.cpp',
+  dependencies: support)
+
+weir_command = executable('weir',
+  'main.cpp', 'library.cpp', 'process.cpp', 'report.cpp', 'doctor.cpp', 'plan.cpp', 'run.cpp', 'stat.cpp',
+  'perf/bench.cpp', 'perf/latency.cpp', 'perf/perf.cpp', 'perf/plot.cpp', 'perf/results.cpp', 'perf/stream.cpp',
+  'sweep/heat_map.cpp', 'sweep/rank.cpp', 'sweep/results.cpp', 'sweep/sweep.cpp',
+  has_fabric ? ['fabric/draw.cpp', 'fabric/fabric.cpp', 'fabric/survey.cpp'] : 'fabric/absent.cpp',
+  cpp_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+  link_with: tool_logic,
+  dependencies: [support, weir_dep, dependency('CLI11'), dependency('nlohmann_json'), ibnetdisc, ibmad],
+  install: true,
+  install_rpath: '$ORIGIN' / libdir_from_bindir)

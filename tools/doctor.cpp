@@ -1,0 +1,143 @@
+// weir doctor: the library's view of this host, the limits around it, and how to start an MPI job.
+#include <sys/resource.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tools/library.hpp"
+#include "tools/mpi.hpp"
+#include "tools/process.hpp"
+#include "tools/text.hpp"
+
+namespace weir::tool {
+namespace {
+
+std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
+
+void heading(Report& report, std::string_view title) {
+    report.line("");
+    report.line("{}", title);
+}
+
+void show_transports(const Json& transports, Report& report) {
+    heading(report, "Transports, best first: each peer gets the first that reaches it");
+    std::vector<Row> rows;
+    Json within, between;
+    for (const Json& transport : transports) {
+        const Json& name = transport.at("name");
+        std::vector<std::string> roles;
+        if (transport.at("usable").get<bool>()) {
+            if (within.is_null()) within = name;
+            if (between.is_null() && name != "shmem") between = name;
+            if (within == name) roles.emplace_back("within this host");
+            if (between == name) roles.emplace_back("between hosts");
+        }
+        const std::string reason = transport.value("reason", "");
+        rows.push_back(!transport.at("usable").get<bool>() ? Row{text_of(name), "unusable", reason}
+                       : roles.empty()                     ? Row{text_of(name), "in reserve",
+                                             "for peers that " + text_of(between) + " cannot reach"}
+                                       : Row{text_of(name), "used", join(roles, " and ")});
+    }
+    report.table("<<<", rows);
+    report.json()["chosen"] = {{"within_host", within}, {"between_hosts", between}};
+}
+
+void show_devices(const Json& transports, Report& report) {
+    for (const Json& transport : transports) {
+        const Json devices = transport.value("devices", Json::object());
+        for (const auto& device : devices.items()) {
+            heading(report, fmt::format("Device {} ({})", device.key(), text_of(transport.at("name"))));
+            std::vector<Row> rows;
+            for (const auto& fact : device.value().items())
+                rows.push_back({fact.key(), text_of(fact.value())});
+            report.table("<<", rows);
+        }
+    }
+}
+
+void show_limits(Report& report) {
+    std::vector<Row> rows = {{"", "now", "at most"}};
+    const auto add = [&](auto resource, const char* key, const char* title) {
+        rlimit limit{};
+        if (getrlimit(resource, &limit) != 0) fail_errno("reading a limit");
+        const auto show = [&](rlim_t value) {
+            return value == RLIM_INFINITY       ? "unlimited"
+                   : resource == RLIMIT_MEMLOCK ? show_bytes(value)
+                                                : std::to_string(value);
+        };
+        rows.push_back({title, show(limit.rlim_cur), show(limit.rlim_max)});
+        report.json()["limits"][key] = limit.rlim_cur == RLIM_INFINITY ? Json() : Json(limit.rlim_cur);
+    };
+    add(RLIMIT_MEMLOCK, "locked_bytes", "locked memory (ulimit -l)");
+    add(RLIMIT_NOFILE, "descriptors", "descriptors (ulimit -n)");
+    heading(report, "Limits");
+    report.table("<>>", rows);
+}
+
+void show_processors(Report& report) {
+    const size_t usable = usable_cpus().size();
+    heading(report, fmt::format("NUMA: this process may use {}", counted(usable, "CPU")));
+    std::map<int, std::string> nodes;
+    std::error_code no_numa;
+    for (const auto& entry : std::filesystem::directory_iterator("/sys/devices/system/node", no_numa)) {
+        const std::string name = entry.path().filename();
+        if (name.starts_with("node")) nodes[std::stoi(name.substr(4))] = first_line(entry.path() / "cpulist");
+    }
+    report.json()["usable_cpus"] = usable;
+    report.json()["numa_nodes"] = Json::array();
+    for (const auto& [node, cpus] : nodes) {
+        report.line("  node {}  CPUs {}", node, cpus);
+        report.json()["numa_nodes"].push_back({{"node", node}, {"cpus", cpus}});
+    }
+}
+
+void show_settings(const Json& settings, Report& report) {
+    heading(report, "Settings; * marks one that has been set");
+    std::vector<Row> rows;
+    for (const Json& setting : settings) {
+        rows.push_back({text_of(setting.at("name")) + (setting.at("source") == "default" ? "" : " *"),
+                        text_of(setting.at("value")), text_of(setting.at("meaning"))});
+    }
+    report.table("<<<", rows);
+}
+
+void show_mpi(Report& report) {
+    Json& json = report.json()["mpi"];
+    const bool installed = std::filesystem::exists(provider_file());
+    json["provider"] = installed ? Json(provider_file().string()) : Json();
+    if (!installed)
+        return heading(report, fmt::format("MPI: this tree has no provider at {}", provider_file().string()));
+    heading(report, "MPI: `weir run -- mpirun ...` applies all of this");
+    for (const MpiSettings& group : mpi_settings()) {
+        report.line("  # {}", group.title);
+        for (const Variable& variable : group.variables) {
+            report.line("  export {}={}", variable.name, for_shell(variable.value));
+            json[group.key][variable.name] = variable.value;
+        }
+    }
+    report.line(
+        "  # Open MPI's mpirun also needs -x FI_PROVIDER_PATH -x FI_PROVIDER, and -x for each WEIR_ setting");
+}
+
+}  // namespace
+
+void doctor(const Settings& settings, Report& report) {
+    const ContextOptions options(settings);
+    const Json host =
+        Json::parse(report_text([&](char** text) { return weir_report_host(options.get(), text); }));
+    report.line("weir {} on {}", weir_version(), host_name());
+    report.json().update({{"version", weir_version()},
+                          {"host", host_name()},
+                          {"transports", host.at("transports")},
+                          {"settings", host.at("settings")}});
+    show_transports(host.at("transports"), report);
+    show_devices(host.at("transports"), report);
+    show_limits(report);
+    show_processors(report);
+    show_settings(host.at("settings"), report);
+    show_mpi(report);
+    for (const Json& problem : host.at("problems"))
+        report.problem(text_of(problem.at("problem")), text_of(problem.at("fix")));
+    if (host.at("problems").empty()) heading(report, "No problem found.");
+}
+
+}  // namespace weir::tool

@@ -1,0 +1,90 @@
+// An InfiniBand subnet, as its management agents describe it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tools/commands.hpp"
+
+namespace weir::tool {
+
+// A link's width or its lanes' speed. Sets of them are masks, laid out as in PortInfo.
+struct Grade {
+    unsigned bit;
+    const char* name;
+    double value;  // lanes, or a lane's nominal Gb/s
+};
+
+// Both go from worst to best. The extended speeds sit four bits above the first three.
+inline constexpr Grade widths[] = {{1, "1x", 1}, {16, "2x", 2}, {2, "4x", 4}, {4, "8x", 8}, {8, "12x", 12}};
+inline constexpr Grade speeds[] = {{1, "SDR", 2.5}, {2, "DDR", 5},   {4, "QDR", 10},   {16, "FDR", 14},
+                                   {32, "EDR", 25}, {64, "HDR", 50}, {128, "NDR", 100}};
+
+inline Grade best_of(std::span<const Grade> grades, unsigned mask) {
+    Grade best{0, "?", 0};
+    for (const Grade& grade : grades) {
+        if (mask & grade.bit) best = grade;
+    }
+    return best;
+}
+
+struct Masks {
+    unsigned active;
+    unsigned enabled;
+    unsigned supported;
+};
+
+struct Counter {
+    const char* name;
+    bool physical;  // a fault of the cable or the port, as opposed to one of traffic or routing
+    uint32_t ceiling;
+    uint32_t total;
+    uint32_t rise;
+};
+
+struct Node {
+    uint64_t guid;
+    std::string description;
+    const char* type;  // "switch", "adapter" or "router"
+    int ports;
+};
+
+struct Port {
+    size_t node;
+    int number;
+    uint16_t lid;
+    bool active;
+    Masks width;
+    Masks speed;
+    std::optional<std::vector<Counter>> errors;  // those above zero; nothing if they could not be read
+};
+
+struct Cable {
+    std::array<Port, 2> ends;
+    std::vector<std::string> faults;  // a few words for each problem found
+
+    Grade width() const { return best_of(widths, ends[0].width.active); }
+    Grade speed() const { return best_of(speeds, ends[0].speed.active); }
+};
+
+struct Manager {
+    uint64_t guid;
+    uint16_t lid;
+};
+
+struct Subnet {
+    std::vector<Node> nodes;
+    std::vector<Cable> cables;
+    std::optional<Manager> manager;
+};
+
+// Only reads: no counter is cleared.
+Subnet survey(const FabricOptions& options);
+
+std::string draw(const Subnet& subnet);
+
+}  // namespace weir::tool

@@ -1,0 +1,318 @@
+// The command line. This is the only file that includes CLI11, which is slow to compile.
+#include <weir/weir.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "support/error.hpp"
+#include "tools/commands.hpp"
+#include "tools/help.hpp"
+#include "tools/text.hpp"
+
+namespace weir::tool {
+namespace {
+
+using Text = const std::string&;
+
+// A subcommand under construction. Its values go through this program's parsers, which know about units.
+class Command {
+public:
+    Command(CLI::App& parent, const Help& help) : app_(*parent.add_subcommand(help.name, help.summary)) {
+        app_.footer(help.examples);
+        app_.add_flag("--json")->description("Print one JSON document, on failure too");
+    }
+
+    CLI::App* operator->() { return &app_; }
+
+    CLI::Option* value(Text names, Text kind, Text meaning, const std::function<void(Text)>& take) {
+        const auto take_each = [names, take](const CLI::results_t& values) {
+            try {
+                for (Text typed : values) take(typed);
+            } catch (const Error& error) {
+                throw CLI::ValidationError(names, error.what());
+            }
+            return true;
+        };
+        return app_.add_option(names, take_each, meaning)->type_name(kind)->take_all();
+    }
+
+    CLI::Option* text(Text names, Text kind, std::string& target, Text meaning) {
+        return value(names, kind, meaning, [&target](Text typed) { target = typed; });
+    }
+
+    CLI::Option* count(Text names, uint64_t& target, uint64_t least, uint64_t most, Text meaning) {
+        return value(names, "N", meaning,
+                     [&target, least, most](Text typed) { target = bounded(typed, least, most); });
+    }
+
+    CLI::Option* time(Text names, double& target, Text meaning) {
+        return value(names, "TIME", meaning, [&target](Text typed) { target = parse_seconds(typed); });
+    }
+
+    CLI::Option* duration(double& target, Text meaning) {
+        return value("-D,--duration", "TIME", meaning, [&target](Text typed) {
+            target = parse_seconds(typed);
+            if (target < 0.001) fail(WEIR_ERR_INVALID, "'{}' is too short: the least is 1ms", typed);
+        });
+    }
+
+    CLI::Option* flag(Text names, bool& target, Text meaning) {
+        return app_.add_flag_callback(
+            names, [&target] { target = true; }, meaning);
+    }
+
+    // An option that stands for one of the library's settings, which checks the value.
+    void setting(Text names, Text kind, Settings& settings, Text name, Text meaning) {
+        value(names, kind, meaning,
+              [&settings, name](Text typed) { settings.push_back(name + "=" + typed); });
+    }
+
+    void any_setting(Settings& settings) {
+        value("--set", "NAME=VALUE", "Any setting that `weir doctor` lists", [&settings](Text typed) {
+            const size_t equals = typed.find('=');
+            if (equals == std::string::npos) fail(WEIR_ERR_INVALID, "'{}' is not NAME=VALUE", typed);
+            std::string name = CLI::detail::trim_copy(typed.substr(0, equals));
+            for (char& c : name)
+                c = c == '-' ? '_' : static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+            settings.push_back(name.substr(name.starts_with("WEIR_") ? 5 : 0) + typed.substr(equals));
+        });
+    }
+
+    void path_settings(Settings& settings) {
+        setting("--transport", "NAME", settings, "TRANSPORTS", "shmem, verbs or tcp (the best that reaches)");
+        setting("-d,--ib-dev", "NAME", settings, "VERBS_DEVICE", "The verbs device (the nearest)");
+        setting("-i,--ib-port", "N", settings, "VERBS_PORT", "Its port (the first that is active)");
+        setting("-x,--gid-index", "N", settings, "VERBS_GID_INDEX", "Its GID index (chosen for you)");
+        setting("-S,--sl", "N", settings, "VERBS_SERVICE_LEVEL", "The service level (0)");
+        any_setting(settings);
+    }
+
+    static uint64_t bounded(Text typed, uint64_t least, uint64_t most) {
+        const uint64_t number = parse_count(typed);
+        if (number < least || number > most) {
+            fail(WEIR_ERR_INVALID, "{} is out of range: give {} to {}", typed, least, most);
+        }
+        return number;
+    }
+
+private:
+    CLI::App& app_;
+};
+
+// Case, hyphens and underscores don't matter, and perftest's ib_send_bw is send-bw.
+uint32_t choose(Text typed, const std::vector<std::string>& names) {
+    const auto plain = [](Text name) {
+        std::string letters = lower_case(name);
+        if (letters.starts_with("ib_")) letters.erase(0, 3);
+        std::erase_if(letters, [](char c) { return c == '-' || c == '_' || c == ' '; });
+        return letters;
+    };
+    for (uint32_t index = 0; index < names.size(); ++index) {
+        if (plain(names[index]) == plain(typed)) return index;
+    }
+    fail(WEIR_ERR_INVALID, "'{}' is not one of {}", typed, join(names, ", "));
+}
+
+constexpr uint64_t most_iterations = 1'000'000'000'000;
+
+void define(Command command, PerfOptions& options) {
+    std::vector<std::string> names;
+    for (const Mode& mode : modes) names.emplace_back(mode.name);
+    command.value("mode", "", join(names, ", "),
+                  [&, names](Text typed) { options.mode = choose(typed, names); });
+    auto* server =
+        command.text("server", "", options.server, "HOST or HOST:PORT; without one, be the server");
+    command.flag("--local", options.local, "Run both ends here, pinned to two cores")->excludes(server);
+    command.value("--cpus", "A[,B]", "Pin this end to CPU A and, with --local, the other to B",
+                  [&](Text typed) {
+                      for (Text cpu : split(typed, ','))
+                          options.cpus.push_back(Command::bounded(cpu, 0, CPU_SETSIZE - 1));
+                  });
+    command.count("-p,--port", options.port, 0, 65535, "The server's TCP port (18515); 0 picks one");
+    command.text("--bind", "ADDRESS", options.bind, "Where the server listens (every IPv4 address)");
+    command.time("--wait", options.wait_seconds, "How long the client looks for its server (5 s)");
+    command.path_settings(options.settings);
+    command.value("-s,--size", "SIZES", "As in 64k, 8,4k or 8:1M (2 for latency, 64k for bandwidth)",
+                  [&](Text typed) { options.sizes = parse_sizes(typed); });
+    command
+        ->add_flag_callback(
+            "-a,--all", [&] { options.sizes = parse_sizes("2:8M"); }, "Every size from 2 to 8 MiB")
+        ->excludes("--size");
+    command.count("-n,--iters", options.iterations, 1, most_iterations,
+                  "For each size (1000; write-bw 5000)");
+    command.duration(options.seconds, "Run each size for this long instead")->excludes("--iters");
+    command.value("--warmup", "N", "Iterations before each size that don't count (up to 0.1 s of them)",
+                  [&](Text typed) { options.warmup = Command::bounded(typed, 0, most_iterations); });
+    command.flag("-b,--bidirectional", options.bidirectional, "Stream both ways, and report the sum");
+    command.count("-t,--tx-depth", options.send_depth, 1, 65536, "Operations in flight (128)");
+    command.count("-r,--rx-depth", options.receive_depth, 1, 65536, "Receives kept posted (512)");
+    command.flag("--verify", options.verify, "Check every byte of every operation, which takes time");
+    command.flag("--report_gbits,--report-gbits", options.gigabits,
+                 "Bandwidth in Gb/s (10^9 bits), not MiB/s");
+    command->add_flag("-F,--CPU-freq")
+        ->description("Accepted for perftest's sake: no figure depends on the CPU's frequency");
+    command.text("--plot", "FILE.svg", options.plot, "Draw the results against size");
+}
+
+void define(Command command, SweepOptions& options) {
+    command.value("pattern", "", "pairs (the default), incast or all-to-all", [&](Text typed) {
+        options.pattern = Pattern{choose(typed, {std::begin(pattern_names), std::end(pattern_names)})};
+    });
+    auto* meet =
+        command.text("--meet", "HOST:PORT", options.meet, "Where rank 0 listens, under mpirun or srun");
+    command.count("--local", options.local, 2, 256, "Start this many ranks here instead")->excludes(meet);
+    command.path_settings(options.settings);
+    command.value("-s,--size", "SIZE", "Of the messages that measure bandwidth (1 MiB)",
+                  [&](Text typed) { options.size = parse_size(typed); });
+    command.duration(options.seconds, "Of each stream (50 ms for pairs, otherwise 1 s)");
+    command.count("-n,--iters", options.iterations, 1, most_iterations,
+                  "Round trips that measure latency (200)");
+    command.count("--root", options.root, 0, UINT32_MAX, "The rank that an incast goes to (0)");
+    command.count("--parallel", options.parallel, 1, UINT32_MAX,
+                  "Pairs at a time (all; with --local, half the cores)");
+    command->add_option("--threshold", options.threshold, "Slow is this many times worse than the median (2)")
+        ->type_name("FACTOR");
+    command.time("--timeout", options.timeout_seconds, "How long to wait for a rank that is missing (60 s)");
+    command.text("--html", "FILE.html", options.html, "Write a heat map");
+}
+
+void define(Command command, RunOptions& options) {
+    command.flag("--dry-run", options.dry_run, "Print the command and run nothing, as --json does");
+    command.setting("--transport", "NAME", options.settings, "TRANSPORTS",
+                    "shmem, verbs, tcp or a list of them");
+    command.any_setting(options.settings);
+    command->add_option("command", options.command, "The launcher, with its arguments")
+        ->type_name("")
+        ->required();
+    command->positionals_at_end();
+}
+
+void define(Command command, PlanOptions& options) {
+    command.count("-n,--ranks", options.ranks, 1, UINT32_MAX, "Processes in the job")->required();
+    command.count("-p,--ranks-per-node", options.ranks_per_node, 1, UINT32_MAX, "Processes on a node")
+        ->required();
+    command.value("--transport", "NAME", "verbs or tcp between nodes, or shmem (shmem and verbs)",
+                  [&](Text typed) {
+                      const std::vector<std::string> names = {"verbs", "tcp", "shmem"};
+                      options.transport = names[choose(typed, names)];
+                  });
+    command.any_setting(options.settings);
+}
+
+void define(Command command, StatOptions& options) {
+    command
+        .value("pid", "", "Processes of yours on this host",
+               [&](Text typed) { options.pids.push_back(Command::bounded(typed, 1, INT32_MAX)); })
+        ->expected(1, -1)
+        ->allow_extra_args()
+        ->required();
+    command.flag("-a,--all", options.all, "Also show the counters that are zero, and every wait");
+    command.flag("--prometheus", options.prometheus, "Print Prometheus's text format")->excludes("--json");
+}
+
+void define(Command command, FabricOptions& options) {
+    command.text("-d,--ib-dev", "NAME", options.device, "The adapter to start from (the first that is up)");
+    command.count("-i,--ib-port", options.port, 1, 254, "Its port");
+    command.time("--interval", options.interval_seconds, "How long to watch the error counters (2 s)");
+    command.count("--threshold", options.threshold, 1, UINT32_MAX,
+                  "Old physical errors that make a fault (100)");
+    command.text("--width", "WIDTH", options.width,
+                 "What every link should have, such as 4x (what most have)");
+    command.text("--speed", "SPEED", options.speed,
+                 "What every link should have, such as HDR (what most have)");
+    command.flag("-a,--all", options.all, "List the sound links of a large subnet too");
+    command
+        .value("--dot", "[FILE]", "Draw the subnet for Graphviz", [&](Text typed) { options.dot = typed; })
+        ->expected(0, 1);
+}
+
+// Leaves out CLI11's notes on which options exclude which.
+struct PlainFormatter : CLI::Formatter {
+    std::string make_option_opts(const CLI::Option* option) const override {
+        return option->get_type_size() == 0 ? "" : " " + option->get_type_name();
+    }
+};
+
+struct Options {
+    PerfOptions perf;
+    SweepOptions sweep;
+    Settings doctor;
+    RunOptions run;
+    PlanOptions plan;
+    StatOptions stat;
+    FabricOptions fabric;
+};
+
+void define(CLI::App& app, Options& options) {
+    app.footer(help::program.examples);
+    app.set_version_flag("-V,--version", fmt::format("weir {}", weir_version()));
+    app.require_subcommand(0, 1);
+    app.formatter(std::make_shared<PlainFormatter>());
+    app.get_formatter()->column_width(32);
+    define(Command(app, help::perf), options.perf);
+    define(Command(app, help::sweep), options.sweep);
+    Command(app, help::doctor).path_settings(options.doctor);
+    define(Command(app, help::run), options.run);
+    define(Command(app, help::plan), options.plan);
+    define(Command(app, help::stat), options.stat);
+    define(Command(app, help::fabric), options.fabric);
+}
+
+void dispatch(Text name, const Options& options, Report& report) {
+    if (name == "perf") perf(options.perf, report);
+    if (name == "sweep") sweep(options.sweep, report);
+    if (name == "doctor") doctor(options.doctor, report);
+    if (name == "run") run(options.run, report);
+    if (name == "plan") plan(options.plan, report);
+    if (name == "stat") stat(options.stat, report);
+    if (name == "fabric") fabric(options.fabric, report);
+}
+
+int execute(int argc, char** argv) {
+    CLI::App app(help::program.summary, help::program.name);
+    Options options;
+    define(app, options);
+
+    std::string mistake;
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+        return app.exit(request);
+    } catch (const CLI::ParseError& error) {
+        mistake = error.what();
+    }
+    const CLI::App* chosen = app.get_subcommands().empty() ? nullptr : app.get_subcommands()[0];
+    if (!chosen && mistake.empty()) {
+        std::fputs(app.help().c_str(), stderr);
+        return exit_usage;
+    }
+
+    // A mistake may stop the parser before it reaches --json.
+    char** const end = std::find(argv, argv + argc, std::string_view("--"));
+    const bool json = mistake.empty() ? chosen->count("--json") > 0
+                                      : std::find(argv, end, std::string_view("--json")) != end;
+    const std::string name = chosen ? chosen->get_name() : "";
+    Report report(name, json ? Report::Style::json : Report::Style::text);
+    if (!mistake.empty()) {
+        report.error(fmt::format("{} (see `weir {}--help`)", mistake, chosen ? name + " " : ""));
+        report.finish();
+        return exit_usage;
+    }
+    try {
+        dispatch(name, options, report);
+    } catch (const std::exception& error) {
+        report.error(error.what());
+    }
+    return report.finish();
+}
+
+}  // namespace
+}  // namespace weir::tool
+
+int main(int argc, char** argv) try {
+    return weir::tool::execute(argc, argv);
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "weir: %s\n", error.what());
+    return weir::tool::exit_fault;
+}

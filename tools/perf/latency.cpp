@@ -1,0 +1,121 @@
+// The latency loops: one operation at a time.
+#include <atomic>
+
+#include "tools/perf/bench.hpp"
+
+namespace weir::tool {
+namespace {
+
+// Never zero, which is what the buffer starts as, and never the same twice running.
+uint8_t marker_for(uint64_t number) { return 0x80 | number; }
+
+}  // namespace
+
+// Each reading of the clock ends one sample and begins the next, so no time goes uncounted.
+template <typename Step>
+Latency Bench::time_each(Pacer& pacer, Step&& step) {
+    const auto histogram = std::make_unique<Histogram>();
+    for (Ticks last = ticks(); pacer.more(tally_.posted, last);) {
+        step();
+        const Ticks time = ticks();
+        histogram->add(time - last);
+        last = time;
+    }
+    tell({.kind = Note::finished, .value = tally_.posted});
+    return histogram->summary(nanoseconds_per_tick() / (trial_.is_ping_pong() ? 2 : 1));
+}
+
+Latency Bench::time_operations(Pacer& pacer) {
+    switch (trial_.operation) {
+        case Operation::send:
+            return time_each(pacer, [&] {
+                send_one();
+                poll_until([&] { return tally_.received == tally_.posted; });
+            });
+        case Operation::write:
+            return time_each(pacer, [&] {
+                write_one();
+                poll_until([&] { return write_arrived(tally_.received); });
+                take_write();
+            });
+        case Operation::read: return time_each(pacer, [&] { read_one(); });
+        default: return time_each(pacer, [&] { add_one(); });
+    }
+}
+
+void Bench::echo() {
+    const bool sends = trial_.operation == Operation::send;
+    while (!tally_.peer_total) {
+        poll();
+        if (sends && tally_.received > tally_.posted) {
+            send_one();
+        } else if (!sends && write_arrived(tally_.received)) {
+            take_write();
+            write_one();
+        }
+    }
+}
+
+void Bench::send_one() {
+    poll_until([&] { return tally_.completed == tally_.posted; });
+    if (trial_.verify) fill_pattern(outbound(0), tally_.posted);
+    while (!accepted(weir_send(worker_, peer_, 0, outbound(0).data(), trial_.size, this, &send_options_))) {
+    }
+    count_posted();
+    if (tally_.expected - tally_.received < window_) expect(0);
+}
+
+// As in perftest, the target watches the last byte. The others need not have landed by then, so a write that
+// is to be checked is made visible first, and its marker follows in a byte of its own.
+void Bench::write_one() {
+    const auto is_free = [&] { return tally_.completed == tally_.posted; };
+    uint8_t* const message = outbound(0).data();
+    poll_until(is_free);
+    if (trial_.verify) {
+        fill_pattern(outbound(0), tally_.posted);
+    } else {
+        message[trial_.size - 1] = marker_for(tally_.posted);
+    }
+    while (!accepted(
+        weir_put(worker_, peer_, peer_key_, inbound_offset(0), message, trial_.size, this, &send_options_))) {
+    }
+    count_posted();
+    if (!trial_.verify) return;
+    poll_until(is_free);
+    const uint8_t marker = marker_for(tally_.posted - 1);
+    const weir_options options{.size = sizeof options, .flags = WEIR_INJECT | WEIR_QUIET};
+    while (!accepted(
+        weir_put(worker_, peer_, peer_key_, inbound_offset(0) + trial_.size, &marker, 1, this, &options))) {
+    }
+}
+
+bool Bench::write_arrived(uint64_t number) const {
+    uint8_t& marker = inbound(0).data()[trial_.verify ? trial_.size : trial_.size - 1];
+    return std::atomic_ref(marker).load(std::memory_order_acquire) == marker_for(number);
+}
+
+void Bench::take_write() {
+    if (trial_.verify) check_slot(0, tally_.received);
+    ++tally_.received;
+}
+
+void Bench::read_one() {
+    while (!post_next(0)) {
+    }
+    poll_until([&] { return tally_.completed == tally_.posted; });
+}
+
+void Bench::add_one() {
+    const uint64_t one = 1;
+    const weir_atomic_args add{.size = sizeof add,
+                               .op = WEIR_ATOMIC_ADD,
+                               .type = WEIR_UINT64,
+                               .operand = &one,
+                               .fetched = inbound(0).data()};
+    check(weir_atomic(worker_, peer_, peer_key_, inbound_offset(0), &add, this, nullptr));
+    const uint64_t number = tally_.posted++;
+    poll_until([&] { return tally_.completed == tally_.posted; });
+    if (trial_.verify) damage_.check_word(inbound(0), number, number);
+}
+
+}  // namespace weir::tool

@@ -1,0 +1,123 @@
+// A sweep's findings, as text and as JSON.
+#include <nlohmann/json.hpp>
+
+#include "tools/sweep/survey.hpp"
+#include "tools/text.hpp"
+
+namespace weir::tool {
+namespace {
+
+Json to_json(const Survey& survey, const Route& route) {
+    Json json = {{"from", route.from}, {"to", route.to}, {"slow", survey.is_slow(route)}};
+    if (!route.error.empty()) {
+        json["error"] = route.error;
+        return json;
+    }
+    json["transport"] = route.transport;
+    json["bytes_per_second"] = route.bytes_per_second;
+    if (route.latency_ns > 0) json["latency_ns"] = route.latency_ns;
+    return json;
+}
+
+void add_json(const Survey& survey, Json& json) {
+    json["pattern"] = pattern_names[static_cast<size_t>(survey.options.pattern)];
+    json["bytes"] = survey.options.size;
+    json["hosts"] = survey.hosts;
+    json["typical"] = Json::object();
+    for (const char* list : {"slow_pairs", "suspects", "results"}) json[list] = Json::array();
+    for (const auto& [transport, norm] : survey.typical) {
+        json["typical"][transport]["bytes_per_second"] = norm.bytes_per_second;
+        if (norm.latency_ns > 0) json["typical"][transport]["latency_ns"] = norm.latency_ns;
+    }
+    for (const Route* pair : survey.slow) json["slow_pairs"].push_back(to_json(survey, *pair));
+    for (const Suspect& suspect : survey.suspects) {
+        json["suspects"].push_back(
+            {{"name", suspect.name}, {"slow_pairs", suspect.slow_pairs}, {"pairs", suspect.pairs}});
+    }
+    for (const auto& [ranks, route] : survey.routes) json["results"].push_back(to_json(survey, route));
+}
+
+void print_matrix(const Survey& survey, Report& report) {
+    const auto ranks = static_cast<uint32_t>(survey.hosts.size());
+    std::vector<uint32_t> columns;
+    for (uint32_t to = 0; to < ranks; ++to) {
+        if (survey.options.pattern != Pattern::incast || to == survey.options.root) columns.push_back(to);
+    }
+    std::vector<Row> rows = {{"MiB/s from", ""}};
+    for (const uint32_t to : columns) rows[0].push_back(fmt::format("to {} ", to));
+    for (uint32_t from = 0; from < ranks; ++from) {
+        Row& row = rows.emplace_back(Row{survey.hosts[from], std::to_string(from)});
+        for (const uint32_t to : columns) {
+            const auto found = survey.routes.find({from, to});
+            if (found == survey.routes.end()) {
+                row.emplace_back("- ");
+                continue;
+            }
+            const Route& route = found->second;
+            const double rate = route.bytes_per_second * 0x1p-20;
+            row.push_back(route.error.empty() ? fmt::format("{:.{}f}{}", rate, rate < 10 ? 2 : 0,
+                                                            survey.is_slow(route) ? '*' : ' ')
+                                              : "failed*");
+        }
+    }
+    report.line("");
+    report.table("<" + std::string(columns.size() + 1, '>'), rows);
+}
+
+void print_summary(const Survey& survey, Report& report) {
+    std::vector<Row> rows = {{"transport", "directions", "worst", "median", "best", "median latency"}};
+    double total = 0;
+    for (const auto& [transport, norm] : survey.typical) {
+        double worst = norm.bytes_per_second, best = worst;
+        size_t count = 0;
+        for (const auto& [ranks, route] : survey.routes) {
+            if (route.transport != transport || !route.error.empty()) continue;
+            worst = std::min(worst, route.bytes_per_second);
+            best = std::max(best, route.bytes_per_second);
+            total += route.bytes_per_second;
+            ++count;
+        }
+        rows.push_back({transport, std::to_string(count), show_rate(worst), show_rate(norm.bytes_per_second),
+                        show_rate(best), norm.latency_ns > 0 ? show_time(norm.latency_ns) : "-"});
+    }
+    report.line("");
+    report.table("<>>>>>", rows);
+    if (survey.options.pattern == Pattern::pairs) return;
+    report.json()["total_bytes_per_second"] = total;
+    report.line("  All together: {}", show_rate(total));
+}
+
+void name_problems(const Survey& survey, Report& report) {
+    for (const Suspect& suspect : survey.suspects) {
+        report.problem(
+            fmt::format("{} is in {} slow pairs, of the {} that it is part of", suspect.name,
+                        suspect.slow_pairs, suspect.pairs),
+            "run `weir doctor` there, look for other load on it, and check its link with `weir fabric`");
+    }
+    const size_t named = std::min<size_t>(survey.slow.size(), 10);
+    for (size_t index = 0; index < named; ++index) {
+        report.problem(survey.describe(*survey.slow[index]),
+                       "measure these two alone with `weir perf`, and check the links between them");
+    }
+    if (named < survey.slow.size()) {
+        report.problem(fmt::format("{} more pairs are slow", survey.slow.size() - named),
+                       "--json and --html show them all");
+    }
+    if (survey.slow.empty() && !survey.routes.empty()) {
+        report.line("");
+        report.line("No pair is {:g} times worse than the median.", survey.options.threshold);
+    }
+}
+
+}  // namespace
+
+void report_survey(const Survey& survey, Report& report) {
+    constexpr size_t widest_matrix = 16;
+    if (report.wants_json()) add_json(survey, report.json());
+    report.line("{}", survey.title());
+    if (survey.hosts.size() <= widest_matrix) print_matrix(survey, report);
+    print_summary(survey, report);
+    name_problems(survey, report);
+}
+
+}  // namespace weir::tool

@@ -1,0 +1,63 @@
+// What a sweep has measured between each two ranks, and what follows from it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tools/commands.hpp"
+
+namespace weir::tool {
+
+// One direction between two ranks.
+struct Route {
+    uint32_t from = 0;
+    uint32_t to = 0;
+    std::string transport;
+    double bytes_per_second = 0;
+    double latency_ns = 0;  // the median of half a round trip; 0 where the pattern measures none
+    std::string error;
+
+    // How many times worse than is typical of its transport; set by Survey::judge().
+    double bandwidth_shortfall = 1;
+    double latency_excess = 1;
+
+    double badness() const;
+};
+
+struct Typical {
+    double bytes_per_second;
+    double latency_ns;
+};
+
+// A host or a rank that slow pairs have in common.
+struct Suspect {
+    std::string name;
+    size_t slow_pairs;
+    size_t pairs;
+};
+
+struct Survey {
+    const SweepOptions& options;
+    std::vector<std::string> hosts;  // by rank
+    std::map<std::pair<uint32_t, uint32_t>, Route> routes;
+
+    // Set by judge().
+    std::map<std::string, Typical> typical;  // by transport
+    std::vector<const Route*> slow;          // each slow pair's worse direction, worst first
+    std::vector<Suspect> suspects;
+
+    // Of several measurements of a route, the best figures count: noise only ever slows.
+    void record(const Route& route);
+    void judge();
+
+    bool is_slow(const Route& route) const { return route.badness() >= options.threshold; }
+    std::string name_of(uint32_t rank) const;
+    std::string title() const;
+    std::string describe(const Route& route) const;
+};
+
+void report_survey(const Survey& survey, Report& report);
+std::string heat_map(const Survey& survey);
+
+}  // namespace weir::tool
