@@ -18,6 +18,7 @@ endif
 if is_variable('weir_dep')
   subdir('harness')
   subdir('conformance')
+  subdir('tool')
   subdir('memory')
 endif
 

@@ -1,0 +1,143 @@
+"""weir run and weir stat, around real MPI jobs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from test_sweep import BRIEF, NOTHING_IS_SLOW, all_routes, free_name, routes
+from weir_command import (
+    document,
+    eventually,
+    finish,
+    program,
+    server,
+    started,
+    weir,
+    weir_json,
+    workers_of,
+)
+
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
+ON_LOOPBACK = ["--oversubscribe", "--mca", "oob_tcp_if_include", "lo", "--mca", "if_base_retain_loopback", 1]
+
+# Each rank sends with one tag and waits for another.
+DEADLOCK = """
+import os
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+other = 1 - world.rank
+world.Send(b"hello", other, tag=7)
+os.write(1, b"%d\\n" % os.getpid())
+world.Recv(bytearray(4321), other, tag=8)
+"""
+
+
+@pytest.fixture
+def mpirun():
+    found = shutil.which("mpirun.openmpi")
+    if not found:
+        pytest.skip("needs openmpi-bin")
+    return [found, *ON_LOOPBACK]
+
+
+def test_stat_explains_a_deadlocked_job(mpirun):
+    with started("run", "--", *mpirun, "-n", 2, sys.executable, "-c", DEADLOCK, **AS_ROOT) as job:
+        pids = [int(job.stdout.readline()) for _ in range(2)]
+
+        def stuck(pid):
+            return any(
+                worker["unexpected"] and any(wait["bytes"] == 4321 for wait in worker["waits"])
+                for worker in workers_of(pid)
+            )
+
+        try:
+            eventually(lambda: all(map(stuck, pids)))
+            report = weir_json("stat", *pids)
+            text = weir("stat", *pids).stdout
+        finally:
+            job.terminate()
+            job.communicate()
+
+    assert {(step["pid"], step["waits_for"]) for step in report["cycle"]} == {tuple(pids), tuple(pids[::-1])}
+    for step in report["cycle"]:
+        assert step["wait"]["operation"] == "receive"
+        assert step["wait"]["tag"] & 0xFFFF == 8  # Open MPI keeps its own tag in the low bits
+        assert f"pid {step['waits_for']} " in step["wait"]["peer"]
+    for process in report["processes"]:
+        messages = [message for worker in process["workers"] for message in worker["unexpected"]]
+        assert [(message["tag"] & 0xFFFF, message["bytes"]) for message in messages] == [(7, 5)]
+    assert "deadlock" in text
+    assert "with no receive for it" in text
+
+
+def test_prometheus_format():
+    with server() as (process, _):
+        text = weir("stat", process.pid, "--prometheus").stdout
+    family, series = None, set()
+    for line in text.splitlines():
+        if declared := re.fullmatch(r"# TYPE (weir_\w+) (counter|gauge)", line):
+            family = declared[1]
+            continue
+        sample = re.fullmatch(rf'({family}\{{pid="{process.pid}"(,\w+="\w+")+\}}) [\d.e+-]+', line)
+        assert sample, line
+        assert sample[1] not in series
+        series.add(sample[1])
+    assert "# TYPE weir_tcp_bytes_sent_total counter" in text
+    assert re.search(r'weir_budget_limit\{.*budget="unexpected"\} 8388608\n', text)
+
+
+def test_stat_of_a_process_without_weir():
+    with server() as (process, _):
+        report = weir_json("stat", os.getpid(), process.pid, status=1)
+    assert str(os.getpid()) in report["error"]
+    assert [each["pid"] for each in report["processes"]] == [process.pid]
+
+
+@pytest.mark.parametrize("listed", [{}, {"OMPI_MCA_mca_base_env_list": "MINE=1"}], ids=["-x", "env-list"])
+def test_settings_reach_ranks_on_other_hosts(mpirun, tmp_path, listed):
+    # Like ssh, this keeps nothing of the environment; unlike it, it stays on this host.
+    agent = tmp_path / "agent"
+    agent.write_text(
+        f'#!/bin/sh\nshift\ntouch "$0.used"\nexec env -i PATH="$PATH" HOME={tmp_path} sh -c "$*"\n'
+    )
+    agent.chmod(0o755)
+    remote = ["--mca", "plm_rsh_agent", agent, "--mca", "if_base_do_not_resolve", 1, "-H", "elsewhere:2"]
+    show = [
+        "-n",
+        1,
+        "sh",
+        "-c",
+        'echo "$FI_PROVIDER $OMPI_MCA_pml $WEIR_LOG $WEIR_KEY"; ls "$FI_PROVIDER_PATH"',
+    ]
+    command = ["run", "--set", "log=info", "--", *mpirun, *remote, *show, ":", *show]
+    lines = weir(*command, WEIR_KEY="a b;c", **AS_ROOT, **listed).stdout.splitlines()
+    assert (tmp_path / "agent.used").exists()
+    assert sorted(lines) == ["libweir-fi.so"] * 2 + ["weir cm info a b;c"] * 2
+
+
+def test_run_leaves_the_command_alone_and_exits_as_it_does():
+    words = ["two words", "--json", "$HOME", "'", "", "a\nb"]
+    command = ["sh", "-c", 'printf "%s|" "$FI_PROVIDER" "$@"; exit 7', "sh", *words]
+    expected = "|".join(["weir", *words, ""])
+    assert weir("run", "--", *command, status=7, FI_PROVIDER="tcp").stdout == expected
+    assert weir("run", *command, status=7).stdout == expected
+    script = weir("run", "--dry-run", "--", *command).stdout
+    assert (
+        subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=False).stdout == expected
+    )
+    assert "no-such-launcher" in weir("run", "--", "no-such-launcher", status=1).stderr
+
+
+def test_doctor_prints_what_run_applies():
+    groups = weir_json("doctor", "--transport", "tcp")["mpi"]
+    applied = weir_json("run", "--", "true")["environment"]
+    assert applied == groups["all"] | groups["open_mpi"] | groups["mpich"]
+
+
+def test_sweep_under_mpirun(mpirun):
+    sweep = [program(), "sweep", "--meet", free_name(), *BRIEF, *NOTHING_IS_SLOW, "--json"]
+    with started("run", "--", *mpirun, "-n", 3, *sweep, **AS_ROOT) as job:
+        assert routes(document(finish(job))["results"]) == all_routes(3)
