@@ -103,6 +103,21 @@ TEST_F(Cancel, APutAtAnyMomentStopsReadingItsBuffer) {
     }
 }
 
+TEST_F(Cancel, IsRefusedOnceAnOperationThatRenouncedItHasBegun) {
+    const weir_options firm{.flags = WEIR_NO_CANCEL};
+    const Operation unmatched = b.receive(a, 2, 8, firm);
+    unmatched.cancel();
+    EXPECT_EQ(unmatched.wait().status, WEIR_ERR_CANCELED);
+
+    const Operation send = a.send(b, 1, pattern(large), firm);
+    b.await_message(a, 1);
+    EXPECT_EQ(weir_cancel(a, send.user()), WEIR_ERR_INVALID);
+    const Operation matched = b.receive(a, 1, large, firm);
+    EXPECT_NE(weir_cancel(b, matched.user()), WEIR_OK);
+    EXPECT_EQ(matched.succeed().bytes, pattern(large));
+    send.succeed();
+}
+
 using Deadlines = Pair;
 
 TEST_F(Deadlines, EndOperationsNoSoonerThanAsked) {

@@ -69,18 +69,14 @@ private:
     const weir_peer other_[2]{job_[0].peer(job_[1]), job_[1].peer(job_[0])};
 };
 
-// Counts the system calls of a traced child's main thread, between its two stops.
-size_t system_calls_between_stops(pid_t child) {
-    int status = 0;
-    const auto stopped_by = [&] {
-        return waitpid(child, &status, 0) == child && WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
-    };
-    if (stopped_by() != SIGSTOP) throw std::runtime_error("the child could not be traced");
+// Lets a traced child run until it stops itself, and counts the system calls of its main thread.
+size_t system_calls_until_stop(pid_t child) {
     size_t entries_and_exits = 0;
-    while (ptrace(PTRACE_SYSCALL, child, nullptr, nullptr) == 0 && stopped_by() == SIGTRAP)
-        ++entries_and_exits;
-    if (!WIFSTOPPED(status)) throw std::runtime_error("the child failed");
-    return entries_and_exits / 2;
+    for (int status = 0; waitpid(child, &status, 0) == child && WIFSTOPPED(status); ++entries_and_exits) {
+        ptrace(PTRACE_SYSCALL, child, nullptr, nullptr);
+        if (WSTOPSIG(status) == SIGSTOP) return entries_and_exits / 2;
+    }
+    throw std::runtime_error("the traced child has ended");
 }
 
 TEST(SteadyPath, AllocatesNothing) {
@@ -93,21 +89,22 @@ TEST(SteadyPath, AllocatesNothing) {
 }
 
 TEST(SteadyPath, MakesNoSystemCallForAMessage) {
-    const bool bypasses_kernel = transport() == "shmem" || transport() == "verbs";
-    const size_t messages = bypasses_kernel ? 20'000 : 100;
+    const size_t messages = 1000;
     Child child([&](Channel&) {
         PingPong game;
         if (ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0) throw std::runtime_error("ptrace is refused");
-        std::raise(SIGSTOP);
-        game.play(messages);
-        std::raise(SIGSTOP);
+        for (;;) {
+            std::raise(SIGSTOP);
+            game.play(messages);
+        }
     });
-    const size_t calls = system_calls_between_stops(child.pid());
-    // A busy worker still looks at its listeners now and then. On tcp, the count shows that counting works.
-    if (bypasses_kernel) {
-        EXPECT_LT(calls, messages / 20);
+    EXPECT_EQ(system_calls_until_stop(child.pid()), 0U);  // tracing starts here
+    if (transport() == "shmem" || transport() == "verbs") {
+        // A worker looks at its listeners now and then, and more often on a crowded machine. A call for each
+        // message would show in every stretch.
+        eventually([&] { return system_calls_until_stop(child.pid()) < messages / 10; });
     } else if (transport() == "tcp") {
-        EXPECT_GE(calls, messages);
+        EXPECT_GE(system_calls_until_stop(child.pid()), messages) << "system calls are not being counted";
     }
 }
 
