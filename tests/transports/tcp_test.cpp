@@ -239,6 +239,7 @@ void vanish(int socket) {
 }
 
 TEST(TcpSilence, AVanishedHostIsLostButAStoppedProcessIsNot) {
+    if (geteuid() != 0) GTEST_SKIP() << "filtering a TCP socket needs root";
     Node node("tcp", {.numbers = {{"PEER_TIMEOUT", 2000}}});
     Node gone("tcp");
     Node stopped("tcp");
