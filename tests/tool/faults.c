@@ -18,7 +18,7 @@
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
-enum { MOST_RANKS = 64, DELAY_US = 250000 };
+enum { MOST_RANKS = 64, USUAL_DELAY_US = 2000, SLOW_DELAY_US = 300000, BURST = 16 };
 
 static weir_worker* measuring;
 static weir_address own_address;
@@ -76,11 +76,24 @@ static const void* perhaps_flipped(const weir_worker* worker, const void* buffer
     return copy;
 }
 
+/* Every route gets some delay, so that the machine's own noise is small beside what is typical. It holds up
+ * each ping, and each burst of a stream. */
+static void perhaps_delay(const weir_worker* worker, weir_peer peer, size_t length) {
+    static unsigned streamed;
+    if (!getenv("FAULT_SLOW") || worker != measuring || (length > 8 && streamed++ % BURST != 0)) return;
+    usleep(is_route("FAULT_SLOW", worker, peer) ? SLOW_DELAY_US : USUAL_DELAY_US);
+}
+
+weir_status weir_receive(weir_worker* worker, weir_peer peer, uint64_t tag, void* buffer, size_t length,
+                         void* user, const weir_options* options) {
+    if (is_route("FAULT_CUT", worker, peer)) peer = 0;
+    return REAL(weir_receive)(worker, peer, tag, buffer, length, user, options);
+}
+
 weir_status weir_send(weir_worker* worker, weir_peer peer, uint64_t tag, const void* buffer, size_t length,
                       void* user, const weir_options* options) {
-    if (is_route("FAULT_CUT", worker, peer)) peer = 0;
     if (!options || !(options->flags & WEIR_UNTAGGED)) {
-        if (length > 0 && is_route("FAULT_SLOW", worker, peer)) usleep(DELAY_US);
+        perhaps_delay(worker, peer, length);
         buffer = perhaps_flipped(worker, buffer, length);
     }
     return REAL(weir_send)(worker, peer, tag, buffer, length, user, options);

@@ -1,4 +1,4 @@
-"""weir sweep. A slowed route is thousands of times slower, and the threshold far above any machine's noise."""
+"""weir sweep. Only a route that faults.c slows or cuts can reach the thresholds used here."""
 
 import socket
 from contextlib import ExitStack, contextmanager
@@ -76,7 +76,7 @@ class Page(HTMLParser):
 
 def test_one_slowed_pair_among_eight_is_singled_out(tmp_path):
     page = tmp_path / "map.html"
-    arguments = ["--local", 8, *BRIEF, "--threshold", 25, "--html", page]
+    arguments = ["--local", 8, *BRIEF, "--threshold", 15, "--html", page]
     report = weir_json("sweep", *arguments, status=1, **faults(slow="2 5"))
     assert routes(report["results"]) == all_routes(8)
     assert routes(result for result in report["results"] if result["slow"]) == [(2, 5), (5, 2)]

@@ -1,6 +1,7 @@
 #include "tools/sweep/rank.hpp"
 
 #include "tools/perf/bench.hpp"
+#include "tools/process.hpp"
 
 namespace weir::tool {
 namespace {
@@ -102,7 +103,9 @@ Rank::Rank(const SweepOptions& options, Endpoint& endpoint, uint32_t rank, std::
     for (const Member& member : members) peers_.push_back(endpoint.add(member.address));
 }
 
-Reading Rank::measure_pair(uint32_t partner) try {
+Reading Rank::measure_pair(const Order& order) try {
+    const uint32_t partner = order.partner;
+    if (order.cpu >= 0) pin_to(order.cpu);
     const auto run = [&](Trial trial, bool leads) {
         trial.warm_up_briefly();
         trial.warmup_duration = trial.duration / 4;

@@ -28,15 +28,16 @@ struct Reading {
 // What rank 0 asks of a rank. This travels.
 struct Order {
     enum : uint32_t { stop, pair, connect, flood } kind;
-    uint32_t partner;
+    uint32_t partner = 0;
+    int32_t cpu = -1;  // to move to first, if not negative
 };
 
 class Rank {
 public:
     Rank(const SweepOptions& options, Endpoint& endpoint, uint32_t rank, std::span<const Member> members);
 
-    // Both ranks call this. It gives the route to `partner`.
-    Reading measure_pair(uint32_t partner);
+    // Both ranks call this. It gives the route to the partner.
+    Reading measure_pair(const Order& order);
 
     // All ranks call this. It gives the route from each rank, of which the pattern may use none.
     std::vector<Reading> flood(Time duration);

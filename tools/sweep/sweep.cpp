@@ -84,7 +84,7 @@ void follow(const SweepOptions& options, Place place, const std::string& name) {
     for (Order order; (order = meeting.receive<Order>(director)).kind != Order::stop;) {
         if (order.partner >= place.size) fail(WEIR_ERR_PROTOCOL, "rank 0 named a rank that does not exist");
         if (order.kind == Order::pair) {
-            meeting.send(director, rank.measure_pair(order.partner));
+            meeting.send(director, rank.measure_pair(order));
         } else {
             const std::vector<Reading> readings = rank.flood(duration_of(order, options));
             meeting.send_all(director, std::span(readings));
@@ -171,31 +171,33 @@ private:
         for (size_t next = 0; next < pairs.size();) {
             show_progress(fmt::format("{} {}", doing, counted(pairs.size(), "pair")),
                           static_cast<double>(next) / pairs.size());
-            std::map<uint32_t, uint32_t> partners;
-            for (; next < pairs.size() && partners.size() / 2 < options_.parallel; ++next) {
+            std::map<uint32_t, Order> orders;
+            for (; next < pairs.size() && orders.size() / 2 < options_.parallel; ++next) {
                 const auto [one, other] = pairs[next];
-                if (partners.contains(one) || partners.contains(other)) break;
-                partners.insert({{one, other}, {other, one}});
+                if (orders.contains(one) || orders.contains(other)) break;
+                orders.emplace(one, Order{Order::pair, other, cpu_for(orders.size())});
+                orders.emplace(other, Order{Order::pair, one, cpu_for(orders.size())});
             }
-            measure_together(partners);
+            measure_together(orders);
         }
     }
 
-    void measure_together(const std::map<uint32_t, uint32_t>& partners) {
-        for (const auto& [rank, partner] : partners) {
-            if (rank != 0)
-                with(rank, [&, order = Order{Order::pair, partner}](weir_peer peer) {
-                    meeting_.send(peer, order);
-                });
+    // A launcher places its ranks. Local ones are placed here: two on one core would look like a slow link.
+    int cpu_for(size_t turn) const { return options_.local ? cpus_[turn % cpus_.size()] : -1; }
+
+    void measure_together(const std::map<uint32_t, Order>& orders) {
+        for (const auto& entry : orders) {
+            if (entry.first != 0)
+                with(entry.first, [&](weir_peer peer) { meeting_.send(peer, entry.second); });
         }
-        for (const auto& [rank, partner] : partners) {
+        for (const auto& [rank, order] : orders) {
             Reading reading;
             if (rank == 0) {
-                reading = rank_.measure_pair(partner);
+                reading = rank_.measure_pair(order);
             } else {
                 with(rank, [&](weir_peer peer) { reading = meeting_.receive<Reading>(peer, deadline()); });
             }
-            record(rank, partner, reading);
+            record(rank, order.partner, reading);
         }
     }
 
@@ -232,6 +234,7 @@ private:
     const SweepOptions& options_;
     MeetingPoint& meeting_;
     uint32_t size_;
+    const std::vector<int> cpus_ = usable_cpus();
     Endpoint endpoint_;
     std::vector<weir_peer> followers_;
     Rank rank_;
