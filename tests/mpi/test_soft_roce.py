@@ -1,7 +1,7 @@
 """Open MPI 4 on a real verbs device, as a user with the usual limit on locked memory."""
 
 import pytest
-from jobs import KiB, MiB, Job, Stack
+from jobs import Job, KiB, MiB, Stack
 
 pytestmark = pytest.mark.rxe
 
