@@ -39,5 +39,6 @@ subdir('alloc')
 subdir('tools')
 subdir('man')
 if get_option('tests')
+  subdir('docs/examples')
   subdir('tests')
 endif

@@ -20,6 +20,9 @@ if is_variable('weir_dep')
   subdir('conformance')
   subdir('tool')
   subdir('memory')
+  subdir('service')
+  subdir('fuzz')
+  subdir('compat')
 endif
 
 if is_variable('provider')

@@ -1,0 +1,239 @@
+#include "tests/fuzz/conversation.hpp"
+
+#include "support/clock.hpp"
+
+namespace weir::fuzz {
+namespace {
+
+using script::encode;
+using script::Wire;
+
+constexpr size_t region_size = 256;
+constexpr uint8_t constant = 0x5a;
+constexpr size_t lengths[] = {0, 1, 8, 100, 128, 129, 256, 900, 1024, 5000, 20'000};
+
+weir_context* context_for(size_t variant) {
+    static weir_context* const contexts[] = {
+        open_context({"LOG=debug"}),
+        open_context({"MAX_CONNECTIONS=2", "MAX_UNEXPECTED=0", "MAX_ENVELOPES=1024"}),
+        open_context({"MAX_GUESTS=1"}), open_context({"KEY=not known to the fuzzer"})};
+    return contexts[variant];
+}
+
+uint64_t counter(weir_worker* worker, const char* name) {
+    uint64_t value = 0;
+    insist(accepted(weir_worker_counter(worker, name, &value)), name);
+    return value;
+}
+
+}  // namespace
+
+Conversation::Conversation(const uint8_t* data, size_t size)
+    : input_(data, size), writable_(region_size), readable_(region_size, constant) {
+    const size_t variant = choose(4);
+    keyed_ = variant == 3;
+    worker_ = open_worker(context_for(variant));
+    weir_worker_address(worker_, &address_);
+    incarnation_ = script::incarnation_of(worker_);
+
+    // Of two dials that cross, the worker's wins against the first and loses to the second.
+    peers_[0].identity = 1;
+    peers_[1].identity = UINT64_MAX;
+    peers_[2].identity = 2;
+    for (Peer* peer : {&peers_[0], &peers_[1]}) {
+        const weir_address address = script::address_for(peer->identity);
+        insist(accepted(weir_peer_add(worker_, &address, &peer->handle)), "a forged address is taken");
+    }
+    insist(accepted(weir_peer_add_by_name(worker_, "liar:1", &peers_[2].handle)), "a name is taken");
+
+    weir_region* region = nullptr;
+    weir_region_options options{.size = sizeof options, .flags = WEIR_REGION_OWN_KEY, .key = 1};
+    weir_region_open(worker_, writable_.data(), region_size, WEIR_ACCESS_READ | WEIR_ACCESS_WRITE, &options,
+                     &region);
+    options.key = 2;
+    weir_region_open(worker_, readable_.data(), region_size, WEIR_ACCESS_READ, &options, &region);
+}
+
+Conversation::~Conversation() {
+    for (Peer& peer : peers_) {
+        peer_ = &peer;
+        hang_up();
+    }
+    for (const auto& [user, buffer] : buffers_) weir_cancel(worker_, user);
+    const Time deadline = now() + 20 * second;
+    do {
+        while (const auto wire = Wire::pick_up(incarnation_)) wire->hang_up();
+        poll();
+        insist(now() < deadline, "every operation ends, and every link closes");
+    } while (!buffers_.empty() || counter(worker_, "script.connections.used") > 0);
+
+    insist(readable_ == std::vector(region_size, constant), "a region for reading is never written");
+    for (const std::string budget : {"unexpected", "envelopes", "script.connections"}) {
+        insist(counter(worker_, (budget + ".peak").c_str()) <= counter(worker_, (budget + ".limit").c_str()),
+               "budgets hold");
+    }
+    weir_worker_close(worker_, 0);
+}
+
+script::Bytes Conversation::garble(script::Bytes bytes) {
+    for (size_t edits = choose(4); edits > 0 && !bytes.empty(); --edits) {
+        if (choose(8) == 7) {
+            bytes.resize(1 + choose(WEIR_MAX_GREETING));
+        } else {
+            const size_t at = choose(bytes.size());
+            bytes[at] = choose(256);
+        }
+    }
+    return bytes;
+}
+
+script::Abilities Conversation::abilities() {
+    const size_t bits = choose(4);
+    return {.bulk = (bits & 1) != 0, .rdma = (bits & 2) != 0};
+}
+
+size_t Conversation::length() { return lengths[choose(std::size(lengths))]; }
+
+uint64_t Conversation::word() {
+    switch (choose(6)) {
+        case 0: return 0;
+        case 1: return choose(4);
+        case 2: return length();
+        case 3: return overheard_.empty() ? 0 : overheard_[overheard_.size() - 1 - choose(overheard_.size())];
+        case 4: return 0 - choose(300);
+        default: return input_.ConsumeIntegral<uint64_t>();
+    }
+}
+
+void Conversation::connect_honestly() {
+    hang_up();
+    peer_->wire =
+        Wire::dial(incarnation_, encode(script::hello_from(peer_->identity, address_)), abilities());
+    peer_->wire->send(encode(script::opening));
+}
+
+void Conversation::dial() {
+    wire::Hello hello = script::hello_from(peer_->identity, address_);
+    if (choose(2)) {
+        const script::Bytes address = garble(encode(hello.address));
+        std::copy_n(address.begin(), std::min(address.size(), sizeof hello.address), hello.address.bytes);
+        hello.address = script::sealed(hello.address);
+    }
+    hang_up();
+    peer_->wire = Wire::dial(incarnation_, garble(encode(hello)), abilities());
+    if (choose(4)) peer_->wire->send(garble(encode(script::opening)));
+}
+
+void Conversation::answer_dial() {
+    const auto wire = Wire::pick_up(incarnation_, abilities());
+    if (!wire) return;
+    hang_up();
+    peer_->wire = wire;
+    const bool meeting = script::decode<wire::Hello>(wire->greeting()).purpose == wire::Purpose::meet;
+    const wire::Reply reply{.verdict = meeting ? wire::Verdict::met : wire::Verdict::welcome,
+                            .pid = 4242,
+                            .address = script::address_for(peer_->identity)};
+    const bool accept = meeting == (choose(8) == 7);
+    wire->answer(garble(encode(reply)), accept);
+    if (!accept || choose(4) == 0) return;
+    poll();
+    wire->send(garble(encode(script::opening)));
+}
+
+// Built from words, so that a frame can name the worker's operations without the fuzzer guessing their names.
+void Conversation::send_frame() {
+    if (!peer_->wire) return;
+    constexpr size_t words_by_kind[] = {0, 2, 4, 5, 1, 2, 1, 1, 5, 4, 5, 1, 2, 7, 1, 0, 1, 5, 1, 0, 0};
+    const size_t kind = choose(std::size(words_by_kind));
+    script::Bytes frame(sizeof(uint64_t) * (1 + words_by_kind[kind]));
+    frame[0] = kind;
+    if (choose(2)) {
+        for (const size_t at : {1, 2, 4}) frame[at] = choose(16);
+    }
+    for (size_t at = sizeof(uint64_t); at < frame.size(); at += sizeof(uint64_t)) {
+        const uint64_t value = word();
+        std::memcpy(&frame[at], &value, sizeof value);
+    }
+    script::Bytes bulk;
+    switch (choose(8)) {
+        case 4: frame = garble(frame); break;
+        case 5: bulk.resize(length(), 'B'); break;
+        case 6:
+        case 7: frame.resize(std::min(frame.size() + length(), script::max_frame), 'P'); break;
+        default: break;
+    }
+    peer_->wire->send(frame, bulk);
+}
+
+void Conversation::hang_up() {
+    if (const auto wire = std::exchange(peer_->wire, {})) wire->hang_up();
+}
+
+void Conversation::call_weir() {
+    constexpr uint32_t flags[] = {0, 0, WEIR_DELIVERED, WEIR_MATCHED, WEIR_UNTAGGED, WEIR_MULTIPLE};
+    const weir_options options{.size = sizeof options,
+                               .flags = flags[choose(std::size(flags))],
+                               .ignore = choose(2),
+                               .min_space = 8};
+    const weir_peer peer = choose(4) == 3 ? WEIR_ANY_PEER : peer_->handle;
+    const uint64_t tag = choose(4);
+    void* const user = reinterpret_cast<void*>(++posted_);
+    std::vector<uint8_t> buffer(length());
+    const size_t half = buffer.size() / 2;
+    const iovec halves[] = {{buffer.data() + half, buffer.size() - half}, {buffer.data(), half}};
+    const weir_atomic_args add{.size = sizeof add,
+                               .op = WEIR_ATOMIC_ADD,
+                               .type = WEIR_UINT64,
+                               .operand = &tag,
+                               .fetched = buffer.size() < sizeof tag ? nullptr : buffer.data()};
+    const weir_options claiming{.size = sizeof claiming, .flags = WEIR_CLAIM};
+    weir_message message{.size = sizeof message};
+
+    weir_status status = WEIR_OK;
+    switch (choose(10)) {
+        case 0: status = weir_send(worker_, peer, tag, buffer.data(), buffer.size(), user, &options); break;
+        case 1:
+            status = weir_receive(worker_, peer, tag, buffer.data(), buffer.size(), user, &options);
+            break;
+        case 2: status = weir_receivev(worker_, peer, tag, halves, 2, user, &options); break;
+        case 3: status = weir_put(worker_, peer, tag, 0, buffer.data(), buffer.size(), user, &options); break;
+        case 4: status = weir_getv(worker_, peer, tag, 0, halves, 2, user, &options); break;
+        case 5: status = weir_atomic(worker_, peer, tag, 0, &add, user, &options); break;
+        case 6: status = weir_flush(worker_, peer, user, &options); break;
+        case 7:
+            status = weir_probe(worker_, peer, tag, &message, &claiming);
+            if (status == WEIR_OK)
+                status = weir_receive_claimed(worker_, message.claim, halves, 2, user, nullptr);
+            break;
+        case 8: weir_cancel(worker_, reinterpret_cast<void*>(posted_ - choose(8))); return;
+        default: weir_peer_disconnect(worker_, peer); return;
+    }
+    if (accepted(status)) buffers_[user] = std::move(buffer);
+}
+
+void Conversation::poll() {
+    for (int round = 0; round < 3; ++round) {
+        weir_completion completions[32];
+        size_t count = 0;
+        insist(accepted(weir_poll(worker_, completions, std::size(completions), &count)), "a poll succeeds");
+        for (const weir_completion& done : std::span(completions, count)) {
+            if (done.status != WEIR_OK) insist_on_a_sentence(done.error);
+            insist(!keyed_ || done.kind != WEIR_PEER_ARRIVED, "nobody gets in without the key");
+            if (done.kind == WEIR_PEER_ARRIVED || done.kind == WEIR_PEER_LOST) continue;
+            insist(buffers_.contains(done.user), "an operation completes once");
+            insist(done.kind != WEIR_RECEIVE || done.length <= buffers_[done.user].size(),
+                   "a message fits its buffer");
+            if (!(done.flags & WEIR_MORE)) buffers_.erase(done.user);
+        }
+    }
+    for (const Peer& peer : peers_) {
+        while (const auto frame = peer.wire ? peer.wire->receive() : std::nullopt) {
+            for (size_t at = 8; at + 8 <= std::min<size_t>(frame->size(), 48); at += 8) {
+                std::memcpy(&overheard_.emplace_back(), &(*frame)[at], 8);
+            }
+        }
+    }
+    if (overheard_.size() > 16) overheard_.erase(overheard_.begin(), overheard_.end() - 16);
+}
+
+}  // namespace weir::fuzz

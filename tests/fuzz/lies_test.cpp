@@ -1,0 +1,264 @@
+// A peer that lies is dropped alone, with a sentence that names the lie. A stranger gets and holds nothing.
+#include <gmock/gmock.h>
+
+#include "support/clock.hpp"
+#include "tests/fuzz/forgery.hpp"
+#include "tests/harness/harness.hpp"
+
+namespace weir::test {
+namespace {
+
+using script::decode;
+using script::encode;
+using script::Wire;
+using testing::HasSubstr;
+
+Settings scripted(Settings more = {}) {
+    more.insert(more.end(), {"TRANSPORTS=script", "TRANSPORT_PATH=" SCRIPT_FOLDER});
+    return more;
+}
+
+class Victim {
+public:
+    explicit Victim(const Settings& settings = {}) : context(scripted(settings)) {}
+
+    Wire dial(const wire::Hello& hello) { return Wire::dial(incarnation, encode(hello)); }
+    Wire dial(uint64_t identity) { return dial(script::hello_from(identity, worker.address())); }
+
+    Wire connect(uint64_t identity) {
+        Wire link = dial(identity);
+        link.send(encode(script::opening));
+        hear<wire::Open>(link);
+        return link;
+    }
+
+    Bytes hear_any(const Wire& link) {
+        std::optional<Bytes> frame;
+        eventually([&] { return worker.poll(), (frame = link.receive()).has_value(); });
+        return *frame;
+    }
+
+    template <typename Frame>
+    Frame hear(const Wire& link) {
+        for (;;) {
+            const Bytes frame = hear_any(link);
+            if (decode<wire::Kind>(frame) == Frame{}.head.kind) return decode<Frame>(frame);
+        }
+    }
+
+    void await_close(const Wire& link) {
+        eventually([&] { return worker.poll(), !link.open(); });
+    }
+
+    wire::Verdict refusal(const Wire& link) {
+        await_close(link);
+        const auto reply = decode<wire::Reply>(link.greeting());
+        EXPECT_EQ(encode(reply), encode(wire::Reply{.verdict = reply.verdict}))
+            << "a refusal tells nothing more";
+        return reply.verdict;
+    }
+
+    void expect_service(const Wire& link) {
+        link.send(encode(wire::Message{.tag = 99}, 5));
+        EXPECT_EQ(worker.receive(WEIR_ANY_PEER, 99, 5).succeed().bytes, Bytes(5, 'P'));
+    }
+
+    Context context;
+    Worker worker{context, WEIR_WORKER_EVENTS, "victim:1"};
+    uint64_t incarnation = script::incarnation_of(worker);
+};
+
+struct Scene : Victim {
+    Wire liar = connect(1), honest = connect(2);
+    weir_peer peer = worker.add(script::address_for(1));
+    Region region{worker, Bytes(64)};
+
+    // Each starts an operation with a buffer of 100 bytes, and gives its name on the wire.
+    uint64_t receiving() {
+        worker.receive(peer, 1, 100);
+        liar.send(encode(wire::Offer{.tag = 1, .length = 100, .send = 1}));
+        return hear<wire::Grant>(liar).receive;
+    }
+    uint64_t sending() {
+        worker.send(peer, 1, Bytes(100), {.flags = WEIR_MATCHED});
+        return hear<wire::Offer>(liar).send;
+    }
+    uint64_t getting() {
+        worker.get(peer, 1, 0, 100);
+        return hear<wire::Get>(liar).operation;
+    }
+
+    template <typename Frame>
+    void say(const Frame& frame, size_t payload = 0, size_t bulk = 0) {
+        liar.send(encode(frame, payload), Bytes(bulk, 'B'));
+    }
+    template <typename Frame>
+    void flood(const Frame& frame, size_t payload = 0) {
+        liar.clog();
+        for (int count = 0; count < 5000; ++count) say(frame, payload);
+    }
+};
+
+struct Lie {
+    const char* name;
+    const char* cause;
+    void (*tell)(Scene&);
+};
+
+using namespace wire;
+
+const Lie lies[] = {
+    {"UnknownKind", "unknown kind 200", [](Scene& s) { s.liar.send(Bytes(8, 200)); }},
+    {"ShortHeader", "3 bytes where a header needs",
+     [](Scene& s) {
+         s.liar.send({1, 0, 0});
+     }},
+    {"SecondOpen", "Open frame out of turn", [](Scene& s) { s.say(script::opening); }},
+    {"PayloadBehindAMessage", "takes none", [](Scene& s) { s.say(Message{}, 0, 4096); }},
+    {"ImpossibleOffer", "impossible length", [](Scene& s) { s.say(Offer{.length = UINT64_MAX}); }},
+    {"TooMuchForAReceive", "more data than", [](Scene& s) { s.say(Data{.operation = s.receiving()}, 101); }},
+    {"TooMuchInBulk", "more data than", [](Scene& s) { s.say(Data{.operation = s.receiving()}, 50, 51); }},
+    {"TooMuchForAGet", "more data than", [](Scene& s) { s.say(Data{.operation = s.getting()}, 101); }},
+    {"DataForASend", "nobody had asked for", [](Scene& s) { s.say(Data{.operation = s.sending()}, 1); }},
+    {"WriteNeverGranted", "not been granted",
+     [](Scene& s) {
+         s.say(Written{{}, s.receiving(), 100});
+     }},
+    {"GreedyGrant", "more than was offered",
+     [](Scene& s) { s.say(Grant{.send = s.sending(), .length = 101}); }},
+    {"GrantForAReceive", "not on offer", [](Scene& s) { s.say(Grant{.send = s.receiving(), .length = 1}); }},
+    {"GetDoneWithoutData", "nobody had asked for", [](Scene& s) { s.say(Result{.operation = s.getting()}); }},
+    {"PieceLongerThanItsPut", "outside its put",
+     [](Scene& s) { s.say(Put{.key = s.region.key, .length = 64}, 65); }},
+    {"PieceThatWraps", "outside its put",
+     [](Scene& s) { s.say(Put{.key = s.region.key, .length = 64, .sent = UINT64_MAX}, 2); }},
+    {"UnknownAtomic", "atomic", [](Scene& s) { s.say(Atomic{.head = {.code = 99}, .key = s.region.key}); }},
+    {"UnaskedLease", "lease that nobody", [](Scene& s) { s.say(Lease{}); }},
+    {"AbsurdCredit", "absurd allowance", [](Scene& s) { s.say(Credit{.bytes = UINT64_MAX}); }},
+    {"FloodOfMessages", "more than its allowance", [](Scene& s) { s.flood(Message{}); }},
+    {"FloodOfBytes", "more than its allowance", [](Scene& s) { s.flood(Message{}, 1000); }},
+    {"FloodOfPings", "more requests than", [](Scene& s) { s.flood(Ping{}); }},
+    {"FloodOfGets", "more requests than", [](Scene& s) { s.flood(Get{.key = s.region.key, .length = 64}); }},
+};
+
+class Liar : public testing::TestWithParam<Lie> {};
+
+TEST_P(Liar, IsDroppedAloneWithTheCause) {
+    Scene scene;
+    const Operation waiting = scene.worker.receive(scene.peer, 77, 8);
+    GetParam().tell(scene);
+
+    const Completion& end = waiting.wait();
+    EXPECT_EQ(end.status, WEIR_ERR_PROTOCOL);
+    EXPECT_THAT(end.why, HasSubstr(GetParam().cause));
+    EXPECT_THAT(end.why, HasSubstr("pid 4242 on liar"));
+    EXPECT_FALSE(scene.liar.open());
+    EXPECT_EQ(scene.worker.counter("operations.used"), 0u);
+    EXPECT_EQ(scene.region.bytes, Bytes(64));
+    scene.expect_service(scene.honest);
+    EXPECT_EQ(scene.worker.counter("peers.lost"), 1u);
+}
+
+INSTANTIATE_TEST_SUITE_P(A, Liar, testing::ValuesIn(lies), [](const auto& lie) { return lie.param.name; });
+
+TEST(Liars, CannotFillAnotherPeersReceive) {
+    Scene scene;
+    const uint64_t receive = scene.receiving();
+    scene.honest.send(encode(Data{.operation = receive}, 100));
+    scene.expect_service(scene.honest);
+    EXPECT_EQ(scene.worker.counter("operations.used"), 1u);
+}
+
+TEST(Liars, CannotPutALineOfTheirOwnInTheLog) {
+    Victim victim;
+    Hello hello = script::hello_from(1, victim.worker.address());
+    hello.host = {"x\nweir: \x1b[2J{}%s"};
+    const Wire link = victim.dial(hello);
+    link.send(encode(script::opening));
+    link.send({0});
+    eventually([&] { return victim.worker.poll(), !victim.context.log().empty(); });
+    EXPECT_THAT(victim.context.log()[0], HasSubstr("{}%s"));
+    EXPECT_EQ(victim.context.log()[0].find_first_of("\n\x1b"), std::string::npos);
+}
+
+TEST(Strangers, LearnNothingFromARefusal) {
+    Victim victim;
+    const Hello good = script::hello_from(1, victim.worker.address());
+    Hello guess = good, future = good, damaged = good;
+    ++guess.sought;
+    ++future.version;
+    ++damaged.address.bytes[3];
+    EXPECT_EQ(victim.refusal(victim.dial(guess)), Verdict::wrong_worker);
+    EXPECT_EQ(victim.refusal(victim.dial(future)), Verdict::wrong_version);
+    EXPECT_EQ(victim.refusal(victim.dial(damaged)), Verdict::wrong_version);
+    EXPECT_EQ(victim.refusal(Wire::dial(victim.incarnation, Bytes(9, 'G'))), Verdict::wrong_version);
+    EXPECT_EQ(victim.worker.counter("guests.peak"), 0u);
+
+    Victim locked({"KEY=secret"});
+    EXPECT_EQ(locked.refusal(locked.dial(Hello{.purpose = Purpose::meet})), Verdict::wrong_key);
+    EXPECT_EQ(locked.refusal(locked.dial(1)), Verdict::wrong_key);
+}
+
+TEST(Strangers, WhoStopHalfWayAreLetGoAndDelayNobody) {
+    Victim victim({"MAX_CONNECTIONS=8"});
+    const Wire regular = victim.connect(1);
+    std::vector<Wire> loiterers;
+    for (uint64_t identity = 100; identity < 600; ++identity) {
+        loiterers.push_back(victim.dial(identity));
+        victim.worker.poll();
+    }
+    victim.expect_service(regular);
+
+    for (const Wire& link : loiterers) {
+        victim.await_close(link);
+        EXPECT_FALSE(link.receive());
+    }
+    eventually([&] { return victim.worker.poll(), victim.worker.counter("guests.used") == 1; });
+    EXPECT_EQ(victim.worker.counter("script.connections.peak"), 8u);
+    EXPECT_EQ(victim.worker.events.size(), 1u);
+    victim.expect_service(victim.connect(2));
+}
+
+TEST(Strangers, CannotReplayAKeyedHandshake) {
+    Victim server({"KEY=secret"}), client({"KEY=secret"});
+    const Operation send = client.worker.send(client.worker.add(server.worker.address()), 5, pattern(8));
+
+    // The test carries one honest conversation, and records the client's half.
+    std::optional<Wire> near;
+    eventually([&] { return client.worker.poll(), (near = Wire::pick_up(client.incarnation)).has_value(); });
+    const Bytes hello = near->greeting();
+    const Wire far = Wire::dial(server.incarnation, hello);
+    eventually([&] { return server.worker.poll(), !far.greeting().empty(); });
+    const Bytes reply = far.greeting();
+    near->answer(reply);
+    const Bytes open = client.hear_any(*near);
+    far.send(open);
+    near->send(server.hear_any(far));
+    const Bytes message = client.hear_any(*near);
+    far.send(message);
+    EXPECT_EQ(server.worker.receive(WEIR_ANY_PEER, 5, 8).succeed().bytes, pattern(8));
+    far.hang_up();
+    near->hang_up();
+    server.await_close(far);
+    client.await_close(*near);
+
+    const Operation again = server.worker.receive(WEIR_ANY_PEER, 5, 8);
+    const Wire replay = Wire::dial(server.incarnation, hello);
+    replay.send(open);
+    replay.send(message);
+    server.await_close(replay);
+    EXPECT_EQ(decode<Reply>(replay.greeting()).verdict, Verdict::welcome)
+        << "the replay never got its chance";
+    EXPECT_FALSE(replay.receive());
+    EXPECT_FALSE(again.done());
+
+    // Nor does the server's old reply satisfy the client.
+    const Operation next = client.worker.send(client.worker.add(server.worker.address()), 5, pattern(8));
+    eventually([&] { return client.worker.poll(), (near = Wire::pick_up(client.incarnation)).has_value(); });
+    near->answer(reply);
+    EXPECT_EQ(next.wait().status, WEIR_ERR_ACCESS);
+    EXPECT_FALSE(near->receive());
+}
+
+}  // namespace
+}  // namespace weir::test

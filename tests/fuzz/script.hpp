@@ -1,0 +1,48 @@
+// The transport "script". It carries nothing: a test stands at the far end of each link, and says what it
+// likes. A program links libweir-script.so, and the core then loads that same copy by name.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace weir::script {
+
+using Bytes = std::vector<uint8_t>;
+
+inline constexpr uint8_t transport_id = 200;
+inline constexpr size_t max_frame = 1024;
+
+// What a link can do besides frames. RDMA reads give 'R's, and writes go nowhere.
+struct Abilities {
+    bool bulk = false;
+    bool rdma = false;
+};
+
+struct Link;
+
+// The test's end of a link. The worker learns what was done here when it next polls.
+class Wire {
+public:
+    // Dials the worker with this incarnation.
+    static Wire dial(uint64_t worker, Bytes hello, Abilities abilities = {});
+    // The oldest dial by that worker that has not been picked up.
+    static std::optional<Wire> pick_up(uint64_t worker, Abilities abilities = {});
+
+    // The worker's hello, or its reply once it has given one.
+    Bytes greeting() const;
+    bool open() const;  // the worker has neither refused nor closed it
+
+    void answer(Bytes reply, bool accept = true) const;
+    void send(Bytes frame, Bytes bulk_payload = {}) const;
+    std::optional<Bytes> receive() const;  // a bulk frame comes whole
+    void clog() const;                     // from now on the worker can send nothing
+    void hang_up() const;
+
+private:
+    explicit Wire(std::shared_ptr<Link> link) : link_(std::move(link)) {}
+    std::shared_ptr<Link> link_;
+};
+
+}  // namespace weir::script

@@ -1,0 +1,123 @@
+#include "tests/service/hosts.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "support/error.hpp"
+#include "tests/service/model.hpp"
+#include "tests/service/rig.hpp"
+
+namespace weir::test {
+namespace {
+
+void write_file(const char* path, const std::string& text) {
+    const int file = open(path, O_WRONLY | O_CLOEXEC);
+    if (file < 0 || write(file, text.data(), text.size()) < 0) fail_errno(path);
+    close(file);
+}
+
+int present_network() {
+    const int space = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (space < 0) fail_errno("opening the network namespace");
+    return space;
+}
+
+void join_network(int space) {
+    if (setns(space, CLONE_NEWNET) != 0) fail_errno("entering a network namespace");
+}
+
+}  // namespace
+
+void shell(const std::string& command) {
+    if (std::system(("PATH=$PATH:/usr/sbin:/sbin; set -e; " + command).c_str()) != 0) {
+        fail(WEIR_ERR_SYSTEM, "this failed: {}", command);
+    }
+}
+
+void enter_sandbox() {
+    const uid_t user = geteuid();
+    const gid_t group = getegid();
+    if (unshare((user ? CLONE_NEWUSER : 0) | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWNET) != 0) {
+        fail_errno("making namespaces, for which these tests need root or user namespaces");
+    }
+    if (user) {
+        write_file("/proc/self/setgroups", "deny");
+        write_file("/proc/self/uid_map", fmt::format("0 {} 1", user));
+        write_file("/proc/self/gid_map", fmt::format("0 {} 1", group));
+    }
+    if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) fail_errno("making mounts private");
+    shell("ip link set lo up");
+}
+
+Network::Network(size_t hosts, const std::string& before) {
+    const int bridge = present_network();
+    shell("ip link add switch up type bridge");
+    for (size_t host = 0; host < hosts; ++host) {
+        if (unshare(CLONE_NEWNET) != 0) fail_errno("making a network namespace");
+        namespaces_.push_back(present_network());
+        shell(
+            fmt::format("ip link set lo up; {}; ip link add eth0 up type veth peer name port{} "
+                        "netns /proc/{}/fd/{}; ip address add {}/24 dev eth0",
+                        before, host, getpid(), bridge, address(host)));
+        join_network(bridge);
+        shell(fmt::format("ip link set port{} master switch up", host));
+    }
+    close(bridge);
+    // The kernel reports a carrier a moment after it appears.
+    for (size_t host = 0; host < hosts; ++host) {
+        const char* await = "until ip link show {} | grep -q 'state UP'; do sleep 0.02; done";
+        shell(fmt::format(fmt::runtime(await), fmt::format("port{}", host)));
+        run(host, fmt::format(fmt::runtime(await), "eth0"));
+    }
+}
+
+Network::~Network() {
+    for (const int space : namespaces_) close(space);
+}
+
+void Network::enter(size_t host) const { join_network(namespaces_.at(host)); }
+
+void Network::run(size_t host, const std::string& command) const {
+    const int home = present_network();
+    enter(host);
+    shell(command);
+    join_network(home);
+    close(home);
+}
+
+void Network::cut_off(size_t host, bool cut) const {
+    // At both ends' input: a packet dropped on its way out would be reported to its sender.
+    const std::string rule =
+        "nft 'table ip cut{0} {{ chain in {{ type filter hook input priority 0; "
+        "iifname eth0 ip {1} {2} drop; }}; }}'";
+    for (const size_t at : {size_t{0}, host}) {
+        run(at, cut ? fmt::format(fmt::runtime(rule), host, at == host ? "daddr" : "saddr", address(host))
+                    : fmt::format("nft delete table ip cut{}", host));
+    }
+}
+
+Hosts::Hosts(size_t count) {
+    if (transport() != "tcp") return;
+    enter_sandbox();
+    network_ = std::make_unique<Network>(count);
+}
+
+bool Hosts::separable() { return transport() == "tcp" || (transport() == "verbs" && model::loaded()); }
+
+Settings Hosts::settings(Settings more) {
+    more.push_back("TRANSPORTS=" + transport());
+    return more;
+}
+
+void Hosts::enter(size_t host) const {
+    if (!separable()) return;
+    network_ ? network_->enter(host) : model::use_node(host);
+}
+
+void Hosts::cut_off(size_t host, bool cut) const {
+    network_ ? network_->cut_off(host, cut) : model::cut_off(host, cut);
+}
+
+}  // namespace weir::test

@@ -1,0 +1,50 @@
+// Several hosts on one machine: network namespaces joined by a bridge, or nodes of the verbs model.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace weir::test {
+
+// Makes the caller root of new user, mount, IPC and network namespaces, with loopback up. Use it in
+// isolated().
+void enter_sandbox();
+
+void shell(const std::string& command);
+
+// Host N is 10.77.0.(N + 1) on its eth0. Needs enter_sandbox().
+class Network {
+public:
+    // `before` runs on each host ahead of eth0's making.
+    explicit Network(size_t hosts, const std::string& before = "true");
+    Network(const Network&) = delete;
+    ~Network();
+
+    static std::string address(size_t host) { return "10.77.0." + std::to_string(host + 1); }
+
+    void enter(size_t host) const;  // moves the calling thread
+    void run(size_t host, const std::string& command) const;
+
+    // Drops, in silence, all that passes between this host and host 0.
+    void cut_off(size_t host, bool cut) const;
+
+private:
+    std::vector<int> namespaces_;
+};
+
+// Whatever stands for separate hosts on the transport under test. shmem and a real device have only one.
+class Hosts {
+public:
+    explicit Hosts(size_t count);  // for tcp, enters a sandbox
+
+    static bool separable();
+    static std::vector<std::string> settings(std::vector<std::string> more);
+    void enter(size_t host) const;
+    void cut_off(size_t host, bool cut) const;
+
+private:
+    std::unique_ptr<Network> network_;
+};
+
+}  // namespace weir::test

@@ -1,0 +1,42 @@
+service = executable('service',
+  'rig.cpp', 'hosts.cpp',
+  'chaos_test.cpp', 'churn_test.cpp', 'containers_test.cpp', 'endings_test.cpp', 'names_test.cpp',
+  'waiting_test.cpp',
+  cpp_args: '-DWEIRTEST_VERBS=@0@'.format(ibverbs.found().to_int()),
+  override_options: ['optimization=0'],
+  dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
+
+short = {'WEIRTEST_SCALE': '3'}
+long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:Names.AClientMayStartBeforeItsServer'
+# These choose their transports themselves.
+once = 'Container.*:StoppedProcess.*'
+
+# Name: [suite, GoogleTest filter, variables].
+runs = {
+  'containers': ['native', 'Container.*', {}],
+  'service-shmem': ['native', '-VanishedHost.*:' + once, short],
+  'service-tcp': ['native', '-' + once, short + {'WEIRTEST_TRANSPORT': 'tcp'}],
+  'service-shmem-long': ['slow', long_runs, {}],
+  'service-tcp-long': ['slow', long_runs, {'WEIRTEST_TRANSPORT': 'tcp'}],
+}
+every_transport = {}
+if ibverbs.found()
+  verbs = {'WEIRTEST_TRANSPORT': 'verbs'}
+  every_transport = verbs + verbs_model_env + {'VERBS_MODEL_MEMLOCK': 'unlimited'}
+  runs += {
+    'service-verbs': ['model', '-Container.*', short + every_transport],
+    'service-verbs-long': ['slow', long_runs, every_transport],
+    'service-rxe': ['rxe', 'Churn.*:Chaos.*:During/*:Endings.*:Names.AClientMeets*:Names.AHandle*:In/Waiting.No*',
+                    verbs + {'WEIRTEST_SCALE': '1'}],
+  }
+endif
+runs += {'stopped-process': ['slow', 'StoppedProcess.*', every_transport]}
+
+foreach name, run : runs
+  variables = test_env
+  foreach variable, value : run[2]
+    variables.set(variable, value)
+  endforeach
+  test(name, service, args: ['--gtest_brief=1', '--gtest_filter=' + run[1]], suite: run[0], env: variables,
+    depends: transports + (ibverbs.found() ? [verbs_model] : []), timeout: 900)
+endforeach
