@@ -95,7 +95,8 @@ bool Pulse::has_stopped(int socket, Time timeout) {
     getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &size);
     const bool sent_since_answer =
         state.tcpi_unacked > 0 && state.tcpi_last_data_sent < state.tcpi_last_ack_recv;
-    if (!sent_since_answer && state.tcpi_probes == 0) {
+    // A live kernel limits the rate of its answers to probes, so it may ignore one.
+    if (!sent_since_answer && state.tcpi_probes < 2) {
         unanswered_since_ = never;
         return false;
     }
