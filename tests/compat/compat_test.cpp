@@ -327,6 +327,7 @@ TEST_F(Version1WithAKey, TheWorkerIsMetAndDialled) {
     dial(signed_form("hello"), "welcome");
     values_["response"] = signature(values_["challenge"]);
     say_open();
+    hear("open");
     say("message");
     EXPECT_EQ(worker_.receive(peer_, tag, 8).succeed().bytes, payload);
 }

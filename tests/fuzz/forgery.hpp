@@ -1,8 +1,6 @@
 // What an honest peer would say to open a link, as the start of what a dishonest one says.
 #pragma once
 
-#include <sodium.h>
-
 #include "lib/wire.hpp"
 #include "tests/fuzz/script.hpp"
 
@@ -21,11 +19,14 @@ Struct decode(const Bytes& bytes) {
     return wire::take<Struct>(view);
 }
 
+// Ends the address with its CRC-16/CCITT.
 inline weir_address sealed(weir_address address) {
-    const uint8_t key[crypto_shorthash_KEYBYTES]{};
-    uint8_t digest[crypto_shorthash_BYTES];
-    crypto_shorthash(digest, address.bytes, WEIR_ADDRESS_SIZE - 2, key);
-    std::memcpy(address.bytes + WEIR_ADDRESS_SIZE - 2, digest, 2);
+    uint16_t sum = 0xffff;
+    for (const uint8_t byte : std::span(address.bytes, WEIR_ADDRESS_SIZE - sizeof sum)) {
+        sum ^= byte << 8;
+        for (int bit = 0; bit < 8; ++bit) sum = sum << 1 ^ (sum & 0x8000 ? 0x1021 : 0);
+    }
+    std::memcpy(address.bytes + WEIR_ADDRESS_SIZE - sizeof sum, &sum, sizeof sum);
     return address;
 }
 

@@ -199,7 +199,7 @@ TEST(Strangers, LearnNothingFromARefusal) {
     EXPECT_EQ(locked.refusal(locked.dial(1)), Verdict::wrong_key);
 }
 
-TEST(Strangers, WhoStopHalfWayAreLetGoAndDelayNobody) {
+TEST(Strangers, WhoStopHalfWayHoldOnlySoManySlotsForSoLong) {
     Victim victim({"MAX_CONNECTIONS=8"});
     const Wire regular = victim.connect(1);
     std::vector<Wire> loiterers;
@@ -240,7 +240,7 @@ TEST(Strangers, CannotReplayAKeyedHandshake) {
     far.hang_up();
     near->hang_up();
     server.await_close(far);
-    client.await_close(*near);
+    eventually([&] { return client.worker.poll(), client.worker.counter("peers.lost") == 1; });
 
     const Operation again = server.worker.receive(WEIR_ANY_PEER, 5, 8);
     const Wire replay = Wire::dial(server.incarnation, hello);

@@ -1,7 +1,7 @@
 script = declare_dependency(
   link_with: shared_library('weir-script', 'script.cpp', dependencies: support),
   compile_args: '-DSCRIPT_FOLDER="@0@"'.format(meson.current_build_dir()),
-  dependencies: [support, weir_dep, dependency('libsodium')])
+  dependencies: [support, weir_dep])
 
 test('lies', executable('lies', 'lies_test.cpp', dependencies: [script, harness, dependency('gmock')], override_options: ['optimization=0']),
   suite: 'native', timeout: 300)

@@ -241,6 +241,8 @@ TEST(Chaos, AClientKilledDuringABulkPullFailsAlone) {
             peers[client] = server.add(processes[client].emplace(Responder::Options{.half = share}).address);
             ASSERT_TRUE(answers(server, peers[client]));
         }
+        if (round != 0) victim = dice.below(clients);
+        if (round == 1) processes[victim]->stop();  // so that one kill, at least, comes in time
         const auto request = sized<weir_options>({.flags = WEIR_WITH_DATA, .data = Responder::first_reply});
         for (size_t client = 0; client < clients; ++client) {
             const weir_peer peer = peers[client];
@@ -255,7 +257,6 @@ TEST(Chaos, AClientKilledDuringABulkPullFailsAlone) {
                 return weir_send(server, peer, Responder::fetch, nullptr, 0, user, &request);
             });
         }
-        if (round != 0) victim = dice.below(clients);
         const auto collect = [&] {
             ledger.collect([&](size_t client, const weir_completion& done) {
                 EXPECT_EQ(client, victim) << done.error;
@@ -270,6 +271,7 @@ TEST(Chaos, AClientKilledDuringABulkPullFailsAlone) {
         if (round == 0) pull_time = now() - start;
     }
     figure("{}", ledger.summary());
+    EXPECT_GT(ledger.ended(WEIR_ERR_PEER_LOST), 0u);
 }
 
 }  // namespace

@@ -87,10 +87,10 @@ protected:
     ~Churn() override { munmap(ledger_, sizeof *ledger_); }
 
     void visit(size_t client, Time life) {
-        const Time start = now();
-        if (life != never) die_after(life);
         Context context(alone());
         Worker worker(context);
+        const Time start = now();
+        if (life != never) die_after(life);
         const weir_peer server = worker.add(address_);
         const size_t slot = 2 * (client % batch);
         worker.send(server, store, pattern(block, 2 * client),

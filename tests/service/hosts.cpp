@@ -49,10 +49,10 @@ void enter_sandbox() {
     }
     if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) fail_errno("making mounts private");
     shell("ip link set lo up");
+    unsetenv("WEIR_TCP_INTERFACE");  // no interface here leads outside, so the default is safe to test
 }
 
-Network::Network(size_t hosts, const std::string& before) {
-    const int bridge = present_network();
+Network::Network(size_t hosts, const std::string& before) : bridge_(present_network()) {
     shell("ip link add switch up type bridge");
     for (size_t host = 0; host < hosts; ++host) {
         if (unshare(CLONE_NEWNET) != 0) fail_errno("making a network namespace");
@@ -60,11 +60,10 @@ Network::Network(size_t hosts, const std::string& before) {
         shell(
             fmt::format("ip link set lo up; {}; ip link add eth0 up type veth peer name port{} "
                         "netns /proc/{}/fd/{}; ip address add {}/24 dev eth0",
-                        before, host, getpid(), bridge, address(host)));
-        join_network(bridge);
+                        before, host, getpid(), bridge_, address(host)));
+        join_network(bridge_);
         shell(fmt::format("ip link set port{} master switch up", host));
     }
-    close(bridge);
     // The kernel reports a carrier a moment after it appears.
     for (size_t host = 0; host < hosts; ++host) {
         const char* await = "until ip link show {} | grep -q 'state UP'; do sleep 0.02; done";
@@ -75,6 +74,7 @@ Network::Network(size_t hosts, const std::string& before) {
 
 Network::~Network() {
     for (const int space : namespaces_) close(space);
+    close(bridge_);
 }
 
 void Network::enter(size_t host) const { join_network(namespaces_.at(host)); }

@@ -30,6 +30,7 @@ public:
     void cut_off(size_t host, bool cut) const;
 
 private:
+    int bridge_;  // held open, or its namespace would go when the last thread left it
     std::vector<int> namespaces_;
 };
 

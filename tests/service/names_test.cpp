@@ -24,13 +24,11 @@ std::string name_of(Worker& server, const char* host = "127.0.0.1") {
     return fmt::format("{}:{}", host, port);
 }
 
-Responder::Options listening(int index = 0) {
-    return {.settings = with_names(), .listen = fixed_name(index)};
-}
+Responder::Options listening(int index = 0) { return {.settings = alone(), .listen = fixed_name(index)}; }
 
 TEST(Names, AClientMeetsItsServerThenMovesToTheBestTransport) {
     const Responder server(listening());
-    Context context(with_names());
+    Context context(alone());
     Worker client(context);
     const weir_peer peer = by_name(client, fixed_name());
     EXPECT_EQ(incarnation(client, peer), 0u);
@@ -42,20 +40,20 @@ TEST(Names, AClientMeetsItsServerThenMovesToTheBestTransport) {
 }
 
 TEST(Names, AHostNameIsResolved) {
-    Job job(1, with_names());
+    Job job(1, alone());
     Worker& server = job.join(0, "localhost:0");
     job[0].send(by_name(job[0], name_of(server, "localhost")), 0, pattern(8));
     EXPECT_EQ(server.receive(WEIR_ANY_PEER, 0, 8).succeed().bytes, pattern(8));
 }
 
 TEST(Names, ListeningIsOffByDefault) {
-    Job job(1, with_names());
+    Job job(1, alone());
     uint16_t port = 0;
     EXPECT_NE(weir_worker_port(job[0], &port), WEIR_OK);
 }
 
 TEST(Names, AClientMayStartBeforeItsServer) {
-    Context context(with_names({"CONNECT_TIMEOUT=1s"}));
+    Context context(alone({"CONNECT_TIMEOUT=1s"}));
     Worker client(context);
     const weir_peer peer = by_name(client, fixed_name());
     const Time server_start = now() + scaled(3000) * millisecond;
@@ -72,7 +70,7 @@ TEST(Names, AClientMayStartBeforeItsServer) {
 TEST(Names, AHandleOutlivesARestartAndTheOldKeyDoesNot) {
     std::optional<Responder> servers[4];
     std::vector<weir_peer> peers;
-    Context context(with_names({"CONNECT_TIMEOUT=2s"}));
+    Context context(alone({"CONNECT_TIMEOUT=2s"}));
     Worker client(context, WEIR_WORKER_EVENTS);
     for (int index = 0; index < 4; ++index) {
         servers[index].emplace(listening(index));
@@ -104,7 +102,7 @@ TEST(Names, AHandleOutlivesARestartAndTheOldKeyDoesNot) {
 }
 
 TEST(Names, EachMistakeGetsItsOwnSentence) {
-    Job job(1, with_names());
+    Job job(1, alone());
     for (const char* name : {"", "127.0.0.1", "127.0.0.1:", "127.0.0.1:65536", "127.0.0.1:7x", "[::1:7400"}) {
         weir_peer peer = 0;
         EXPECT_EQ(weir_peer_add_by_name(job[0], name, &peer), WEIR_ERR_INVALID) << name;
@@ -120,9 +118,8 @@ TEST(Names, EachMistakeGetsItsOwnSentence) {
         return "no refusal";
     };
     const std::string taken = name_of(job.join(0, "127.0.0.1:0"));
-    EXPECT_TRUE(mentions(refusal(with_names(), taken), taken));
-    EXPECT_TRUE(mentions(refusal(with_names(), taken), "in use"));
-    EXPECT_TRUE(mentions(refusal({"TRANSPORTS=shmem"}, "127.0.0.1:0"), "WEIR_TRANSPORTS"));
+    EXPECT_TRUE(mentions(refusal(alone(), taken), taken));
+    EXPECT_TRUE(mentions(refusal(alone(), taken), "in use"));
     EXPECT_TRUE(mentions(refusal({"TRANSPORTS=pigeon"}, "127.0.0.1:0"), "pigeon"));
     EXPECT_TRUE(mentions(refusal({"TRANSPORTS=tcp", "TCP_INTERFACE=absent0"}, "127.0.0.1:0"), "absent0"));
 }
@@ -138,8 +135,8 @@ struct Keys {
 class Mismatch : public testing::TestWithParam<Keys> {};
 
 TEST_P(Mismatch, NeitherANameNorAnAddressLetsTheClientIn) {
-    Context stranger_context(with_names({GetParam().client}));
-    Job job(1, with_names({GetParam().server}));
+    Context stranger_context(alone({GetParam().client}));
+    Job job(1, alone({GetParam().server}));
     Worker& server = job.join(WEIR_WORKER_EVENTS, "127.0.0.1:0");
     const Region region(server, pattern(64));
     const Operation receive = server.receive(WEIR_ANY_PEER, 0, 8);
@@ -170,7 +167,7 @@ INSTANTIATE_TEST_SUITE_P(Key, Mismatch,
                          [](const auto& keys) { return keys.param.name; });
 
 TEST(Key, IsNeverShown) {
-    const Settings settings = with_names({key, "LOG=debug", "STATS=yes"});
+    const Settings settings = alone({key, "LOG=debug", "STATS=yes"});
     Job job(2, settings);
     job[0].send(job[1], 0, Bytes(8), {.flags = WEIR_DELIVERED}).succeed();
     EXPECT_FALSE(mentions(process_report(), "horse"));

@@ -9,11 +9,6 @@ namespace {
 
 constexpr uint8_t paint = 0xdd;
 
-Settings on_loopback(const std::string& transports, Settings more) {
-    more.insert(more.begin(), {"TRANSPORTS=" + transports, "TCP_INTERFACE=lo"});
-    return more;
-}
-
 void respond(const Responder::Options& options, Channel& parent) {
     options.prepare();
     Context context(options.settings);
@@ -63,10 +58,9 @@ std::string transport() {
     return name ? name : "shmem";
 }
 
-Settings alone(Settings more) { return on_loopback(transport(), std::move(more)); }
-
-Settings with_names(Settings more) {
-    return on_loopback(transport() == "tcp" ? "tcp" : transport() + ",tcp", std::move(more));
+Settings alone(Settings more) {
+    more.insert(more.begin(), {"TRANSPORTS=" + transport(), "TCP_INTERFACE=lo"});
+    return more;
 }
 
 std::string fixed_name(int index) {

@@ -15,9 +15,8 @@ namespace weir::test {
 // WEIRTEST_TRANSPORT, or shmem.
 std::string transport();
 
-// The transport under test alone or, so that names can be met, with tcp behind it. Both keep to loopback.
+// The transport under test and no other, kept to loopback.
 Settings alone(Settings more = {});
-Settings with_names(Settings more = {});
 
 // A "host:port" on a loopback address that is this process's own, so that the port can be a fixed one.
 std::string fixed_name(int index = 0);

@@ -26,10 +26,8 @@ def programs(tmp_path_factory):
 
 @pytest.fixture(params=["shmem", "tcp", "verbs"])
 def start(request, programs, tmp_path):
-    """Starts an example. Names are met over tcp, so it is always on the list."""
-    environment = dict(os.environ, WEIR_TCP_INTERFACE="lo", WEIR_TRANSPORTS="tcp")
-    if request.param != "tcp":
-        environment["WEIR_TRANSPORTS"] = f"{request.param},tcp"
+    """Starts an example."""
+    environment = dict(os.environ, WEIR_TCP_INTERFACE="lo", WEIR_TRANSPORTS=request.param)
     if request.param == "verbs":
         model = Path(os.environ["WEIRTEST_BUILD"]) / "tests/verbs-model/libverbs-model.so"
         if not model.exists():
