@@ -62,6 +62,7 @@ static void serve(const char* name, const char* path) {
     signal(SIGTERM, SIG_DFL);
     check(weir_region_close(region)); /* no client touches the file after this */
     if (msync(contents, size, MS_SYNC) != 0) err(1, "saving %s", path);
+    close_server(self);
 }
 
 static uint64_t ask_for_key(weir_peer server) {
@@ -107,11 +108,12 @@ int main(int argc, char** argv) {
     } else if (argc == 4 && strcmp(argv[1], "write") == 0) {
         self = open_client(argv[2], &server);
         write_blocks(server, bytes(argv[3]));
+        close_client(self);
     } else if (argc == 5 && strcmp(argv[1], "read") == 0) {
         self = open_client(argv[2], &server);
         read_blocks(server, bytes(argv[3]), bytes(argv[4]));
+        close_client(self);
     } else {
         errx(2, "usage: serve HOST:PORT FILE | write HOST:PORT OFFSET | read HOST:PORT OFFSET LENGTH");
     }
-    close_node(self);
 }

@@ -35,7 +35,13 @@ static inline node open_client(const char* server_name, weir_peer* server) {
     return client;
 }
 
-static inline void close_node(node self) {
+/* A close fails if something may not have arrived. To a server, that is only a client that has gone. */
+static inline void close_server(node self) {
+    if (weir_worker_close(self.worker, PATIENCE_MS) != WEIR_OK) warnx("%s", weir_last_error());
+    check(weir_context_close(self.context));
+}
+
+static inline void close_client(node self) {
     check(weir_worker_close(self.worker, PATIENCE_MS));
     check(weir_context_close(self.context));
 }

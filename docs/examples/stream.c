@@ -31,7 +31,7 @@ static void consume(const char* name, long producers) {
             err(1, "writing standard output");
         }
     }
-    close_node(self);
+    close_server(self);
 }
 
 static void produce(const char* name) {
@@ -46,7 +46,7 @@ static void produce(const char* name) {
         if (length == 0) break; /* an empty message ends the stream */
     }
     while (in_flight-- > 0) next_success(self.worker);
-    close_node(self);
+    close_client(self);
 }
 
 int main(int argc, char** argv) {
