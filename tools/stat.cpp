@@ -36,8 +36,9 @@ void section(Report& report, std::string_view alignment, std::vector<Row> rows, 
 
 void show_waits(const Json& worker, bool all, Report& report) {
     std::vector<Json> waits = worker.at("waits");
-    std::stable_sort(waits.begin(), waits.end(),
-                     [](auto& a, auto& b) { return a.at("seconds") > b.at("seconds"); });
+    // The oldest come first, but MPI's standing receives from anybody are old and explain little.
+    std::stable_partition(waits.begin(), waits.end(),
+                          [](const Json& wait) { return wait.at("peer") != "any"; });
     waits.resize(all ? waits.size() : std::min(waits.size(), rows_shown));
     std::vector<Row> rows = {{"waiting", "for", "peer", "tag", "ignoring", "bytes", "until"}};
     for (const Json& wait : waits) {

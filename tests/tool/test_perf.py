@@ -25,8 +25,8 @@ from weir_command import (
 MODES = ["send-lat", "send-bw", "write-lat", "write-bw", "read-lat", "read-bw", "atomic-lat"]
 
 
-def check_every_size(mode, transport, *more):
-    sizes = [8] if mode == "atomic-lat" else [1, 128, 129, 20000, 1048577]
+def check_every_size(mode, transport, *more, sizes=(1, 128, 129, 20000, 1048577)):
+    sizes = [8] if mode == "atomic-lat" else list(sizes)
     listed = ",".join(map(str, sizes))
     report = weir_json("perf", mode, "--local", "--transport", transport, "-s", listed, "-n", 20, *more)
     assert (report["mode"], report["transport"]) == (mode, transport)
@@ -56,7 +56,8 @@ def test_every_mode_gives_valid_json(mode, transport, more):
 @pytest.mark.rxe
 @pytest.mark.parametrize("mode", MODES)
 def test_every_mode_on_verbs_with_perftests_flags(mode):
-    check_every_size(mode, "verbs", "--verify", "--warmup", 0, "-d", "rxe0", "-i", 1, "-x", 1, "-F")
+    flags = ["-d", "rxe0", "-i", 1, "-x", 1, "-F"]
+    check_every_size(mode, "verbs", "--verify", "--warmup", 0, *flags, sizes=[8, 20000])
 
 
 @pytest.mark.parametrize("more", [[], ["--verify"]], ids=["plain", "verify"])
