@@ -17,6 +17,12 @@ bool has_begun(const Operation& operation) {
            operation.step != Step::unstarted;
 }
 
+// A peer that closes reads its link to the end, so it has had such a message, though it never says so.
+bool lacks_only_proof(const Operation& operation) {
+    return operation.kind == WEIR_SEND &&
+           (operation.step == Step::unproven || operation.step == Step::awaiting);
+}
+
 }  // namespace
 
 void Endings::cancel(void* user) {
@@ -108,11 +114,12 @@ void Endings::fail_operations(Peer& peer, weir_status status, std::string_view c
     worker_.operations.for_each(&peer, [&](Operation& operation) {
         if (!everything && !has_begun(operation)) return;
         Transfer& transfer = operation.transfer;
+        const bool delivered = status == WEIR_ERR_PEER_CLOSED && lacks_only_proof(operation);
         operation.plain = false;
         leave_queue(operation);
         if ((operation.flags & WEIR_MULTIPLE) && transfer.out > 0) {
             transfer.verdict = status;  // it ends with its last child
-        } else if (transfer.verdict != WEIR_OK) {
+        } else if (transfer.verdict != WEIR_OK || delivered) {
             worker_.operations.finish(operation, transfer.verdict);
         } else {
             worker_.operations.finish(operation, status, cause);

@@ -231,6 +231,19 @@ TEST(Peers, OneThatClosesDeliversItsInjectsAndFailsNoReceive) {
     EXPECT_EQ(next(b.received).err, FI_ECANCELED);
 }
 
+TEST(Peers, OneThatClosesRightAfterItsReceiveFailsNoSend) {
+    for (const size_t size : sizes) {
+        Pair pair({.transmit_flags = FI_DELIVERY_COMPLETE});
+        auto& [a, b] = pair;
+        std::string out = pattern(size), in(size, 0);
+        must(fi_recv(b.ep(), in.data(), size, nullptr, 0, nullptr));
+        must(fi_send(a.ep(), out.data(), size, nullptr, 0, nullptr));
+        EXPECT_EQ(next(b.received).err, 0);
+        b.endpoint.reset();
+        EXPECT_EQ(next(a.sent).err, 0);
+    }
+}
+
 TEST(Peers, OneThatIsKilledFailsItsReceives) {
     int channel[2];
     ASSERT_EQ(pipe(channel), 0);
