@@ -174,12 +174,13 @@ const char* find_misfit(const fi_info& request) {
     });
 }
 
-int get_info(uint32_t version, const char* node, const char* service, uint64_t, const fi_info* hints,
+int get_info(uint32_t version, const char* node, const char* service, uint64_t flags, const fi_info* hints,
              fi_info** info) {
     const fi_info request = or_blank(hints);
     if (version < FI_VERSION(1, 5)) return refuse("version");
     if (const char* field = find_misfit(request)) return refuse(field);
-    if (node || service) return refuse("node or service");
+    // Programs that trade addresses by other means still name a port for their own end.
+    if (node || (service && !(flags & FI_SOURCE))) return refuse("node or service");
 
     // libfabric frees each member with free().
     std::unique_ptr<fi_info, decltype(&fi_freeinfo)> answer(fi_allocinfo(), fi_freeinfo);
