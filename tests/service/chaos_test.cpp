@@ -243,10 +243,11 @@ TEST(Chaos, AClientKilledDuringABulkPullFailsAlone) {
         }
         if (round != 0) victim = dice.below(clients);
         if (round == 1) processes[victim]->stop();  // so that one kill, at least, comes in time
+        std::vector<Bytes> buffers(clients, Bytes(share));
         const auto request = sized<weir_options>({.flags = WEIR_WITH_DATA, .data = Responder::first_reply});
         for (size_t client = 0; client < clients; ++client) {
             const weir_peer peer = peers[client];
-            ledger.post({client, Bytes(share), contents.data()}, [&](Bytes& bytes, void* user) {
+            ledger.post({client, std::move(buffers[client]), contents.data()}, [&](Bytes& bytes, void* user) {
                 return round % 2
                            ? weir_get(server, peer, processes[client]->key, 0, bytes.data(), share, user,
                                       nullptr)
@@ -265,10 +266,10 @@ TEST(Chaos, AClientKilledDuringABulkPullFailsAlone) {
             return ledger.empty();
         };
         const Time start = now();
-        for (const Time moment = start + pull_time * dice.below(100) / 400; now() < moment;) collect();
+        for (const Time moment = start + pull_time * dice.below(100) / 200; now() < moment;) collect();
         if (round != 0) processes[victim]->kill();
         eventually(collect);
-        if (round == 0) pull_time = now() - start;
+        pull_time = round == 0 ? now() - start : std::min(pull_time, now() - start);
     }
     figure("{}", ledger.summary());
     EXPECT_GT(ledger.ended(WEIR_ERR_PEER_LOST), 0u);

@@ -8,6 +8,7 @@ service = executable('service',
 
 short = {'WEIRTEST_SCALE': '3'}
 long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:Names.AClientMayStartBeforeItsServer'
+in_the_guest = 'Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These choose their transports themselves.
 once = 'Container.*:StoppedProcess.*'
 
@@ -26,8 +27,7 @@ if ibverbs.found()
   runs += {
     'service-verbs': ['model', '-Container.*', short + every_transport],
     'service-verbs-long': ['slow', long_runs, every_transport],
-    'service-rxe': ['rxe', 'Churn.*:Chaos.*:During/*:Endings.*:Names.AClientMeets*:Names.AHandle*:In/Waiting.No*',
-                    verbs + {'WEIRTEST_SCALE': '1'}],
+    'service-rxe': ['rxe', in_the_guest, verbs + {'WEIRTEST_SCALE': '1'}],
   }
 endif
 runs += {'stopped-process': ['slow', 'StoppedProcess.*', every_transport]}
