@@ -52,7 +52,7 @@ Arena::Arena(weir_context* context, unsigned node) : extent_hooks_t{}, context_(
         return static_cast<Arena*>(self)->starts_block(upper);
     };
     // Hooks that come after the arena's creation don't supply its metadata, which needs no pinning.
-    index_.set<extent_hooks_t*>("extent_hooks", this);
+    index_.set<void*>("extent_hooks", static_cast<extent_hooks_t*>(this));
     index_.set("retain_grow_limit", largest_step);
     // Freed space joins its neighbours at once, where any size may reuse it.
     index_.set("dirty_decay_ms", ssize_t{0});
