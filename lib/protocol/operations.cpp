@@ -43,7 +43,8 @@ bool Operations::admit(Peer* peer, uint32_t flags) {
              "WEIR_MAX_OPERATIONS",
              used, gauge.limit);
     }
-    const bool admitted = used < gauge.limit && (!peer || admit_quiet(*peer));
+    // Quiet ones leave room for the flush or receive that follows them, which cannot be told "again".
+    const bool admitted = used < gauge.limit - gauge.limit / 8 && (!peer || admit_quiet(*peer));
     said_again_ |= !admitted;
     return admitted;
 }

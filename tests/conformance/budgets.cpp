@@ -124,7 +124,7 @@ struct Crowd : testing::Test {
         EXPECT_GT(job.total(transport() + ".evictions"), 0U);
     }
 
-    Rig job{{.workers = 8, .settings = unless_set("MAX_CONNECTIONS", "3")}};
+    Rig job{{.workers = 8, .settings = unless_set("MAX_CONNECTIONS", "4")}};
 };
 
 TEST_F(Crowd, AllPairsKeepTheirOrderAcrossEvictions) {

@@ -165,9 +165,12 @@ TEST_F(Closing, DeliversWhatItAccepted) {
 
 TEST_F(Closing, SaysSoWhenSomethingDidNotArrive) {
     a.send(b, 1, pattern(large));
-    b.await_message(a, 1);
+    const uint64_t claim = b.await_message(a, 1, {.flags = WEIR_CLAIM}).claim;
     EXPECT_EQ(a.close(20), WEIR_ERR_TIMEOUT);
-    EXPECT_NE(b.receive(a, 1, large).wait().status, WEIR_OK);
+    Bytes buffer(large);
+    const iovec segment{buffer.data(), large};
+    const auto take = [&](void* user) { return weir_receive_claimed(b, claim, &segment, 1, user, nullptr); };
+    EXPECT_EQ(b.post(take).wait().status, WEIR_ERR_PEER_LOST);
 }
 
 TEST_F(Closing, FailsOnlyWhatWaitsOnThatPeer) {

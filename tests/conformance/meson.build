@@ -44,18 +44,20 @@ if ibverbs.found()
     'VERBS_MODEL_RC_LOSS': '0.0002',
     'WEIRTEST_SCALE': '20',
   }
-  # A delayed send costs the model a system call, and Soft-RoCE makes one for every send.
-  but_system_calls = '-SteadyPath.MakesNoSystemCall*'
+  # Below four connections the transport prefers RC.
+  least_for = {'rc': least, 'xrc': least + {'WEIR_MAX_CONNECTIONS': '4'}}
   foreach name, chosen : {'rc': rc, 'xrc': xrc}
     runs += {
       'conformance-' + name: ['model', conformance, '*', chosen],
-      'conformance-' + name + '-least': ['model', conformance, '*', chosen + least],
-      'conformance-' + name + '-faults': ['model', conformance, but_system_calls, chosen + faults],
+      'conformance-' + name + '-least': ['model', conformance, '*', chosen + least_for[name]],
+      # Delaying a send costs the model itself allocations and a system call.
+      'conformance-' + name + '-faults': ['model', conformance, '-SteadyPath.*', chosen + faults],
     }
   endforeach
   runs += {
     'mixed-job': ['model', guards, 'MixedJob.*', rc + {'WEIR_MAX_PINNED': '16M'}],
-    'conformance-rxe': ['rxe', conformance, but_system_calls, verbs + {'WEIRTEST_SCALE': '2'}],
+    # Soft-RoCE makes a system call for every send.
+    'conformance-rxe': ['rxe', conformance, '-SteadyPath.MakesNoSystemCall*', verbs + {'WEIRTEST_SCALE': '2'}],
     'manners-rxe': ['rxe', guards, 'Manners.*', verbs],
   }
 endif

@@ -1,5 +1,6 @@
 // Sending and receiving: what arrives, what completions say, and each option.
 #include <algorithm>
+#include <cstdlib>
 
 #include "tests/conformance/rig.hpp"
 
@@ -32,6 +33,8 @@ TEST_F(Messages, TheChosenTransportCarriesEveryByte) {
     EXPECT_EQ(b.counter(transport() + ".messages_received"), typical_sizes.size());
     EXPECT_EQ(a.counter(transport() + ".bytes_sent"), total);
     EXPECT_EQ(b.counter(transport() + ".bytes_received"), total);
+    if (transport() != "verbs") return;
+    EXPECT_EQ(a.counter("verbs.xrc.initiators") > 0, std::getenv("WEIR_XRC_DOMAIN") != nullptr);
 }
 
 TEST_F(Messages, EverySizeArrivesExpectedOrNot) {
