@@ -47,7 +47,7 @@ Block::Block(weir_context* context, unsigned node, size_t length, size_t alignme
     mbind(start_, length, MPOL_PREFERRED, preferred.words.data(), NodeMask::bits + 1, 0);
 
     weir_pin* pin = nullptr;
-    if (const weir_status status = weir_pin_open(context, start_, length, &pin))
+    if (const weir_status status = weir_pin_open(context, start_, length, nullptr, &pin))
         throw Error(status, weir_last_error());
     pin_.reset(pin);
 }

@@ -149,10 +149,12 @@ struct Written {
     uint64_t length;
 };
 
-// The sender gives up an offer, and will send no more of it.
+// The sender gives up an offer, and will send no more of it. It also answers a Grant that crossed it.
 struct Withdraw {
+    static constexpr uint8_t granted = 0x1;  // `receive` is known
     Head<Kind::withdraw> head;
     uint64_t send;
+    uint64_t receive;
 };
 
 // The receiver wants no more of an offer.
@@ -197,7 +199,7 @@ struct Ping {
     uint64_t operation;
 };
 
-enum class Refusal : uint16_t { none, unknown_key, no_right, out_of_bounds, misaligned };
+enum class Refusal : uint16_t { none, unknown_key, no_right, out_of_bounds, misaligned, closing };
 
 // head.code is a Refusal.
 struct Result {

@@ -26,7 +26,7 @@ static void stop(int number) {
 }
 
 static void answer(const weir_completion* done, uint64_t key) {
-    if (done->kind == WEIR_PEER_ARRIVED) warnx("client %" PRIx64 " arrived", done->peer);
+    if (done->kind == WEIR_EVENT_PEER_ARRIVED) warnx("client %" PRIx64 " arrived", done->peer);
     if (done->status != WEIR_OK) warnx("client %" PRIx64 ": %s", done->peer, done->error);
     if (done->kind != WEIR_RECEIVE) return;
     /* A client that has gone already is its own loss, and no reason to stop. */

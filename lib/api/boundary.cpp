@@ -25,6 +25,7 @@ thread_local std::string whole_error;   // preferred, since a sentence may list 
 }
 
 [[gnu::noinline]] void check_size(const void* object, size_t stated, size_t known, bool is_input) {
+    // No struct has grown yet. One that does must still accept its first size, with zeros for the rest.
     constexpr size_t largest = 4096;
     if (stated < known || stated > largest) {
         fail(WEIR_ERR_INVALID, "a struct's `size` is {}; set it to the struct's sizeof, which is {} here",

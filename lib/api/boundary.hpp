@@ -110,7 +110,7 @@ inline void check_inject(const weir_options& options, size_t length) {
 inline weir_status pushed(Worker& worker, weir_status status) {
     try {
         worker.push();
-    } catch (const std::bad_alloc&) {
+    } catch (const std::exception&) {
         // The operation is accepted all the same, and the next poll tries again.
     }
     return status == WEIR_OK

@@ -133,10 +133,12 @@ weir_status weir_peer_query(weir_worker* handle, weir_peer peer, weir_peer_info*
     });
 }
 
-weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, weir_pin** pin) {
+weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, const weir_pin_options* options,
+                          weir_pin** pin) {
     return entry([&] {
         Context& context = unwrap(handle);
         required(pin, "pin");
+        check_flags(sized(options).flags, 0, "a pin");
         check_memory(memory, length);
         auto opened = std::make_unique<weir_pin>(weir_pin{context, {}});
         if (Registrar* registrar = length > 0 ? context.registrar() : nullptr) {

@@ -18,6 +18,11 @@ weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint
                     kind == WEIR_PUT ? "a put" : "a get");
         Buffer buffer = make_buffer();
         check_inject(options, buffer.size());
+        // A process that was stopped must hear of revoked leases before it uses one.
+        if (worker.context.registrar() && now() - worker.pace.clock() > Endings::grace / 2) {
+            worker.pace.hurry();
+            worker.poll(nullptr, 0);
+        }
         return pushed(worker, worker.initiator.access(kind, worker.peers.state(peer), key, offset,
                                                       std::move(buffer), user, options));
     });

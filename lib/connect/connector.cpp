@@ -196,6 +196,7 @@ void Connector::on_closed(Link& link) noexcept {
     Peer* const peer = link.peer;
     const weir_status failure = link.failure;
     const std::string cause = std::move(link.cause);
+    if (peer && link.unflushed) peer->unflushed = true;
     link.lane->starved_until = 0;
     worker_.allowances.take_back(link);
     discard(link);

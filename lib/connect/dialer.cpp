@@ -42,8 +42,10 @@ void Dialer::route(Peer& peer) {
         try {
             if (!worker_.names.resolve(peer)) return back_off(peer);
             return worker_.names.door().dialers.push_back(peer);
-        } catch (const Error& error) {
-            return give_up(peer, error.status(), error.what());
+        } catch (const std::exception&) {
+            weir_reason reason;
+            const weir_status status = explain_exception(reason);
+            return give_up(peer, status, reason.text);
         }
     }
     if (peer.closed) return give_up(peer, WEIR_ERR_PEER_CLOSED, "it closed its worker");

@@ -26,6 +26,8 @@ public:
     // The next dial starts again from the best transport.
     void reset(Peer& peer);
 
+    Time timeout() const { return timeout_ms_ * millisecond; }
+
 private:
     // What went wrong on the transports tried so far.
     struct Trail {

@@ -28,7 +28,7 @@ struct Arrival {
     uint64_t remaining = 0;
     uint64_t operation = 0;  // ours for Data; the peer's for Put
     bool is_put = false;
-    bool last = false;
+    bool last = false;  // it is to be answered
     wire::Refusal refusal{};
     uint64_t key = 0;
     uint64_t offset = 0;
@@ -82,6 +82,7 @@ struct Link : Hook<>, Hook<Ready> {
 
     Arrival arrival;
     uint32_t transfers = 0;  // tokens with the transport
+    uint32_t advances = 0;   // pieces of payload moved
 
     // As initiator.
     std::vector<wire::Lease> leases;

@@ -63,8 +63,8 @@ struct Loop : weir_link {
 Loop& loop_of(weir_endpoint* endpoint) { return *reinterpret_cast<Loop*>(endpoint); }
 Loop& loop_of(weir_link* link) { return static_cast<Loop&>(*link); }
 
-weir_status open(weir_domain*, const weir_endpoint_options* options, weir_endpoint_info* info,
-                 weir_endpoint** endpoint, weir_reason* reason) {
+weir_status open_loop(weir_domain*, const weir_endpoint_options* options, weir_endpoint_info* info,
+                      weir_endpoint** endpoint, weir_reason* reason) {
     info->max_links = 1;
     return guarded(reason, [&] {
         *endpoint = reinterpret_cast<weir_endpoint*>(
@@ -72,8 +72,8 @@ weir_status open(weir_domain*, const weir_endpoint_options* options, weir_endpoi
     });
 }
 
-weir_status connect(weir_endpoint* endpoint, const weir_dial*, weir_owner* owner, weir_link** link,
-                    weir_reason*) {
+weir_status connect_loop(weir_endpoint* endpoint, const weir_dial*, weir_owner* owner, weir_link** link,
+                         weir_reason*) {
     loop_of(endpoint).owner = owner;
     *link = &loop_of(endpoint);
     return WEIR_OK;
@@ -92,9 +92,9 @@ constexpr weir_transport transport{
     .size = sizeof(weir_transport),
     .domain_open = [](const weir_host*, weir_domain**, weir_reason*) { return WEIR_OK; },
     .domain_close = [](weir_domain*) {},
-    .endpoint_open = open,
+    .endpoint_open = open_loop,
     .endpoint_close = [](weir_endpoint* endpoint) { delete &loop_of(endpoint); },
-    .connect = connect,
+    .connect = connect_loop,
     .close = [](weir_link* link, int) { loop_of(link).closing = true; },
     .reserve = [](weir_link* link, size_t length) -> void* { return loop_of(link).append({length}); },
     .commit = [](weir_link*, size_t) {},

@@ -1,6 +1,7 @@
 #include "lib/connect/names.hpp"
 
 #include <charconv>
+#include <thread>
 
 #include "lib/base/text.hpp"
 #include "lib/worker.hpp"
@@ -11,7 +12,7 @@ namespace {
 
 constexpr size_t longest_name = 300;
 
-std::vector<weir_part> look_up(decltype(weir_transport::resolve) resolve, const std::string& name) {
+std::vector<weir_part> look_up_parts(decltype(weir_transport::resolve) resolve, const std::string& name) {
     std::vector<weir_part> parts(8);
     size_t count = parts.size();
     weir_reason reason{};
@@ -77,7 +78,11 @@ bool Names::resolve(const Peer& peer) {
     if (!name.parts.empty()) return true;
     if (!name.resolver.valid()) {
         const SignalsBlocked blocked;
-        name.resolver = std::async(std::launch::async, look_up, door().transport.resolve, name.text);
+        // Detached, so that nothing ever waits for a slow name server.
+        std::packaged_task task(look_up_parts);
+        std::future answer = task.get_future();
+        std::thread(std::move(task), door().transport.resolve, name.text).detach();
+        name.resolver = std::move(answer);
     }
     if (name.resolver.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
     name.parts = name.resolver.get();
@@ -118,7 +123,8 @@ void Names::merge(Peer& named, Peer& kept) {
     kept.requests.take(named.requests);
     kept.messages.take(named.messages);
     kept.backlog += named.backlog;
-    worker_.receiver.reassign(named, kept);
+    List<Operation> receives;
+    worker_.receiver.reassign(named, kept, receives);
     worker_.operations.for_each(&named,
                                 [&](Operation& operation) { worker_.operations.assign(operation, &kept); });
     worker_.dialer.reset(named);
@@ -126,6 +132,7 @@ void Names::merge(Peer& named, Peer& kept) {
     names_.at(kept.handle).met = !kept.link;
     kept.restarted = restarted;
     if (kept.session) worker_.sessions.announce(kept);
+    while (Operation* receive = receives.pop_front()) worker_.receiver.start(*receive);
     worker_.connector.wake(kept);
 }
 

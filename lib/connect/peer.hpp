@@ -49,6 +49,8 @@ struct Peer : Hook<> {
     bool named : 1 = false;
     bool restarted : 1 = false;
     bool closed : 1 = false;
+    bool unflushed : 1 = false;  // a link broke before its RDMA writes were seen to land
+    bool dropped : 1 = false;    // a message of its came while this worker was closing
 };
 
 }  // namespace weir

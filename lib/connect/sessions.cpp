@@ -8,11 +8,11 @@ namespace {
 constexpr Time watchful_period = 200 * millisecond;  // while an operation waits on some peer
 constexpr Time idle_period = 2 * second;
 constexpr Time unconfirmed_lifetime = 5 * second;
-constexpr int dials_per_patrol = 8;  // each may cost an eviction
+constexpr size_t dials_per_patrol = 8;  // beyond free slots; each costs an eviction
 
 // Visits the peers once round from `cursor`, until `visit` has returned true `most` times.
 template <typename Visit>
-bool go_round(Slab<Peer>& peers, uint32_t& cursor, int most, Visit&& visit) {
+bool go_round(Slab<Peer>& peers, uint32_t& cursor, size_t most, Visit&& visit) {
     for (uint32_t left = peers.size(); left > 0 && most > 0; --left) {
         cursor = (cursor + 1) % peers.size();
         if (peers[cursor].handle && visit(peers[cursor])) --most;
@@ -32,7 +32,7 @@ void Sessions::announce(Peer& peer) {
     const uint32_t flags = peer.restarted ? WEIR_RESTARTED : 0;
     peer.restarted = false;
     if (!events_ || worker_.peers.address(peer.handle).identity() == worker_.address.identity()) return;
-    worker_.completions.add() = {.kind = WEIR_PEER_ARRIVED, .flags = flags, .peer = peer.handle};
+    worker_.completions.add() = {.kind = WEIR_EVENT_PEER_ARRIVED, .flags = flags, .peer = peer.handle};
 }
 
 void Sessions::interrupt(Peer& peer, std::string_view cause) { end(peer, WEIR_ERR_PEER_LOST, cause, false); }
@@ -66,7 +66,7 @@ void Sessions::end(Peer& peer, weir_status status, std::string_view cause, bool 
     worker_.context.log(alarming ? WEIR_LOG_WARNING : WEIR_LOG_INFO, "{}", sentence);
     if (status != WEIR_ERR_PEER_CLOSED) worker_.note_undelivered(status, sentence);
     if (events_)
-        worker_.completions.add_failure({.status = status, .kind = WEIR_PEER_LOST, .peer = peer.handle},
+        worker_.completions.add_failure({.status = status, .kind = WEIR_EVENT_PEER_LOST, .peer = peer.handle},
                                         sentence);
 }
 
@@ -86,15 +86,16 @@ void Sessions::patrol(Time time, bool by_owner) {
         worker_.dialer.want(peer);
         return true;
     };
-    // Only a link shows a death, so a peer that is waited on is dialled. So is a guest, if that evicts
-    // nobody.
-    go_round(peers, waiting_cursor_, dials_per_patrol,
+    // Only a link shows a death, so a peer that is waited on is dialled, and a guest at leisure.
+    uint64_t spare = UINT16_MAX;
+    for (const auto& lane : worker_.lanes) {
+        if (lane->driver.carries_data())
+            spare = std::min(spare, (lane->connections.limit - lane->connections.used) / 2);
+    }
+    go_round(peers, waiting_cursor_, dials_per_patrol + spare,
              [&](Peer& peer) { return peer.operations > 0 && seek(peer); });
-    go_round(peers, guest_cursor_, dials_per_patrol, [&](Peer& peer) {
-        if (!peer.session || !worker_.peers.is_guest(peer)) return false;
-        const Gauge& connections = worker_.lanes[peer.last_lane - 1]->connections;
-        return connections.used + dials_per_patrol < connections.limit && seek(peer);
-    });
+    go_round(peers, guest_cursor_, 1 + spare,
+             [&](Peer& peer) { return peer.session && worker_.peers.is_guest(peer) && seek(peer); });
 
     // A handle must last until the application has had the completions that hold it.
     if (!worker_.completions.empty() || (events_ && !by_owner)) return;

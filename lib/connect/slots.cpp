@@ -64,8 +64,11 @@ void Connector::fill_slots(Lane& lane) {
 void Connector::make_room(Lane& lane, size_t wanted) {
     const Time time = now();
     size_t coming = 0;
+    Link* stalled = nullptr;
     std::vector<Link*> candidates;
     for (Link& link : lane.links) {
+        const bool waits_for_peer = link.state == leaving || link.state == greeting;
+        if (waits_for_peer && (!stalled || link.since < stalled->since)) stalled = &link;
         if (link.state == open) {
             candidates.push_back(&link);
         } else if (link.state >= leaving) {
@@ -76,6 +79,11 @@ void Connector::make_room(Lane& lane, size_t wanted) {
         }
     }
     if (coming >= wanted) return;
+    if (candidates.empty() && coming == 0 && stalled && time - stalled->since > worker_.dialer.timeout()) {
+        return break_link(*stalled, WEIR_ERR_PEER_LOST,
+                          "it was silent past WEIR_CONNECT_TIMEOUT while others waited for its connection; "
+                          "raise WEIR_MAX_CONNECTIONS");
+    }
     const auto last = candidates.begin() + std::min(wanted - coming, candidates.size());
     std::partial_sort(candidates.begin(), last, candidates.end(),
                       [](const Link* left, const Link* right) { return left->last_use < right->last_use; });

@@ -14,15 +14,17 @@ constexpr Time spin_span = 30 * microsecond;
 
 bool Sleep::wait(weir_completion* to, size_t capacity, size_t& count, Time deadline) {
     Time spin_until = now() + spin_span;
+    std::optional<uint64_t> offers;
     for (bool slept = false, rang = false;;) {
         Time until = deadline;
         {
             const Visit visit(worker_, true);
             sleepers_ -= std::exchange(slept, false);
+            if (!offers) offers = offers_;
             on_poll();
             worker_.pace.hurry();
             count = worker_.poll(to, capacity);
-            if (count > 0 || woken_.exchange(false)) return true;
+            if (count > 0 || woken_.exchange(false) || offers != offers_) return true;
             const Time time = now();
             if (time >= deadline) return false;
             if (worker_.pace.has_worked()) spin_until = time + spin_span;
@@ -63,11 +65,12 @@ int Sleep::descriptor() {
 }
 
 bool Sleep::arm_for_application() {
-    if (!arm(true)) {
-        if (sleepers_ == 0) woken_ = false;
-        return false;
-    }
-    return application_listens_ = true;
+    if (arm(true)) return application_listens_ = true;
+    // A poll would not show a wake, so the descriptor must.
+    if (!woken_ || !worker_.completions.empty()) return false;
+    if (sleepers_ == 0) woken_ = false;
+    bell_.ring();
+    return true;
 }
 
 // With one thread, a poll shows that it is awake.

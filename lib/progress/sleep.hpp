@@ -26,6 +26,8 @@ public:
     int descriptor();
     bool arm_for_application();
     void on_poll();
+    // A wake that ends every present wait.
+    void offer_room() { ++offers_, wake(); }
 
     // The two ends of a locked Visit.
     void on_return();
@@ -46,6 +48,7 @@ private:
     std::atomic<bool> woken_ = false;
     std::atomic<bool> asleep_ = false;  // a thread in wait() has everything in hand
     std::atomic<bool> tended_ = false;
+    uint64_t offers_ = 0;
     int sleepers_ = 0;
     bool application_listens_ = false;
     bool armed_ = false;

@@ -29,7 +29,7 @@ public:
         const size_t count = std::min(capacity, size());
         for (size_t at = 0; at < count; ++at) to[at] = ring_[(head_ + at) & mask_];
         head_ += count;
-        if (!sentences_.empty()) [[unlikely]]
+        if (count > 0 && !sentences_.empty()) [[unlikely]]
             hand_over_sentences(to, count);
         return count;
     }

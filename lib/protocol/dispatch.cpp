@@ -45,7 +45,9 @@ void land(Worker& worker, Link& link, Bytes bytes) {
         }
         case get: return worker.regions.on_get(link, take<wire::Get>(frame));
         case atomic: return worker.regions.on_atomic(link, take<wire::Atomic>(frame));
-        case ping: return worker.regions.answer(*link.peer, take<wire::Ping>(frame).operation);
+        case ping:
+            return worker.regions.answer(*link.peer, take<wire::Ping>(frame).operation,
+                                         link.peer->dropped ? wire::Refusal::closing : wire::Refusal::none);
         case result: return worker.initiator.on_result(link, take<wire::Result>(frame));
         case credit: return worker.allowances.on_credit(link, take<wire::Credit>(frame));
         case bye: return worker.connector.on_bye(link, take<wire::Bye>(frame));

@@ -6,6 +6,7 @@ namespace weir {
 namespace {
 
 constexpr int scans_before_sorting = 16;
+constexpr uint8_t most_graces = 120;
 
 bool is_cancelable(const Operation& operation, void* user) {
     return operation.user == user && operation.step != Step::free && operation.kind != Operation::internal &&
@@ -68,19 +69,33 @@ void Endings::stop(Operation& operation, weir_status status) {
 
     transfer.verdict = status;
     if (operation.kind == WEIR_SEND && (step == Step::offered || step == Step::streaming)) {
-        operations.note(*operation.peer, wire::Withdraw{.send = operation.id()});
+        operations.note(*operation.peer,
+                        wire::Withdraw{{.flags = transfer.matched ? wire::Withdraw::granted : uint8_t{0}},
+                                       operation.id(),
+                                       transfer.remote});
     }
     if (receiving) {
         operations.note(*operation.peer, wire::Decline{.send = transfer.remote});
         // The peer may be writing by RDMA until it answers.
-        if (step == Step::landing && transfer.pin) return operations.set_deadline(operation, now() + grace);
+        if (step == Step::landing && transfer.pin && allow_grace(operation)) return;
     }
     leave_queue(operation);
     if (transfer.out == 0) return operations.finish(operation, status);
-    if (!(operation.flags & WEIR_MULTIPLE)) return operations.set_deadline(operation, now() + grace);
+    if (!(operation.flags & WEIR_MULTIPLE) && allow_grace(operation)) return;
     operations.for_each([&](Operation& child) {
         if (child.transfer.parent == &operation) stop(child, status);
     });
+}
+
+// The first is always allowed, and another only while payload is moving.
+bool Endings::allow_grace(Operation& operation) {
+    Transfer& transfer = operation.transfer;
+    const uint32_t advances = operation.peer->link ? operation.peer->link->advances : 0;
+    const bool moving = std::exchange(transfer.advances, advances) != advances;
+    if (transfer.graces > 0 && (!moving || transfer.graces == most_graces)) return false;
+    ++transfer.graces;
+    worker_.operations.set_deadline(operation, now() + grace);
+    return true;
 }
 
 void Endings::leave_queue(Operation& operation) {
@@ -101,7 +116,7 @@ void Endings::expire(Time time) {
     while (Operation* operation = worker_.operations.take_overdue(time)) {
         if (operation->transfer.verdict == WEIR_OK) {
             stop(*operation, WEIR_ERR_TIMEOUT);
-        } else if (!(operation->flags & WEIR_MULTIPLE)) {
+        } else if (!(operation->flags & WEIR_MULTIPLE) && !allow_grace(*operation)) {
             worker_.sessions.disconnect(
                 *operation->peer, WEIR_ERR_PEER_LOST,
                 "it stalled while it held the buffer of an operation that was to end, so "

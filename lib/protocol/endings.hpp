@@ -20,11 +20,12 @@ public:
     // No transport holds the buffers. Operations that have not begun are spared unless `everything`.
     void fail_operations(Peer& peer, weir_status status, std::string_view cause, bool everything);
 
-    // How long a peer gets to let go of memory before its connection is reset.
+    // How long a peer may hold memory, with nothing moving, before its connection is reset.
     static constexpr Time grace = 500 * millisecond;
 
 private:
     Operation* find(void* user);
+    bool allow_grace(Operation& operation);
     void leave_queue(Operation& operation);
 
     Worker& worker_;

@@ -64,20 +64,18 @@ void Receiver::withdraw(Envelope& envelope) {
 }
 
 void Receiver::on_withdraw(Link& link, const wire::Withdraw& frame) {
-    const auto withdraw_from = [&](List<Envelope>& envelopes) {
-        for (Envelope& envelope : envelopes) {
-            if (envelope.peer != link.peer || envelope.place != Place::sender || envelope.send != frame.send)
-                continue;
-            withdraw(envelope);
-            return true;
+    if (frame.head.flags & wire::Withdraw::granted) return worker_.landings.on_withdrawn(link, frame);
+    if (link.peer->envelopes == 0) return;
+    for (List<Envelope>* list : {&queues_[0].unexpected.all(), &queues_[1].unexpected.all(), &claimed_}) {
+        // From both ends, since sends are canceled oldest or newest first.
+        for (Envelope *older = list->first(), *newer = list->last(); older;
+             older = list->after(*older), newer = list->before(*newer)) {
+            for (Envelope* envelope : {older, newer}) {
+                const bool is_offer = envelope->peer == link.peer && envelope->place == Place::sender;
+                if (is_offer && envelope->send == frame.send) return withdraw(*envelope);
+            }
         }
-        return false;
-    };
-    if (link.peer->envelopes > 0 && (withdraw_from(queues_[0].unexpected.all()) ||
-                                     withdraw_from(queues_[1].unexpected.all()) || withdraw_from(claimed_))) {
-        return;
     }
-    worker_.landings.on_withdrawn(*link.peer, frame.send);
 }
 
 void Receiver::drop_offers(Peer& peer) {

@@ -76,6 +76,7 @@ void Landings::on_written(Link& link, const wire::Written& written) {
 void Landings::advance(Link& link, Operation& operation, uint64_t length) {
     Transfer& transfer = operation.transfer;
     if (operation.kind == WEIR_RECEIVE) link.lane->counters.bytes_received += length;
+    ++link.advances;
     transfer.done += length;
     if (transfer.done < transfer.granted) return;
     if (transfer.last_grant || transfer.verdict != WEIR_OK) return worker_.transfers.end(operation);
@@ -83,14 +84,13 @@ void Landings::advance(Link& link, Operation& operation, uint64_t length) {
     draw(operation, transfer.remote);
 }
 
-void Landings::on_withdrawn(Peer& peer, uint64_t send) {
-    worker_.operations.for_each(&peer, [&](Operation& receive) {
-        const bool drawing = receive.step == Step::granting || receive.step == Step::landing;
-        if (receive.kind != WEIR_RECEIVE || !drawing || receive.transfer.remote != send) return;
-        if (receive.transfer.verdict != WEIR_OK)
-            return worker_.operations.finish(receive, receive.transfer.verdict);
-        worker_.operations.finish(receive, WEIR_ERR_CANCELED, "the sender canceled the message");
-    });
+void Landings::on_withdrawn(Link& link, const wire::Withdraw& withdraw) {
+    Operation* receive = worker_.operations.find(withdraw.receive, link.peer);
+    if (!receive || receive->kind != WEIR_RECEIVE) return;
+    if (receive->step != Step::granting && receive->step != Step::landing) return;
+    if (receive->transfer.verdict != WEIR_OK)
+        return worker_.operations.finish(*receive, receive->transfer.verdict);
+    worker_.operations.finish(*receive, WEIR_ERR_CANCELED, "the sender canceled the message");
 }
 
 }  // namespace weir

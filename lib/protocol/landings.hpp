@@ -17,7 +17,7 @@ public:
     std::byte* place(Link& link, size_t& room);
     void on_placed(Link& link, size_t length);
     void on_written(Link& link, const wire::Written& written);
-    void on_withdrawn(Peer& peer, uint64_t send);
+    void on_withdrawn(Link& link, const wire::Withdraw& withdraw);
 
 private:
     Operation* expecting(Link& link, uint64_t id, uint64_t length);

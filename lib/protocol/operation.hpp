@@ -53,6 +53,8 @@ struct Transfer {
     Region* region = nullptr;       // the one whose bytes answer a get
     uint32_t out = 0;               // transfers with the transport, or children
     weir_status verdict = WEIR_OK;  // why it is ending early
+    uint32_t advances = 0;          // its link's, when its grace began
+    uint8_t graces = 0;
     uint8_t atomic_op = 0;
     uint8_t atomic_type = 0;
     bool pin_in_use = false;  // by the transport

@@ -49,6 +49,8 @@ bool Operations::admit(Peer* peer, uint32_t flags) {
     return admitted;
 }
 
+bool Operations::is_full() const { return gauge.used + worker_.completions.size() >= gauge.limit; }
+
 bool Operations::admit_quiet(Peer& peer) {
     if (peer.backlog < quiet_backlog + peer.backlog_extension) return true;
     if (!peer.held) return false;
@@ -60,7 +62,7 @@ bool Operations::admit_quiet(Peer& peer) {
 }
 
 void Operations::offer_room() {
-    if (std::exchange(said_again_, false)) worker_.sleep.wake();
+    if (std::exchange(said_again_, false)) worker_.sleep.offer_room();
 }
 
 Operation& Operations::open(uint8_t kind, Peer* peer, void* user, const weir_options& options) {

@@ -17,6 +17,7 @@ public:
 
     // Whether the application may post one more. Throws at the ceiling, unless a quiet one can try again.
     bool admit(Peer* peer, uint32_t flags);
+    bool is_full() const;
 
     Operation& open(uint8_t kind, Peer* peer, void* user, const weir_options& options);
     Operation& open_internal(Peer& peer) { return open(Operation::internal, &peer, nullptr, {}); }

@@ -5,7 +5,7 @@
 namespace weir {
 namespace {
 
-constexpr int rounds_per_turn = 64;
+constexpr int rounds_per_pump = 64;
 
 // Frames about the link itself. They go first, and whatever is left of a drain's quantum.
 Flow send_link_frame(Worker& worker, Link& link) {
@@ -59,7 +59,7 @@ Pumped pump(Worker& worker, Link& link) {
     if (!link.is_up() || link.bye_sent) return pumped;
 
     Flow flow = Flow::moved;
-    for (int round = 0; round < rounds_per_turn && (flow = send_round(worker, link)) == Flow::moved;
+    for (int round = 0; round < rounds_per_pump && (flow = send_round(worker, link)) == Flow::moved;
          ++round) {
         pumped.moved = true;
         link.last_use = worker.pace.polls();

@@ -79,7 +79,8 @@ void Receiver::on_message(Link& link, const wire::Message& message, Bytes payloa
 
 [[gnu::noinline]] void Receiver::deliver_slowly(const Heading& heading, Bytes payload) {
     if (Operation* receive = match(heading)) return fill(*receive, payload);
-    if (worker_.stage == Worker::Stage::open) store_payload(store(heading), payload);
+    if (worker_.stage == Worker::Stage::open) return store_payload(store(heading), payload);
+    heading.peer->dropped = true;
 }
 
 void Receiver::on_offer(Link& link, const wire::Offer& offer) {
@@ -108,14 +109,15 @@ Operation* Receiver::match(const Heading& heading) {
 }
 
 // Gives the operation that takes the message: the receive itself, or a child for a stretch of a WEIR_MULTIPLE
-// buffer. Such a buffer that is in use and has too little left is given back instead.
+// buffer. Such a buffer that is in use and has too little left is given back instead, as is any at
+// MAX_OPERATIONS.
 Operation* Receiver::bind(Operation& receive, const Heading& heading) {
     Operations& operations = worker_.operations;
     Operation* bound = &receive;
     if (receive.flags & WEIR_MULTIPLE) {
         uint64_t& used = receive.transfer.done;
         const uint64_t left = receive.buffer.size() - used;
-        if (heading.length > left && used > 0) {
+        if ((heading.length > left && used > 0) || operations.is_full()) {
             unpost(receive);
             if (receive.transfer.out == 0) operations.finish(receive);
             return nullptr;
@@ -201,23 +203,19 @@ void Receiver::fail_waiting(const Peer& peer, weir_status status, std::string_vi
     }
 }
 
-void Receiver::reassign(Peer& from, Peer& to) {
+void Receiver::reassign(Peer& from, Peer& to, List<Operation>& receives) {
     for (Queue& queue : queues_) queue.unexpected.forget_indexes();
     for_each_envelope([&](Envelope& envelope) {
         if (envelope.peer == &from) envelope.peer = &to;
     });
     to.envelopes += std::exchange(from.envelopes, 0);
-    List<Operation> moving;
+
     for (Queue& queue : queues_) {
         for (Operation& receive : queue.posted.all()) {
             if (receive.peer != &from) continue;
             unpost(receive);
-            moving.push_back(receive);
+            receives.push_back(receive);
         }
-    }
-    while (Operation* receive = moving.pop_front()) {
-        worker_.operations.assign(*receive, &to);
-        start(*receive);
     }
 }
 

@@ -36,8 +36,9 @@ public:
     void drop_offers(Peer& peer);
     // One peer's unclaimed messages or, when the worker closes, all; then senders of offers are told.
     void discard_messages(Peer* from);
-    // Moves posted receives and waiting messages to another Peer that is the same worker.
-    void reassign(Peer& from, Peer& to);
+    // Moves waiting messages to another Peer that is the same worker. Its receives are left to be started
+    // again.
+    void reassign(Peer& from, Peer& to, List<Operation>& receives);
 
     uint64_t undirected() const { return undirected_; }
 

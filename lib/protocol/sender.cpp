@@ -93,11 +93,17 @@ Flow Sender::send_next(Link& link) {
 
 void Sender::on_grant(Link& link, const wire::Grant& grant) {
     Operation* const operation = worker_.operations.find(grant.send, link.peer);
-    if (!operation || operation->transfer.verdict != WEIR_OK) return;  // withdrawn
+    if (!operation || operation->transfer.verdict != WEIR_OK) {
+        const Gauge& operations = worker_.operations.gauge;
+        wire::require(operations.used < 2 * operations.limit, "more grants than there can have been offers");
+        return worker_.operations.note(
+            *link.peer, wire::Withdraw{{.flags = wire::Withdraw::granted}, grant.send, grant.receive});
+    }
     Transfer& transfer = operation->transfer;
     wire::require(operation->step == Step::offered, "a grant for something that is not on offer");
     wire::require(grant.length <= operation->buffer.size() - transfer.done,
                   "a grant for more than was offered");
+    transfer.matched = true;
     transfer.remote = grant.receive;
     transfer.granted = transfer.done + grant.length;
     transfer.last_grant = grant.head.flags & wire::Grant::last;
@@ -112,6 +118,8 @@ void Sender::on_decline(Link& link, const wire::Decline& decline) {
     Operation* const operation = worker_.operations.find(decline.send, link.peer);
     if (!operation || operation->kind != WEIR_SEND) return;
     if (operation->step != Step::offered && operation->step != Step::streaming) return;
+    // With no grant out, the receiver has forgotten it already, and needs no Withdraw.
+    if (!operation->transfer.matched) operation->step = Step::ending;
     worker_.endings.stop(
         *operation, decline.head.flags & wire::Decline::closing ? WEIR_ERR_PEER_CLOSED : WEIR_ERR_CANCELED);
 }

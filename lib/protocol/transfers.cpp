@@ -8,6 +8,8 @@ namespace {
 // Below these, a copy costs less than the bookkeeping that avoids it.
 constexpr size_t least_bulk = 4 << 10;
 constexpr size_t least_pinned = 8 << 10;
+// A piece holds up the link's other frames, and the end of a canceled operation.
+constexpr size_t largest_bulk = 1 << 20;
 
 }  // namespace
 
@@ -23,7 +25,7 @@ Flow send_copy(Link& link, Bytes header, Buffer& buffer, size_t offset, size_t l
 size_t Transfers::send_piece(Link& link, Operation& operation, Bytes header, uint64_t most) {
     uint64_t& done = operation.transfer.done;
     const std::span<std::byte> piece = operation.buffer.piece(done);
-    size_t length = std::min<uint64_t>({most, piece.size(), link.carrier->max_bulk});
+    size_t length = std::min<uint64_t>({most, piece.size(), link.carrier->max_bulk, largest_bulk});
     if (length < least_bulk) {
         length = std::min<uint64_t>(most, link.carrier->max_frame - header.size());
         if (send_copy(link, header, operation.buffer, done, length) == Flow::blocked) return 0;
@@ -103,6 +105,7 @@ void Transfers::lend(Link& link, Operation& operation) {
 }
 
 void Transfers::on_done(Link& link, Operation& operation) {
+    ++link.advances;
     // A Bye, or the answer to a revocation, may have waited for this.
     if (--link.transfers == 0 && (link.revoked_due || link.state == Link::State::leaving))
         worker_.connector.wake(link);

@@ -70,7 +70,8 @@ weir_status Initiator::flush(Peer* peer, void* user, const weir_options& options
     if (!operations.admit(peer, options.flags)) return WEIR_AGAIN;
     Operation& whole = operations.open(WEIR_FLUSH, peer, user, options);
     const auto is_unsettled = [](const Peer& each) {
-        return !each.requests.empty() || each.awaiting > 0 || (each.link && each.link->unflushed);
+        return each.unflushed || !each.requests.empty() || each.awaiting > 0 ||
+               (each.link && each.link->unflushed);
     };
     if (peer && is_unsettled(*peer)) {
         operations.enqueue(whole, Step::unstarted);
@@ -136,6 +137,13 @@ void Initiator::begin(Link& link, Operation& operation, Step step) {
 
 // All earlier requests have ended. Those that went as frames are visible; RDMA writes may not be yet.
 Flow Initiator::start_flush(Link& link, Operation& flush) {
+    if (link.peer->unflushed) {
+        link.peer->unflushed = false;
+        worker_.operations.dequeue(flush);
+        worker_.operations.finish(flush, WEIR_ERR_PEER_LOST,
+                                  "the connection broke before earlier puts were seen to land");
+        return Flow::moved;
+    }
     if (link.unflushed) {
         const auto lease = std::find_if(link.leases.begin(), link.leases.end(),
                                         [](const wire::Lease& each) { return each.head.number != 0; });
@@ -230,8 +238,13 @@ void Initiator::on_result(Link& link, const wire::Result& result) {
     const auto refusal = static_cast<wire::Refusal>(result.head.code);
     const bool get_is_over = operation->step == Step::landing && transfer.in_window &&
                              (refusal != wire::Refusal::none || transfer.done == transfer.granted);
-    wire::require(operation->step == Step::awaiting || get_is_over, "a result that nobody had asked for");
-    if (refusal != wire::Refusal::none) {
+    const bool put_is_refused =
+        operation->step == Step::accessing && transfer.sent_data && refusal != wire::Refusal::none;
+    wire::require(operation->step == Step::awaiting || get_is_over || put_is_refused,
+                  "a result that nobody had asked for");
+    if (refusal == wire::Refusal::closing) {
+        transfer.verdict = WEIR_ERR_PEER_CLOSED;
+    } else if (refusal != wire::Refusal::none) {
         if (transfer.out == 0)
             return worker_.operations.finish(*operation, WEIR_ERR_ACCESS, explain(refusal));
         transfer.verdict = WEIR_ERR_ACCESS;

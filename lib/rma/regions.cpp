@@ -78,6 +78,8 @@ void Regions::on_put(Link& link, const wire::Put& put, uint64_t length) {
                     .refusal = find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE).refusal,
                     .key = put.key,
                     .offset = put.offset + put.sent};
+    // Said at once, or later pieces might find a region and succeed alone.
+    link.arrival.last |= put.sent == 0 && link.arrival.refusal != Refusal::none;
     if (length == 0) on_placed(link, 0);
 }
 

@@ -43,8 +43,8 @@ const char* to_text(fid_av*, const void* address, char* buffer, size_t* length) 
     return buffer;
 }
 
-fi_ops_av operations = {
-    .size = sizeof operations,
+fi_ops_av vector_operations = {
+    .size = sizeof vector_operations,
     .insert = insert,
     .insertsvc = unsupported,
     .insertsym = unsupported,
@@ -67,7 +67,7 @@ int AddressVector::open(Domain& domain, fi_av_attr& attributes, fid_av*& vector,
 }
 
 AddressVector::AddressVector(Domain& domain, void* context) : Member(domain, FI_CLASS_AV, context) {
-    ops = &operations;
+    ops = &vector_operations;
 }
 
 int AddressVector::insert(const void* addresses, size_t count, fi_addr_t* indices, int* errors) {

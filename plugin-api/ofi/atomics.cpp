@@ -109,8 +109,6 @@ ssize_t apply_message(fid_ep* endpoint, const fi_msg_atomic& message, const void
                          message.datatype, message.op, {operand, compare, fetched}, message.context, flags);
 }
 
-uint64_t usual(fid_ep* endpoint) { return Endpoint::of(endpoint).default_transmit_flags(); }
-
 }  // namespace
 
 int query_atomic(fid_domain*, fi_datatype type, fi_op operation, fi_atomic_attr* attributes, uint64_t flags) {

@@ -24,8 +24,8 @@ int open_member(fid_domain* handle, Attributes* attributes, Handle** member, voi
     return attempt([&] { return open(domain, *attributes, *member, context); });
 }
 
-fi_ops_domain operations = {
-    .size = sizeof operations,
+fi_ops_domain domain_operations = {
+    .size = sizeof domain_operations,
     .av_open = open_member<AddressVector::open>,
     .cq_open = open_member<CompletionQueue::open>,
     .endpoint = open_member<Endpoint::open>,
@@ -58,7 +58,7 @@ Domain::Domain(Fabric& fabric, const fi_domain_attr& attributes, void* context)
       fabric_(fabric),
       shared_(attributes.threading != FI_THREAD_DOMAIN),
       mode_(attributes.mr_mode) {
-    ops = &operations;
+    ops = &domain_operations;
     mr = &registration_operations;
     domains.push_back(*this);
 }

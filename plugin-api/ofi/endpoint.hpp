@@ -46,6 +46,7 @@ inline constexpr uint32_t notice = 1U << 31;    // the standing receive for noti
 
 // Marks a call, such as fi_inject, that reports no success whatever the queue's binding.
 inline constexpr uint64_t unreported = uint64_t{1} << 63;
+inline constexpr uint64_t injected = FI_INJECT | unreported;
 
 class Endpoint : public Member<Endpoint, fid_ep>, public Hook<> {
 public:
@@ -183,6 +184,8 @@ private:
     std::list<Notice> notices_;
     bool awaits_notice_ = false;
 };
+
+inline uint64_t usual(fid_ep* endpoint) { return Endpoint::of(endpoint).default_transmit_flags(); }
 
 // A label holds one of these four, which are neighbours.
 inline constexpr uint32_t directions = FI_READ | FI_WRITE | FI_RECV | FI_SEND;

@@ -7,8 +7,8 @@
 namespace weir::ofi {
 namespace {
 
-fi_ops_eq operations = {
-    .size = sizeof operations,
+fi_ops_eq event_operations = {
+    .size = sizeof event_operations,
     .read = [](fid_eq*, uint32_t*, void*, size_t, uint64_t) -> ssize_t { return -FI_EAGAIN; },
     .readerr = [](fid_eq*, fi_eq_err_entry*, uint64_t) -> ssize_t { return -FI_EAGAIN; },
     .write = unsupported,
@@ -22,7 +22,7 @@ fi_ops_eq operations = {
 class EventQueue : public Object<EventQueue, fid_eq> {
 public:
     EventQueue(Fabric& fabric, void* context) : Object(FI_CLASS_EQ, context), fabric_(fabric) {
-        ops = &operations;
+        ops = &event_operations;
     }
     static auto guard() { return lock_process(); }
 

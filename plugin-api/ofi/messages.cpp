@@ -21,9 +21,6 @@ constexpr uint64_t any_receive_flags = FI_COMPLETION | FI_MORE | completion_leve
 
 constexpr uint32_t queue_of(uint64_t interface) { return interface == FI_MSG ? WEIR_UNTAGGED : 0; }
 
-uint64_t usual(fid_ep* endpoint) { return Endpoint::of(endpoint).default_transmit_flags(); }
-constexpr uint64_t injected = FI_INJECT | unreported;
-
 template <uint64_t interface, typename Payload>
 [[gnu::always_inline]] inline ssize_t send(fid_ep* endpoint, Payload payload, fi_addr_t destination,
                                            uint64_t tag, uint64_t data, void* context, uint64_t flags) {

@@ -60,8 +60,6 @@ ssize_t transfer_buffer(fid_ep* endpoint, const void* buffer, size_t length, uin
     return transfer<direction>(endpoint, message, Endpoint::of(endpoint).default_transmit_flags() | flags);
 }
 
-constexpr uint64_t injected = FI_INJECT | unreported;
-
 }  // namespace
 
 int Endpoint::write_with_data(weir_peer peer, const fi_msg_rma& write, uint64_t flags) {

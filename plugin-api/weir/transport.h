@@ -127,6 +127,7 @@ typedef struct weir_endpoint_info {
     uint32_t
         max_links; /* comes set to MAX_CONNECTIONS; change it if limits allow fewer, or links share more */
     uint16_t port; /* bound for `listen` */
+    uint16_t reserved[3];
 } weir_endpoint_info;
 
 typedef struct weir_dial {
@@ -146,6 +147,7 @@ typedef struct weir_dial {
 /* The start of a transport's registration object. Peers name its bytes by their virtual addresses. */
 typedef struct weir_registration {
     uint64_t remote_key;
+    uint64_t reserved[3]; /* zero */
 } weir_registration;
 
 typedef struct weir_transfer {
@@ -226,7 +228,8 @@ typedef struct weir_transport {
     /* Optional: break the link if the peer is dead. For transports whose idle links would not notice. */
     void (*probe)(weir_link* link);
 
-    /* Optional, all or none. register_memory() gives WEIR_ERR_LIMIT when the system will pin no more.
+    /* Optional, all or none; a context uses them on its most preferred transport that has them.
+     * register_memory() gives WEIR_ERR_LIMIT when the system will pin no more.
      * write() and read() give WEIR_OK, and later done(token), or WEIR_AGAIN. A frame or read() that follows
      * a write() on one link finds its bytes in place. The length may be 0. */
     weir_status (*register_memory)(weir_domain* domain, void* memory, size_t length, uint32_t access,

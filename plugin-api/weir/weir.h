@@ -8,8 +8,11 @@
  * Operations. Each one that is accepted (WEIR_OK) completes exactly once, through weir_poll() or
  *             weir_wait(). Its buffer is weir's until then, and neither weir nor a peer touches it
  *             afterwards. Every other argument is copied. Buffers need no registering.
+ *             On verbs, a peer that breaks the protocol could still write to the pages of a receive buffer
+ *             while they stay registered, by the cache or a weir_pin.
  * Threads.    A context may be shared. One thread uses a worker and its regions at a time, unless it was
- *             opened with WEIR_WORKER_THREAD_SAFE. Nothing may use an object while it is being closed.
+ *             opened with WEIR_WORKER_THREAD_SAFE. Nothing may use an object while it is being closed,
+ *             and a thread inside weir must not be ended by pthread_cancel().
  * fork.       The child holds none of weir's descriptors. It may close the objects that it inherited,
  *             which does nothing, and may open its own.
  * Growth.     A struct that begins with `size` may grow: set `size` to its sizeof, and what you don't use
@@ -95,7 +98,8 @@ WEIR_API weir_status weir_context_close(weir_context* context);
 typedef struct weir_worker weir_worker;
 
 #define WEIR_WORKER_THREAD_SAFE 0x1u /* any number of threads may call at once */
-#define WEIR_WORKER_EVENTS 0x2u      /* report WEIR_PEER_ARRIVED and WEIR_PEER_LOST among the completions */
+#define WEIR_WORKER_EVENTS \
+    0x2u /* report WEIR_EVENT_PEER_ARRIVED and WEIR_EVENT_PEER_LOST among the completions */
 
 typedef struct weir_worker_options {
     size_t size;
@@ -103,7 +107,7 @@ typedef struct weir_worker_options {
     const char* listen; /* "host:port" or "[v6]:port" at which clients meet this worker; port 0 picks one */
 } weir_worker_options;
 
-/* Timeouts are in milliseconds; a negative one never ends. */
+/* A call's timeout is in milliseconds: 0 doesn't wait, and a negative one never ends. */
 #define WEIR_FOREVER (-1)
 
 WEIR_API weir_status weir_worker_open(weir_context* context, const weir_worker_options* options,
@@ -195,7 +199,7 @@ typedef struct weir_options {
     uint64_t ignore;    /* receive, probe: tag bits that need not match */
     uint64_t data;      /* with WEIR_WITH_DATA */
     uint64_t min_space; /* with WEIR_MULTIPLE */
-    int64_t timeout_ms; /* if positive, end as weir_cancel() would after so long, with WEIR_ERR_TIMEOUT */
+    int64_t timeout_ms; /* a deadline, which acts as weir_cancel() with WEIR_ERR_TIMEOUT; 0: none */
 } weir_options;
 
 /* For C: weir_send(..., WEIR_OPTIONS(.timeout_ms = 500)) */
@@ -238,8 +242,8 @@ WEIR_API weir_status weir_receive_claimed(weir_worker* worker, uint64_t claim, c
                                           size_t count, void* user, const weir_options* options);
 
 /* Ends one operation that has this `user`, with WEIR_ERR_CANCELED unless it finishes first; it may have had
- * part or all of its effect. If a peer that has stalled holds the buffer, weir takes it back within a second
- * by resetting the connection, which fails that peer's other operations. */
+ * part or all of its effect. If a peer that has stalled holds the buffer, weir takes it back, after half a
+ * second with nothing moving, by resetting the connection, which fails that peer's other operations. */
 WEIR_API weir_status weir_cancel(weir_worker* worker, void* user);
 
 /* ---- One-sided operations ----
@@ -330,14 +334,14 @@ typedef enum weir_kind {
     WEIR_GET,
     WEIR_ATOMIC,
     WEIR_FLUSH,
-    WEIR_PEER_ARRIVED, /* first contact, or the first since it was lost */
-    WEIR_PEER_LOST     /* `status` and `error` say how; a later operation tries to reach it afresh */
+    WEIR_EVENT_PEER_ARRIVED, /* first contact, or the first since it was lost */
+    WEIR_EVENT_PEER_LOST     /* `status` and `error` say how; a later operation tries to reach it afresh */
 } weir_kind;
 
-#define WEIR_HAS_DATA 0x1u   /* `data` came with the message */
-#define WEIR_MORE 0x2u       /* WEIR_MULTIPLE: the buffer is still weir's, and more completions follow */
-#define WEIR_NO_MESSAGE 0x4u /* WEIR_MULTIPLE: this completion only gives the buffer back */
-#define WEIR_RESTARTED 0x8u  /* WEIR_PEER_ARRIVED: another worker had this name before */
+#define WEIR_HAS_DATA 0x01000000u /* `data` came with the message */
+#define WEIR_MORE 0x02000000u     /* WEIR_MULTIPLE: the buffer is still weir's, and more completions follow */
+#define WEIR_NO_MESSAGE 0x04000000u /* WEIR_MULTIPLE: this completion only gives the buffer back */
+#define WEIR_RESTARTED 0x08000000u  /* WEIR_EVENT_PEER_ARRIVED: another worker had this name before */
 
 typedef struct weir_completion {
     void* user;
@@ -352,6 +356,7 @@ typedef struct weir_completion {
     uint64_t full_length; /* receive: the message's own length */
     void* buffer;         /* weir_receive: where the message lies */
     const char* error;    /* NULL on success; valid until this thread next polls or waits */
+    uint64_t reserved[2]; /* zero */
 } weir_completion;
 
 /* Moves data, then takes up to `capacity` completions, oldest first. Never blocks, but yields the processor
@@ -378,9 +383,15 @@ WEIR_API weir_status weir_arm(weir_worker* worker);
 
 typedef struct weir_pin weir_pin;
 
-/* Registers memory with the context's devices ahead of use, and keeps it so, within half of MAX_PINNED. This
- * only saves time. The memory must stay mapped, with its pages, until the pin is closed. */
-WEIR_API weir_status weir_pin_open(weir_context* context, void* memory, size_t length, weir_pin** pin);
+typedef struct weir_pin_options {
+    size_t size;
+    uint64_t flags; /* none yet */
+} weir_pin_options;
+
+/* Registers memory with the context's devices ahead of use, and keeps it so, within half of MAX_PINNED. The
+ * memory must stay mapped, with its pages, until the pin is closed. */
+WEIR_API weir_status weir_pin_open(weir_context* context, void* memory, size_t length,
+                                   const weir_pin_options* options, weir_pin** pin);
 WEIR_API weir_status weir_pin_close(weir_pin* pin);
 
 /* ---- Looking inside ----

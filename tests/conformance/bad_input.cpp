@@ -70,7 +70,7 @@ TEST_F(Arguments, NullHandles) {
     uint16_t port;
     int descriptor;
     EXPECT_TRUE(refused(weir_worker_open(nullptr, nullptr, &worker), "context"));
-    EXPECT_TRUE(refused(weir_pin_open(nullptr, buffer, 8, &pin), "context"));
+    EXPECT_TRUE(refused(weir_pin_open(nullptr, buffer, 8, nullptr, &pin), "context"));
     EXPECT_TRUE(refused(weir_region_key(nullptr, &number), "region"));
     for (const weir_status status :
          {weir_worker_port(nullptr, &port), weir_worker_address(nullptr, &address),

@@ -190,7 +190,7 @@ TEST_F(OneSided, TheTargetNeedMakeNoCall) {
 TEST_F(OneSided, PinnedMemoryWorksLikeAnyOther) {
     Region region(b, pattern(8 * KiB));
     weir_pin* pin = nullptr;
-    check(weir_pin_open(job.context, region.bytes.data(), region.bytes.size(), &pin));
+    check(weir_pin_open(job.context, region.bytes.data(), region.bytes.size(), nullptr, &pin));
     EXPECT_EQ(a.get(b, region.key, 0, 8 * KiB).succeed().bytes, region.bytes);
     EXPECT_EQ(weir_pin_close(pin), WEIR_OK);
     EXPECT_EQ(a.get(b, region.key, 0, 8 * KiB).succeed().bytes, region.bytes);

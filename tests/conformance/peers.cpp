@@ -121,7 +121,7 @@ TEST(Guests, ARetainedHandleOutlivesItsGuest) {
     check(weir_peer_retain(host, handle));
     EXPECT_EQ(host.counter("guests.used"), 0U);
     EXPECT_EQ(guest.close(), WEIR_OK);
-    EXPECT_EQ(next_event(job, host).kind, WEIR_PEER_LOST);
+    EXPECT_EQ(next_event(job, host).kind, WEIR_EVENT_PEER_LOST);
     EXPECT_EQ(host.receive(handle, 1, 8).succeed().bytes, pattern(8));
     EXPECT_EQ(host.send(handle, 1, {}).wait().status, WEIR_ERR_PEER_CLOSED);
     check(weir_peer_release(host, handle));
@@ -158,14 +158,14 @@ TEST(Events, TellOfArrivalAndLossOnlyWhenAskedFor) {
     guest.send(host, 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
     const Completion arrival = next_event(job, host);
     EXPECT_EQ(std::tuple(arrival.kind, arrival.status, arrival.flags),
-              std::tuple(WEIR_PEER_ARRIVED, WEIR_OK, 0U));
+              std::tuple(WEIR_EVENT_PEER_ARRIVED, WEIR_OK, 0U));
     EXPECT_EQ(host.receive(WEIR_ANY_PEER, 1, 8).succeed().peer, arrival.peer);
     EXPECT_TRUE(guest.events.empty());
 
     EXPECT_EQ(guest.close(), WEIR_OK);
     const Completion loss = next_event(job, host);
     EXPECT_EQ(std::tuple(loss.kind, loss.status, loss.peer),
-              std::tuple(WEIR_PEER_LOST, WEIR_ERR_PEER_CLOSED, arrival.peer));
+              std::tuple(WEIR_EVENT_PEER_LOST, WEIR_ERR_PEER_CLOSED, arrival.peer));
     EXPECT_NE(loss.why, "");
     job.until([&] { return host.counter("guests.used") == 0; });
     EXPECT_EQ(weir_send(host, loss.peer, 1, nullptr, 0, nullptr, nullptr), WEIR_ERR_PEER_LOST);
@@ -175,7 +175,7 @@ TEST(Events, AnEvictionIsNoLoss) {
     Rig job({.workers = 5, .flags = WEIR_WORKER_EVENTS, .settings = {"MAX_CONNECTIONS=2"}});
     for (size_t visit = 0; visit < 8; ++visit) round_trip(job[0], job[1 + visit % 4]);
     EXPECT_EQ(job[0].events.size(), 4U);
-    for (const Completion& event : job[0].events) EXPECT_EQ(event.kind, WEIR_PEER_ARRIVED);
+    for (const Completion& event : job[0].events) EXPECT_EQ(event.kind, WEIR_EVENT_PEER_ARRIVED);
 }
 
 TEST(Absence, AnOperationOnAClosedWorkerFails) {

@@ -218,8 +218,8 @@ void Conversation::poll() {
         insist(accepted(weir_poll(worker_, completions, std::size(completions), &count)), "a poll succeeds");
         for (const weir_completion& done : std::span(completions, count)) {
             if (done.status != WEIR_OK) insist_on_a_sentence(done.error);
-            insist(!keyed_ || done.kind != WEIR_PEER_ARRIVED, "nobody gets in without the key");
-            if (done.kind == WEIR_PEER_ARRIVED || done.kind == WEIR_PEER_LOST) continue;
+            insist(!keyed_ || done.kind != WEIR_EVENT_PEER_ARRIVED, "nobody gets in without the key");
+            if (done.kind == WEIR_EVENT_PEER_ARRIVED || done.kind == WEIR_EVENT_PEER_LOST) continue;
             insist(buffers_.contains(done.user), "an operation completes once");
             insist(done.kind != WEIR_RECEIVE || done.length <= buffers_[done.user].size(),
                    "a message fits its buffer");

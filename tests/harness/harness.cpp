@@ -238,7 +238,7 @@ void Worker::progress() {
 
 void Worker::record(const weir_completion& completion) {
     Completion copy{completion, completion.error ? completion.error : ""};
-    if (completion.kind == WEIR_PEER_ARRIVED || completion.kind == WEIR_PEER_LOST) {
+    if (completion.kind == WEIR_EVENT_PEER_ARRIVED || completion.kind == WEIR_EVENT_PEER_LOST) {
         return events.push_back(std::move(copy));
     }
     const auto found = pending_.find(completion.user);

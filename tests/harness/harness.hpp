@@ -150,7 +150,7 @@ public:
     size_t poll();    // this worker alone; gives the number of completions
     void progress();  // this worker's whole job
 
-    std::deque<Completion> events;  // WEIR_PEER_ARRIVED and WEIR_PEER_LOST, oldest first
+    std::deque<Completion> events;  // WEIR_EVENT_PEER_ARRIVED and WEIR_EVENT_PEER_LOST, oldest first
     bool away = false;              // the job makes no call on this worker
 
 private:

@@ -54,8 +54,8 @@ void serve(Channel& parent) {
             parent.tell(usage);
         }
         if (count == 0) continue;
-        usage.arrived += done.kind == WEIR_PEER_ARRIVED;
-        usage.lost += done.kind == WEIR_PEER_LOST;
+        usage.arrived += done.kind == WEIR_EVENT_PEER_ARRIVED;
+        usage.lost += done.kind == WEIR_EVENT_PEER_LOST;
         if (done.kind != WEIR_RECEIVE) continue;
         if (done.status == WEIR_OK) {
             std::memcpy(&disk.bytes.at(done.data), inbox.data(), block);

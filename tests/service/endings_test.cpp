@@ -157,8 +157,8 @@ TEST(Endings, EventsTellAClosedPeerFromAKilledOneWhoseMessageOutlivesIt) {
         client.hear<bool>();
         killed ? client.kill() : client.tell(true);
         eventually([&] { return server.poll(), server.events.size() >= 2; });
-        EXPECT_EQ(server.events[0].kind, WEIR_PEER_ARRIVED);
-        EXPECT_EQ(server.events[1].kind, WEIR_PEER_LOST);
+        EXPECT_EQ(server.events[0].kind, WEIR_EVENT_PEER_ARRIVED);
+        EXPECT_EQ(server.events[1].kind, WEIR_EVENT_PEER_LOST);
         EXPECT_EQ(server.events[1].peer, server.events[0].peer);
         EXPECT_EQ(server.events[1].status, killed ? WEIR_ERR_PEER_LOST : WEIR_ERR_PEER_CLOSED);
         EXPECT_TRUE(mentions(server.events[1].why, pid));

@@ -89,8 +89,8 @@ TEST(Names, AHandleOutlivesARestartAndTheOldKeyDoesNot) {
     for (const weir_peer peer : peers) EXPECT_TRUE(answers(client, peer));
     EXPECT_NE(incarnation(client, peers[3]), old_incarnation);
     ASSERT_EQ(client.events.size(), 2u);
-    EXPECT_EQ(client.events[0].kind, WEIR_PEER_LOST);
-    EXPECT_EQ(client.events[1].kind, WEIR_PEER_ARRIVED);
+    EXPECT_EQ(client.events[0].kind, WEIR_EVENT_PEER_LOST);
+    EXPECT_EQ(client.events[1].kind, WEIR_EVENT_PEER_ARRIVED);
     EXPECT_EQ(client.events[1].flags, WEIR_RESTARTED);
     for (const Completion& event : client.events) EXPECT_EQ(event.peer, peers[3]);
 

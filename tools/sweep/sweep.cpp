@@ -11,8 +11,8 @@
 namespace weir::tool {
 namespace {
 
-constexpr uint64_t protocol = 0x7765'6972'7377'0001;  // "weirsw", and a version
-constexpr uint32_t most_ranks = 1024;                 // the results grow with its square
+constexpr uint64_t sweep_protocol = 0x7765'6972'7377'0001;  // "weirsw", and a version
+constexpr uint32_t most_ranks = 1024;                       // the results grow with its square
 constexpr int retests = 2;
 
 using Pair = std::pair<uint32_t, uint32_t>;
@@ -45,7 +45,7 @@ Place place_from_launcher() {
 }
 
 Member introduce(Place place, const Endpoint& endpoint) {
-    return {protocol, place.rank, place.size, endpoint.address(), FixedText<64>(host_name())};
+    return {sweep_protocol, place.rank, place.size, endpoint.address(), FixedText<64>(host_name())};
 }
 
 // Every pair once, as a round-robin tournament: each stretch of half the ranks' number is disjoint.
@@ -72,8 +72,12 @@ void follow(const SweepOptions& options, Place place, const std::string& name) {
     try {
         endpoint.emplace(options.settings);
     } catch (const Error& error) {
-        const Member member{
-            protocol, place.rank, place.size, {}, FixedText<64>(host_name()), FixedText<256>(error.what())};
+        const Member member{sweep_protocol,
+                            place.rank,
+                            place.size,
+                            {},
+                            FixedText<64>(host_name()),
+                            FixedText<256>(error.what())};
         meeting.call(name, member, options.timeout_seconds);
         throw;
     }
@@ -124,7 +128,7 @@ private:
             Member member;
             const weir_peer peer = greet(member);
             const std::string who = fmt::format("rank {} on {}", member.rank, member.host.str());
-            if (member.version != protocol)
+            if (member.version != sweep_protocol)
                 fail(WEIR_ERR_PROTOCOL, "the ranks run different versions of weir");
             if (member.size != size_ || member.rank == 0 || member.rank >= size_ || followers_[member.rank]) {
                 fail(WEIR_ERR_PROTOCOL, "{} belongs to another job: give each its own --meet port", who);
