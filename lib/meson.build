@@ -61,12 +61,12 @@ core_args = ['-DWEIR_VERSION_TEXT="@0@"'.format(meson.project_version())]
 
 # The small-message path crosses several files, and is meant to be compiled as one piece.
 whole_program = get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none' \
-  and cpp.get_id() == 'gcc' ? ['-flto=auto', '-fno-semantic-interposition'] : []
+  and get_option('unity') != 'on' and cpp.get_id() == 'gcc' ? ['-flto=auto'] : []
 exports = meson.current_source_dir() / 'weir.map'
 
 libweir = shared_library('weir', core_sources,
   dependencies: core_dependencies,
-  cpp_args: core_args + whole_program,
+  cpp_args: core_args + whole_program + ['-fno-semantic-interposition'],
   link_args: whole_program + ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
   link_depends: exports,
   gnu_symbol_visibility: 'inlineshidden',

@@ -1,4 +1,5 @@
-gtest = dependency('gtest', main: true)
+# The work is done in weir and the harness, so the tests themselves are built for a quick compile.
+gtest = declare_dependency(dependencies: dependency('gtest', main: true), compile_args: '-O0')
 
 # In the build tree each transport lies in a folder of its own.
 transport_folders = []
@@ -21,6 +22,7 @@ if is_variable('weir_dep')
   subdir('tool')
   subdir('memory')
   subdir('bench')
+  subdir('abi')
   subdir('service')
   subdir('fuzz')
   subdir('compat')

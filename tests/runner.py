@@ -30,6 +30,23 @@ def programs(build, suites):
     return [test for test in listed if {suite.split(":")[-1] for suite in test["suite"]} & set(suites)]
 
 
+def chosen(build, options):
+    tests = programs(build, ["native", "model"] + (["slow"] if options.slow else []))
+    return [test for test in tests if options.sanitize != "thread" or test["name"] in THREADED]
+
+
+def make(build, options):
+    choices = ["-Dtests=true", "-Dwerror=true", "--auto-features=enabled"]
+    if not options.sanitize:
+        return subprocess.run([SOURCE / "tools/build", build, *choices], check=True)
+    choices += [f"-Db_sanitize={SANITIZERS[options.sanitize]}", "-Doptimization=0", "-Ddebug=true"]
+    subprocess.run([SOURCE / "tools/build", "--configure-only", build, *choices], check=True)
+    needed = {name for test in chosen(build, options) for name in test["depends"]}
+    targets = json.loads((build / "meson-info/intro-targets.json").read_text())
+    files = [os.path.relpath(target["filename"][0], build) for target in targets if target["id"] in needed]
+    return subprocess.run(["ninja", "-C", build, "--quiet", f"-j{os.cpu_count()}", *files], check=True)
+
+
 def run_program(test, build, tally, variables=None):
     """One of Meson's tests. A GoogleTest program counts as its cases."""
     start = time.monotonic()
@@ -110,11 +127,7 @@ def main():
     options = parse_options()
     build = (options.build or SOURCE / "build" / (options.sanitize or "tests")).resolve()
     if not options.inside_guest:
-        choices = ["-Dtests=true", "-Dwerror=true", "--auto-features=enabled"]
-        if options.sanitize:
-            choices += [f"-Db_sanitize={SANITIZERS[options.sanitize]}", "-Doptimization=1", "-Db_lundef=false"]
-        if subprocess.call([SOURCE / "tools/build", build, *choices]) != 0:
-            return 1
+        make(build, options)
     (build / "test-logs").mkdir(exist_ok=True)
     os.environ |= {
         "WEIRTEST_BUILD": str(build),
@@ -138,9 +151,8 @@ def main():
         (test,) = (test for test in programs(build, ["rxe"]) if test["name"] == "conformance-rxe")
         run_program(test | {"name": "conformance-adapter"}, build, tally, {"WEIRTEST_SCALE": "100"})
     else:
-        for test in programs(build, ["native", "model"] + (["slow"] if options.slow else [])):
-            if options.sanitize != "thread" or test["name"] in THREADED:
-                run_program(test, build, tally, {"WEIRTEST_SCALE": "20"} if options.sanitize else None)
+        for test in chosen(build, options):
+            run_program(test, build, tally, {"WEIRTEST_SCALE": "20"} if options.sanitize else None)
         if not options.sanitize:
             run_pytest(build, "not rxe" + quick, tally)
             run_in_guest(build, options, tally)
@@ -155,4 +167,7 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except subprocess.CalledProcessError:
+        sys.exit("The build failed.")

@@ -74,7 +74,7 @@ const char* explain(ibv_wc_status status) {
         case IBV_WC_REM_OP_ERR: return "the peer died, or took back its memory; see its log";
         case IBV_WC_WR_FLUSH_ERR:
             return "the local adapter stopped the queue pair, for a bad request or a fault of its own; see "
-                   "`weir info` and dmesg";
+                   "`weir doctor` and dmesg";
         default: return "the local adapter failed a request; see dmesg";
     }
 }

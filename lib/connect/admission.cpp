@@ -85,9 +85,9 @@ bool Admission::admit(Lane& lane, const Lane::Request& request) {
     connector.wake(peer);
     if (status == WEIR_ERR_LIMIT && connector.starve(lane, reason.text)) return false;
     if (status != WEIR_AGAIN) {
-        worker_.context.log(status == WEIR_ERR_LIMIT ? WEIR_LOG_WARNING : WEIR_LOG_INFO,
-                            "cannot accept {} over {}: {}", worker_.describe(peer), lane.driver.name(),
-                            reason.text);
+        worker_.context.log(
+            status == WEIR_ERR_PEER_LOST || status == WEIR_ERR_UNREACHABLE ? WEIR_LOG_INFO : WEIR_LOG_WARNING,
+            "cannot accept {} over {}: {}", worker_.describe(peer), lane.driver.name(), reason.text);
     }
     refuse(lane, request, status == WEIR_AGAIN ? busy : unable);
     return true;

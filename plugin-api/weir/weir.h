@@ -98,8 +98,7 @@ WEIR_API weir_status weir_context_close(weir_context* context);
 typedef struct weir_worker weir_worker;
 
 #define WEIR_WORKER_THREAD_SAFE 0x1u /* any number of threads may call at once */
-#define WEIR_WORKER_EVENTS \
-    0x2u /* report WEIR_EVENT_PEER_ARRIVED and WEIR_EVENT_PEER_LOST among the completions */
+#define WEIR_WORKER_EVENTS 0x2u      /* report arrivals and losses of peers among the completions */
 
 typedef struct weir_worker_options {
     size_t size;
@@ -138,11 +137,13 @@ WEIR_API weir_status weir_address_from_text(const char* text, weir_address* addr
 
 /* A handle that belongs to one worker; never 0. A worker that sends here without having been added is a
  * guest, whose handle comes in completions. Unless it is retained, that handle ends some time after the guest
- * is lost and its completions have been polled; using it then gives WEIR_ERR_PEER_LOST.
+ * is lost and its completions have been polled, or when it is idle and MAX_GUESTS is reached; using it then
+ * gives WEIR_ERR_PEER_LOST.
  *
- * An operation on a peer dials it, a receive too. If nothing listens there, it fails with
- * WEIR_ERR_UNREACHABLE (WEIR_ERR_ACCESS if WEIR_KEY differs), and the next one dials afresh. Messages that
- * have arrived whole can be received even after their sender is lost. */
+ * An operation on a peer dials it, a receive too once it has waited a little. If nothing listens there, it
+ * fails with WEIR_ERR_UNREACHABLE (WEIR_ERR_PEER_LOST if the peer had been there, WEIR_ERR_ACCESS if WEIR_KEY
+ * differs), and the next one dials afresh. Messages that have arrived whole can be received even after their
+ * sender is lost. */
 typedef uint64_t weir_peer;
 #define WEIR_ANY_PEER UINT64_MAX
 
@@ -182,10 +183,8 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
 #define WEIR_DELIVERED \
     0x10u                  /* send: complete when the peer holds the message; put: when it is visible there */
 #define WEIR_MATCHED 0x20u /* send: complete only after a receive has matched it */
-#define WEIR_NO_CANCEL                                                                                  \
-    0x40u                /* send: renounce cancelling and deadlines, so pages can be lent to the kernel \
-                          */
-#define WEIR_CLAIM 0x80u /* probe: take the message out of matching, for weir_receive_claimed() */
+#define WEIR_NO_CANCEL 0x40u /* send, receive: cannot be canceled once begun; large sends are faster */
+#define WEIR_CLAIM 0x80u     /* probe: take the message out of matching, for weir_receive_claimed() */
 #define WEIR_MULTIPLE \
     0x100u /* weir_receive: lay messages end to end until under `min_space` bytes are left */
 

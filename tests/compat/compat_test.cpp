@@ -205,12 +205,15 @@ TEST_F(Version1, SecondThoughts) {
     hear("offer");
     say("decline");
     EXPECT_EQ(declined.wait().status, WEIR_ERR_CANCELED);
+    const Operation canceled = worker_.send(peer_, tag, payload, offered);
+    hear("offer");
+    canceled.cancel();
     hear("withdraw");
 
     const Operation withdrawn = worker_.receive(peer_, tag, 8);
     say("offer");
     hear("grant");
-    say("withdraw");
+    say("abandon");
     EXPECT_EQ(withdrawn.wait().status, WEIR_ERR_CANCELED);
 }
 

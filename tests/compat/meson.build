@@ -1,5 +1,4 @@
 test('compat',
   executable('compat', 'compat_test.cpp', dependencies: [script, harness, dependency('libsodium')],
-    override_options: ['optimization=0'],
     cpp_args: '-DCOMPAT_FOLDER="@0@"'.format(meson.current_source_dir())),
   suite: 'native', timeout: 300)

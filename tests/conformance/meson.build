@@ -1,14 +1,12 @@
-# The work is done in weir and the harness, so the tests themselves are built for a quick compile.
-quick_to_compile = ['optimization=0']
 rig = declare_dependency(dependencies: harness,
-  link_with: static_library('rig', 'rig.cpp', dependencies: harness, override_options: quick_to_compile))
+  link_with: static_library('rig', 'rig.cpp', dependencies: harness))
 
 conformance = executable('conformance',
   'budgets.cpp', 'endings.cpp', 'matching.cpp', 'messages.cpp', 'one_sided.cpp', 'peers.cpp', 'steady_path.cpp',
   'threads.cpp',
-  dependencies: rig, override_options: quick_to_compile)
+  dependencies: rig)
 guards = executable('guards', 'bad_input.cpp', 'manners.cpp', 'mixed_job.cpp',
-  dependencies: rig, override_options: quick_to_compile)
+  dependencies: rig)
 
 least = {
   'WEIR_MAX_CONNECTIONS': '2',

@@ -3,7 +3,7 @@ script = declare_dependency(
   compile_args: '-DSCRIPT_FOLDER="@0@"'.format(meson.current_build_dir()),
   dependencies: [support, weir_dep])
 
-test('lies', executable('lies', 'lies_test.cpp', dependencies: [script, harness, dependency('gmock')], override_options: ['optimization=0']),
+test('lies', executable('lies', 'lies_test.cpp', dependencies: [script, harness, dependency('gmock')]),
   suite: 'native', timeout: 300)
 
 conversation = static_library('conversation', 'conversation.cpp', dependencies: script, build_by_default: false)

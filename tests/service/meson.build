@@ -3,7 +3,6 @@ service = executable('service',
   'chaos_test.cpp', 'churn_test.cpp', 'containers_test.cpp', 'endings_test.cpp', 'names_test.cpp',
   'waiting_test.cpp',
   cpp_args: '-DWEIRTEST_VERBS=@0@'.format(ibverbs.found().to_int()),
-  override_options: ['optimization=0'],
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
 
 short = {'WEIRTEST_SCALE': '3'}
