@@ -42,8 +42,9 @@ if ibverbs.found()
     'VERBS_MODEL_RC_LOSS': '0.0002',
     'WEIRTEST_SCALE': '20',
   }
-  # Below four connections the transport prefers RC.
-  least_for = {'rc': least, 'xrc': least + {'WEIR_MAX_CONNECTIONS': '4'}}
+  # With less than this, some workers fall back to RC. Its few receive buffers make it slow.
+  least_for_xrc = {'WEIR_MAX_CONNECTIONS': '4', 'WEIR_MAX_PINNED': '128K', 'WEIRTEST_SCALE': '20'}
+  least_for = {'rc': least, 'xrc': least + least_for_xrc}
   foreach name, chosen : {'rc': rc, 'xrc': xrc}
     runs += {
       'conformance-' + name: ['model', conformance, '*', chosen],
