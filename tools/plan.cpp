@@ -39,7 +39,7 @@ void show_resources(const Json& plan, uint64_t ranks_per_node, Report& report) {
         Row& row = rows.emplace_back(Row{resource.title, show(each), show(each * ranks_per_node)});
         for (const Json& use : plan.at("transports")) row.push_back(show(figure(use, resource.key)));
     }
-    report.table("<" + std::string(rows[0].size() - 1, '>'), rows);
+    report.table(fmt::format("<{}", std::string(rows[0].size() - 1, '>')), rows);
 }
 
 void show_connections(const Json& plan, Report& report) {

@@ -182,8 +182,8 @@ std::string for_shell(std::string_view text) {
         return std::isalnum(c) || std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
     };
     if (!text.empty() && std::all_of(text.begin(), text.end(), plain)) return std::string(text);
-    if (printable(text) == text) return "'" + replace(text, {{'\'', "'\\''"}}) + "'";
-    return "$'" + printable(replace(text, {{'\\', "\\\\"}, {'\'', "\\'"}})) + "'";
+    if (printable(text) == text) return fmt::format("'{}'", replace(text, {{'\'', "'\\''"}}));
+    return fmt::format("$'{}'", printable(replace(text, {{'\\', "\\\\"}, {'\'', "\\'"}})));
 }
 
 }  // namespace weir::tool

@@ -61,7 +61,7 @@ void print_matrix(const Survey& survey, Report& report) {
         }
     }
     report.line("");
-    report.table("<" + std::string(columns.size() + 1, '>'), rows);
+    report.table(fmt::format("<{}", std::string(columns.size() + 1, '>')), rows);
 }
 
 void print_summary(const Survey& survey, Report& report) {
