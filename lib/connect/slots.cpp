@@ -46,15 +46,17 @@ void Connector::serve(Lane& lane) {
     stir_at(now() + retry_span);
 }
 
+// Dials and requests take turns. One that the transport had no room for keeps its turn, or the links evicted
+// for it would come straight back.
 void Connector::fill_slots(Lane& lane) {
     while (free_slots(lane) > 0) {
         const bool may_dial = !lane.dialers.empty() && lane.unanswered < most_dials(lane);
         if (may_dial && (lane.dialers_turn || lane.lobby.empty())) {
             worker_.dialer.dial(lane, lane.dialers.front());
-            lane.dialers_turn = false;
+            lane.dialers_turn = lane.starved_until != 0;
         } else if (!lane.lobby.empty()) {
             if (worker_.admission.admit(lane, lane.lobby.front())) lane.lobby.pop_front();
-            lane.dialers_turn = true;
+            lane.dialers_turn = lane.starved_until == 0;
         } else {
             return;
         }
