@@ -163,13 +163,15 @@ fi_ops_atomic atomic_operations = {
     .compwritev = [](fid_ep* ep, const fi_ioc* operands, void**, size_t count, const fi_ioc* compares, void**,
                      size_t compare_count, fi_ioc* results, void**, size_t result_count, fi_addr_t to,
                      uint64_t offset, uint64_t key, fi_datatype type, fi_op op, void* context) {
-        const Values values = {only(operands, count), only(compares, compare_count), only(results, result_count)};
+        const Values values = {only(operands, count), only(compares, compare_count), only(results,
+                                                                                          result_count)};
         return apply<comparing>(ep, {to, offset, key}, type, op, values, context, usual(ep));
     },
     .compwritemsg = [](fid_ep* ep, const fi_msg_atomic* message, const fi_ioc* compares, void**,
                        size_t compare_count, fi_ioc* results, void**, size_t result_count, uint64_t flags) {
-        return apply_message<comparing>(ep, *message, only(compares, compare_count), only(results, result_count),
-                                        flags);
+        return apply_message<comparing>(ep, *message, only(compares, compare_count), only(results,
+                                                                                          result_count),
+                                                                                          flags);
     },
     .writevalid = check_valid<plain>,
     .readwritevalid = check_valid<fetching>,

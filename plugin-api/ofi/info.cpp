@@ -152,7 +152,8 @@ const char* find_misfit(const fi_info& request) {
         {"queue size", std::max(transmit.size, receive.size) <= largest_queue_size},
         {"iov_limit", std::max(transmit.iov_limit, receive.iov_limit) <= WEIR_MAX_SEGMENTS},
         {"rma_iov_limit", transmit.rma_iov_limit <= 1},
-        {"tclass", transmit.tclass == FI_TC_UNSPEC && domain.tclass == FI_TC_UNSPEC},
+        // A named class is a wish, but a code point is a demand, which only WEIR_DSCP can meet.
+        {"tclass", !((transmit.tclass | domain.tclass) & FI_TC_DSCP)},
         {"protocol", or_else(endpoint.protocol, protocol) == protocol},
         {"protocol_version", endpoint.protocol_version <= protocol_version},
         {"max_msg_size", endpoint.max_msg_size <= largest_message},

@@ -149,26 +149,31 @@ fi_ops_tagged tagged_operations = {
         return receive_segments<FI_TAGGED>(ep, {first, count}, from, tag, ignore, context, usual_receive(ep));
     },
     .recvmsg = receive_tagged_message,
-    .send = [](fid_ep* ep, const void* buffer, size_t length, void*, fi_addr_t to, uint64_t tag, void* context) {
+    .send = [](fid_ep* ep, const void* buffer, size_t length, void*, fi_addr_t to, uint64_t tag,
+               void* context) {
         return send<FI_TAGGED>(ep, Buffer{buffer, length}, to, tag, 0, context, usual(ep));
     },
-    .sendv = [](fid_ep* ep, const iovec* first, void**, size_t count, fi_addr_t to, uint64_t tag, void* context) {
+    .sendv = [](fid_ep* ep, const iovec* first, void**, size_t count, fi_addr_t to, uint64_t tag,
+                void* context) {
         return send_segments<FI_TAGGED>(ep, {first, count}, to, tag, 0, context, usual(ep));
     },
     .sendmsg = [](fid_ep* ep, const fi_msg_tagged* message, uint64_t flags) -> ssize_t {
         if (flags & ~send_flags) return -FI_EBADFLAGS;
-        return send_segments<FI_TAGGED>(ep, {message->msg_iov, message->iov_count}, message->addr, message->tag,
-                                        message->data, message->context, flags);
+        return send_segments<FI_TAGGED>(ep, {message->msg_iov, message->iov_count}, message->addr,
+                                        message->tag, message->data, message->context, flags);
     },
     .inject = [](fid_ep* ep, const void* buffer, size_t length, fi_addr_t to, uint64_t tag) {
         return send<FI_TAGGED>(ep, Buffer{buffer, length}, to, tag, 0, nullptr, injected);
     },
     .senddata = [](fid_ep* ep, const void* buffer, size_t length, void*, uint64_t data, fi_addr_t to,
                    uint64_t tag, void* context) {
-        return send<FI_TAGGED>(ep, Buffer{buffer, length}, to, tag, data, context, usual(ep) | FI_REMOTE_CQ_DATA);
+        return send<FI_TAGGED>(ep, Buffer{buffer, length}, to, tag, data, context,
+                               usual(ep) | FI_REMOTE_CQ_DATA);
     },
-    .injectdata = [](fid_ep* ep, const void* buffer, size_t length, uint64_t data, fi_addr_t to, uint64_t tag) {
-        return send<FI_TAGGED>(ep, Buffer{buffer, length}, to, tag, data, nullptr, injected | FI_REMOTE_CQ_DATA);
+    .injectdata = [](fid_ep* ep, const void* buffer, size_t length, uint64_t data, fi_addr_t to,
+                     uint64_t tag) {
+        return send<FI_TAGGED>(ep, Buffer{buffer, length}, to, tag, data, nullptr,
+                               injected | FI_REMOTE_CQ_DATA);
     },
 };
 

@@ -48,7 +48,7 @@ ssize_t transfer_segments(fid_ep* endpoint, const iovec* segments, void**, size_
                           uint64_t offset, uint64_t key, void* context) {
     const fi_rma_iov remote = {.addr = offset, .key = key};
     const fi_msg_rma message = {segments, nullptr, count, peer, &remote, 1, context};
-    return transfer<direction>(endpoint, message, Endpoint::of(endpoint).default_transmit_flags());
+    return transfer<direction>(endpoint, message, usual(endpoint));
 }
 
 template <uint64_t direction, uint64_t flags = 0>
@@ -57,7 +57,7 @@ ssize_t transfer_buffer(fid_ep* endpoint, const void* buffer, size_t length, uin
     const iovec segment = {const_cast<void*>(buffer), length};
     const fi_rma_iov remote = {.addr = offset, .key = key};
     const fi_msg_rma message = {&segment, nullptr, 1, peer, &remote, 1, context, data};
-    return transfer<direction>(endpoint, message, Endpoint::of(endpoint).default_transmit_flags() | flags);
+    return transfer<direction>(endpoint, message, usual(endpoint) | flags);
 }
 
 }  // namespace
@@ -134,12 +134,13 @@ fi_ops_rma rma_operations = {
     },
     .writedata = [](fid_ep* ep, const void* buffer, size_t length, void*, uint64_t data, fi_addr_t to,
                     uint64_t offset, uint64_t key, void* context) {
-        return transfer_buffer<FI_WRITE, FI_REMOTE_CQ_DATA>(ep, buffer, length, data, to, offset, key, context);
+        return transfer_buffer<FI_WRITE, FI_REMOTE_CQ_DATA>(ep, buffer, length, data, to, offset, key,
+                                                            context);
     },
     .injectdata = [](fid_ep* ep, const void* buffer, size_t length, uint64_t data, fi_addr_t to,
                      uint64_t offset, uint64_t key) {
-        return transfer_buffer<FI_WRITE, injected | FI_REMOTE_CQ_DATA>(ep, buffer, length, data, to, offset, key,
-                                                                       nullptr);
+        return transfer_buffer<FI_WRITE, injected | FI_REMOTE_CQ_DATA>(ep, buffer, length, data, to, offset,
+                                                                       key, nullptr);
     },
 };
 // clang-format on

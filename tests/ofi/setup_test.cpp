@@ -46,6 +46,7 @@ TEST(Info, RefusesWhatItLacks) {
         [](fi_info& hints) { hints.tx_attr->msg_order = FI_ORDER_WAW; },
         [](fi_info& hints) { hints.tx_attr->op_flags = FI_COMMIT_COMPLETE; },
         [](fi_info& hints) { hints.tx_attr->inject_size = 129; },
+        [](fi_info& hints) { hints.tx_attr->tclass = fi_tc_dscp_set(26); },
         [](fi_info& hints) { hints.tx_attr->rma_iov_limit = 2; },
         [](fi_info& hints) { hints.ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT; },
         [](fi_info& hints) { hints.domain_attr->cq_data_size = 9; },
