@@ -1,7 +1,11 @@
 """Open MPI 4 on a real verbs device, as a user with the usual limit on locked memory."""
 
+import os
+import shutil
+import tempfile
+
 import pytest
-from jobs import Job, KiB, MiB, Stack
+from jobs import KiB, MiB, Stack, cases_for, provider
 
 pytestmark = pytest.mark.rxe
 
@@ -15,21 +19,31 @@ UNPRIVILEGED = [
 ]
 
 
-def run(ranks, words):
+@pytest.fixture(scope="module")
+def run():
     stack = Stack("ompi4", "verbs", private_network=False)
-    result = stack.attempt([*UNPRIVILEGED, *stack.case_command(ranks, words)], folder="/")
-    job = Job(result, "verbs")
-    assert job.processes() == ranks
-    return job
+    # That user may not be able to enter the folders in which weir was built.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        shutil.copytree(provider().parent.parent, f"{folder}/lib", symlinks=True)
+        program = shutil.copy(cases_for(stack.host), folder)
+
+        def run_cases(ranks, words):
+            command = [*UNPRIVILEGED, *stack.command(ranks, program, *words.split())]
+            job = stack.run(command, folder=folder, FI_PROVIDER_PATH=f"{folder}/lib/libfabric")
+            assert job.processes() == ranks
+            return job
+
+        yield run_cases
 
 
-def test_large_messages_move_by_rdma():
+def test_large_messages_move_by_rdma(run):
     job = run(2, "huge 32 remap 6 matching 20000")
     job.assert_carried(38 * MiB)
     assert job.total("rdma_bytes") >= 32 * MiB
 
 
-def test_collectives_and_windows():
+def test_collectives_and_windows(run):
     job = run(4, "transpose 8 neighbours flood 500 put-get 40000 contend 10")
     job.assert_carried(4 * 6 * MiB)
     assert job.total("rma_bytes") >= 4 * 2 * 2 * 256 * KiB
@@ -37,12 +51,12 @@ def test_collectives_and_windows():
 
 
 @pytest.mark.slow
-def test_many_threads():
+def test_many_threads(run):
     run(2, "threads 10").assert_carried(2 * 4 * 2 * 160_000)
 
 
 @pytest.mark.slow
-def test_all_pairs_of_8_ranks_pin_little():
+def test_all_pairs_of_8_ranks_pin_little(run):
     job = run(8, "preconnect")
     job.assert_carried(8 * 7 * 16 * KiB)
     assert 0 < job.figures["pinned_KiB"] * KiB <= 4 * MiB
