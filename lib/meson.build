@@ -76,3 +76,9 @@ libweir = shared_library('weir', core_sources,
 weir_dep = declare_dependency(link_with: libweir, include_directories: public_headers)
 meson.override_dependency('weir', weir_dep)
 import('pkgconfig').generate(libweir, description: 'RDMA transport over verbs, shared memory and TCP')
+
+# A parent project's programs run from its build folder, where libweir.so must find the transports too.
+if meson.is_subproject()
+  custom_target(output: 'weir', input: transports, build_by_default: true,
+    command: ['sh', '-c', 'mkdir -p "$0" && ln -sfr -t "$0" "$@" && touch "$0"', '@OUTPUT@', '@INPUT@'])
+endif
