@@ -3,8 +3,10 @@ if not jemalloc.found()
   subdir_done()
 endif
 
+# The C++ library must be loaded ahead of jemalloc. Otherwise a C program gets jemalloc's operator new with
+# libc's free().
 weir_alloc = shared_library('weir-alloc', 'alloc.cpp', 'arena.cpp', 'block.cpp',
-  dependencies: [support, weir_dep, jemalloc, numa],
+  dependencies: [support, weir_dep, cpp.find_library('stdc++'), jemalloc, numa],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',
