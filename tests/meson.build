@@ -19,6 +19,9 @@ endif
 if is_variable('weir_dep')
   subdir('harness')
   subdir('conformance')
+  if ibverbs.found()
+    subdir('verbs')
+  endif
   subdir('tool')
   subdir('memory')
   subdir('bench')

@@ -10,8 +10,10 @@ void SendQueue::create(ibv_qp_type type) {
     const Device& device = endpoint_.device;
     ibv_qp_init_attr attributes{};
     QpHandle qp;
+    // An XRC request also names a receive queue, and must not make the ring grow.
+    const uint32_t most = endpoint_.sizes.inline_bytes - (type == IBV_QPT_RC ? 0 : 16);
     // No device says how much it can send inline, so ask for less until it agrees.
-    for (uint32_t wanted = endpoint_.sizes.inline_bytes;; wanted /= 2) {
+    for (uint32_t wanted = most;; wanted /= 2) {
         attributes = {
             .send_cq = endpoint_.cq.get(),
             .cap = {.max_send_wr = endpoint_.sizes.depth, .max_send_sge = 1, .max_inline_data = wanted},

@@ -1,0 +1,205 @@
+// Ceilings at the sizes of large jobs, with resources counted by the model and the allocator.
+#include <malloc.h>
+
+#include <nlohmann/json.hpp>
+
+#include "lib/base/address.hpp"
+#include "tests/verbs/fabric.hpp"
+
+namespace weir::test {
+namespace {
+
+// Zero under a sanitizer, which has its own allocator.
+int64_t heap() {
+    const struct mallinfo2 info = mallinfo2();
+    return info.uordblks + info.hblkhd;
+}
+
+auto footprint(int node) {
+    const verbs_model_counts counts = model().counts(node);
+    return std::tuple(counts.qps.peak, counts.cq_entries.peak, counts.pinned_bytes.peak, counts.ahs.peak);
+}
+
+// Workers in other processes, `per_node` to a node from node 1 on. Each echoes every message.
+class Crowd {
+public:
+    static constexpr size_t length = 600;
+
+    Crowd(size_t workers, size_t per_node, const Settings& settings) {
+        constexpr size_t per_process = 1024;  // each worker takes a few descriptors
+        for (size_t first = 0; first < workers; first += per_process) {
+            const size_t last = std::min(first + per_process, workers);
+            Child& child = children_.emplace_back(
+                [&](Channel& parent) { run(parent, first, last, per_node, settings); });
+            for (size_t rank = first; rank < last; ++rank) addresses.push_back(child.hear<weir_address>());
+        }
+    }
+
+    // Worker n sends pattern(length, n) with tag n.
+    void all_send_to(const Worker& hub) {
+        for (Child& child : children_) child.tell(hub.address());
+    }
+
+    std::vector<weir_address> addresses;
+
+private:
+    static void run(Channel& parent, size_t first, size_t last, size_t per_node, const Settings& settings);
+
+    std::deque<Child> children_;
+};
+
+void Crowd::run(Channel& parent, size_t first, size_t last, size_t per_node, const Settings& settings) {
+    Fabric fabric;
+    std::vector<Operation> receives;
+    for (size_t rank = first; rank < last; ++rank) {
+        Worker& worker =
+            fabric.add(1 + rank / per_node, settings + Settings{"VERBS_BUFFERS=4", "MAX_CQ_ENTRIES=64"});
+        receives.push_back(worker.receive(WEIR_ANY_PEER, 1, length));
+        parent.tell(worker.address());
+    }
+    for (;;) {
+        fabric.job().progress();
+        for (size_t index = 0; index < receives.size(); ++index) {
+            if (!receives[index].done()) continue;
+            const Completion got = receives[index].succeed();
+            fabric[index].send(got.peer, 2, got.bytes);
+            receives[index] = fabric[index].receive(WEIR_ANY_PEER, 1, length);
+        }
+        if (!parent.has_news()) continue;
+        const auto hub = parent.hear<weir_address>();
+        for (size_t rank = first; rank < last; ++rank) {
+            fabric[rank - first].send(fabric[rank - first].add(hub), rank, pattern(length, rank));
+        }
+    }
+}
+
+// Trades a message with each of these, a few at a time.
+void trade_with(Worker& hub, const Crowd& crowd, size_t first, size_t last) {
+    constexpr size_t window = 32;
+    std::deque<Operation> echoes;
+    for (size_t rank = first; rank < last + window; ++rank) {
+        if (rank < last) {
+            const weir_peer peer = hub.add(crowd.addresses[rank]);
+            echoes.push_back(hub.receive(peer, 2, Crowd::length));
+            hub.send(peer, 1, pattern(Crowd::length, rank));
+        }
+        if (rank < first + window) continue;
+        ASSERT_TRUE(echoes.front().succeed().bytes == pattern(Crowd::length, rank - window));
+        echoes.pop_front();
+    }
+}
+
+// `workers` is how many the node has; the plan is for one of them.
+void expect_planned(const Settings& settings, size_t ranks, size_t per_node, int node, size_t workers) {
+    const Settings all = on_verbs(settings);
+    const auto strings = c_strings(all);
+    const auto options = sized<weir_context_options>({.settings = strings.data()});
+    const auto job = sized<weir_job>({.ranks = ranks, .ranks_per_node = per_node, .transport = "verbs"});
+    char* text = nullptr;
+    check(weir_report_plan(&options, &job, &text));
+    const auto plan = nlohmann::json::parse(text)["transports"]["verbs"];
+    std::free(text);
+
+    const verbs_model_counts counts = model().counts(node);
+    for (const auto& [name, gauge] :
+         {std::pair("queue_pairs", counts.qps), std::pair("cq_entries", counts.cq_entries),
+          std::pair("pinned_bytes", counts.pinned_bytes)}) {
+        const double measured = static_cast<double>(gauge.peak) / workers;
+        EXPECT_NEAR(plan[name].get<double>(), measured, measured / 10) << name << " at " << ranks << " ranks";
+        testing::Test::RecordProperty(name + std::to_string(ranks),
+                                      plan[name].dump() + " " + std::to_string(measured));
+    }
+}
+
+TEST(Scale, AMillionKnownPeersCostTheDeviceNothing) {
+    Fabric fabric;
+    fabric.add_nodes(10, 1, {});
+    for (const auto& [node, known] : {std::pair(0, 16), std::pair(1, 1'000'000)}) {
+        const weir_part part = *Address::from_bytes(fabric[2].address()).part(2);
+        const int64_t before = heap();
+        for (int count = 8; count < known; ++count) {
+            Address address = Address::generate();
+            ASSERT_TRUE(address.set_part(2, part));
+            fabric[node].add(address.bytes());
+        }
+        if (node == 1) {
+            EXPECT_LE(heap() - before, int64_t{96} * known);
+            RecordProperty("bytes_a_known_peer", (heap() - before) / known);
+        }
+        for (int peer = 2; peer < 10; ++peer) trade(fabric[node], fabric[peer]);
+    }
+    EXPECT_EQ(footprint(1), footprint(0));
+    EXPECT_EQ(model().counts(1).qps.peak, 8 + 1U);
+}
+
+class Hub : public testing::TestWithParam<Settings> {};
+INSTANTIATE_TEST_SUITE_P(Kinds, Hub, testing::Values(Settings{}, with_xrc),
+                         [](const auto& test) { return test.param.empty() ? "Rc" : "Xrc"; });
+
+TEST_P(Hub, OneWorkerTradesWithThousandsAndAllSendToItAtOnce) {
+    const size_t peers = std::max<size_t>(scaled(8191), 1023);
+    Fabric fabric;
+    Crowd crowd(peers, 16, GetParam());
+    Worker& hub = fabric.add(0, GetParam());
+
+    // By 512 peers every capped pool is full, so what grows after that is the cost of a peer.
+    size_t met = 0;
+    int64_t before = 0;
+    for (const size_t goal : {size_t{63}, size_t{511}, peers}) {
+        before = heap();
+        trade_with(hub, crowd, std::exchange(met, goal), goal);
+        if (GetParam().empty()) expect_planned({}, goal + 1, 1, 0, 1);
+    }
+    const int64_t each = (heap() - before) / static_cast<int64_t>(peers - 511);
+    RecordProperty("bytes_a_peer_talked_to", each);
+    if (peers == 8191) {
+        EXPECT_LE(each, 256);
+    }
+
+    crowd.all_send_to(hub);
+    std::vector<bool> heard(peers);
+    for (size_t count = 0; count < peers; ++count) {
+        const Completion got = hub.receive(WEIR_ANY_PEER, 0, Crowd::length, {.ignore = UINT64_MAX}).succeed();
+        ASSERT_FALSE(heard.at(got.tag));
+        heard[got.tag] = true;
+        ASSERT_EQ(got.peer, hub.add(crowd.addresses[got.tag]));
+        ASSERT_TRUE(got.bytes == pattern(Crowd::length, got.tag));
+    }
+    const verbs_model_counts counts = model().counts(0);
+    EXPECT_LE(counts.qps.peak, 128 + 1U);
+    EXPECT_LE(counts.ahs.peak, 128U);
+    EXPECT_LE(counts.cq_entries.peak, 4096U);
+    EXPECT_LE(counts.pinned_bytes.peak, 4 * MiB);
+    EXPECT_LE(hub.counter("unexpected.peak"), hub.counter("unexpected.limit"));
+    EXPECT_EQ(hub.counter("peers.lost"), 0U);
+}
+
+TEST(Scale, AllPairsOf512WorkersShareSixteenConnectionsEach) {
+    const int workers = std::max<int>(scaled(512), 64);
+    Fabric fabric;
+    fabric.add_nodes(workers, 1, slim + Settings{"MAX_CONNECTIONS=16"});
+    all_pairs(fabric.job(), 2);
+    for (int node = 0; node < workers; ++node) {
+        EXPECT_LE(model().counts(node).qps.peak, 16 + 1U);
+        EXPECT_LE(model().counts(node).ahs.peak, 16U);
+    }
+}
+
+TEST(Scale, XrcNeedsASeventhOfTheQueuePairsOnSixteenNodesOfSixteen) {
+    const auto count_queue_pairs = [](const Settings& kind) {
+        const Settings settings = kind + slim + Settings{"MAX_CONNECTIONS=512"};
+        Fabric fabric;
+        fabric.add_nodes(16, 16, settings);
+        all_pairs(fabric.job(), 1);
+        EXPECT_EQ(fabric.job().total("verbs.evictions"), 0U);
+        expect_planned(settings, 256, 16, VERBS_MODEL_FABRIC, 256);
+        return model().counts(VERBS_MODEL_FABRIC).qps.peak;
+    };
+    const uint64_t rc = count_queue_pairs({}), xrc = count_queue_pairs(with_xrc);
+    RecordProperty("rc", rc);
+    RecordProperty("xrc", xrc);
+    EXPECT_GE(rc, 7 * xrc);
+}
+
+}  // namespace
+}  // namespace weir::test
