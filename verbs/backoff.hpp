@@ -12,12 +12,10 @@ public:
     unsigned attempts() const { return attempts_; }
     Time next() const { return next_; }
 
-    // True if it is time for another. The clock's low digits give jitter, so a crowd spreads out.
-    bool due(Time now) {
-        if (now < next_) return false;
+    // Gives the time for the next. The clock's low digits are jitter, so that a crowd spreads out.
+    Time note_attempt(Time now) {
         const Time wait = first_wait << std::min(attempts_++, doublings);
-        next_ = now + wait / 2 + now * 2654435761 % wait;
-        return true;
+        return next_ = now + wait / 2 + now * 2654435761 % wait;
     }
 
 private:

@@ -103,7 +103,12 @@ Link& Endpoint::connect(const weir_dial& dial, weir_owner* owner) {
 
 void Endpoint::hear(const Datagram& datagram) {
     const auto found = by_epoch_.find(datagram.epoch);
-    if (found != by_epoch_.end()) return found->second->hear(datagram);
+    if (found != by_epoch_.end()) {
+        const Message message = datagram.message;
+        if (message == Message::accept || message == Message::refuse || message == Message::bound)
+            pacer.note_answer();
+        return found->second->hear(datagram);
+    }
     try {
         hear_stranger(datagram);
     } catch (const std::bad_alloc&) {

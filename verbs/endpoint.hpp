@@ -53,6 +53,7 @@ public:
     CompletionQueue cq;
     ReceiveQueue receives;
     Agenda agenda;
+    Pacer pacer{agenda};
     Mailbox mailbox;
     std::unique_ptr<Xrc> xrc;
     Counts counts;

@@ -25,9 +25,9 @@ void Link::dial(const weir_dial& dial, weir_owner* owner) {
     const Time start = now();
     patience_ = dial.timeout_ms * millisecond;
     deadline_ = start + patience_;
-    backoff_.due(start);
-    greet(Message::request, dial.hello, dial.hello_length);
-    endpoint_.agenda.at(*this, std::min(backoff_.next(), deadline_));
+    write_greeting(Message::request, dial.hello, dial.hello_length);
+    endpoint_.pacer.enqueue(*this);
+    endpoint_.pacer.advance(start);  // the caller may not poll for a while
 }
 
 void Link::keep_dialling(Time now) {
@@ -37,11 +37,20 @@ void Link::keep_dialling(Time now) {
                     "don't reach it; check the path, or raise WEIR_CONNECT_TIMEOUT",
                     backoff_.attempts(), patience_ / millisecond);
     }
-    if (backoff_.due(now)) {
-        endpoint_.mailbox.send(path_, greeting_);
-        ++endpoint_.counts.resends;
-    }
-    endpoint_.agenda.at(*this, std::min(backoff_.next(), deadline_));
+    endpoint_.agenda.at(*this, deadline_);
+    ask_when_due(now);
+}
+
+void Link::ask_when_due(Time now) {
+    now >= backoff_.next() ? endpoint_.pacer.enqueue(*this) : endpoint_.agenda.at(*this, backoff_.next());
+}
+
+bool Link::ask(Time now) {
+    if (phase_ != Phase::dialling) return false;
+    endpoint_.counts.resends += backoff_.attempts() > 0;
+    endpoint_.mailbox.send(path_, greeting_);
+    endpoint_.agenda.at(*this, std::min(backoff_.note_attempt(now), deadline_));
+    return true;
 }
 
 void Link::accept(weir_owner* owner, const void* reply, size_t length) {
@@ -55,16 +64,18 @@ void Link::accept(weir_owner* owner, const void* reply, size_t length) {
     open();
     owner_ = owner;
     endpoint_.answered();
-    greet(Message::accept, reply, length);
+    write_greeting(Message::accept, reply, length);
+    endpoint_.mailbox.send(path_, greeting_);
 }
 
 void Link::refuse(const void* reply, size_t length) {
-    if (!peer_closed_) greet(Message::refuse, reply, length);
+    write_greeting(Message::refuse, reply, length);
+    if (!peer_closed_) endpoint_.mailbox.send(path_, greeting_);
     endpoint_.answered();
     endpoint_.remove(*this);
 }
 
-void Link::greet(Message message, const void* greeting, size_t length) {
+void Link::write_greeting(Message message, const void* greeting, size_t length) {
     greeting_.message = message;
     greeting_.epoch = other_end(epoch_);
     greeting_.greeting_length = std::min<size_t>(length, WEIR_MAX_GREETING);
@@ -76,10 +87,10 @@ void Link::greet(Message message, const void* greeting, size_t length) {
                            .reads_served = endpoint_.device.reads_served()};
         state_terms(greeting_.terms);
     }
-    endpoint_.mailbox.send(path_, greeting_);
 }
 
 void Link::open() {
+    Asker::unlink();  // a repeat of the request may be waiting its turn
     max_rdma = std::min(peer_.max_transfer, endpoint_.device.max_transfer());
     max_frame = std::min<size_t>({peer_.max_frame, endpoint_.sizes.buffer - header_, max_rdma - header_});
     join();

@@ -5,11 +5,12 @@
 
 #include "verbs/backoff.hpp"
 #include "verbs/datagram.hpp"
+#include "verbs/pacer.hpp"
 #include "verbs/send_queue.hpp"
 
 namespace weir::verbs {
 
-class Link : public weir_link, public SendQueue::Owner {
+class Link : public weir_link, public SendQueue::Owner, public Asker {
 public:
     Link(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index);
 
@@ -82,6 +83,8 @@ protected:
     virtual void halt() = 0;
     virtual bool halted(Time now) = 0;
 
+    bool ask(Time now) override;
+    void ask_when_due(Time now);
     bool carrying() const { return phase_ == Phase::open || phase_ == Phase::draining; }
     void send(Message message, const Binding& binding = {});
     Work* take_probe();
@@ -104,6 +107,7 @@ protected:
     uint32_t inbound_ = 0;    // the RC queue pair, while its frames are wanted
     uint32_t works_ = 0;
     Terms peer_{};
+    Backoff backoff_;  // of its question: the request, and later XRC's bind
     Phase phase_ = Phase::requested;
     bool heard_ = false;        // a frame has come, so the peer's end is ready
     bool closing_ = false;      // the core has called close()
@@ -116,7 +120,7 @@ private:
     void keep_draining(Time now);
     void conclude();
     void hear_answer(const Datagram& datagram);
-    void greet(Message message, const void* greeting, size_t length);
+    void write_greeting(Message message, const void* greeting, size_t length);
     void open();
     void record_failure(weir_status status, fmt::string_view cause, fmt::format_args args);
     void stop();
@@ -137,7 +141,6 @@ private:
     uint32_t index_;
     uint32_t buffers_ = 0;
     bool probing_ = false;
-    Backoff backoff_;
     Time patience_ = 0;
     Time deadline_ = never;
     weir_status failure_ = WEIR_OK;

@@ -22,7 +22,8 @@ constexpr Grade grades[] = {
     {4160, 31, 12, 511, 32, 60},
     {2112, 15, 8, 255, 32, 60},
     {1088, 15, 6, 127, 16, 60},
-    {576, 8, 4, Sizes::least_cq_entries, 16, 60},
+    {1088, 8, 4, Sizes::least_cq_entries, 16, 60},
+    {320, 8, 4, Sizes::least_cq_entries, 16, 60},
 };
 
 // An XRC pair each way takes two queue pairs, and a dial may hold only half of them.
@@ -44,8 +45,8 @@ Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& 
     const int64_t most_receives = std::min<int64_t>(sizes.cq_entries / 3, limits.max_srq_wr);
     sizes.receives = std::min(std::max<int64_t>(scaled(grade.receives), 4), most_receives);
     sizes.sends = std::clamp<int64_t>(scaled(grade.sends), 4, sizes.cq_entries / 3);
-    sizes.datagram_receives = std::clamp<int64_t>(sizes.cq_entries / 16 + 1, 8, 64);
-    sizes.datagram_sends = std::clamp<int64_t>(sizes.cq_entries / 64 + 1, 4, 16);
+    sizes.datagram_receives = std::clamp<int64_t>(sizes.cq_entries / 4 - 7, 8, 128);
+    sizes.datagram_sends = std::clamp<int64_t>(sizes.cq_entries / 16, 3, 16);
     sizes.datagram_receives = std::min<int64_t>(sizes.datagram_receives, limits.max_qp_wr);
     sizes.depth = std::min<int64_t>(grade.depth, limits.max_qp_wr);
     return sizes;

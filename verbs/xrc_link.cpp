@@ -57,6 +57,7 @@ void XrcLink::state_terms(Terms& terms) const {
 
 void XrcLink::join() {
     max_rdma = std::min(max_rdma, largest_transfer);
+    backoff_ = {};
     want_pair();
 }
 
@@ -108,14 +109,18 @@ void XrcLink::tend(Time now) {
     if (generation_ != 0) return replay(now);
     if (!wanted_) return;
     if (!queue_->connected()) return route_->seek_host();
-    const bool again = backoff_.due(now);
-    endpoint_.agenda.at(*this, backoff_.next());
-    if (!again) return;
-    send_bind();
-    if (backoff_.attempts() > 1) post_probe();  // it may be silent because it is dead
+    ask_when_due(now);
 }
 
-void XrcLink::send_bind() { send(Message::bind, route_->binding()); }
+bool XrcLink::ask(Time now) {
+    if (!carrying()) return Link::ask(now);
+    if (generation_ != 0 || !queue_->exists() || queue_->halting()) return false;
+    send(Message::bind, route_->binding());
+    if (!queue_->connected()) return true;      // the route repeats requests for a target
+    if (backoff_.attempts() > 0) post_probe();  // it may be silent because it is dead
+    endpoint_.agenda.at(*this, backoff_.note_attempt(now));
+    return true;
+}
 
 void XrcLink::hear_bound(const Binding& answer) {
     route_->hear_bound(*this, answer, peer_);

@@ -37,7 +37,7 @@ public:
     // For the route.
     bool waiting() const { return wanted_ && carrying(); }
     bool can_host() const { return carrying(); }
-    void send_bind();
+
     void unbind();
     void take_back(Work& work);
     void note_failure(bool unacknowledged);
@@ -70,6 +70,7 @@ private:
     void send_probe() override;
     void post_probe();
     void tend(Time now) override;
+    bool ask(Time now) override;
     void want_pair();
     void hear_bound(const Binding& answer);
     void settle(uint32_t received);
@@ -90,7 +91,7 @@ private:
     bool failed_ = false;  // the last pair ended in an error
     unsigned fruitless_tries_ = 0;
     uint32_t received_by_last_try_ = 0;
-    Backoff backoff_;
+
     Time halt_deadline_ = 0;
     WorkList returned_;  // by the last pair; older than those below
     WorkList unsent_;    // to be posted again

@@ -4,6 +4,11 @@
 #include "verbs/xrc_link.hpp"
 
 namespace weir::verbs {
+namespace {
+
+constexpr unsigned patient_attempts = 4;
+
+}  // namespace
 
 XrcRoute::Node XrcRoute::node_of(const Address& address) {
     return {address.gid, uint16_t{address.lid}, uint32_t{address.xrc_domain}};
@@ -25,9 +30,7 @@ Binding XrcRoute::binding() const {
 }
 
 void XrcRoute::leave(XrcLink& link) {
-    if (host_ != &link) return;
-    rebuild();
-    host_ = nullptr;
+    if (host_ == &link) rebuild();
 }
 
 // ---- Building a pair ----
@@ -46,12 +49,17 @@ void XrcRoute::advance(Time now) noexcept {
         return;
     }
     silent_since_ = std::min(silent_since_, now);
-    if (backoff_.due(now)) ask_for_target();
+    if (now >= backoff_.next()) {
+        backoff_.note_attempt(now);
+        ask_for_target();
+    }
     judge_silence(now);
-    endpoint_.agenda.at(*this, std::min(backoff_.next(), now + 20 * millisecond));
+    endpoint_.agenda.at(
+        *this, unacknowledged_ ? std::min(backoff_.next(), now + 20 * millisecond) : backoff_.next());
 }
 
-// Peers are asked in turn, since any may be dead, stopped or full. The first target offered wins.
+// One peer is asked at first, since each that answers makes a target. Then more are, in turn, since any may
+// be dead, stopped or full. The first target offered wins.
 void XrcRoute::ask_for_target() {
     weir_reason reason;
     const weir_status status =
@@ -59,30 +67,31 @@ void XrcRoute::ask_for_target() {
     if (status == WEIR_ERR_LIMIT) return;
     if (status != WEIR_OK) return fail_waiting(reason.text);
 
-    unsigned to_ask = 1U << std::min(backoff_.attempts() - 1, 6U);
+    const bool patient = backoff_.attempts() <= patient_attempts && !unacknowledged_;
+    unsigned to_ask = patient ? 1 : std::min(backoff_.attempts(), 16U);
     List<XrcLink, XrcRoute> asked;
     for (const bool only_waiting : {true, false}) {
         for (XrcLink& link : links_) {
             if (to_ask == 0 || !link.can_host() || (only_waiting && !link.waiting())) continue;
             --to_ask;
-            link.send_bind();
+            endpoint_.pacer.enqueue(link);
             links_.remove(link);
             asked.push_back(link);
         }
     }
+    if (patient) asked.take(links_);  // so the same peer is first next time
     links_.take(asked);
-    if (unacknowledged_ && host_) host_->send_bind();
 }
 
 // Silence alone is not death. But a target that stopped acknowledging most likely died with its host, and
-// if none of the node's workers answers either, there is no pair left through which to probe them.
+// if none of the node's workers answers either, there is no pair left through which to probe them. Attempts
+// count as well as time, so that a pause of this process condemns nobody.
 void XrcRoute::judge_silence(Time now) {
     const Settings& settings = endpoint_.device.settings();
     const Time silence = now - silent_since_;
-    if (unacknowledged_ && host_ && silence > settings.retry_window / 2) {
-        host_->queue_failed(host_, IBV_WC_RETRY_EXC_ERR);
-    }
-    if (unacknowledged_ && silence > 4 * settings.retry_window) {
+    const bool condemned = shared() ? silence > 4 * settings.retry_window && backoff_.attempts() > 8
+                                    : silence > settings.retry_window / 2 && backoff_.attempts() > 4;
+    if (unacknowledged_ && condemned) {
         fail_waiting(explain(IBV_WC_RETRY_EXC_ERR));
     } else if (silence > settings.connect_timeout) {
         fail_waiting(
@@ -102,7 +111,11 @@ void XrcRoute::hear_bound(XrcLink& link, const Binding& answer, const Terms& ter
     if (answer.generation != generation_ || !queue_.exists() || queue_.halting()) return;
     unacknowledged_ = false;
     silent_since_ = never;
-    if (queue_.connected() || answer.target == 0) return;
+    if (queue_.connected()) return;
+    if (answer.target == 0) {
+        links_.remove(link);
+        return links_.push_back(link);
+    }
     weir_reason reason;
     if (guarded(&reason, [&] { queue_.connect(link.path(), answer.target, 0, terms.reads_served); }) !=
         WEIR_OK) {
@@ -135,6 +148,7 @@ void XrcRoute::rebuild() {
     ++generation_;
     ++endpoint_.xrc->rebuilds;
     target_ = 0;
+    host_ = nullptr;
     backoff_ = {};
     stalled_since_ = never;
     for (XrcLink& link : links_) link.unbind();
@@ -143,8 +157,7 @@ void XrcRoute::rebuild() {
 // A stopped worker's full receive queue holds up the whole pair. It won't agree to the next one.
 void XrcRoute::rebuild_if_stalled() {
     const Time time = now();
-    const bool shared = links_.first() != links_.last();
-    if (!shared || queue_.signals_due() == 0 || queue_.completions() != completions_seen_)
+    if (!shared() || queue_.signals_due() == 0 || queue_.completions() != completions_seen_)
         stalled_since_ = never;
     completions_seen_ = queue_.completions();
     if (queue_.signals_due() > 0) stalled_since_ = std::min(stalled_since_, time);

@@ -41,6 +41,7 @@ public:
 private:
     void advance(Time now) noexcept override;
     void queue_failed(Link* culprit, ibv_wc_status status) override;
+    bool shared() { return links_.first() != links_.last(); }
     void ask_for_target();
     void judge_silence(Time now);
     void fail_waiting(const char* cause);

@@ -9,7 +9,7 @@ namespace {
 
 double microseconds_a_message(int workers, int rounds) {
     Fabric fabric;
-    fabric.add_nodes(workers, 1, slim + Settings{"MAX_CONNECTIONS=16"});
+    fabric.add_nodes(4, workers / 4, slim + Settings{"MAX_CONNECTIONS=16"});
     const Time start = now();
     for (int round = 0; round < rounds; ++round) all_pairs(fabric.job(), 1);
     const double messages = static_cast<double>(rounds) * workers * (workers - 1);
