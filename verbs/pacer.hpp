@@ -31,6 +31,13 @@ public:
         credit_ > 0 ? agenda_.soon(*this) : agenda_.at(*this, period_end_);
     }
 
+    // For a question on which many links wait.
+    void enqueue_first(Asker& asker) {
+        askers_.remove(asker);
+        askers_.push_front(asker);
+        enqueue(asker);
+    }
+
     void note_answer() {
         credit_ = std::min(credit_ + 1, window);
         if (!askers_.empty()) agenda_.soon(*this);

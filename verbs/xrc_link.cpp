@@ -26,14 +26,19 @@ XrcLink::XrcLink(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t 
 }
 
 XrcLink::~XrcLink() {
+    set_unhoused(false);
     drop_target();
     Hook<XrcRoute>::unlink();
 }
 
 void XrcLink::acquire(bool dialling) {
-    // The peer may need a target here, and taking one from another link is a last resort.
-    if (endpoint_.slots.full()) endpoint_.slots.fail_full();
-    auto& routes = endpoint_.xrc->routes;
+    // Until it binds, any peer may need a target here, and taking one from another link is a last resort.
+    Xrc& xrc = *endpoint_.xrc;
+    const Slots& slots = endpoint_.slots;
+    if (dialling && xrc.dials >= slots.limit() / 4)
+        weir::fail(WEIR_AGAIN, "a quarter of the queue pairs await dials");
+    if (slots.used() + xrc.unhoused >= slots.limit()) slots.fail_full();
+    auto& routes = xrc.routes;
     const XrcRoute::Node node = XrcRoute::node_of(path().peer);
     const auto found = routes.find(node);
     std::shared_ptr<XrcRoute> route = found == routes.end() ? nullptr : found->second.lock();
@@ -44,7 +49,19 @@ void XrcLink::acquire(bool dialling) {
     route_ = std::move(route);
     route_->add(*this);
     queue_ = &route_->queue();
-    if (dialling) route_->slot().begin_dial();
+    set_unhoused(true);
+    if (!dialling) return;
+    route_->slot().begin_dial();
+    ++xrc.dials;
+}
+
+void XrcLink::end_dial() {
+    route_->slot().end_dial();
+    --endpoint_.xrc->dials;
+}
+
+void XrcLink::set_unhoused(bool unhoused) {
+    endpoint_.xrc->unhoused += unhoused - std::exchange(unhoused_, unhoused);
 }
 
 void XrcLink::state_terms(Terms& terms) const {
@@ -62,6 +79,7 @@ void XrcLink::join() {
 }
 
 void XrcLink::hear(const Datagram& datagram) {
+    if (route_ && datagram.message != Message::closed) route_->note_life();
     if (datagram.message == Message::bind && carrying()) return hear_bind(datagram.binding);
     if (datagram.message == Message::bound && carrying()) return hear_bound(datagram.binding);
     if (datagram.message == Message::evicted && route_) return route_->hear_evicted(datagram.binding);
@@ -208,6 +226,7 @@ void XrcLink::hear_bind(const Binding& request) {
     if (request.generation < inbound_pair_.generation) return;
     if (request.generation > inbound_pair_.generation) {
         drop_target();
+        set_unhoused(true);
         inbound_pair_ = {.generation = request.generation, .received = received_};
         foreign_target_ = false;
     }
@@ -215,6 +234,7 @@ void XrcLink::hear_bind(const Binding& request) {
         drop_target();
         inbound_pair_.target = request.target;
         foreign_target_ = true;
+        set_unhoused(false);
     }
     if (inbound_pair_.target == 0) make_target(request);
     if (carrying()) send(Message::bound, inbound_pair_);
@@ -240,6 +260,7 @@ void XrcLink::make_target(const Binding& request) {
     }
     inbound_pair_.target = target_->qp->qp_num;
     endpoint_.xrc->hosts.push_back(*this);
+    set_unhoused(false);
 }
 
 // Each target keeps its place until it has been of use, so workers that compete for one all get on.
@@ -250,6 +271,7 @@ void XrcLink::evict_a_target() {
     if (now() - oldest->target_->made < (used ? least_tenure : endpoint_.device.settings().retry_window))
         return;
     oldest->drop_target();
+    oldest->set_unhoused(true);
     oldest->send(Message::evicted, oldest->inbound_pair_);
 }
 
@@ -282,6 +304,7 @@ void XrcLink::halt() {
     if (inbound_pair_.target != 0 && !orderly) send(Message::evicted, inbound_pair_);
     while (Work* work = returned_.pop_front()) discard(*work);
     while (Work* work = unsent_.pop_front()) discard(*work);
+    set_unhoused(false);
     route_->leave(*this);
     halt_deadline_ = orderly ? now() + endpoint_.device.settings().retry_window : 0;
 }

@@ -25,6 +25,8 @@ public:
     Pool probe_page;
     std::map<XrcRoute::Node, std::weak_ptr<XrcRoute>> routes;
     List<XrcLink, Xrc> hosts;  // links that own a target, oldest first
+    uint32_t unhoused = 0;     // links whose peers have no target to send through
+    uint32_t dials = 0;
     uint64_t rebuilds = 0;
     uint64_t replays = 0;
 };
@@ -59,7 +61,7 @@ private:
     void acquire(bool dialling) override;
     void state_terms(Terms& terms) const override;
     void join() override;
-    void end_dial() override { route_->slot().end_dial(); }
+    void end_dial() override;
     void hear(const Datagram& datagram) override;
     void halt() override;
     bool halted(Time now) override;
@@ -81,6 +83,7 @@ private:
     void hear_bind(const Binding& request);
     void make_target(const Binding& request);
     void evict_a_target();
+    void set_unhoused(bool unhoused);
     void drop_target();
     void stop_foreign_target();
 
@@ -99,6 +102,7 @@ private:
     Binding inbound_pair_{};  // `received` is as it was at binding
     uint32_t received_ = 0;
     bool foreign_target_ = false;  // a neighbour owns it
+    bool unhoused_ = false;
     std::optional<Target> target_;
 };
 

@@ -74,7 +74,7 @@ void XrcRoute::ask_for_target() {
         for (XrcLink& link : links_) {
             if (to_ask == 0 || !link.can_host() || (only_waiting && !link.waiting())) continue;
             --to_ask;
-            endpoint_.pacer.enqueue(link);
+            endpoint_.pacer.enqueue_first(link);
             links_.remove(link);
             asked.push_back(link);
         }
@@ -109,8 +109,6 @@ void XrcRoute::fail_waiting(const char* cause) {
 
 void XrcRoute::hear_bound(XrcLink& link, const Binding& answer, const Terms& terms) {
     if (answer.generation != generation_ || !queue_.exists() || queue_.halting()) return;
-    unacknowledged_ = false;
-    silent_since_ = never;
     if (queue_.connected()) return;
     if (answer.target == 0) {
         links_.remove(link);

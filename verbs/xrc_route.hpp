@@ -33,6 +33,10 @@ public:
     void leave(XrcLink& link);
 
     void seek_host();
+    void note_life() {
+        unacknowledged_ = false;
+        silent_since_ = never;
+    }
     void hear_bound(XrcLink& link, const Binding& answer, const Terms& terms);
     void hear_evicted(const Binding& notice);
     void rebuild();
