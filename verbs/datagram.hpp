@@ -19,6 +19,7 @@ enum class Message : uint8_t {
     bind,     // XRC: frames will come through this pair; with no target, a request to make one
     bound,    // XRC: agreed; with no target, there is no room to make one
     evicted,  // XRC: the sender has stopped this target
+    aborted,  // XRC: the same, because it is cutting this link off
 };
 
 // What each end of a link tells the other.

@@ -82,8 +82,9 @@ void XrcLink::hear(const Datagram& datagram) {
     if (route_ && datagram.message != Message::closed) route_->note_life();
     if (datagram.message == Message::bind && carrying()) return hear_bind(datagram.binding);
     if (datagram.message == Message::bound && carrying()) return hear_bound(datagram.binding);
-    if (datagram.message == Message::evicted && route_) return route_->hear_evicted(datagram.binding);
-    Link::hear(datagram);
+    if (datagram.message < Message::evicted || !route_) return Link::hear(datagram);
+    route_->hear_evicted(datagram.binding);
+    if (datagram.message == Message::aborted) fail(WEIR_ERR_PEER_LOST, "the peer reset the connection");
 }
 
 // ---- Sending ----
@@ -301,7 +302,7 @@ void XrcLink::halt() {
     const bool orderly = drained_ || peer_closed_;
     if (foreign_target_ && !orderly) stop_foreign_target();
     drop_target();
-    if (inbound_pair_.target != 0 && !orderly) send(Message::evicted, inbound_pair_);
+    if (inbound_pair_.target != 0 && !orderly) send(Message::aborted, inbound_pair_);
     while (Work* work = returned_.pop_front()) discard(*work);
     while (Work* work = unsent_.pop_front()) discard(*work);
     set_unhoused(false);
