@@ -6,7 +6,7 @@ service = executable('service',
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
 
 short = {'WEIRTEST_SCALE': '3'}
-long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:Names.AClientMayStartBeforeItsServer'
+long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.AClientMayStartBeforeItsServer'
 in_the_guest = 'Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These choose their transports themselves.
 once = 'Container.*:StoppedProcess.*'
