@@ -13,7 +13,8 @@ int main(int argc, char** argv) {
     const int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
 
     for (int i = 0; i < COUNT; i++) out[i] = rank + i;
-    MPI_Sendrecv(out, COUNT, MPI_INT, next, 0, in, COUNT, MPI_INT, previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(out, COUNT, MPI_INT, next, 0, in, COUNT, MPI_INT, previous, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
     int wrong = 0;
     for (int i = 0; i < COUNT; i++) wrong += in[i] != previous + i;
 

@@ -143,7 +143,7 @@ void Conversation::answer_dial() {
 // Built from words, so that a frame can name the worker's operations without the fuzzer guessing their names.
 void Conversation::send_frame() {
     if (!peer_->wire) return;
-    constexpr size_t words_by_kind[] = {0, 2, 4, 5, 1, 2, 1, 1, 5, 4, 5, 1, 2, 7, 1, 0, 1, 5, 1, 0, 0};
+    constexpr size_t words_by_kind[] = {0, 2, 4, 5, 1, 2, 2, 1, 5, 4, 5, 1, 2, 7, 1, 0, 1, 5, 1, 1, 0};
     const size_t kind = choose(std::size(words_by_kind));
     script::Bytes frame(sizeof(uint64_t) * (1 + words_by_kind[kind]));
     frame[0] = kind;
