@@ -66,10 +66,10 @@ TEST_P(Failure, EvictionLeaksNoReceiveBufferOnEitherKindOfDevice) {
     fabric.add_nodes(6, 1, GetParam() + Settings{"MAX_CONNECTIONS=4", "VERBS_BUFFERS=4"});
     for (int round = 0; round < 10; ++round) all_pairs(fabric.job(), 30);
     EXPECT_GT(fabric.job().total("verbs.evictions"), 10U);
-for (int node = 0; node < 6; ++node) {
-EXPECT_LE(model().counts(node).qps.peak, 4 + 1U);
-EXPECT_LE(model().counts(node).ahs.peak, 4U);
-}
+    for (int node = 0; node < 6; ++node) {
+        EXPECT_LE(model().counts(node).qps.peak, 4 + 1U);
+        EXPECT_LE(model().counts(node).ahs.peak, 4U);
+    }
     EXPECT_EQ(model().counts(VERBS_MODEL_FABRIC).completions_erased, 0U);
 }
 

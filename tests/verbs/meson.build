@@ -13,6 +13,6 @@ test('verbs', executable('verbs-tests',
 # It makes up addresses, for which weir.h has no call.
 test('verbs-scale', executable('verbs-scale-tests', 'scale_test.cpp', '../../lib/base/address.cpp',
     dependencies: [fabric, dependency('libsodium')]),
-  suite: 'model', kwargs: on_model)
+  suite: 'slow', kwargs: on_model)
 benchmark('verbs-all-pairs', executable('verbs-all-pairs', 'all_pairs_bench.cpp', dependencies: fabric),
   kwargs: on_model)

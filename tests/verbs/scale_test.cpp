@@ -1,9 +1,11 @@
 // Ceilings at the sizes of large jobs, with resources counted by the model and the allocator.
 #include <malloc.h>
+#include <sys/epoll.h>
 
 #include <nlohmann/json.hpp>
 
 #include "lib/base/address.hpp"
+#include "support/descriptor.hpp"
 #include "tests/verbs/fabric.hpp"
 
 namespace weir::test {
@@ -57,18 +59,34 @@ void Crowd::run(Channel& parent, size_t first, size_t last, size_t per_node, con
         receives.push_back(worker.receive(WEIR_ANY_PEER, 1, length));
         parent.tell(worker.address());
     }
-    for (;;) {
-        fabric.job().progress();
-        for (size_t index = 0; index < receives.size(); ++index) {
+
+    const Descriptor waits = Descriptor::open("making an epoll set", [] { return epoll_create1(0); });
+    const auto serve = [&](size_t index) {
+        Worker& worker = fabric[index];
+        do {
+            worker.poll();
             if (!receives[index].done()) continue;
             const Completion got = receives[index].succeed();
-            fabric[index].send(got.peer, 2, got.bytes);
-            receives[index] = fabric[index].receive(WEIR_ANY_PEER, 1, length);
-        }
+            worker.send(got.peer, 2, got.bytes);
+            receives[index] = worker.receive(WEIR_ANY_PEER, 1, length);
+        } while (weir_arm(worker) == WEIR_AGAIN);
+    };
+    for (size_t index = 0; index < receives.size(); ++index) {
+        int descriptor = -1;
+        check(weir_worker_descriptor(fabric[index], &descriptor));
+        epoll_event event{EPOLLIN, {.u64 = index}};
+        if (epoll_ctl(waits.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) fail_errno("watching a worker");
+        serve(index);
+    }
+    for (;;) {
+        epoll_event events[64];
+        const int count = epoll_wait(waits.get(), events, std::size(events), 100);
+        for (int at = 0; at < count; ++at) serve(events[at].data.u64);
         if (!parent.has_news()) continue;
         const auto hub = parent.hear<weir_address>();
         for (size_t rank = first; rank < last; ++rank) {
             fabric[rank - first].send(fabric[rank - first].add(hub), rank, pattern(length, rank));
+            serve(rank - first);
         }
     }
 }
