@@ -108,6 +108,11 @@ struct Head {
 inline constexpr uint8_t has_data = 0x1;
 inline constexpr uint8_t untagged = 0x2;
 
+inline uint8_t flags_for(uint32_t options) {
+    static_assert(WEIR_WITH_DATA >> 2 == has_data && WEIR_UNTAGGED >> 2 == untagged);
+    return (options & (WEIR_WITH_DATA | WEIR_UNTAGGED)) >> 2;
+}
+
 // A whole message; its payload follows.
 struct Message {
     Head<Kind::message> head;

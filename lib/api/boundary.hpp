@@ -23,10 +23,14 @@ weir_status entry(Body&& body) noexcept {
     }
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_null(const char* name) {
+    fail(WEIR_ERR_INVALID, "`{}` must not be NULL", name);
+}
+
 template <typename T>
 T& required(T* pointer, const char* name) {
     if (!pointer) [[unlikely]]
-        fail(WEIR_ERR_INVALID, "`{}` must not be NULL", name);
+        refuse_null(name);
     return *pointer;
 }
 

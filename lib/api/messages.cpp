@@ -1,5 +1,6 @@
-// Sends, receives and probes. The two plain calls are flattened, so the small-message path is straight code.
+// Sends, receives and probes.
 #include "lib/api/boundary.hpp"
+#include "lib/protocol/short_path.hpp"
 
 using namespace weir;
 
@@ -17,23 +18,50 @@ const weir_options& send_options(const weir_options* given, size_t length) {
     return options;
 }
 
-[[gnu::noinline]] weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, void* user,
-                                         const weir_options& options) {
+weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, void* user,
+                       const weir_options& options) {
     return pushed(worker, worker.sender.send(peer, tag, std::move(buffer), user, options));
 }
 
-}  // namespace
-
-[[gnu::flatten]] weir_status weir_send(weir_worker* handle, weir_peer to, uint64_t tag, const void* buffer,
-                                       size_t length, void* user, const weir_options* given) {
+[[gnu::noinline]] weir_status send_in_general(weir_worker* handle, weir_peer to, uint64_t tag,
+                                              const void* buffer, size_t length, void* user,
+                                              const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = send_options(given, length);
         check_memory(buffer, length);
         Peer& peer = worker.peers.state(to);
-        if (worker.sender.send_now(peer, tag, buffer, length, user, options)) [[likely]]
+        if (short_path::send(worker, to, tag, buffer, length, user, given ? *given : short_path::no_options))
             return WEIR_OK;
         return queue_send(worker, peer, tag, {buffer, length}, user, options);
     });
+}
+
+[[gnu::noinline]] weir_status receive_in_general(weir_worker* handle, weir_peer from, uint64_t tag,
+                                                 void* buffer, size_t length, void* user,
+                                                 const weir_options* given) {
+    return visit(handle, [&](Worker& worker) {
+        const weir_options& options = sized(given);
+        check_flags(options.flags, WEIR_UNTAGGED | WEIR_MULTIPLE | WEIR_NO_CANCEL, "a receive");
+        check_memory(buffer, length);
+        Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
+        receive.buffer.point_at(buffer, length);
+        return worker.receiver.start(receive) ? pushed(worker, WEIR_OK) : WEIR_OK;
+    });
+}
+
+}  // namespace
+
+// The general code enters the gate afresh, so it need not be left first.
+weir_status weir_send(weir_worker* handle, weir_peer to, uint64_t tag, const void* buffer, size_t length,
+                      void* user, const weir_options* given) {
+    auto* worker = reinterpret_cast<Worker*>(handle);
+    if (!worker || !worker->gate.try_enter() ||
+        !short_path::send(*worker, to, tag, buffer, length, user, given ? *given : short_path::no_options))
+        [[unlikely]] {
+        return send_in_general(handle, to, tag, buffer, length, user, given);
+    }
+    worker->gate.leave();
+    return WEIR_OK;
 }
 
 weir_status weir_sendv(weir_worker* handle, weir_peer to, uint64_t tag, const iovec* segments, size_t count,
@@ -47,16 +75,16 @@ weir_status weir_sendv(weir_worker* handle, weir_peer to, uint64_t tag, const io
     });
 }
 
-[[gnu::flatten]] weir_status weir_receive(weir_worker* handle, weir_peer from, uint64_t tag, void* buffer,
-                                          size_t length, void* user, const weir_options* given) {
-    return visit(handle, [&](Worker& worker) {
-        const weir_options& options = sized(given);
-        check_flags(options.flags, WEIR_UNTAGGED | WEIR_MULTIPLE | WEIR_NO_CANCEL, "a receive");
-        check_memory(buffer, length);
-        Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
-        receive.buffer.point_at(buffer, length);
-        return worker.receiver.start(receive) ? pushed(worker, WEIR_OK) : WEIR_OK;
-    });
+weir_status weir_receive(weir_worker* handle, weir_peer from, uint64_t tag, void* buffer, size_t length,
+                         void* user, const weir_options* given) {
+    auto* worker = reinterpret_cast<Worker*>(handle);
+    if (!worker || !worker->gate.try_enter() ||
+        !short_path::receive(*worker, from, tag, buffer, length, user,
+                             given ? *given : short_path::no_options)) [[unlikely]] {
+        return receive_in_general(handle, from, tag, buffer, length, user, given);
+    }
+    worker->gate.leave();
+    return WEIR_OK;
 }
 
 weir_status weir_receivev(weir_worker* handle, weir_peer from, uint64_t tag, const iovec* segments,

@@ -8,7 +8,7 @@ namespace weir {
 
 inline void copy_bytes(std::byte* to, const void* source, size_t length) {
     const auto* from = static_cast<const std::byte*>(source);
-    if (length >= 8 && length <= 16) {
+    if (length >= 8 && length <= 16) [[likely]] {
         std::memcpy(to, from, 8);
         std::memcpy(to + length - 8, from + length - 8, 8);
     } else if (length > 0) {

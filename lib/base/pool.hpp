@@ -49,9 +49,9 @@ class Pool : public Slab<T> {
 public:
     bool has_spare() const { return spare_ != nullptr; }
 
-    T& take() {
-        if (!spare_) [[unlikely]]
-            return this->grow();
+    T& take() { return has_spare() ? take_spare() : this->grow(); }
+
+    T& take_spare() {
         Hook<>& item = *spare_;
         spare_ = item.previous;
         return static_cast<T&>(item);

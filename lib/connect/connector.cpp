@@ -83,6 +83,7 @@ void Connector::change(Link& link, Link::State state) {
     link.lane->unanswered -= link.is_unanswered();
     in_flux_ += (link.state == open) - (state == open);
     link.state = state;
+    link.flowing = state == open && !link.open_due;
     link.lane->unanswered += link.is_unanswered();
     link.since = now();
     unsettled_until_ = link.since + unsettled_span;
@@ -100,6 +101,7 @@ Flow Connector::send_open(Link& link) {
     std::memcpy(room, &open, sizeof open);
     link.commit(sizeof open);
     link.open_due = false;
+    link.flowing = link.state == Link::State::open;
     return Flow::moved;
 }
 

@@ -2,6 +2,7 @@
 #include "lib/connect/lane.hpp"
 
 #include "lib/protocol/dispatch.hpp"
+#include "lib/protocol/short_path.hpp"
 #include "lib/worker.hpp"
 
 namespace weir {
@@ -61,8 +62,16 @@ void on_broken(weir_owner* owner, weir_status status, const char* reason) {
 
 void on_closed(weir_owner* owner) { Link::of(owner).lane->worker.connector.on_closed(Link::of(owner)); }
 
-[[gnu::flatten]] void on_received(weir_owner* owner, const void* data, size_t length, size_t bulk) {
+[[gnu::noinline, gnu::flatten]] void dispatch_in_general(weir_owner* owner, const void* data, size_t length,
+                                                         size_t bulk) {
     upcall(owner, [&](Worker& worker, Link& link) { dispatch(worker, link, bytes_of(data, length), bulk); });
+}
+
+void on_received(weir_owner* owner, const void* data, size_t length, size_t bulk) {
+    if (bulk == 0 && short_path::arrive(Link::of(owner), static_cast<const std::byte*>(data), length))
+        [[likely]]
+        return;
+    dispatch_in_general(owner, data, length, bulk);
 }
 
 void* on_landing(weir_owner* owner, size_t* room) {

@@ -23,6 +23,9 @@ struct Allowance {
     int64_t bytes = 0;
 };
 
+// What a message costs of an allowance. The smallest are part of their envelope.
+inline size_t eager_cost(size_t length) { return length > WEIR_INJECT_SIZE ? length : 0; }
+
 // Where the payload of the present frame goes.
 struct Arrival {
     uint64_t remaining = 0;
@@ -64,7 +67,22 @@ struct Link : Hook<>, Hook<Ready> {
         return Flow::moved;
     }
 
+    bool fits_whole(size_t length) const {
+        return length <= WEIR_INJECT_SIZE ||
+               (length <= max_eager && static_cast<int64_t>(length) <= allowed.bytes);
+    }
+
+    // Counts a message that has left with so much payload.
+    void spend(size_t length, uint64_t polls) {
+        allowed.messages -= 1;
+        if (length > WEIR_INJECT_SIZE) allowed.bytes -= static_cast<int64_t>(length);
+        last_use = polls;
+        lane->counters.messages_sent += 1;
+        lane->counters.bytes_sent += length;
+    }
+
     State state{};
+    bool flowing = false;  // open, and its own Open has gone
     Lane* lane = nullptr;
     weir_link* carrier = nullptr;
     Peer* peer = nullptr;  // null once the peer is free to have another link

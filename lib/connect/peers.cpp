@@ -11,6 +11,11 @@ constexpr size_t most_host_names = 256;  // they only decorate messages
 
 }  // namespace
 
+Peers::Peers(uint64_t most_guests) : guests{.limit = most_guests} {
+    nobody_.handle = WEIR_ANY_PEER;  // never looked for, and it has no link
+    recent_.fill(&nobody_);
+}
+
 weir_peer Peers::add(const Address& address) {
     weir_peer handle = find(address.identity());
     if (handle) {
@@ -122,6 +127,7 @@ void Peers::refuse(weir_peer handle) {
 }
 
 void Peers::free_state(Peer& peer) {
+    std::replace(recent_.begin(), recent_.end(), &peer, &nobody_);
     List<Peer>::remove(peer);
     std::destroy_at(&peer);
     states_.give(*std::construct_at(&peer));

@@ -12,7 +12,7 @@ namespace weir {
 
 class Peers {
 public:
-    explicit Peers(uint64_t most_guests) : guests{.limit = most_guests} {}
+    explicit Peers(uint64_t most_guests);
 
     weir_peer add(const Address& address);  // a zero identity always makes a new entry
     void retain(weir_peer handle);
@@ -22,8 +22,10 @@ public:
     // These throw for a handle that is not current.
     Peer& state(weir_peer handle) {
         Entry& found = entry(handle);
-        return found.state ? *found.state : create_state(found, handle);
+        return *(recent_[handle % recent_.size()] = found.state ? found.state : &create_state(found, handle));
     }
+    // This peer if it was looked up lately; otherwise one with another handle.
+    Peer& recent(weir_peer handle) { return *recent_[handle % recent_.size()]; }
     const Address& address(weir_peer handle) { return home(handle).address; }
     Peer* state_if_any(weir_peer handle) { return entry(handle).state; }
 
@@ -94,6 +96,8 @@ private:
     uint64_t known_ = 0;
     std::vector<uint32_t> buckets_ = std::vector<uint32_t>(8, none);
     Pool<Peer> states_;
+    Peer nobody_;
+    std::array<Peer*, 256> recent_;
     std::multimap<const Peer*, uint32_t> aliases_;
     std::vector<std::string> hosts_{""};
 };

@@ -32,7 +32,7 @@ void Sessions::announce(Peer& peer) {
     const uint32_t flags = peer.restarted ? WEIR_RESTARTED : 0;
     peer.restarted = false;
     if (!events_ || worker_.peers.address(peer.handle).identity() == worker_.address.identity()) return;
-    worker_.completions.add() = {.kind = WEIR_EVENT_PEER_ARRIVED, .flags = flags, .peer = peer.handle};
+    worker_.completions.add({.kind = WEIR_EVENT_PEER_ARRIVED, .flags = flags, .peer = peer.handle});
 }
 
 void Sessions::interrupt(Peer& peer, std::string_view cause) { end(peer, WEIR_ERR_PEER_LOST, cause, false); }

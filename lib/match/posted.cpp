@@ -27,7 +27,8 @@ void Posted::index_newcomers() {
     }
 }
 
-[[gnu::noinline]] void Posted::unindex(Operation& receive) {
+void Posted::unindex(Operation& receive) {
+    if (!is_indexed(receive)) return;
     index_.remove(receive, selector_of(receive).hash());
     const auto use = use_of(selector_of(receive).pattern());
     if (--use->receives == 0) patterns_.erase(use);

@@ -12,12 +12,9 @@ class Posted {
 public:
     List<Operation>& all() { return receives_; }
 
-    void add(Operation& receive) { receives_.push_back(receive); }
-
-    void remove(Operation& receive) {
-        List<Operation>::remove(receive);
-        if (index_.holds(receive)) unindex(receive);
-    }
+    static bool is_indexed(const Operation& receive) { return receive.chains[0].next != nullptr; }
+    // Before it leaves the list.
+    void unindex(Operation& receive);
 
     // The oldest that accepts this message.
     Operation* find(const Peer* from, uint64_t tag) {
@@ -35,7 +32,6 @@ private:
 
     Operation* search(const Peer* from, uint64_t tag);
     void index_newcomers();
-    void unindex(Operation& receive);
     std::vector<PatternUse>::iterator use_of(const Pattern& pattern);
 
     List<Operation> receives_;  // those in the index come first

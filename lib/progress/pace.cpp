@@ -7,7 +7,7 @@
 namespace weir {
 namespace {
 
-constexpr int longest_stride = 32;
+constexpr int longest_stride = 64;
 constexpr Time idle_after = 50 * microsecond;
 constexpr Time short_interval = 20 * microsecond;
 // With no recent event, the caretaker's watch catches the next one.
@@ -36,7 +36,7 @@ bool Pace::look(Time time, bool unsettled) {
     const bool worked = std::exchange(worked_, false);
     if (worked) thread.last_work = time;
     thread.last_look = time;
-    const bool polled_rarely = time - clock_ > stride_ * switch_time;
+    const bool polled_rarely = !worked && time - clock_ > stride_ * switch_time;
     countdown_ = stride_ = polled_rarely || unsettled || thread.crowded ? 1 : longest_stride;
 
     const bool alerted = alerts_.load(std::memory_order_relaxed) && (alerts_.exchange(0) & descriptors);

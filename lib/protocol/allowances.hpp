@@ -23,6 +23,7 @@ public:
     Flow renew(Link& link);
     void take_back(Link& link);
 
+    bool is_holding() const { return !holding_.empty(); }
     // A receive waits for this peer, or for any: it must not be held back.
     void need(Peer* peer) {
         if (!holding_.empty()) [[unlikely]]

@@ -5,20 +5,21 @@
 namespace weir {
 
 void Completions::add_failure(weir_completion completion, std::string_view sentence) {
-    if (full()) grow();
+    make_room();
     std::string text = printable(sentence);
     // A lost peer fails many operations for one reason.
     const bool repeated = !sentences_.empty() && *sentences_.back() == text;
     sentences_.push_back(repeated ? sentences_.back() : std::make_shared<const std::string>(std::move(text)));
     completion.error = sentences_.back()->c_str();
-    add() = completion;
+    next() = completion;
 }
 
+// Moves those that wait to the front, and leaves at least as much room behind them.
 [[gnu::noinline]] void Completions::grow() {
-    std::vector<weir_completion> larger(2 * ring_.size());
-    for (size_t at = head_; at != tail_; ++at) larger[at & (larger.size() - 1)] = ring_[at & mask_];
-    ring_ = std::move(larger);
-    mask_ = ring_.size() - 1;
+    if (count_ < store_.size()) std::copy(tail_ - count_, tail_, store_.data());
+    if (2 * count_ > store_.size()) store_.resize(2 * store_.size());
+    tail_ = store_.data() + count_;
+    end_ = store_.data() + store_.size();
 }
 
 [[gnu::noinline]] void Completions::hand_over_sentences(const weir_completion* taken, size_t count) {

@@ -28,6 +28,9 @@ std::string_view usual_cause(weir_status status) {
 
 }  // namespace
 
+Operations::Operations(Worker& worker, uint64_t limit)
+    : gauge{.limit = limit}, worker_(worker), completions_(worker.completions), pace_(worker.pace) {}
+
 const char* kind_name(uint8_t kind) {
     constexpr const char* names[] = {"answer", "send", "receive", "put", "get", "atomic", "flush"};
     return names[kind];
@@ -49,8 +52,6 @@ bool Operations::admit(Peer* peer, uint32_t flags) {
     return admitted;
 }
 
-bool Operations::is_full() const { return gauge.used + worker_.completions.size() >= gauge.limit; }
-
 bool Operations::admit_quiet(Peer& peer) {
     if (peer.backlog < quiet_backlog + peer.backlog_extension) return true;
     if (!peer.held) return false;
@@ -66,22 +67,12 @@ void Operations::offer_room() {
 }
 
 Operation& Operations::open(uint8_t kind, Peer* peer, void* user, const weir_options& options) {
-    const bool fresh = !pool_.has_spare();
-    Operation& operation = pool_.take();
-    if (fresh) [[unlikely]]
-        operation.index = pool_.size() - 1;
-    operation.peer = peer;
-    operation.user = user;
-    operation.flags = options.flags;
-    operation.label = options.label;
-    operation.step = Step::ending;
-    operation.kind = kind;
-    operation.plain = false;
-    operation.has_data = false;
-    operation.buffer.point_at(nullptr, 0);
-    operation.began = worker_.pace.clock();
-    if (peer) ++peer->operations;
-    gauge.add(1);
+    if (!pool_.has_spare()) {
+        Operation& fresh = pool_.grow();
+        fresh.index = pool_.size() - 1;
+        pool_.give(fresh);
+    }
+    Operation& operation = open_spare(kind, peer, user, options);
     if (options.timeout_ms > 0) [[unlikely]] {
         set_deadline(operation, now() + std::min<uint64_t>(options.timeout_ms, UINT32_MAX) * millisecond);
     }
@@ -208,7 +199,7 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
         .full_length = receive ? length : 0,
         .buffer = receive ? operation.buffer.data() : nullptr};
     if (status == WEIR_OK) {
-        worker_.completions.add() = completion;
+        worker_.completions.add(completion);
         return;
     }
     const std::string why = status == WEIR_ERR_TRUNCATED
@@ -224,11 +215,7 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
 void Operations::release(Operation& operation) {
     if (!operation.plain) [[unlikely]]
         tidy(operation);
-    if (operation.peer) --operation.peer->operations;
-    operation.step = Step::free;
-    ++operation.generation;
-    --gauge.used;
-    pool_.give(operation);
+    release_plain(operation);
 }
 
 [[gnu::noinline]] void Operations::tidy(Operation& operation) {

@@ -5,6 +5,8 @@
 
 #include "lib/base/pool.hpp"
 #include "lib/connect/peer.hpp"
+#include "lib/progress/pace.hpp"
+#include "lib/protocol/completions.hpp"
 #include "lib/wire.hpp"
 
 namespace weir {
@@ -13,14 +15,32 @@ class Worker;
 
 class Operations {
 public:
-    Operations(Worker& worker, uint64_t limit) : gauge{.limit = limit}, worker_(worker) {}
+    Operations(Worker& worker, uint64_t limit);
 
     // Whether the application may post one more. Throws at the ceiling, unless a quiet one can try again.
     bool admit(Peer* peer, uint32_t flags);
-    bool is_full() const;
+    bool is_full() const { return gauge.used + completions_.size() >= gauge.limit; }
 
     Operation& open(uint8_t kind, Peer* peer, void* user, const weir_options& options);
     Operation& open_internal(Peer& peer) { return open(Operation::internal, &peer, nullptr, {}); }
+    // One is ready, within the limit; open_spare() takes it, and sets no deadline.
+    bool has_spare() const { return pool_.has_spare() && !is_full(); }
+    Operation& open_spare(uint8_t kind, Peer* peer, void* user, const weir_options& options) {
+        Operation& operation = pool_.take_spare();
+        operation.peer = peer;
+        operation.user = user;
+        operation.flags = options.flags;
+        operation.label = options.label;
+        operation.step = Step::ending;
+        operation.kind = kind;
+        operation.plain = false;
+        operation.has_data = false;
+        operation.buffer.point_at(nullptr, 0);
+        operation.began = pace_.clock();
+        if (peer) ++peer->operations;
+        gauge.add(1);
+        return operation;
+    }
     // Replaces the buffer by a copy.
     void inject(Operation& operation);
     void set_deadline(Operation& operation, Time deadline);
@@ -48,6 +68,13 @@ public:
     void orphan(Operation& operation, weir_status status);
     // Only frees it.
     void release(Operation& operation);
+    void release_plain(Operation& operation) {
+        if (operation.peer) --operation.peer->operations;
+        operation.step = Step::free;
+        ++operation.generation;
+        --gauge.used;
+        pool_.give(operation);
+    }
 
     // `visit` may finish the operation, or others.
     template <typename Visit>
@@ -80,6 +107,8 @@ private:
     void end_child(Operation& child, weir_status status, std::string_view cause);
 
     Worker& worker_;
+    const Completions& completions_;
+    const Pace& pace_;
     Pool<Operation> pool_;
     std::set<std::pair<Time, Operation*>> deadlines_;
     bool said_again_ = false;

@@ -22,16 +22,13 @@ bool Receiver::start(Operation& receive) {
 }
 
 void Receiver::post(Operation& receive) {
-    receive.step = Step::posted;
-    queue_for_options(receive.flags).posted.add(receive);
-    receive.peer ? ++receive.peer->receives : ++undirected_;
+    post(queue_for_options(receive.flags), receive);
     worker_.allowances.need(receive.peer);
 }
 
 void Receiver::unpost(Operation& receive) {
-    queue_for_options(receive.flags).posted.remove(receive);
-    receive.peer ? --receive.peer->receives : --undirected_;
-    receive.step = Step::ending;
+    queue_for_options(receive.flags).posted.unindex(receive);
+    unpost_unindexed(receive);
 }
 
 [[gnu::noinline]] void Receiver::take_waiting(Operation& receive) {
@@ -62,16 +59,10 @@ void Receiver::on_message(Link& link, const wire::Message& message, Bytes payloa
         return deliver_slowly({&peer, message.tag, message.data, length, message.head.flags}, payload);
     }
     const bool has_data = message.head.flags & wire::has_data;
-    worker_.completions.add() = {.user = receive->user,
-                                 .label = receive->label,
-                                 .kind = WEIR_RECEIVE,
-                                 .flags = has_data ? WEIR_HAS_DATA : 0,
-                                 .peer = peer.handle,
-                                 .tag = message.tag,
-                                 .data = has_data ? message.data : 0,
-                                 .length = length,
-                                 .full_length = length,
-                                 .buffer = receive->buffer.data()};
+    worker_.completions.make_room();
+    worker_.completions.succeed(WEIR_RECEIVE, receive->user, receive->label, peer.handle, message.tag, length,
+                                receive->buffer.data(), has_data ? message.data : 0,
+                                has_data ? WEIR_HAS_DATA : 0);
     copy_bytes(receive->buffer.data(), payload.data(), length);
     unpost(*receive);
     worker_.operations.release(*receive);

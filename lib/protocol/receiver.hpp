@@ -13,6 +13,11 @@ inline constexpr uint64_t longest_message = (uint64_t{1} << 48) - 1;
 
 class Receiver {
 public:
+    struct Queue {
+        Posted posted;
+        Unexpected unexpected;
+    };
+
     explicit Receiver(Worker& worker) : worker_(worker) {}
     Receiver(const Receiver&) = delete;
     Receiver& operator=(const Receiver&) = delete;
@@ -23,6 +28,18 @@ public:
     // True if messages were waiting, so that there may be something to send.
     bool start(Operation& receive);
     void unpost(Operation& receive);
+
+    Queue& tagged() { return queues_[0]; }
+    void post(Queue& queue, Operation& receive) {
+        receive.step = Step::posted;
+        queue.posted.all().push_back(receive);
+        receive.peer ? ++receive.peer->receives : ++undirected_;
+    }
+    void unpost_unindexed(Operation& receive) {
+        List<Operation>::remove(receive);
+        receive.peer ? --receive.peer->receives : --undirected_;
+        receive.step = Step::ending;
+    }
 
     bool probe(Peer* peer, uint64_t tag, const weir_options& options, weir_message& message);
     void receive_claimed(uint64_t claim, Buffer buffer, void* user, const weir_options& options);
@@ -52,11 +69,6 @@ public:
     }
 
 private:
-    struct Queue {
-        Posted posted;
-        Unexpected unexpected;
-    };
-
     // What a Message and an Offer have in common.
     struct Heading {
         Peer* peer;

@@ -1,62 +1,10 @@
 #include "lib/protocol/sender.hpp"
 
-#include "lib/base/copy.hpp"
 #include "lib/worker.hpp"
 
 namespace weir {
-namespace {
 
-uint8_t wire_flags(uint32_t flags) {
-    static_assert(WEIR_WITH_DATA >> 2 == wire::has_data && WEIR_UNTAGGED >> 2 == wire::untagged);
-    return (flags & (WEIR_WITH_DATA | WEIR_UNTAGGED)) >> 2;
-}
-
-bool fits_whole(const Link& link, size_t length) {
-    return length <= WEIR_INJECT_SIZE ||
-           (length <= link.max_eager && static_cast<int64_t>(length) <= link.allowed.bytes);
-}
-
-}  // namespace
-
-bool Sender::send_now(Peer& peer, uint64_t tag, const void* data, size_t length, void* user,
-                      const weir_options& options) {
-    Link* const link = peer.link;
-    if (!link || link->state != Link::State::open || link->open_due || link->allowed.messages <= 0 ||
-        !peer.messages.empty() || !fits_whole(*link, length) || worker_.completions.full() ||
-        (options.flags & (WEIR_DELIVERED | WEIR_MATCHED))) [[unlikely]] {
-        return false;
-    }
-    const size_t size = sizeof(wire::Message) + length;
-    std::byte* room = link->reserve(size);
-    if (!room) [[unlikely]]
-        return false;
-    const wire::Message message{{.flags = wire_flags(options.flags)}, tag, options.data};
-    std::memcpy(room, &message, sizeof message);
-    copy_bytes(room + sizeof message, data, length);
-    link->commit(size);
-    spend(*link, length, eager_cost(length));
-    if (!(options.flags & WEIR_QUIET)) {
-        worker_.completions.add() = {.user = user,
-                                     .label = options.label,
-                                     .kind = WEIR_SEND,
-                                     .peer = peer.handle,
-                                     .tag = tag,
-                                     .length = length};
-    }
-    return true;
-}
-
-void Sender::spend(Link& link, size_t length, size_t eager_bytes) {
-    link.allowed.messages -= 1;
-    link.allowed.bytes -= static_cast<int64_t>(eager_bytes);
-    link.last_use = worker_.pace.polls();
-    link.lane->counters.messages_sent += 1;
-    link.lane->counters.bytes_sent += length;
-    worker_.pace.note_work();
-}
-
-[[gnu::noinline]] weir_status Sender::send(Peer& peer, uint64_t tag, Buffer buffer, void* user,
-                                           const weir_options& options) {
+weir_status Sender::send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options) {
     Operations& operations = worker_.operations;
     if (!operations.admit(&peer, options.flags)) return WEIR_AGAIN;
     Operation& operation = operations.open(WEIR_SEND, &peer, user, options);
@@ -72,12 +20,12 @@ Flow Sender::send_next(Link& link) {
     Operation* const operation = link.peer->messages.first();
     if (!operation || link.allowed.messages <= 0) return Flow::idle;
     const size_t length = operation->buffer.size();
-    const uint8_t flags = wire_flags(operation->flags);
+    const uint8_t flags = wire::flags_for(operation->flags);
 
-    if (!fits_whole(link, length) || (operation->flags & WEIR_MATCHED)) {
+    if (!link.fits_whole(length) || (operation->flags & WEIR_MATCHED)) {
         const wire::Offer offer{{.flags = flags}, operation->tag, operation->data, length, operation->id()};
         if (link.send(offer) == Flow::blocked) return Flow::blocked;
-        spend(link, 0, 0);
+        link.spend(0, worker_.pace.polls());
         worker_.operations.dequeue(*operation);
         operation->step = Step::offered;
         return Flow::moved;
@@ -85,7 +33,7 @@ Flow Sender::send_next(Link& link) {
     const wire::Message message{{.flags = flags}, operation->tag, operation->data};
     if (send_copy(link, bytes_of(message), operation->buffer, 0, length) == Flow::blocked)
         return Flow::blocked;
-    spend(link, length, eager_cost(length));
+    link.spend(length, worker_.pace.polls());
     worker_.operations.dequeue(*operation);
     worker_.transfers.end(*operation);
     return Flow::moved;

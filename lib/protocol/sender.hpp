@@ -9,9 +9,6 @@ class Sender {
 public:
     explicit Sender(Worker& worker) : worker_(worker) {}
 
-    // Straight into the transport, with no Operation. False if the message must queue.
-    bool send_now(Peer& peer, uint64_t tag, const void* data, size_t length, void* user,
-                  const weir_options& options);
     weir_status send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options);
 
     // The first of the peer's `messages`.
@@ -22,12 +19,7 @@ public:
     void on_decline(Link& link, const wire::Decline& decline);
 
 private:
-    void spend(Link& link, size_t length, size_t eager_bytes);
-
     Worker& worker_;
 };
-
-// What a message costs of an allowance. The smallest are part of their envelope.
-inline size_t eager_cost(size_t length) { return length > WEIR_INJECT_SIZE ? length : 0; }
 
 }  // namespace weir
