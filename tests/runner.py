@@ -74,7 +74,10 @@ def run_program(test, build, tally, variables=None):
     if failed:
         tally.failed.append(name)
         print("\n".join(line[:600] for line in output.splitlines()[-60:]))
-    print(f"{'FAILED' if failed else 'ok':7}{name:32}{passed:4} passed {time.monotonic() - start:6.1f} s", flush=True)
+    print(
+        f"{'FAILED' if failed else 'ok':7}{name:32}{passed:4} passed {time.monotonic() - start:6.1f} s",
+        flush=True,
+    )
 
 
 def run_pytest(build, markers, tally):
@@ -115,9 +118,15 @@ def run_in_guest(build, options, tally):
 
 def parse_options():
     parser = argparse.ArgumentParser(prog="tests/run", description=__doc__)
-    parser.add_argument("--slow", action="store_true", help="add the long runs, packaging and conda-forge's MPIs")
-    parser.add_argument("--sanitize", choices=SANITIZERS, help="run the programs under ASan and UBSan, or TSan")
-    parser.add_argument("--adapter", action="store_true", help="only the conformance suite, on this machine's adapter")
+    parser.add_argument(
+        "--slow", action="store_true", help="add the long runs, packaging and conda-forge's MPIs"
+    )
+    parser.add_argument(
+        "--sanitize", choices=SANITIZERS, help="run the programs under ASan and UBSan, or TSan"
+    )
+    parser.add_argument(
+        "--adapter", action="store_true", help="only the conformance suite, on this machine's adapter"
+    )
     parser.add_argument("--build", type=Path, help="the build folder (default: under build/)")
     parser.add_argument("--inside-guest", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()

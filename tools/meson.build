@@ -11,13 +11,17 @@ libdir_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-sym
 tool_logic = static_library('tool-logic', 'text.cpp', 'perf/payload.cpp', 'perf/timing.cpp', 'sweep/survey.cpp',
   dependencies: support)
 
+# The loops that are timed, which keep the build's full optimisation.
+tool_loops = static_library('tool-loops', 'perf/bench.cpp', 'perf/latency.cpp', 'perf/stream.cpp',
+  dependencies: support)
+
 weir_command = executable('weir',
   'main.cpp', 'library.cpp', 'process.cpp', 'report.cpp', 'doctor.cpp', 'plan.cpp', 'run.cpp', 'stat.cpp',
-  'perf/bench.cpp', 'perf/latency.cpp', 'perf/perf.cpp', 'perf/plot.cpp', 'perf/results.cpp', 'perf/stream.cpp',
+  'perf/perf.cpp', 'perf/plot.cpp', 'perf/results.cpp',
   'sweep/heat_map.cpp', 'sweep/rank.cpp', 'sweep/results.cpp', 'sweep/sweep.cpp',
   has_fabric ? ['fabric/draw.cpp', 'fabric/fabric.cpp', 'fabric/survey.cpp'] : 'fabric/absent.cpp',
   cpp_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
-  link_with: tool_logic,
+  link_with: [tool_loops, tool_logic],
   # The work is done in the library, and more would double the time that the whole project takes to compile.
   override_options: get_option('optimization') in ['2', '3'] ? ['optimization=1'] : [],
   dependencies: [support, weir_dep, dependency('CLI11'), dependency('nlohmann_json'), ibnetdisc, ibmad],
