@@ -91,6 +91,25 @@ TEST_F(Matching, AClaimedMessageGoesOnlyToItsClaimant) {
     }
 }
 
+TEST_F(Matching, AProbeLeavesTheLastFailuresSentenceAlone) {
+    int users[2];
+    for (int& user : users) {
+        check(weir_receive(a, WEIR_ANY_PEER, 1, nullptr, 0, &user, nullptr));
+        check(weir_cancel(a, &user));
+    }
+    check(weir_receive(a, a.peer(b), 1, nullptr, 0, users, nullptr));
+    check(weir_cancel(a, users));
+    weir_completion taken[2];
+    size_t count = 0;
+    check(weir_poll(a, taken, 2, &count));
+    ASSERT_EQ(count, 2U);
+    const std::string sentence = taken[0].error;
+    auto message = sized<weir_message>();
+    EXPECT_EQ(weir_probe(a, WEIR_ANY_PEER, 1, &message, nullptr), WEIR_ERR_NOT_FOUND);
+    EXPECT_EQ(taken[0].error, sentence);
+    check(weir_poll(a, taken, 2, &count));
+}
+
 TEST_F(Matching, AClaimedMessageCanBeDiscarded) {
     for (const size_t size : typical_sizes) {
         const Operation send = a.send(b, 1, pattern(size));

@@ -15,7 +15,6 @@ std::future<void> in_thread(std::function<void()> body) {
     return std::async(std::launch::async, std::move(body));
 }
 
-// Ask before arming: any call to weir may undo that.
 int descriptor_of(weir_worker* worker) {
     int descriptor = -1;
     check(weir_worker_descriptor(worker, &descriptor));
@@ -138,6 +137,13 @@ TEST_F(Sleeping, ArmRefusesWhileACompletionWaits) {
     receive.wait();
     const int descriptor = descriptor_of(a);
     job.until([&] { return weir_arm(a) == WEIR_OK && !readable(descriptor, 0); });
+}
+
+TEST_F(Sleeping, AWakeThatCameBeforeTheArmingIsNotLost) {
+    const int descriptor = descriptor_of(a);
+    check(weir_wake(a));
+    while (weir_arm(a) == WEIR_AGAIN) a.poll();
+    EXPECT_TRUE(readable(descriptor, 0));
 }
 
 TEST_F(Sleeping, AnAcceptedSendLeavesWhileItsOwnerComputes) {

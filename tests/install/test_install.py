@@ -1,4 +1,7 @@
-"""Each way of getting weir, used from outside the checkout. Whole builds are unoptimised, to save time."""
+"""Each way of getting weir, used from outside the checkout.
+
+Whole builds are unoptimised, to save time. Only the Debian package compiles file by file.
+"""
 
 import json
 import os
@@ -13,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 SOURCE = Path(__file__).resolve().parents[2]
 HELLO = Path(__file__).with_name("hello.c")
-UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true"]
+UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true", "-Dunity=on", "-Dunity_size=1000"]
 # Nothing of the build under test may stand in for what was installed.
 FOREIGN = ("WEIR_", "FI_", "OMPI_", "GIT_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PKG_CONFIG_")
 LOOPBACK = {"WEIR_TCP_INTERFACE": "lo", "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl": "self"}

@@ -46,6 +46,20 @@ TEST(Names, AHostNameIsResolved) {
     EXPECT_EQ(server.receive(WEIR_ANY_PEER, 0, 8).succeed().bytes, pattern(8));
 }
 
+TEST(Names, AGuestThatIsThenAddedByNameKeepsItsMessages) {
+    Job job(1, alone());
+    Worker& guest = job.join(0, "127.0.0.1:0");
+    for (const uint64_t tag : {1, 2}) guest.send(job[0], tag, pattern(100, tag));
+    job[0].await_message(WEIR_ANY_PEER, 2);
+
+    const weir_peer named = by_name(job[0], name_of(guest));
+    const Operation too_short = job[0].receive(named, 1, 10);
+    const Operation whole = job[0].receive(named, 2, 100);
+    EXPECT_EQ(too_short.wait().status, WEIR_ERR_TRUNCATED);
+    EXPECT_EQ(whole.succeed().bytes, pattern(100, 2));
+    EXPECT_EQ(whole.succeed().peer, named);
+}
+
 TEST(Names, ListeningIsOffByDefault) {
     Job job(1, alone());
     uint16_t port = 0;
