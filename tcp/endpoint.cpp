@@ -141,20 +141,25 @@ bool Endpoint::arm() {
 
 void Endpoint::set_interest(Link& link, uint32_t events) {
     if (events == link.interest_) return;
-    const int operation = events == 0 ? EPOLL_CTL_DEL : link.interest_ == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
+    if (events == 0) return drop_interest(link);
+    const int operation = link.interest_ == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
     epoll_event event{events, {.ptr = &link}};
-    if (epoll_ctl(epoll_.get(), operation, link.socket(), &event) != 0 && events != 0) {
-        fail_errno("watching a socket");
-    }
-    cold_count_ += (events != 0) - (link.interest_ != 0);
+    if (epoll_ctl(epoll_.get(), operation, link.socket(), &event) != 0) fail_errno("watching a socket");
+    cold_count_ += link.interest_ == 0;
     link.interest_ = events;
+}
+
+void Endpoint::drop_interest(Link& link) noexcept {
+    if (std::exchange(link.interest_, 0) == 0) return;
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, link.socket(), nullptr);
+    --cold_count_;
 }
 
 void Endpoint::forget(Link& link) {
     hot_count_ -= hot_.contains(link);
     hot_.remove(link);
     due_.remove(link);
-    set_interest(link, 0);
+    drop_interest(link);
 }
 
 std::unique_ptr<Outbox> Endpoint::take_outbox() {

@@ -35,6 +35,7 @@ private:
 
     // For the links.
     void set_interest(Link& link, uint32_t events);
+    void drop_interest(Link& link) noexcept;
     void forget(Link& link);
     std::unique_ptr<Outbox> take_outbox();
     void recycle(std::unique_ptr<Outbox> outbox);
