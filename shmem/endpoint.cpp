@@ -46,7 +46,10 @@ bool Endpoint::poll() {
     }
     bool moved = false;
     for (Link& link : hot_) {
-        if (!link.has_record()) continue;
+        if (!link.has_record()) {
+            link.reader_->note_lull();
+            continue;
+        }
         link.attempt([&] { link.receive(); });
         moved = true;
     }

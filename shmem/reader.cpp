@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cstring>
+#include <utility>
 
 #include "support/error.hpp"
 
@@ -22,8 +23,14 @@ static_assert(ring_share + record_size(frame_limit) <= ring_size && lane_share +
 
 }  // namespace
 
+// After a lull, one record goes up alone: looking for a second would keep it waiting for another core's line.
 bool Reader::deliver(weir_owner* owner) {
+    const uint64_t end = std::exchange(lull_, false) ? read_ + 1 : UINT64_MAX;
     while (read_ - returned_ < ring_share && lane_read_ - lane_returned_ < lane_share) {
+        if (read_ >= end) {
+            __builtin_prefetch(channel_.ring_at(read_));
+            return false;
+        }
         const Stamp stamp = channel_.stamp_at(read_).load(std::memory_order_acquire);
         if (stamp.serial != Stamp::serial_at(read_)) return false;
         const std::byte* body = channel_.ring_at(read_) + sizeof stamp;

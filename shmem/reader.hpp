@@ -22,6 +22,7 @@ public:
     // Delivers records up to a bound, and gives room back. True if it did give some. Throws on a malformed
     // one.
     bool deliver(weir_owner* owner);
+    void note_lull() { lull_ = true; }
 
 private:
     bool leave_lane() override;
@@ -31,6 +32,7 @@ private:
 
     Channel& channel_;
     const weir_core& core_;
+    bool lull_ = false;
     uint64_t read_ = 0;
     uint64_t returned_ = 0;  // what the writer has been told of read_
     size_t payload_left_ = 0;

@@ -23,9 +23,11 @@ public:
 
     void publish(Stamp::Kind kind, size_t length, size_t body) {
         const uint64_t next = written_ + record_size(body);
+        if (next - written_ > line_size) payloads_until_ = next + ring_size;
         // The reader will look there next. An old payload must not pass for that record's stamp.
         std::atomic<Stamp>& following = channel_.stamp_at(next);
-        if (following.load(std::memory_order_relaxed).serial == Stamp::serial_at(next)) [[unlikely]] {
+        if (next < payloads_until_ &&
+            following.load(std::memory_order_relaxed).serial == Stamp::serial_at(next)) [[unlikely]] {
             following.store({~Stamp::serial_at(next)}, std::memory_order_relaxed);
         }
         channel_.stamp_at(written_).store({Stamp::serial_at(written_), kind, static_cast<uint16_t>(length)},
@@ -48,6 +50,8 @@ private:
     Channel& channel_;
     uint64_t written_ = 0;
     uint64_t ring_read_ = 0;
+    uint64_t payloads_until_ =
+        0;  // from here on every line starts with an old stamp, and need not be fetched
     size_t payload_left_ = 0;
     const std::byte* payload_ = nullptr;
     bool by_lane_ = false;

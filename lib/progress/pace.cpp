@@ -1,6 +1,7 @@
 #include "lib/progress/pace.hpp"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <utility>
 
@@ -13,18 +14,26 @@ constexpr Time short_interval = 20 * microsecond;
 // With no recent event, the caretaker's watch catches the next one.
 constexpr Time long_interval = millisecond;
 constexpr Time eventful_span = 100 * millisecond;
-// Anything that takes this long has let another thread run.
-constexpr Time switch_time = 2 * microsecond;
-constexpr int memory_in_polls = 4;
+// Polls that are further apart than this are not a spin: their caller computes or yields between them.
+constexpr Time spin_gap = 2 * microsecond;
+constexpr Time rare_gap = 100 * microsecond;
+constexpr int yields_per_count = 16;
 
 // Idleness belongs to the thread: MPI stacks poll an unused worker beside the busy one.
 struct ThreadPace {
     Time last_work = 0;
     Time last_look = 0;
-    Time last_rest = 0;
     Time last_yield = 0;
-    int crowded = 0;        // quick yields to go until the processor counts as ours alone
-    int caller_yields = 0;  // polls to go for which we leave yielding to the caller
+    long switches = 0;
+    int crowded = 0;  // yields to go until the next count
+    bool spinning = false;
+
+    // How often the kernel has run another thread in this one's place, since the last call.
+    long count_switches() {
+        rusage usage{};
+        getrusage(RUSAGE_THREAD, &usage);
+        return usage.ru_nivcsw - std::exchange(switches, usage.ru_nivcsw);
+    }
 };
 
 thread_local ThreadPace thread_pace;
@@ -35,9 +44,12 @@ bool Pace::look(Time time, bool unsettled) {
     ThreadPace& thread = thread_pace;
     const bool worked = std::exchange(worked_, false);
     if (worked) thread.last_work = time;
+    const Time gap = thread.crowded ? time - thread.last_look : (time - clock_) / stride_;
     thread.last_look = time;
-    const bool polled_rarely = !worked && time - clock_ > stride_ * switch_time;
-    countdown_ = stride_ = polled_rarely || unsettled || thread.crowded ? 1 : longest_stride;
+    thread.spinning = gap < spin_gap;
+    // A second yield beside the caller's own would be waste.
+    if (!thread.spinning && thread.last_work < thread.last_yield) thread.crowded = 0;
+    countdown_ = stride_ = gap > rare_gap || unsettled || thread.crowded ? 1 : longest_stride;
 
     const bool alerted = alerts_.load(std::memory_order_relaxed) && (alerts_.exchange(0) & descriptors);
     const bool has_leisure = unsettled || (thread.crowded && !worked) || time - thread.last_work > idle_after;
@@ -54,26 +66,18 @@ void Pace::note_event() {
 
 [[gnu::noinline]] void Pace::rest() {
     ThreadPace& thread = thread_pace;
-    if (!thread.crowded) {
-        if (thread.last_look - thread.last_work < idle_after ||
-            thread.last_look - thread.last_yield < short_interval)
-            return;
-    } else if (thread.last_look - thread.last_rest > switch_time) {
-        thread.caller_yields =
-            memory_in_polls;  // it has yielded or computed since; a second yield would be waste
-    }
-    const Time before = thread.last_rest = now();
-    if (thread.crowded && thread.caller_yields > 0) {
-        --thread.caller_yields;
-        return;
-    }
+    const Time before = thread.last_look;
+    const bool worth_trying = thread.spinning && before - thread.last_work > idle_after &&
+                              before - thread.last_yield > short_interval;
+    if (!thread.crowded && !worth_trying) return;
     sched_yield();
-    thread.last_look = thread.last_yield = thread.last_rest = now();
-    if (thread.last_yield - before > switch_time) {
-        thread.crowded = memory_in_polls;
-    } else if (thread.crowded > 0) {
-        --thread.crowded;
+    // Time alone would mislead: in a virtual machine even a yield to nobody can be slow.
+    if (!thread.crowded) {
+        if (now() - before > spin_gap && thread.count_switches() > 0) thread.crowded = yields_per_count;
+    } else if (--thread.crowded == 0 && thread.count_switches() >= yields_per_count / 2) {
+        thread.crowded = yields_per_count;
     }
+    thread.last_look = thread.last_yield = now();
 }
 
 bool Pace::is_crowded() { return thread_pace.crowded > 0; }

@@ -5,7 +5,7 @@
 namespace weir {
 namespace {
 
-constexpr int64_t widest_window = 1024;
+constexpr int64_t widest_window = 4096;
 constexpr int64_t most_bytes_for_one_link = 1 << 20;
 
 }  // namespace

@@ -181,6 +181,12 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
     const uint8_t kind = operation.kind;
     if (kind == Operation::internal || (status == WEIR_OK && (operation.flags & WEIR_QUIET))) return;
     const bool receive = kind == WEIR_RECEIVE;
+    if (status == WEIR_OK && !receive) {
+        worker_.completions.make_room();
+        return worker_.completions.succeed(static_cast<weir_kind>(kind), operation.user, operation.label,
+                                           operation.peer ? operation.peer->handle : WEIR_ANY_PEER,
+                                           kind == WEIR_SEND ? operation.tag : 0, operation.buffer.size());
+    }
     const bool matched =
         receive && !(flags & WEIR_NO_MESSAGE) && (status == WEIR_OK || operation.transfer.matched);
     const uint64_t size = operation.buffer.size();

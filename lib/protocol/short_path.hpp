@@ -36,12 +36,14 @@ inline bool is_ordinary(const weir_options& options, uint32_t flags) {
         static_cast<uint8_t>(wire::Kind::message) | uint64_t{wire::flags_for(options.flags)} << 8, tag,
         options.data};
     for (size_t at = 0; at < 3; ++at) std::memcpy(room + 8 * at, &words[at], 8);
+    copy_bytes(room + sizeof(wire::Message), data, length);
+    // At once, before a polling reader can take the cache line back.
+    link->commit(sizeof(wire::Message) + length);
     if (!(options.flags & WEIR_QUIET))
         worker.completions.succeed(WEIR_SEND, user, options.label, to, tag, length);
     link->spend(length, worker.pace.polls());
     worker.pace.note_work();
-    copy_bytes(room + sizeof(wire::Message), data, length);
-    link->commit(sizeof(wire::Message) + length);
+
     return true;
 }
 
