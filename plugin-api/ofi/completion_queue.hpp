@@ -24,6 +24,16 @@ public:
     int control(int command, void* value) { return describe_wait_object(command, value); }
     int try_wait();
 
+    // The caller's next entry, to be filled in place; null unless it is a tagged one with no source.
+    fi_cq_tagged_entry* next_plain() {
+        if (reader_.room == 0 || reader_.sources || entry_size_ != sizeof(fi_cq_tagged_entry)) [[unlikely]]
+            return nullptr;
+        --reader_.room;
+        ++handed_over_;
+        return reinterpret_cast<fi_cq_tagged_entry*>(
+            std::exchange(reader_.entries, reader_.entries + entry_size_));
+    }
+
     void push(const fi_cq_tagged_entry& entry, fi_addr_t source) {
         if (reader_.room == 0) [[unlikely]]
             return hold(entry, source, {});
@@ -50,12 +60,7 @@ private:
 
     // Each format is a prefix of the tagged one.
     void hand_over(const fi_cq_tagged_entry& entry, fi_addr_t source) {
-        if (entry_size_ == sizeof entry) [[likely]] {
-            *reinterpret_cast<fi_cq_tagged_entry*>(reader_.entries) = entry;
-        } else {
-            const fi_cq_tagged_entry copy = entry;  // so that `entry` can stay in registers
-            std::memcpy(reader_.entries, &copy, entry_size_);
-        }
+        std::memcpy(reader_.entries, &entry, entry_size_);
         if (reader_.sources) *reader_.sources++ = source;
         reader_.entries += entry_size_;
         --reader_.room;

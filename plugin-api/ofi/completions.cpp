@@ -57,9 +57,10 @@ size_t Endpoint::collect() {
     const uint32_t telling = FI_COMPLETION | special | counted_ | (capabilities_ & FI_SOURCE ? FI_RECV : 0);
     for (const weir_completion& completion : std::span(batch, count)) {
         CompletionQueue* queue = completion.label & FI_RECV ? receive_.queue : transmit_.queue;
-        if (completion.status == WEIR_OK && (completion.label & telling) == FI_COMPLETION && queue)
-            [[likely]] {
-            queue->push(entry_for(completion, flags_of(completion)), FI_ADDR_NOTAVAIL);
+        const bool plain =
+            completion.status == WEIR_OK && (completion.label & telling) == FI_COMPLETION && queue;
+        if (fi_cq_tagged_entry* entry = plain ? queue->next_plain() : nullptr) [[likely]] {
+            *entry = entry_for(completion, flags_of(completion));
         } else {
             complete(completion);
         }

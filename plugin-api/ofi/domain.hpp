@@ -22,7 +22,7 @@ public:
     public:
         explicit Guard(Domain& domain) : domain_(domain) { domain_.lock(); }
         Guard(const Guard&) = delete;
-        ~Guard() {
+        [[gnu::always_inline]] ~Guard() {
             if (!domain_.watched.empty()) [[unlikely]]
                 domain_.tend_sleepers();
             domain_.unlock();

@@ -107,7 +107,7 @@ TEST(Objects, NoThreadOutlivesTheLastDomain) {
     const auto threads = [] {
         return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
     };
-    Node{};  // a sanitizer may start a thread of its own beside the first of ours
+    { const Node first; }  // a sanitizer may start a thread of its own beside the first of ours
     const auto before = threads();
     {
         const Node node;

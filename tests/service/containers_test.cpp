@@ -42,6 +42,7 @@ void run_rank(Channel& parent, size_t rank, size_t ranks, const std::string& exp
     while (cards.size() < ranks) cards.push_back(parent.hear<Card>());
 
     std::vector<Operation> sends;
+    sends.reserve(cards.size());
     for (const Card& card : cards) sends.push_back(worker.send(worker.add(card.address), 0, region.bytes));
     for (size_t other = 0; other < ranks; ++other) {
         const weir_peer peer = worker.add(cards[other].address);

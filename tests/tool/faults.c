@@ -16,7 +16,7 @@
 #include <unistd.h>
 #include <weir/weir.h>
 
-#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+#define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 enum { MOST_RANKS = 64, USUAL_DELAY_US = 2000, SLOW_DELAY_US = 300000, BURST = 16 };
 
