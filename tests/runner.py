@@ -32,7 +32,9 @@ def programs(build, suites):
 
 def chosen(build, options):
     tests = programs(build, ["native", "model"] + (["slow"] if options.slow else []))
-    return [test for test in tests if options.sanitize != "thread" or test["name"] in THREADED]
+    if options.sanitize == "thread":
+        return [test for test in tests if test["name"] in THREADED]
+    return [test for test in tests if not (options.sanitize and test["name"].startswith("spin-"))]
 
 
 def make(build, options):

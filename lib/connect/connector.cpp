@@ -164,6 +164,7 @@ void Connector::on_bye(Link& link, const wire::Bye& bye) {
 void Connector::finish_drain(Link& link) {
     if (!link.bye_sent || !link.bye_received) return;
     Peer& peer = *link.peer;
+    worker_.sessions.on_drained(link);
     link.graceful = true;
     doom(link);
     detach(link);

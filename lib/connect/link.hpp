@@ -95,6 +95,7 @@ struct Link : Hook<>, Hook<Ready> {
     Allowance low;      // the level at which that is renewed,
     Allowance booked;   // and what the budgets still set aside for it
     std::optional<wire::Credit> unsent_credit;
+    bool renewed = false;
     bool credit_due = false;
     bool wants_bytes = false;
 

@@ -33,7 +33,9 @@ struct Peer : Hook<> {
     uint32_t dial_began = 0;
     uint32_t rest = 0;  // tells its present back-off from earlier ones
     uint32_t pid = 0;
-    uint32_t host = 0;  // see Peers::remember_process
+    uint16_t host = 0;        // see Peers::remember_process
+    uint16_t parted_at = 0;   // when its last link was drained; see Sessions::patrol
+    uint8_t idle_visits = 0;  // dials in a row that only showed it to be alive
     uint8_t attempts = 0;
     uint8_t broken_greetings = 0;
     uint8_t lane = 0;       // the next to dial on

@@ -10,6 +10,10 @@ constexpr Time idle_period = 2 * second;
 constexpr Time unconfirmed_lifetime = 5 * second;
 constexpr size_t dials_per_patrol = 8;  // beyond free slots; each costs an eviction
 
+// Pauses between visits to a peer with no link are counted in beats of about a quarter of a second.
+uint16_t beats(Time time) { return static_cast<uint16_t>(time >> 28); }
+constexpr uint32_t longest_pause = 2048;
+
 // Visits the peers once round from `cursor`, until `visit` has returned true `most` times.
 template <typename Visit>
 bool go_round(Slab<Peer>& peers, uint32_t& cursor, size_t most, Visit&& visit) {
@@ -35,10 +39,16 @@ void Sessions::announce(Peer& peer) {
     worker_.completions.add({.kind = WEIR_EVENT_PEER_ARRIVED, .flags = flags, .peer = peer.handle});
 }
 
+void Sessions::on_drained(const Link& link) {
+    link.peer->parted_at = beats(now());
+    if (link.renewed || link.lent.messages != link.booked.messages) link.peer->idle_visits = 0;
+}
+
 void Sessions::interrupt(Peer& peer, std::string_view cause) { end(peer, WEIR_ERR_PEER_LOST, cause, false); }
 
 void Sessions::lose(Peer& peer, weir_status status, std::string_view cause) {
     peer.held = peer.holding = peer.excused = false;
+    peer.idle_visits = 0;
     end(peer, status, cause, true);
     worker_.dialer.reset(peer);
 }
@@ -80,9 +90,14 @@ void Sessions::patrol(Time time, bool by_owner) {
     patrolled_ = time;
     check_links(time);
     Slab<Peer>& peers = worker_.peers.states();
-    const auto seek = [&](Peer& peer) {
-        if (peer.link || peer.sought) return false;
+    // A full peer evicts us again and again, and thousands may be asking, so each idle visit doubles the
+    // pause.
+    const auto seek = [&](Peer& peer, uint32_t first_pause) {
+        const uint32_t pause = std::min((first_pause + 1) << peer.idle_visits, longest_pause) - 1;
+        if (peer.link || peer.sought || static_cast<uint16_t>(beats(time) - peer.parted_at) < pause)
+            return false;
         peer.sought = true;
+        peer.idle_visits = std::min<uint8_t>(peer.idle_visits + 1, 8);
         worker_.dialer.want(peer);
         return true;
     };
@@ -93,9 +108,10 @@ void Sessions::patrol(Time time, bool by_owner) {
             spare = std::min(spare, (lane->connections.limit - lane->connections.used) / 2);
     }
     go_round(peers, waiting_cursor_, dials_per_patrol + spare,
-             [&](Peer& peer) { return peer.operations > 0 && seek(peer); });
-    go_round(peers, guest_cursor_, 1 + spare,
-             [&](Peer& peer) { return peer.session && worker_.peers.is_guest(peer) && seek(peer); });
+             [&](Peer& peer) { return peer.operations > 0 && seek(peer, 0); });
+    go_round(peers, guest_cursor_, 1 + spare, [&](Peer& peer) {
+        return peer.session && worker_.peers.is_guest(peer) && seek(peer, events_ ? 8 : 256);
+    });
 
     // A handle must last until the application has had the completions that hold it.
     if (!worker_.completions.empty() || (events_ && !by_owner)) return;

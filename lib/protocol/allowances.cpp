@@ -56,6 +56,7 @@ Flow Allowances::renew(Link& link) {
 
 wire::Credit Allowances::lend(Link& link, bool first) {
     link.credit_due = false;
+    link.renewed = !first;
     // What the link has used is by now matched, or counted in the gauges.
     take_back(link);
     const int64_t messages = lend_messages(link);
