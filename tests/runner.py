@@ -130,6 +130,7 @@ def parse_options():
         "--adapter", action="store_true", help="only the conformance suite, on this machine's adapter"
     )
     parser.add_argument("--build", type=Path, help="the build folder (default: under build/)")
+    parser.add_argument("--build-only", action="store_true", help="build, and run nothing")
     parser.add_argument("--inside-guest", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
@@ -139,6 +140,8 @@ def main():
     build = (options.build or SOURCE / "build" / (options.sanitize or "tests")).resolve()
     if not options.inside_guest:
         make(build, options)
+    if options.build_only:
+        return 0
     (build / "test-logs").mkdir(exist_ok=True)
     os.environ |= {
         "WEIRTEST_BUILD": str(build),

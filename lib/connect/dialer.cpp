@@ -169,6 +169,8 @@ void Dialer::on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply) {
 void Dialer::on_broken(Link& link, weir_status status, std::string_view cause) {
     Lane& lane = *link.lane;
     Peer& peer = *link.peer;
+    // A peer that has been here before is plainly alive if it drops a dial, only too busy to say so.
+    if (status == WEIR_AGAIN && peer.session) peer.dial_began = worker_.milliseconds();
     // An acceptor may drop a link before it has heard from us, so a break then says little. A new dial will
     // tell.
     const bool retry = link.state == Link::State::greeting

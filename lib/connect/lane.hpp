@@ -48,6 +48,7 @@ struct Lane : weir_core {
     std::deque<Request> arrivals;  // not yet looked at
     std::deque<Request> lobby;     // admitted as soon as there is a slot
     Time starved_until = 0;        // the transport ran out of something below `connections.limit`
+    size_t hunger = 0;             // links to evict at once while it is starved
     bool dialers_turn = false;
     bool warned_of_fall = false;
     bool warned_of_limit = false;

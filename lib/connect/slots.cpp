@@ -42,7 +42,7 @@ void Connector::serve(Lane& lane) {
     for (Peer* peer = lane.dialers.first(); peer && dials++ < most_dials(lane);
          peer = lane.dialers.after(*peer))
         ++wanted;
-    make_room(lane, lane.starved_until ? 1 : wanted);
+    make_room(lane, lane.starved_until ? lane.hunger : wanted);
     stir_at(now() + retry_span);
 }
 
@@ -60,6 +60,7 @@ void Connector::fill_slots(Lane& lane) {
         } else {
             return;
         }
+        if (!lane.starved_until) lane.hunger = 0;
     }
 }
 
@@ -102,6 +103,8 @@ bool Connector::starve(Lane& lane, const char* reason) {
     }
     if (lane.connections.used == 0) return false;
     lane.starved_until = now() + retry_span;
+    // Where links share a queue pair, many may have to go before one is free.
+    lane.hunger = std::clamp<size_t>(2 * lane.hunger, 1, std::max<size_t>(lane.connections.used / 8, 1));
     return true;
 }
 
