@@ -42,6 +42,8 @@ def make(build, options):
     if not options.sanitize:
         return subprocess.run([SOURCE / "tools/build", build, *choices], check=True)
     choices += [f"-Db_sanitize={SANITIZERS[options.sanitize]}", "-Doptimization=0", "-Ddebug=true"]
+    if options.sanitize == "thread":
+        choices += ["-Dcpp_args=-Wno-tsan"]  # shmem's fences order other processes, which TSan doesn't see
     subprocess.run([SOURCE / "tools/build", "--configure-only", build, *choices], check=True)
     needed = {name for test in chosen(build, options) for name in test["depends"]}
     targets = json.loads((build / "meson-info/intro-targets.json").read_text())
