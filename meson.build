@@ -2,7 +2,9 @@ project('weir', 'c', 'cpp',
   version: '1.0.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'warning_level=2', 'buildtype=release', 'b_ndebug=if-release'])
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'warning_level=2', 'buildtype=release', 'b_ndebug=if-release',
+    # One translation unit for each target compiles several times faster.
+    'unity=on', 'unity_size=1000'])
 
 cpp = meson.get_compiler('cpp')
 # Designated initialisers leave the rest zero on purpose, as the C ABIs here expect.

@@ -11,8 +11,8 @@ namespace {
 
 struct Name {
     explicit Name(uint64_t incarnation) {
-        const char* end = fmt::format_to(address.sun_path + 1, "weir-{:016x}", incarnation);
-        size = end - reinterpret_cast<const char*>(&address);
+        const std::string text = fmt::format("weir-{:016x}", incarnation);
+        size = offsetof(sockaddr_un, sun_path) + 1 + text.copy(address.sun_path + 1, text.size());
     }
     const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
 

@@ -8,9 +8,10 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include <csignal>
+#include <future>
 
 #include "lib/memory/mappings.hpp"
+#include "support/thread.hpp"
 
 namespace weir {
 namespace {
@@ -18,8 +19,7 @@ namespace {
 [[noreturn]] void fail_for_old_kernel() {
     fail(WEIR_ERR_UNSUPPORTED,
          "this kernel's userfaultfd can't watch memory in write-protect mode; use Linux 5.15 or later (6.10 "
-         "on "
-         "aarch64)");
+         "on aarch64)");
 }
 
 Descriptor open_userfaultfd() {
@@ -40,28 +40,20 @@ Descriptor open_userfaultfd() {
     return events;
 }
 
-// While one lives, new threads start deaf to signals: a handler that ran on the reader could wait for it.
-class BlockedSignals {
-public:
-    BlockedSignals() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
-
 }  // namespace
 
 MemoryWatcher::MemoryWatcher()
     : events_(open_userfaultfd()),
       stop_(Descriptor::open("creating an eventfd", [] { return eventfd(0, EFD_CLOEXEC); })) {
     check_probe();
-    const BlockedSignals blocked;
-    reader_ = std::thread([this] { read_events(); });
+    const SignalsBlocked blocked;  // a handler that ran on the reader could wait for it
+    std::promise<void> started;
+    std::future<void> start = started.get_future();
+    reader_ = std::thread([this, started = std::move(started)]() mutable {
+        started.set_value();
+        read_events();
+    });
+    start.wait();  // a thread's start-up may map memory, and must not do so while an unmap waits for it
     pthread_setname_np(reader_.native_handle(), "weir-memory");
 }
 

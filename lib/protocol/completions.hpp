@@ -3,6 +3,7 @@
 
 #include <weir/weir.h>
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <string>

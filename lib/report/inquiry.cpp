@@ -13,7 +13,7 @@ constexpr size_t longest_answer = 256 << 20;
 
 sockaddr_un socket_name(int pid, int number) {
     sockaddr_un name{.sun_family = AF_UNIX};
-    fmt::format_to_n(name.sun_path + 1, sizeof name.sun_path - 1, "weir-stat-{}-{}", pid, number);
+    fmt::format("weir-stat-{}-{}", pid, number).copy(name.sun_path + 1, sizeof name.sun_path - 1);
     return name;
 }
 

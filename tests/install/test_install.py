@@ -1,6 +1,6 @@
 """Each way of getting weir, used from outside the checkout.
 
-Whole builds are unoptimised, to save time. Only the Debian package compiles file by file.
+Whole builds are unoptimised, to save time. The one for aarch64 also shows that each file compiles alone.
 """
 
 import json
@@ -150,6 +150,7 @@ def test_every_file_compiles_for_aarch64(tmp_path):
         SOURCE,
         *UNOPTIMISED,
         "--auto-features=enabled",
+        "-Dunity=off",
         "--cross-file",
         tmp_path / "cross.ini",
     )
