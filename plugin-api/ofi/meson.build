@@ -12,7 +12,8 @@ provider = shared_module('weir-fi',
   # that were just stored one by one.
   cpp_args: ['-fno-plt', '-fno-tree-vectorize'],
   gnu_symbol_visibility: 'inlineshidden',
-  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,--no-undefined'],
+  link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,--no-undefined',
+    '-Wl,-z,nodelete'],
   install: true,
   install_dir: libdir / 'libfabric',
   install_rpath: '$ORIGIN/..')

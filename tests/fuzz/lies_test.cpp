@@ -94,8 +94,8 @@ struct Scene : Victim {
     }
     template <typename Frame>
     void flood(const Frame& frame, size_t payload = 0) {
-        liar.clog();
-        for (int count = 0; count < 5000; ++count) say(frame, payload);
+        liar.clog();  // so that at most one more allowance is lent
+        for (int count = 0; count < 10000; ++count) say(frame, payload);
     }
 };
 
