@@ -132,7 +132,6 @@ def parse_options():
         "--adapter", action="store_true", help="only the conformance suite, on this machine's adapter"
     )
     parser.add_argument("--build", type=Path, help="the build folder (default: under build/)")
-    parser.add_argument("--build-only", action="store_true", help="build, and run nothing")
     parser.add_argument("--inside-guest", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
@@ -142,8 +141,6 @@ def main():
     build = (options.build or SOURCE / "build" / (options.sanitize or "tests")).resolve()
     if not options.inside_guest:
         make(build, options)
-    if options.build_only:
-        return 0
     (build / "test-logs").mkdir(exist_ok=True)
     os.environ |= {
         "WEIRTEST_BUILD": str(build),
@@ -168,7 +165,8 @@ def main():
         run_program(test | {"name": "conformance-adapter"}, build, tally, {"WEIRTEST_SCALE": "100"})
     else:
         for test in chosen(build, options):
-            run_program(test, build, tally, {"WEIRTEST_SCALE": "20"} if options.sanitize else None)
+            shorter = options.sanitize and "WEIRTEST_SCALE" not in test["env"]
+            run_program(test, build, tally, {"WEIRTEST_SCALE": "20"} if shorter else None)
         if not options.sanitize:
             run_pytest(build, "not rxe" + quick, tally)
             run_in_guest(build, options, tally)
