@@ -21,10 +21,16 @@ void prefer_node(void* pages, size_t bytes, int node) {
 
 void Charge::resize(size_t bytes) {
     weir_reason reason{};
-    if (bytes < bytes_) host_.release_pinned(&host_, bytes_ - bytes);
+    shrink(bytes);
     if (bytes > bytes_ && host_.charge_pinned(&host_, bytes - bytes_, &reason) != WEIR_OK) {
         throw Error(WEIR_ERR_LIMIT, reason.text);
     }
+    bytes_ = bytes;
+}
+
+void Charge::shrink(size_t bytes) noexcept {
+    if (bytes >= bytes_) return;
+    host_.release_pinned(&host_, bytes_ - bytes);
     bytes_ = bytes;
 }
 

@@ -13,7 +13,8 @@ public:
     Charge(const Charge&) = delete;
     ~Charge() { host_.release_pinned(&host_, bytes_); }
 
-    void resize(size_t bytes);  // only growth can fail
+    void resize(size_t bytes);
+    void shrink(size_t bytes) noexcept;
     size_t room() const { return host_.pinned_room(&host_); }
 
 private:

@@ -34,7 +34,7 @@ void Slots::take(Use use) {
 
 void Slots::release(Use use) {
     --counts_[static_cast<int>(use)];
-    rings_.resize(rings_bytes());
+    rings_.shrink(rings_bytes());
 }
 
 size_t Slots::rings_bytes() const {
