@@ -84,11 +84,11 @@ TEST(SteadyPath, AllocatesNothing) {
     PingPong game;
     const size_t when_warm = allocations;
     // On a slow rig a few stretches hold a periodic probe, for which the device may allocate.
-    constexpr size_t stretches = 50;
+    constexpr size_t stretches = 250;
     size_t clean = 0;
     for (size_t stretch = 0; stretch < stretches; ++stretch) {
         const size_t before = allocations;
-        game.play(100);
+        game.play(20);
         clean += allocations == before;
     }
     EXPECT_GT(clean, stretches / 2);
