@@ -42,10 +42,8 @@ std::optional<weir_atomic_args> translate(uint64_t family, fi_datatype type, fi_
     if (!our_type || !our_operation) return {};
     if ((operation == FI_CSWAP) != (family == comparing)) return {};
     if (operation == FI_ATOMIC_READ && family != fetching) return {};
-    // weir compares bits, by which 0.0 and -0.0 differ and a NaN can equal itself.
-    const bool on_bits =
-        operation == FI_BAND || operation == FI_BOR || operation == FI_BXOR || operation == FI_CSWAP;
-    if (on_bits && (type == FI_FLOAT || type == FI_DOUBLE)) return {};
+    const bool bitwise = operation == FI_BAND || operation == FI_BOR || operation == FI_BXOR;
+    if (bitwise && (type == FI_FLOAT || type == FI_DOUBLE)) return {};
     return weir_atomic_args{.size = sizeof(weir_atomic_args), .op = *our_operation, .type = *our_type};
 }
 
@@ -163,15 +161,14 @@ fi_ops_atomic atomic_operations = {
     .compwritev = [](fid_ep* ep, const fi_ioc* operands, void**, size_t count, const fi_ioc* compares, void**,
                      size_t compare_count, fi_ioc* results, void**, size_t result_count, fi_addr_t to,
                      uint64_t offset, uint64_t key, fi_datatype type, fi_op op, void* context) {
-        const Values values = {only(operands, count), only(compares, compare_count), only(results,
-                                                                                          result_count)};
+        const Values values = {only(operands, count), only(compares, compare_count),
+                               only(results, result_count)};
         return apply<comparing>(ep, {to, offset, key}, type, op, values, context, usual(ep));
     },
     .compwritemsg = [](fid_ep* ep, const fi_msg_atomic* message, const fi_ioc* compares, void**,
                        size_t compare_count, fi_ioc* results, void**, size_t result_count, uint64_t flags) {
-        return apply_message<comparing>(ep, *message, only(compares, compare_count), only(results,
-                                                                                          result_count),
-                                                                                          flags);
+        return apply_message<comparing>(ep, *message, only(compares, compare_count),
+                                        only(results, result_count), flags);
     },
     .writevalid = check_valid<plain>,
     .readwritevalid = check_valid<fetching>,

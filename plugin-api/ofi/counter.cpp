@@ -45,6 +45,8 @@ template <Counter::Tally tally, bool relative>
 int Counter::change(fid_cntr* counter, uint64_t value) {
     return enter(counter, [&](Counter& self) {
         self.*tally = relative ? self.*tally + value : value;
+        // Clearing the failures is no news of one.
+        if (tally == &Counter::failures_ && !relative) self.failures_read_ = value;
         self.stirred_ = true;
         return 0;
     });

@@ -68,6 +68,17 @@ Domain::~Domain() {
     if (domains.empty()) close_context();
 }
 
+// The queue gets no event, so registration cannot be made asynchronous.
+int Domain::bind(fid_t queue, uint64_t flags) {
+    if (!queue || queue->fclass != FI_CLASS_EQ) return -FI_EINVAL;
+    return flags == 0 ? 0 : -FI_EBADFLAGS;
+}
+
+int Domain::control(int command, void* value) {
+    if (command == FI_MAP_RAW_MR) return map_raw_key(*static_cast<struct fi_mr_map_raw*>(value));
+    return command == FI_UNMAP_KEY ? 0 : -FI_ENOSYS;
+}
+
 void Domain::abandon_all() {
     const auto lock = lock_process();
     for (Domain& domain : domains) {

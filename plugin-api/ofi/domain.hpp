@@ -39,6 +39,8 @@ public:
 
     ~Domain();
     static auto guard() { return lock_process(); }
+    static int bind(fid_t queue, uint64_t flags);
+    static int control(int command, void* value);
 
     // These do nothing under FI_THREAD_DOMAIN.
     void lock() {

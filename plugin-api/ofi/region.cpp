@@ -2,6 +2,8 @@
 
 #include <sys/random.h>
 
+#include <cstring>
+
 #include "endpoint.hpp"
 
 namespace weir::ofi {
@@ -52,6 +54,13 @@ fi_ops_mr registration_operations = {
     .regattr = register_attributes,
 };
 
+int map_raw_key(const struct fi_mr_map_raw& request) {
+    if (request.flags != 0) return -FI_EBADFLAGS;
+    if (request.key_size != sizeof *request.key) return -FI_EINVAL;
+    std::memcpy(request.key, request.raw_key, request.key_size);
+    return 0;
+}
+
 int Region::open(Domain& domain, const fi_mr_attr& attributes, fid_mr*& region) {
     std::unique_ptr<Region> opened(new Region(domain, attributes));
     if (opened->access != 0) {
@@ -75,6 +84,16 @@ int Region::expose() {
     for (Endpoint& endpoint : domain().endpoints) {
         if (const int error = endpoint.expose(*this)) return error;
     }
+    return 0;
+}
+
+int Region::control(int command, void* value) const {
+    if (command != FI_GET_RAW_MR) return -FI_ENOSYS;
+    const auto& request = *static_cast<struct fi_mr_raw_attr*>(value);
+    if (request.flags != 0) return -FI_EBADFLAGS;
+    if (std::exchange(*request.key_size, sizeof key) < sizeof key) return -FI_ETOOSMALL;
+    std::memcpy(request.raw_key, &key, sizeof key);
+    *request.base_addr = domain().uses_virtual_addresses() ? reinterpret_cast<uintptr_t>(memory.iov_base) : 0;
     return 0;
 }
 

@@ -35,10 +35,9 @@ protected:
     // Makes the descriptor readable. Needs no lock.
     void ring() const;
 
-    // These two take the domain's lock, and ask under it. Each gives false if the time passed, or is not
-    // ripe.
-    bool wait_until(int timeout_ms, const std::function<bool()>& done);
-    bool prepare_sleep(const std::function<bool()>& has_news);
+    // These two take the domain's lock, and ask under it.
+    bool wait_until(int timeout_ms, const std::function<bool()>& done);  // false if the time passed
+    bool prepare_sleep(const std::function<bool()>& has_news);           // false if the caller must not sleep
 
     std::vector<Endpoint*> endpoints_;
     bool stirred_ = false;  // since the last sleep began

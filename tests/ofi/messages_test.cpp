@@ -280,6 +280,17 @@ TEST(Waiting, ATimeoutOrASignalEndsAnEmptyWait) {
     sleeper.join();
 }
 
+TEST(Waiting, AFailureThatWasClearedEndsNoWait) {
+    const Node node;
+    fid_cntr* counter = node.counter.get();
+    must(fi_cntr_adderr(counter, 1));
+    EXPECT_EQ(fi_cntr_wait(counter, 1, 0), -FI_EAVAIL);
+    must(fi_cntr_seterr(counter, 0));
+    EXPECT_EQ(fi_cntr_wait(counter, 1, 0), -FI_ETIMEDOUT);
+    must(fi_cntr_adderr(counter, 1));
+    EXPECT_EQ(fi_cntr_wait(counter, 1, 0), -FI_EAVAIL);
+}
+
 TEST(Waiting, TheDescriptorStirsEvenIfAnotherQueueIsReadFirst) {
     const Pair pair;
     const auto& [a, b] = pair;

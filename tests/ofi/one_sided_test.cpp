@@ -23,6 +23,24 @@ TEST(Regions, OffsetsAndChosenKeysOrAddressesAndRandomOnes) {
     }
 }
 
+TEST(Regions, ARawKeyMapsToTheKey) {
+    for (const int mode : {0, FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY}) {
+        const Node node({.mr_mode = mode});
+        char memory = 0;
+        const auto region = node.expose(&memory, 1, key);
+        uint64_t base = 1, mapped = 0;
+        size_t size = 0;
+        EXPECT_EQ(fi_mr_raw_attr(region.get(), &base, nullptr, &size, 0), -FI_ETOOSMALL);
+        std::vector<uint8_t> raw(size);
+        must(fi_mr_raw_attr(region.get(), &base, raw.data(), &size, 0));
+        EXPECT_EQ(base, mode ? reinterpret_cast<uintptr_t>(&memory) : 0);
+        EXPECT_EQ(fi_mr_map_raw(node.domain.get(), base, raw.data(), size - 1, &mapped, 0), -FI_EINVAL);
+        must(fi_mr_map_raw(node.domain.get(), base, raw.data(), size, &mapped, 0));
+        EXPECT_EQ(mapped, region->key);
+        EXPECT_EQ(fi_mr_unmap_key(node.domain.get(), mapped), 0);
+    }
+}
+
 TEST(Regions, AKeyIsUniqueUntilItsRegionCloses) {
     const Node node;
     char memory[8];
@@ -139,6 +157,20 @@ TEST(Atomics, EveryTypeAndOperation) {
     expect_atomics<uint64_t>(FI_UINT64);
     expect_atomics<float>(FI_FLOAT);
     expect_atomics<double>(FI_DOUBLE);
+}
+
+TEST(Atomics, FloatsAreComparedByValue) {
+    const Pair pair;
+    const auto& [a, b] = pair;
+    double memory = -0.0, fetched = 1;
+    const double zero = 0.0, three = 3;
+    const auto region = b.expose(&memory, sizeof memory, key);
+    for (const double earlier : {0.0, 3.0}) {
+        must(fi_compare_atomic(a.ep(), &three, 1, nullptr, &zero, nullptr, &fetched, nullptr, 0, 0, key,
+                               FI_DOUBLE, FI_CSWAP, nullptr));
+        EXPECT_EQ(next(a.sent).err, 0);
+        EXPECT_EQ(fetched, earlier);
+    }
 }
 
 TEST(Atomics, TheRestAreRefused) {

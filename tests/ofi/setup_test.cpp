@@ -87,6 +87,20 @@ TEST(Objects, ThoseInUseStayOpen) {
     }
 }
 
+TEST(Objects, AnEventQueueCanBeBoundAndStaysEmpty) {
+    const Node node({.enable = false});
+    fi_eq_attr attributes = {.wait_obj = FI_WAIT_UNSPEC};
+    const auto queue =
+        open<fid_eq>([&](auto out) { return fi_eq_open(node.fabric.get(), &attributes, out, nullptr); });
+    EXPECT_EQ(fi_domain_bind(node.domain.get(), &queue->fid, FI_REG_MR), -FI_EBADFLAGS);
+    EXPECT_EQ(fi_domain_bind(node.domain.get(), &node.sent->fid, 0), -FI_EINVAL);
+    EXPECT_EQ(fi_domain_bind(node.domain.get(), &queue->fid, 0), 0);
+    EXPECT_EQ(fi_ep_bind(node.ep(), &queue->fid, 0), 0);
+    uint32_t event = 0;
+    fi_eq_entry entry;
+    EXPECT_EQ(fi_eq_sread(queue.get(), &event, &entry, sizeof entry, 1, 0), -FI_EAGAIN);
+}
+
 TEST(Objects, AnEndpointWorksOnlyOnceBoundAndEnabled) {
     const Node node({.enable = false});
     const fi_addr_t self = node.insert(node.address());
