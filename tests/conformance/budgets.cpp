@@ -90,6 +90,44 @@ TEST(Budgets, AnOperationPastTheCeilingIsRefusedByName) {
     EXPECT_NO_THROW(worker.receive(WEIR_ANY_PEER, 0, 0));
 }
 
+// Each message in a WEIR_MULTIPLE buffer takes an operation of its own.
+struct NearlyFull : testing::Test {
+    void leave_room_for(size_t operations) {
+        for (size_t i = operations; i < 1024; ++i) b.receive(WEIR_ANY_PEER, 9, 0);
+    }
+    Operation receive_many() { return b.receive(a, 1, KiB, {.flags = WEIR_MULTIPLE}); }
+
+    Rig job{{.settings = {"MAX_OPERATIONS=1024"}}};
+    Worker& a = job[0];
+    Worker& b = job[1];
+};
+
+TEST_F(NearlyFull, AMultipleReceiveIsGivenBackAndLeavesTheMessageThatArrives) {
+    leave_room_for(1);
+    const Operation many = receive_many();
+    a.send(b, 1, pattern(8));
+    job.until([&] { return many.done() || !many.parts().empty(); });
+    ASSERT_TRUE(many.parts().empty());
+    EXPECT_TRUE(many.succeed().flags & WEIR_NO_MESSAGE);
+    EXPECT_EQ(b.receive(a, 1, 8).succeed().bytes, pattern(8));
+}
+
+TEST_F(NearlyFull, AMultipleReceiveTakesTheWaitingMessagesThatFitAndLeavesTheRest) {
+    const size_t sent = 5;
+    const size_t fitting = 3;
+    for (size_t i = 0; i < sent; ++i) a.send(b, 1, pattern(8, i));
+    round_trip(a, b);
+    leave_room_for(1 + fitting);
+    const Operation many = receive_many();
+    job.until([&] { return many.done() || many.parts().size() > fitting; });
+    ASSERT_TRUE(many.done());
+    const Completion& last = many.succeed();
+    ASSERT_EQ(many.parts().size() + !(last.flags & WEIR_NO_MESSAGE), fitting);
+    for (size_t i = 0; i < fitting; ++i)
+        EXPECT_EQ(std::memcmp(&last.bytes[8 * i], pattern(8, i).data(), 8), 0);
+    for (size_t i = fitting; i < sent; ++i) EXPECT_EQ(b.receive(a, 1, 8).succeed().bytes, pattern(8, i));
+}
+
 TEST(Budgets, ASlowReceiverHoldsAFloodBack) {
     Rig job({.settings = unless_set("MAX_ENVELOPES", "16384")});
     const uint64_t ceiling = job[1].counter("envelopes.limit");

@@ -1,6 +1,7 @@
 // Every operation ends: by a cancel, a deadline, a close or its peer's death.
 #include <algorithm>
 #include <cstring>
+#include <future>
 
 #include "support/clock.hpp"
 #include "tests/conformance/rig.hpp"
@@ -184,24 +185,41 @@ TEST_F(Closing, FailsOnlyWhatWaitsOnThatPeer) {
     EXPECT_EQ(from_anyone.succeed().bytes, pattern(8));
 }
 
+TEST_F(Closing, ConfirmsNoMessageThatItDrops) {
+    b.send(a, 1, pattern(large));  // keeps the close going until it is received
+    a.await_message(b, 1);
+    b.away = true;
+    auto closed = std::async(std::launch::async, [&] { return b.close(); });
+    EXPECT_EQ(a.send(b, 2, pattern(large)).wait().status, WEIR_ERR_PEER_CLOSED);  // so it has begun
+
+    EXPECT_EQ(a.send(b, 3, {}, {.flags = WEIR_DELIVERED}).wait().status, WEIR_ERR_PEER_CLOSED);
+    EXPECT_EQ(a.receive(b, 1, large).succeed().bytes, pattern(large));
+    EXPECT_EQ(closed.get(), WEIR_OK);
+}
+
 TEST_F(Closing, AContextWaitsForItsWorkers) {
     EXPECT_NE(weir_context_close(job.context), WEIR_OK);
     EXPECT_TRUE(mentions(weir_last_error(), "worker"));
     EXPECT_NO_THROW(round_trip(a, b));
 }
 
-// A peer in another process, with a region and one receive, which can be stopped or killed.
+// A peer in another process, with a region and two receives, which can be stopped or killed.
 struct Remote : testing::Test {
+    static constexpr uint64_t order = 4;  // the tag of one message that it answers with a large one
+
     static void serve(Channel& parent) {
         Job job(1);
         const Region region(job[0], pattern(large));
         parent.tell(job[0].address());
         parent.tell(region.key);
         job[0].receive(WEIR_ANY_PEER, 1, 16 * large);
+        job[0].receive(WEIR_ANY_PEER, order, 0);
         for (;;) {
             weir_completion completion;
             size_t count = 0;
             check(weir_wait(job[0], &completion, 1, &count, WEIR_FOREVER));
+            if (count == 1 && completion.kind == WEIR_RECEIVE && completion.tag == order)
+                job[0].send(completion.peer, order, region.bytes);
         }
     }
 
@@ -240,6 +258,30 @@ TEST_F(Remote, DeadlinesTakeBuffersBackFromAStoppedPeer) {
     child.resume();
     job.until([&] { return a.get(remote, key, 0, 8).wait().status == WEIR_OK; });
     EXPECT_EQ(fetched, 0U);
+}
+
+// A peer that was granted RDMA holds the buffer until it answers. Its adapter serves gets while it is
+// stopped, so there payload can move for longer than the half second after which a still connection is reset.
+TEST_F(Remote, ACancelResetsNoConnectionWhilePayloadMoves) {
+    const bool by_rdma = a.counter(transport() + ".rdma_bytes") > 0;
+    const Operation bystander = a.receive(remote, 2, 8);
+    a.send(remote, order, {});
+    a.await_message(remote, order);
+    child.stop();
+    const Operation receive = a.receive(remote, order, large);
+    a.poll();  // sends the grant
+    receive.cancel();
+
+    const Time end = now() + 700 * millisecond;
+    while (by_rdma && now() < end) a.get(remote, key, 0, 8).succeed();
+    const Operation later = a.get(remote, key, 0, 8);
+    job.until([&] {
+        child.resume();  // each time, since the verbs model can lose one that comes soon after the stop
+        return receive.done() && later.done();
+    });
+    EXPECT_EQ(receive.wait().status, WEIR_ERR_CANCELED) << receive.wait().why;
+    EXPECT_EQ(later.wait().status, WEIR_OK);
+    EXPECT_FALSE(bystander.done());
 }
 
 TEST_F(Remote, AKilledPeerFailsItsOwnOperationsAlone) {

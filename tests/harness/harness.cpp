@@ -285,7 +285,7 @@ Worker& Job::join(uint64_t flags, const char* listen, weir_context* other) {
 
 void Job::progress() {
     for (Worker& worker : workers_) {
-        if (worker.worker_ && !worker.away) worker.poll();
+        if (!worker.away && worker.worker_) worker.poll();
     }
 }
 

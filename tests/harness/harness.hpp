@@ -151,7 +151,7 @@ public:
     void progress();  // this worker's whole job
 
     std::deque<Completion> events;  // WEIR_EVENT_PEER_ARRIVED and WEIR_EVENT_PEER_LOST, oldest first
-    bool away = false;              // the job makes no call on this worker
+    bool away = false;              // the job leaves it alone, so another thread may use it
 
 private:
     friend class Job;
