@@ -1,5 +1,4 @@
-// Learns from userfaultfd when the pages under an address change. It protects nothing, so no fault comes
-// here.
+// Learns from userfaultfd when the pages under an address change. Nothing is protected, so no fault comes.
 //
 // A thread that unmaps, moves or discards watched memory sleeps until the event has been read, perhaps inside
 // free() with the allocator's lock held. So the reader is a thread of its own that takes no lock, allocates

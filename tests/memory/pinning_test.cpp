@@ -221,12 +221,12 @@ void remap_in_rounds(Wire& wire) {
     EXPECT_GT(wire.registrations("invalidated"), 0U);
 }
 
-TEST(FieldCase, AnAddressMappedAgainGivesThisRoundsData) {
+TEST(Pinning, AnAddressMappedAgainGivesThisRoundsData) {
     Wire wire;
     remap_in_rounds(wire);
 }
 
-TEST(FieldCase, DiscardedPagesAreRegisteredAgainWhileThreadsAllocate) {
+TEST(Pinning, DiscardedPagesAreRegisteredAgainWhileThreadsAllocate) {
     isolated([] {
         lock_limit(32 * MiB);  // so that it is not eviction that saves the day
         Wire wire(4 * MiB);
@@ -293,8 +293,8 @@ void beside(void (*hook)()) {
     }
 }
 
-TEST(FieldCase, UcxAndWeirBothSeeEachUnmap) { beside(hook_as_ucx); }
-TEST(FieldCase, OpenMpiAndWeirBothSeeEachUnmap) { beside(hook_as_open_mpi); }
+TEST(Pinning, UcxAndWeirBothSeeEachUnmap) { beside(hook_as_ucx); }
+TEST(Pinning, OpenMpiAndWeirBothSeeEachUnmap) { beside(hook_as_open_mpi); }
 
 // Runs itself again with jemalloc as malloc(), told to discard pages as soon as they are free.
 TEST(Pinning, PreloadedJemallocMayPurgeAndReuse) {

@@ -298,8 +298,7 @@ INSTANTIATE_TEST_SUITE_P(, CachedKind, testing::ValuesIn(cached_kinds()), testin
 INSTANTIATE_TEST_SUITE_P(, UncachedKind, testing::ValuesIn(uncached_kinds()),
                          testing::PrintToStringParamName());
 
-// The kernel hands each thread the addresses that the others have just unmapped, often before the event is
-// read.
+// The kernel hands each thread the addresses that others have just unmapped, often with the event unread.
 TEST(Watcher, ThreadsThatTradeAddressesNeverGetAStaleHit) {
     Device device(64);
     std::atomic<size_t> stale = 0;

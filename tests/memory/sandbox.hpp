@@ -11,8 +11,7 @@ void isolated(const std::function<void()>& body);
 // As a container's default seccomp profile does.
 void refuse_userfaultfd();
 
-// Takes invalidation out of a cache that is open already: nothing is really watched, and everything seems to
-// be.
+// Takes invalidation out of a cache that is open already: everything seems to be watched, and nothing is.
 void blind_the_cache();
 
 }  // namespace weir::test
