@@ -37,8 +37,7 @@ void Arena::Index::set(const char* name, Value value) const {
     if (error != 0 && error != ENOENT) fail_errno("setting jemalloc's " + path, error);
 }
 
-// The hooks that release or purge stay null, which declines: the pages must remain those that were
-// registered.
+// The hooks that release or purge stay null, which declines: the registered pages must remain.
 Arena::Arena(weir_context* context, unsigned node) : extent_hooks_t{}, context_(context), node_(node) {
     alloc = [](extent_hooks_t* self, void* wanted, size_t length, size_t alignment, bool* zero, bool* commit,
                unsigned) -> void* {

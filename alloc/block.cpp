@@ -40,8 +40,7 @@ Block::Block(weir_context* context, unsigned node, size_t length, size_t alignme
     size_t space = length + alignment;
     std::align(alignment, length, start_, space);
 
-    // Before pinning, which brings the pages in. Where policies are refused, they go to the node that touches
-    // them.
+    // Before pinning, which brings the pages in. Where policies are refused, the first touch places them.
     NodeMask preferred;
     preferred.add(node);
     mbind(start_, length, MPOL_PREFERRED, preferred.words.data(), NodeMask::bits + 1, 0);

@@ -81,7 +81,6 @@ void run(const RunOptions& options, Report& report);
 struct PlanOptions {
     uint64_t ranks = 0;
     uint64_t ranks_per_node = 0;
-    std::string transport;
     Settings settings;
 };
 void plan(const PlanOptions& options, Report& report);

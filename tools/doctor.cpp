@@ -1,17 +1,13 @@
 // weir doctor: the library's view of this host, the limits around it, and how to start an MPI job.
 #include <sys/resource.h>
 
-#include <nlohmann/json.hpp>
-
-#include "tools/library.hpp"
+#include "tools/json.hpp"
 #include "tools/mpi.hpp"
 #include "tools/process.hpp"
 #include "tools/text.hpp"
 
 namespace weir::tool {
 namespace {
-
-std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
 
 void heading(Report& report, std::string_view title) {
     report.line("");
@@ -23,19 +19,21 @@ void show_transports(const Json& transports, Report& report) {
     std::vector<Row> rows;
     Json within, between;
     for (const Json& transport : transports) {
-        const Json& name = transport.at("name");
-        std::vector<std::string> roles;
-        if (transport.at("usable").get<bool>()) {
-            if (within.is_null()) within = name;
-            if (between.is_null() && name != "shmem") between = name;
-            if (within == name) roles.emplace_back("within this host");
-            if (between == name) roles.emplace_back("between hosts");
+        const std::string name = text_at(transport, "name");
+        if (!transport.at("usable").get<bool>()) {
+            rows.push_back({name, "unusable", text_at(transport, "reason")});
+            continue;
         }
-        const std::string reason = transport.value("reason", "");
-        rows.push_back(!transport.at("usable").get<bool>() ? Row{text_of(name), "unusable", reason}
-                       : roles.empty()                     ? Row{text_of(name), "in reserve",
-                                             "for peers that " + text_of(between) + " cannot reach"}
-                                       : Row{text_of(name), "used", join(roles, " and ")});
+        if (within.is_null()) within = name;
+        if (between.is_null() && name != "shmem") between = name;
+        std::vector<std::string> roles;
+        if (within == name) roles.emplace_back("within this host");
+        if (between == name) roles.emplace_back("between hosts");
+        if (roles.empty()) {
+            rows.push_back({name, "in reserve", "for peers that those above cannot reach"});
+        } else {
+            rows.push_back({name, "used", join(roles, " and ")});
+        }
     }
     report.table("<<<", rows);
     report.json()["chosen"] = {{"within_host", within}, {"between_hosts", between}};
@@ -45,10 +43,10 @@ void show_devices(const Json& transports, Report& report) {
     for (const Json& transport : transports) {
         const Json devices = transport.value("devices", Json::object());
         for (const auto& device : devices.items()) {
-            heading(report, fmt::format("Device {} ({})", device.key(), text_of(transport.at("name"))));
+            heading(report, fmt::format("Device {} ({})", device.key(), text_at(transport, "name")));
             std::vector<Row> rows;
             for (const auto& fact : device.value().items())
-                rows.push_back({fact.key(), text_of(fact.value())});
+                rows.push_back({fact.key(), fact.value().get<std::string>()});
             report.table("<<", rows);
         }
     }
@@ -94,8 +92,8 @@ void show_settings(const Json& settings, Report& report) {
     heading(report, "Settings; * marks one that has been set");
     std::vector<Row> rows;
     for (const Json& setting : settings) {
-        rows.push_back({text_of(setting.at("name")) + (setting.at("source") == "default" ? "" : " *"),
-                        text_of(setting.at("value")), text_of(setting.at("meaning"))});
+        rows.push_back({text_at(setting, "name") + (setting.at("source") == "default" ? "" : " *"),
+                        text_at(setting, "value"), text_at(setting, "meaning")});
     }
     report.table("<<<", rows);
 }
@@ -122,8 +120,7 @@ void show_mpi(Report& report) {
 
 void doctor(const Settings& settings, Report& report) {
     const ContextOptions options(settings);
-    const Json host =
-        Json::parse(report_text([&](char** text) { return weir_report_host(options.get(), text); }));
+    const Json host = read_report([&](char** text) { return weir_report_host(options.get(), text); });
     report.line("weir {} on {}", weir_version(), host_name());
     report.json().update({{"version", weir_version()},
                           {"host", host_name()},
@@ -136,7 +133,7 @@ void doctor(const Settings& settings, Report& report) {
     show_settings(host.at("settings"), report);
     show_mpi(report);
     for (const Json& problem : host.at("problems"))
-        report.problem(text_of(problem.at("problem")), text_of(problem.at("fix")));
+        report.problem(text_at(problem, "problem"), text_at(problem, "fix"));
     if (host.at("problems").empty()) heading(report, "No problem found.");
 }
 

@@ -39,7 +39,7 @@ Rank 0 must run on the host that --meet names, and it alone prints.)"};
 inline constexpr Help doctor = {"doctor", "Check this host's devices, limits and settings", R"(Examples:
   weir doctor
   weir doctor --transport verbs               fail unless verbs is usable
-  srun --ntasks-per-node 1 weir doctor --json with the limits that a job gets)"};
+  srun --ntasks-per-node 1 weir doctor        with the limits that a job gets)"};
 
 inline constexpr Help run = {"run", "Run an Open MPI or MPICH program over weir", R"(Examples:
   weir run -- mpirun -n 64 ./app
@@ -48,7 +48,7 @@ inline constexpr Help run = {"run", "Run an Open MPI or MPICH program over weir"
 
 inline constexpr Help plan = {"plan", "Say what a job will use, before it is launched", R"(Examples:
   weir plan --ranks 8192 --ranks-per-node 64
-  weir plan --ranks 512 --ranks-per-node 32 --transport tcp --set MAX_CONNECTIONS=512)"};
+  weir plan --ranks 512 --ranks-per-node 32 --transport shmem,tcp --set MAX_CONNECTIONS=512)"};
 
 inline constexpr Help stat = {"stat", "Show a live process's budgets, counters and waits", R"(Examples:
   weir stat 4242

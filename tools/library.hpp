@@ -1,11 +1,9 @@
-// weir.h for this program: owning handles, failures as exceptions, and blocking messages for coordination.
+// weir.h for this program: owning handles, and failures as exceptions.
 #pragma once
 
 #include <weir/weir.h>
 
-#include <cstring>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -38,28 +36,8 @@ private:
     weir_context_options options_{.size = sizeof options_};
 };
 
-// Runs one of the weir_report_*() calls, given where to put its text.
-template <typename Call>
-std::string report_text(Call&& call) {
-    char* text = nullptr;
-    check(call(&text));
-    return std::unique_ptr<char, void (*)(void*)>(text, std::free).get();
-}
-
 // For two ends on one host, which need not listen on its network.
 Settings on_loopback(Settings settings);
-
-// Text of a fixed size, for a struct that travels. What doesn't fit is cut.
-template <size_t Size>
-class FixedText {
-public:
-    FixedText() = default;
-    explicit FixedText(std::string_view text) { text.copy(bytes_, Size); }
-    std::string str() const { return {bytes_, strnlen(bytes_, Size)}; }
-
-private:
-    char bytes_[Size] = {};
-};
 
 // A worker with a context of its own.
 class Endpoint {
@@ -86,61 +64,7 @@ private:
     std::unique_ptr<weir_worker, Close> worker_;
 };
 
-// Where processes find each other by name and exchange plain structs, over TCP and apart from the path that
-// they measure. Each call sleeps until it is done.
-class MeetingPoint {
-public:
-    explicit MeetingPoint(const Settings& settings, const std::string& listen = "");
-
-    uint16_t port() const { return endpoint_.port(); }
-
-    // Delivers the first message to whoever listens at `name`, who may not have started yet.
-    template <typename T>
-    weir_peer call(const std::string& name, const T& message, double patience_seconds) {
-        return call(name, &message, sizeof message, patience_seconds);
-    }
-
-    // Takes a first message, and keeps its sender as a peer.
-    template <typename T>
-    weir_peer answer(T& message, Time deadline = never) {
-        const weir_peer guest = receive(WEIR_ANY_PEER, greeting_tag, &message, sizeof message, deadline);
-        check(weir_peer_retain(endpoint_.worker(), guest));
-        return guest;
-    }
-
-    template <typename T>
-    void send(weir_peer peer, const T& message) {
-        send_all(peer, std::span(&message, 1));
-    }
-
-    template <typename T>
-    void send_all(weir_peer peer, std::span<T> items) {
-        send(peer, later_tag, items.data(), items.size_bytes(), never);
-    }
-
-    template <typename T>
-    T receive(weir_peer peer, Time deadline = never) {
-        T message;
-        receive_all(peer, std::span(&message, 1), deadline);
-        return message;
-    }
-
-    template <typename T>
-    void receive_all(weir_peer peer, std::span<T> items, Time deadline = never) {
-        receive(peer, later_tag, items.data(), items.size_bytes(), deadline);
-    }
-
-private:
-    enum : uint64_t { greeting_tag, later_tag };
-
-    weir_peer call(const std::string& name, const void* message, size_t length, double patience_seconds);
-    void send(weir_peer peer, uint64_t tag, const void* message, size_t length, Time deadline);
-    weir_peer receive(weir_peer peer, uint64_t tag, void* message, size_t length, Time deadline);
-    weir_completion await(Time deadline);
-
-    Endpoint endpoint_;
-};
-
-inline Time after(double seconds) { return now() + static_cast<Time>(seconds * second); }
+inline Time to_time(double seconds) { return static_cast<Time>(seconds * second); }
+inline Time after(double seconds) { return now() + to_time(seconds); }
 
 }  // namespace weir::tool

@@ -68,7 +68,8 @@ public:
               [&settings, name](Text typed) { settings.push_back(name + "=" + typed); });
     }
 
-    void any_setting(Settings& settings) {
+    void shared_settings(Settings& settings) {
+        setting("--transport", "NAMES", settings, "TRANSPORTS", "Use only these of shmem,verbs,tcp");
         value("--set", "NAME=VALUE", "Any setting that `weir doctor` lists", [&settings](Text typed) {
             const size_t equals = typed.find('=');
             if (equals == std::string::npos) fail(WEIR_ERR_INVALID, "'{}' is not NAME=VALUE", typed);
@@ -80,12 +81,11 @@ public:
     }
 
     void path_settings(Settings& settings) {
-        setting("--transport", "NAME", settings, "TRANSPORTS", "shmem, verbs or tcp (the best that reaches)");
+        shared_settings(settings);
         setting("-d,--ib-dev", "NAME", settings, "VERBS_DEVICE", "The verbs device (the nearest)");
         setting("-i,--ib-port", "N", settings, "VERBS_PORT", "Its port (the first that is active)");
         setting("-x,--gid-index", "N", settings, "VERBS_GID_INDEX", "Its GID index (chosen for you)");
         setting("-S,--sl", "N", settings, "VERBS_SERVICE_LEVEL", "The service level (0)");
-        any_setting(settings);
     }
 
     static uint64_t bounded(Text typed, uint64_t least, uint64_t most) {
@@ -179,9 +179,7 @@ void define(Command command, SweepOptions& options) {
 
 void define(Command command, RunOptions& options) {
     command.flag("--dry-run", options.dry_run, "Print the command and run nothing, as --json does");
-    command.setting("--transport", "NAME", options.settings, "TRANSPORTS",
-                    "shmem, verbs, tcp or a list of them");
-    command.any_setting(options.settings);
+    command.shared_settings(options.settings);
     command->add_option("command", options.command, "The launcher, with its arguments")
         ->type_name("")
         ->required();
@@ -190,14 +188,9 @@ void define(Command command, RunOptions& options) {
 
 void define(Command command, PlanOptions& options) {
     command.count("-n,--ranks", options.ranks, 1, UINT32_MAX, "Processes in the job")->required();
-    command.count("-p,--ranks-per-node", options.ranks_per_node, 1, UINT32_MAX, "Processes on a node")
+    command.count("--ranks-per-node", options.ranks_per_node, 1, UINT32_MAX, "Processes on a node")
         ->required();
-    command.value("--transport", "NAME", "verbs or tcp between nodes, or shmem (shmem and verbs)",
-                  [&](Text typed) {
-                      const std::vector<std::string> names = {"verbs", "tcp", "shmem"};
-                      options.transport = names[choose(typed, names)];
-                  });
-    command.any_setting(options.settings);
+    command.shared_settings(options.settings);
 }
 
 void define(Command command, StatOptions& options) {

@@ -16,8 +16,10 @@ tool_loops = static_library('tool-loops', 'perf/bench.cpp', 'perf/latency.cpp', 
   dependencies: support)
 
 weir_command = executable('weir',
-  'main.cpp', 'library.cpp', 'process.cpp', 'report.cpp', 'doctor.cpp', 'plan.cpp', 'run.cpp', 'stat.cpp',
+  'main.cpp', 'library.cpp', 'meeting.cpp', 'mpi.cpp', 'process.cpp', 'report.cpp',
+  'doctor.cpp', 'plan.cpp', 'run.cpp',
   'perf/perf.cpp', 'perf/plot.cpp', 'perf/results.cpp',
+  'stat/cycle.cpp', 'stat/prometheus.cpp', 'stat/stat.cpp',
   'sweep/heat_map.cpp', 'sweep/rank.cpp', 'sweep/results.cpp', 'sweep/sweep.cpp',
   has_fabric ? ['fabric/draw.cpp', 'fabric/fabric.cpp', 'fabric/survey.cpp'] : 'fabric/absent.cpp',
   cpp_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),

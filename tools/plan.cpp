@@ -1,7 +1,5 @@
 // weir plan: the library's own sizing, for a process and for a node, and whether XRC would help.
-#include <nlohmann/json.hpp>
-
-#include "tools/library.hpp"
+#include "tools/json.hpp"
 #include "tools/text.hpp"
 
 namespace weir::tool {
@@ -17,14 +15,14 @@ constexpr struct {
                  {"cq_entries", "CQ entries", false},
                  {"descriptors", "descriptors", false}};
 
-Json ask_library(const PlanOptions& options, const Settings& settings) {
-    const weir_job job{sizeof job, options.ranks, options.ranks_per_node,
-                       options.transport.empty() ? nullptr : options.transport.c_str()};
+// The library's plan under the user's settings, and then `changes`.
+Json plan_with(const PlanOptions& options, const Settings& changes) {
+    Settings settings = options.settings;
+    settings.insert(settings.end(), changes.begin(), changes.end());
     const ContextOptions context(settings);
-    return Json::parse(report_text([&](char** text) { return weir_report_plan(context.get(), &job, text); }));
+    const weir_job job{.size = sizeof job, .ranks = options.ranks, .ranks_per_node = options.ranks_per_node};
+    return read_report([&](char** text) { return weir_report_plan(context.get(), &job, text); });
 }
-
-uint64_t figure(const Json& use, const char* key) { return use.at(key).get<uint64_t>(); }
 
 void show_resources(const Json& plan, uint64_t ranks_per_node, Report& report) {
     std::vector<Row> rows = {{"", "a process", "a node"}};
@@ -34,43 +32,77 @@ void show_resources(const Json& plan, uint64_t ranks_per_node, Report& report) {
         const auto show = [&](uint64_t amount) {
             return resource.bytes ? show_bytes(amount) : std::to_string(amount);
         };
-        const uint64_t each = figure(plan.at("process"), resource.key);
+        const uint64_t each = number_at(plan.at("process"), resource.key);
         report.json()["node"][resource.key] = each * ranks_per_node;
         Row& row = rows.emplace_back(Row{resource.title, show(each), show(each * ranks_per_node)});
-        for (const Json& use : plan.at("transports")) row.push_back(show(figure(use, resource.key)));
+        for (const Json& use : plan.at("transports")) row.push_back(show(number_at(use, resource.key)));
     }
     report.table(fmt::format("<{}", std::string(rows[0].size() - 1, '>')), rows);
 }
 
-void show_connections(const Json& plan, Report& report) {
+struct Ceiling {
+    const char* name;
+    const char* advice;
+};
+
+// What keeps a transport from holding a connection to each peer. If more of MAX_CONNECTIONS would bring no
+// more, the transport has run out of what its connections are made of.
+Ceiling find_ceiling(const PlanOptions& options, const std::string& transport, const Json& use) {
+    const Json raised = plan_with(options, {"MAX_CONNECTIONS=1M"}).at("transports").at(transport);
+    if (number_at(raised, "links") > number_at(use, "links")) {
+        return {"WEIR_MAX_CONNECTIONS",
+                "a higher WEIR_MAX_CONNECTIONS trades memory for fewer reconnections"};
+    }
+    if (number_at(use, "pinned_bytes") > 0) {
+        return {"WEIR_MAX_PINNED",
+                "locked memory allows no more: raise `ulimit -l`, and WEIR_MAX_PINNED if it is set"};
+    }
+    return {"ulimit -n", "descriptors allow no more: raise `ulimit -n`"};
+}
+
+void show_connections(const PlanOptions& options, const Json& plan, Report& report) {
+    uint64_t unreached = options.ranks - 1;
     for (const auto& transport : plan.at("transports").items()) {
-        const uint64_t peers = figure(transport.value(), "peers"), links = figure(transport.value(), "links");
+        const std::string& name = transport.key();
+        const Json& use = transport.value();
+        const uint64_t peers = number_at(use, "peers"), links = number_at(use, "links");
+        unreached -= peers;
+        Json& ceiling_name = report.json()["transports"][name]["ceiling"] = "";
         if (peers == 0) continue;
-        report.line(
-            "{}: {} over {}{}.", transport.key(), counted(peers, "peer"), counted(links, "connection"),
-            links < peers
-                ? "; they take turns, and a higher WEIR_MAX_CONNECTIONS trades memory for fewer reconnections"
-                : ", none ever evicted");
+        const std::string held =
+            fmt::format("{} over {}", counted(peers, "peer"), counted(links, "connection"));
+        if (links >= peers) {
+            report.line("{}: {}, none ever evicted.", name, held);
+            continue;
+        }
+        const Ceiling ceiling = find_ceiling(options, name, use);
+        ceiling_name = ceiling.name;
+        report.line("{}: {}; they take turns, and {}.", name, held, ceiling.advice);
+    }
+    if (unreached > 0) {
+        report.problem(fmt::format("no transport reaches the {} on other nodes", counted(unreached, "peer")),
+                       "add verbs or tcp to --transport or WEIR_TRANSPORTS");
     }
 }
 
 // XRC helps if it takes fewer queue pairs, or keeps more peers connected with those that it takes.
-void advise_on_xrc(const PlanOptions& options, Report& report) {
-    const auto plan_with = [&](const char* domain) {
-        Settings settings = options.settings;
-        settings.push_back(fmt::format("XRC_DOMAIN={}", domain));
-        return ask_library(options, settings);
-    };
-    const Json without = plan_with(""), with = plan_with("planned");
+void advise_on_xrc(const PlanOptions& options, const Json& plan, Report& report) {
+    const Json without = plan_with(options, {"XRC_DOMAIN="}),
+               with = plan_with(options, {"XRC_DOMAIN=planned"});
     const Json &rc = without.at("transports").at("verbs"), &xrc = with.at("transports").at("verbs");
-    const bool helps =
-        options.ranks_per_node > 1 && (figure(xrc, "queue_pairs") < figure(rc, "queue_pairs") ||
-                                       figure(xrc, "links") > figure(rc, "links"));
-    report.json()["xrc"] = {{"helps", helps}, {"process", with.at("process")}, {"links", xrc.at("links")}};
-    report.line("XRC {}: {} for {} with it, {} for {} without.", helps ? "helps" : "would not help",
-                counted(figure(xrc, "queue_pairs"), "queue pair"),
-                counted(figure(xrc, "links"), "connection"), figure(rc, "queue_pairs"), figure(rc, "links"));
-    if (helps) report.line("To use it, set WEIR_XRC_DOMAIN to any file that the processes of a node share.");
+    const uint64_t rc_pairs = number_at(rc, "queue_pairs"), xrc_pairs = number_at(xrc, "queue_pairs");
+    const uint64_t rc_links = number_at(rc, "links"), xrc_links = number_at(xrc, "links");
+    const bool helps = options.ranks_per_node > 1 && (xrc_pairs < rc_pairs || xrc_links > rc_links);
+    const bool used = plan != without;
+    report.json()["xrc"] = {
+        {"helps", helps}, {"used", used}, {"process", with.at("process")}, {"links", xrc_links}};
+    const char* verdict = used ? (helps ? "is on, and helps" : "is on, but doesn't help")
+                               : (helps ? "helps" : "would not help");
+    report.line("XRC {}: {} for {} with it, {} for {} without.", verdict, counted(xrc_pairs, "queue pair"),
+                counted(xrc_links, "connection"), rc_pairs, rc_links);
+    if (helps && !used) {
+        report.line("To use it, set WEIR_XRC_DOMAIN to any file that the processes of a node share.");
+    }
 }
 
 }  // namespace
@@ -79,7 +111,7 @@ void plan(const PlanOptions& typed, Report& report) {
     PlanOptions options = typed;
     options.ranks_per_node = std::min(options.ranks_per_node, options.ranks);
     const uint64_t nodes = (options.ranks + options.ranks_per_node - 1) / options.ranks_per_node;
-    const Json plan = ask_library(options, options.settings);
+    const Json plan = plan_with(options, {});
     report.json().update({{"ranks", options.ranks},
                           {"ranks_per_node", options.ranks_per_node},
                           {"nodes", nodes},
@@ -89,8 +121,8 @@ void plan(const PlanOptions& typed, Report& report) {
     report.line("");
     show_resources(plan, options.ranks_per_node, report);
     report.line("");
-    show_connections(plan, report);
-    if (nodes > 1 && plan.at("transports").contains("verbs")) advise_on_xrc(options, report);
+    show_connections(options, plan, report);
+    if (nodes > 1 && plan.at("transports").contains("verbs")) advise_on_xrc(options, plan, report);
 }
 
 }  // namespace weir::tool

@@ -27,20 +27,25 @@ public:
         for (int number = 1; number <= limits.phys_port_cnt; ++number) survey_port(*adapter, number);
     }
 
-    // Sentences here end "...; the remedy".
-    void problem(const std::string& sentence) {
+    void problem(const std::string& what, const std::string& fix) {
+        sink_.problem(&sink_, what.c_str(), fix.c_str());
+    }
+
+    // This transport's errors read "what is wrong; the remedy", or have a colon there.
+    void problem(const Error& error) {
+        const std::string sentence = error.what();
         const size_t split = std::min(sentence.find("; "), sentence.find(": "));
-        const std::string fix = split == std::string::npos ? "see dmesg" : sentence.substr(split + 2);
-        sink_.problem(&sink_, sentence.substr(0, split).c_str(), fix.c_str());
+        problem(sentence.substr(0, split),
+                split == std::string::npos ? "see dmesg" : sentence.substr(split + 2));
     }
 
     void check_memory(const Device& device) {
         const Sizes sizes = Sizes::fit(settings_, device.limits(), device.xrcd() != nullptr);
         if (!sizes.shrunk) return;
-        problem(fmt::format(
-            "only {} KiB of memory may be pinned, so verbs uses small buffers and is slower; raise "
-            "`ulimit -l` and WEIR_MAX_PINNED to 8 MiB or more",
-            settings_.host.pinned_room(&settings_.host) / 1024));
+        const size_t kibibytes = settings_.host.pinned_room(&settings_.host) / 1024;
+        problem(fmt::format("only {} KiB of memory may be pinned, so verbs uses small buffers and is slower",
+                            kibibytes),
+                "raise `ulimit -l` and WEIR_MAX_PINNED to 8 MiB or more");
     }
 
 private:
@@ -82,7 +87,7 @@ void survey(const weir_host& host, weir_sink& sink) {
         try {
             surveyor.survey(*device);
         } catch (const Error& error) {
-            surveyor.problem(fmt::format("{}; check the permissions of /dev/infiniband", error.what()));
+            surveyor.problem(error.what(), "check the permissions of /dev/infiniband");
         }
     }
     try {
@@ -91,7 +96,7 @@ void survey(const weir_host& host, weir_sink& sink) {
                   device.port().name().c_str());
         surveyor.check_memory(device);
     } catch (const Error& error) {
-        surveyor.problem(error.what());
+        surveyor.problem(error);
     }
 }
 

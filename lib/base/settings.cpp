@@ -102,13 +102,10 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string_view nearest_name(std::string_view typed) {
     const auto rules = setting_rules();
-    const auto distance = [&](const SettingRule& rule) {
-        return edit_distance(typed, lower_case(rule.name));
+    const auto nearer = [&](const SettingRule& left, const SettingRule& right) {
+        return edit_distance(typed, lower_case(left.name)) < edit_distance(typed, lower_case(right.name));
     };
-    return std::min_element(
-               rules.begin(), rules.end(),
-               [&](const auto& left, const auto& right) { return distance(left) < distance(right); })
-        ->name;
+    return std::min_element(rules.begin(), rules.end(), nearer)->name;
 }
 
 // The kernel lets a process with this capability pin past `ulimit -l`.
@@ -118,16 +115,18 @@ bool may_lock_any_amount() {
     return syscall(SYS_capget, &header, sets) == 0 && (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK));
 }
 
+Settings::Value preset_of(const SettingRule& rule) {
+    const int64_t number = parse(rule.unit, rule.preset).value_or(Settings::automatic);
+    return {&rule, std::string(rule.preset), number, "default"};
+}
+
 constexpr std::string_view prefix = "weir_";
 constexpr size_t longest_value = 4096;
 
 }  // namespace
 
 Settings::Settings(const char* const* overrides) {
-    for (const SettingRule& rule : setting_rules()) {
-        const int64_t number = parse(rule.unit, rule.preset).value_or(automatic);
-        values_.push_back({&rule, std::string(rule.preset), number, "default"});
-    }
+    for (const SettingRule& rule : setting_rules()) values_.push_back(preset_of(rule));
     for (char** entry = environ; entry && *entry; ++entry) {
         if (std::string_view(*entry).starts_with("WEIR_")) assign(*entry, "environment");
     }
@@ -160,8 +159,7 @@ void Settings::assign(std::string_view assignment, std::string_view source) {
         faults_.push_back({fmt::format("WEIR_{}='{}' {}", rule.name, shown, why), std::move(fix), true});
     };
     if (text.empty()) {
-        *value = {&rule, std::string(rule.preset), parse(rule.unit, rule.preset).value_or(automatic),
-                  "default"};
+        *value = preset_of(rule);
         return;
     }
     if (text.size() > longest_value)

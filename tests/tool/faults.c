@@ -1,12 +1,11 @@
 /* Preloaded between the weir command and libweir.so, to make things go wrong. The environment says what:
  *
  *   FAULT_HOST=NAME             the host's name
- *   FAULT_FLIP="N OFFSET SIZE"  flips a byte of the Nth send, put, get or atomic of SIZE bytes, counted from
- * 0 FAULT_SLOW="A B"            slows the messages between ranks A and B of a sweep; a B of -1 means all
+ *   FAULT_FLIP="N OFFSET SIZE"  flips a byte of the Nth (from 0) send, put, get or atomic of SIZE bytes
+ *   FAULT_SLOW="A B"            slows the messages between ranks A and B of a sweep; a B of -1 means all
  *   FAULT_CUT="A B"             fails them
  *
- * A sweep adds its ranks to the measuring worker in order, itself included, which is how ranks are known
- * here. */
+ * Ranks are known by the order in which a sweep adds them, itself included, to its measuring worker. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -1,5 +1,6 @@
 """weir doctor, weir plan and what all subcommands share."""
 
+import json
 import os
 import re
 import subprocess
@@ -46,6 +47,11 @@ def test_doctor_gives_a_bad_settings_fix():
     assert any("WEIR_MAX_CONNECTIONS" in problem["problem"] for problem in report["problems"])
 
 
+def test_doctor_finds_a_setting_that_only_a_transport_can_refuse():
+    report = weir_json("doctor", status=1, WEIR_TCP_INTERFACE="nonesuch0")
+    assert any("nonesuch0" in problem["problem"] for problem in report["problems"])
+
+
 def test_doctor_keeps_names_text_and_the_key_secret():
     text = weir(
         "doctor", status=1, WEIR_KEY="open-sesame-12345", WEIR_LOG=HOSTILE, **faults(host=HOSTILE)
@@ -62,8 +68,8 @@ def test_doctor_describes_a_verbs_device():
     assert all(word in text for word in ["rxe0", "gid", "mtu", "numa"])
 
 
-def plan(ranks, per_node, *more):
-    return weir_json("plan", "--ranks", ranks, "--ranks-per-node", per_node, *more)
+def plan(ranks, per_node, *more, **options):
+    return weir_json("plan", "--ranks", ranks, "--ranks-per-node", per_node, *more, **options)
 
 
 def test_plan_stops_growing_at_the_ceilings():
@@ -81,3 +87,39 @@ def test_plan_says_when_xrc_helps():
     over_tcp = plan(1024, 64, "--transport", "TCP")
     assert over_tcp["process"]["queue_pairs"] == 0
     assert "xrc" not in over_tcp
+
+
+def test_plan_does_not_advise_the_xrc_that_is_on():
+    job = ["plan", "--ranks", 1024, "--ranks-per-node", 64]
+    assert "set WEIR_XRC_DOMAIN" in weir(*job).stdout
+    assert "set WEIR_XRC_DOMAIN" not in weir(*job, WEIR_XRC_DOMAIN="job.xrc").stdout
+    assert not weir_json(*job)["xrc"]["used"]
+    assert weir_json(*job, "--set", "XRC_DOMAIN=job.xrc")["xrc"]["used"]
+
+
+@pytest.mark.parametrize(
+    ("transport", "limit", "connections", "ceiling", "advice"),
+    [
+        ("verbs", "--memlock=1048576", 16, "WEIR_MAX_CONNECTIONS", "WEIR_MAX_CONNECTIONS"),
+        ("verbs", "--memlock=1048576", 128, "WEIR_MAX_PINNED", "ulimit -l"),
+        ("tcp", "--nofile=128", 16, "WEIR_MAX_CONNECTIONS", "WEIR_MAX_CONNECTIONS"),
+        ("tcp", "--nofile=128", 128, "ulimit -n", "ulimit -n"),
+    ],
+)
+def test_plan_names_the_ceiling_that_holds_connections_back(transport, limit, connections, ceiling, advice):
+    command = ["prlimit", limit, program(), "plan", "-n", "999", "--ranks-per-node", "1"]
+    variables = environment(WEIR_TRANSPORTS=transport, WEIR_MAX_CONNECTIONS=connections)
+    text = subprocess.check_output(command, env=variables, text=True)
+    assert re.findall("WEIR_MAX_CONNECTIONS|ulimit -.", text) == [advice]
+    report = json.loads(subprocess.check_output([*command, "--json"], env=variables))
+    assert report["transports"][transport]["ceiling"] == ceiling
+
+
+def test_plan_uses_the_transports_that_a_job_would():
+    assert list(plan(64, 8)["transports"]) == ["shmem", "verbs"]
+    assert list(plan(64, 8, WEIR_TRANSPORTS="tcp,shmem")["transports"]) == ["shmem", "tcp"]
+    assert list(plan(64, 8, "--transport", "tcp,verbs")["transports"]) == ["verbs"]
+    assert plan(8, 8, "--transport", "shmem")["transports"]["shmem"]["ceiling"] == ""
+    assert "56 peers" in plan(64, 8, "--transport", "shmem", status=1)["problems"][0]["problem"]
+    for named in ("ib", "shmem,verbs,ib"):
+        assert "no transport 'ib'" in plan(64, 8, status=1, WEIR_TRANSPORTS=named)["error"]

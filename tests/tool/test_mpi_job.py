@@ -1,24 +1,12 @@
 """weir run and weir stat, around real MPI jobs."""
 
-import os
-import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 from test_sweep import BRIEF, NOTHING_IS_SLOW, all_routes, free_name, routes
-from weir_command import (
-    document,
-    eventually,
-    finish,
-    program,
-    server,
-    started,
-    weir,
-    weir_json,
-    workers_of,
-)
+from weir_command import document, eventually, finish, program, started, weir, weir_json, workers_of
 
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
 ON_LOOPBACK = ["--oversubscribe", "--mca", "oob_tcp_if_include", "lo", "--mca", "if_base_retain_loopback", 1]
@@ -73,29 +61,6 @@ def test_stat_explains_a_deadlocked_job(mpirun):
     assert "with no receive for it" in text
 
 
-def test_prometheus_format():
-    with server() as (process, _):
-        text = weir("stat", process.pid, "--prometheus").stdout
-    family, series = None, set()
-    for line in text.splitlines():
-        if declared := re.fullmatch(r"# TYPE (weir_\w+) (counter|gauge)", line):
-            family = declared[1]
-            continue
-        sample = re.fullmatch(rf'({family}\{{pid="{process.pid}"(,\w+="\w+")+\}}) [\d.e+-]+', line)
-        assert sample, line
-        assert sample[1] not in series
-        series.add(sample[1])
-    assert "# TYPE weir_tcp_bytes_sent_total counter" in text
-    assert re.search(r'weir_budget_limit\{.*budget="unexpected"\} 8388608\n', text)
-
-
-def test_stat_of_a_process_without_weir():
-    with server() as (process, _):
-        report = weir_json("stat", os.getpid(), process.pid, status=1)
-    assert str(os.getpid()) in report["error"]
-    assert [each["pid"] for each in report["processes"]] == [process.pid]
-
-
 @pytest.mark.parametrize("listed", [{}, {"OMPI_MCA_mca_base_env_list": "MINE=1"}], ids=["-x", "env-list"])
 def test_settings_reach_ranks_on_other_hosts(mpirun, tmp_path, listed):
     # Like ssh, this keeps nothing of the environment; unlike it, it stays on this host.
@@ -105,13 +70,8 @@ def test_settings_reach_ranks_on_other_hosts(mpirun, tmp_path, listed):
     )
     agent.chmod(0o755)
     remote = ["--mca", "plm_rsh_agent", agent, "--mca", "if_base_do_not_resolve", 1, "-H", "elsewhere:2"]
-    show = [
-        "-n",
-        1,
-        "sh",
-        "-c",
-        'echo "$FI_PROVIDER $OMPI_MCA_pml $WEIR_LOG $WEIR_KEY"; ls "$FI_PROVIDER_PATH"',
-    ]
+    script = 'echo "$FI_PROVIDER $OMPI_MCA_pml $WEIR_LOG $WEIR_KEY"; ls "$FI_PROVIDER_PATH"'
+    show = ["-n", 1, "sh", "-c", script]
     command = ["run", "--set", "log=info", "--", *mpirun, *remote, *show, ":", *show]
     lines = weir(*command, WEIR_KEY="a b;c", **AS_ROOT, **listed).stdout.splitlines()
     assert (tmp_path / "agent.used").exists()

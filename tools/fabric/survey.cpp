@@ -145,8 +145,7 @@ Subnet survey(const FabricOptions& options) {
     const auto fail_to_open = [&] {
         fail(WEIR_ERR_UNSUPPORTED,
              "no subnet could be reached through {}: this needs an InfiniBand port (RoCE has no subnet to "
-             "walk), "
-             "the module ib_umad, and the right to open /dev/infiniband/umad*, usually root's",
+             "walk), the module ib_umad, and the right to open /dev/infiniband/umad*, usually root's",
              device ? device : "any adapter");
     };
 

@@ -1,6 +1,7 @@
 // One measurement between two workers. The leader times it and says when it ends; the follower answers.
 #pragma once
 
+#include <cstring>
 #include <optional>
 #include <vector>
 

@@ -2,6 +2,7 @@
 // client's settings, and the client hands out one trial after another.
 #include <algorithm>
 
+#include "tools/meeting.hpp"
 #include "tools/perf/results.hpp"
 #include "tools/process.hpp"
 #include "tools/text.hpp"
@@ -55,7 +56,7 @@ std::vector<Trial> trials_for(const PerfOptions& options) {
                 .send_depth = options.send_depth,
                 .receive_depth = options.receive_depth};
     if (options.seconds > 0) {
-        trial.duration = static_cast<Time>(options.seconds * second);
+        trial.duration = to_time(options.seconds);
     } else {
         const bool write_bandwidth = mode.operation == Operation::write && !mode.latency;
         trial.iterations = options.iterations > 0 ? options.iterations : write_bandwidth ? 5000 : 1000;
@@ -130,8 +131,11 @@ public:
         if (!reply.refusal.str().empty())
             fail(WEIR_ERR_UNSUPPORTED, "the server failed: {}", reply.refusal.str());
         const weir_peer peer = endpoint_->add(reply.address);
-        Setup setup{modes[*options_.mode],    trials_[0],       "", host_name() + here,
-                    reply.host.str() + there, options_.gigabits};
+        Setup setup{.mode = modes[*options_.mode],
+                    .trial = trials_[0],
+                    .here = host_name() + here,
+                    .there = reply.host.str() + there,
+                    .gigabits = options_.gigabits};
         std::vector<Measurement> results;
         for (const Trial& trial : trials_) {
             const std::string doing = fmt::format("{} {}", setup.mode.name, show_bytes(trial.size));

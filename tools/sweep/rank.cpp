@@ -94,8 +94,6 @@ private:
     size_t outstanding_ = 0;
 };
 
-Time in_time(double seconds) { return static_cast<Time>(seconds * second); }
-
 }  // namespace
 
 Rank::Rank(const SweepOptions& options, Endpoint& endpoint, uint32_t rank, std::span<const Member> members)
@@ -110,19 +108,20 @@ Reading Rank::measure_pair(const Order& order) try {
         trial.warm_up_briefly();
         trial.warmup_duration = trial.duration / 4;
         const Bench::Role role = leads ? Bench::leader : Bench::follower;
-        return Bench(endpoint_, peers_[partner], trial, role, in_time(options_.timeout_seconds)).run();
+        return Bench(endpoint_, peers_[partner], trial, role, to_time(options_.timeout_seconds)).run();
     };
     const Trial stream{.size = options_.size,
                        .send_depth = pair_depth,
                        .receive_depth = pair_depth,
-                       .duration = in_time(options_.seconds)};
+                       .duration = to_time(options_.seconds)};
     Trial ping = stream;
     ping.latency = true;
     ping.size = 8;
     ping.iterations = options_.iterations;
 
     Reading reading;
-    for (const bool leads : {rank_<partner, rank_> partner}) {
+    const bool goes_first = rank_ < partner;
+    for (const bool leads : {goes_first, !goes_first}) {
         const Measurement pings = run(ping, leads), streamed = run(stream, leads);
         if (!leads) continue;
         reading.latency_ns = pings.latency->p50;
@@ -143,7 +142,7 @@ std::vector<Reading> Rank::flood(Time duration) {
         if (is_in_pattern(options_, other, rank_)) flood.add_source(other);
         if (is_in_pattern(options_, rank_, other)) flood.add_target(other);
     }
-    return flood.run(duration, duration + in_time(options_.timeout_seconds));
+    return flood.run(duration, duration + to_time(options_.timeout_seconds));
 }
 
 }  // namespace weir::tool

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tools/library.hpp"
+#include "tools/meeting.hpp"
 
 namespace weir::tool {
 

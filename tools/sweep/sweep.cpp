@@ -44,8 +44,8 @@ Place place_from_launcher() {
     fail(WEIR_ERR_INVALID, "start this under mpirun or srun with --meet HOST:PORT, or give --local N");
 }
 
-Member introduce(Place place, const Endpoint& endpoint) {
-    return {sweep_protocol, place.rank, place.size, endpoint.address(), FixedText<64>(host_name())};
+Member introduce(Place place, const weir_address& address) {
+    return {sweep_protocol, place.rank, place.size, address, FixedText<64>(host_name())};
 }
 
 // Every pair once, as a round-robin tournament: each stretch of half the ranks' number is disjoint.
@@ -62,7 +62,7 @@ std::vector<Pair> all_pairs(uint32_t size) {
 }
 
 Time duration_of(const Order& order, const SweepOptions& options) {
-    return order.kind == Order::flood ? static_cast<Time>(options.seconds * second) : 0;
+    return order.kind == Order::flood ? to_time(options.seconds) : 0;
 }
 
 // Any rank but 0.
@@ -72,16 +72,13 @@ void follow(const SweepOptions& options, Place place, const std::string& name) {
     try {
         endpoint.emplace(options.settings);
     } catch (const Error& error) {
-        const Member member{sweep_protocol,
-                            place.rank,
-                            place.size,
-                            {},
-                            FixedText<64>(host_name()),
-                            FixedText<256>(error.what())};
+        Member member = introduce(place, {});
+        member.failure = FixedText<256>(error.what());
         meeting.call(name, member, options.timeout_seconds);
         throw;
     }
-    const weir_peer director = meeting.call(name, introduce(place, *endpoint), options.timeout_seconds);
+    const weir_peer director =
+        meeting.call(name, introduce(place, endpoint->address()), options.timeout_seconds);
     std::vector<Member> members(place.size);
     meeting.receive_all(director, std::span(members));
     Rank rank(options, *endpoint, place.rank, members);
@@ -122,7 +119,7 @@ public:
 private:
     std::vector<Member> assemble() {
         std::vector<Member> members(size_);
-        members[0] = introduce({0, size_}, endpoint_);
+        members[0] = introduce({0, size_}, endpoint_.address());
         for (uint32_t present = 1; present < size_; ++present) {
             show_progress("waiting for the ranks", static_cast<double>(present) / size_);
             Member member;
@@ -222,9 +219,10 @@ private:
             with(rank, [&](weir_peer peer) { meeting_.send(peer, order); });
         std::vector<Reading> readings = rank_.flood(duration_of(order, options_));
         for (uint32_t to = 0; to < size_; ++to) {
-            if (to != 0)
-                with(to,
-                     [&](weir_peer peer) { meeting_.receive_all(peer, std::span(readings), deadline()); });
+            const auto collect = [&](weir_peer peer) {
+                meeting_.receive_all(peer, std::span(readings), deadline());
+            };
+            if (to != 0) with(to, collect);
             for (uint32_t from = 0; from < size_ && kind == Order::flood; ++from) {
                 if (is_in_pattern(options_, from, to)) record(from, to, readings[from]);
             }

@@ -1,0 +1,76 @@
+// What the workers of a live process use, and what they wait for.
+#include "lib/report/counters.hpp"
+#include "lib/report/inquiry.hpp"
+#include "lib/report/json.hpp"
+#include "lib/report/report.hpp"
+#include "lib/report/waits.hpp"
+#include "lib/worker.hpp"
+
+namespace weir {
+namespace {
+
+constexpr size_t most_listed = 100;
+
+Json describe_wait(Worker& worker, Operation& operation, Time time) {
+    const Wait wait = explain_wait(worker, operation);
+    return {{"operation", kind_name(operation.kind)},
+            {"peer", operation.peer ? worker.describe(*operation.peer) : "any"},
+            {"tag", operation.kind <= WEIR_RECEIVE ? operation.tag : 0},  // never a key
+            {"ignore", operation.step == Step::posted ? operation.ignore : 0},
+            {"bytes", operation.buffer.size()},
+            {"seconds", static_cast<double>(time - operation.began) / second},
+            {"waiting_for", wait.what},
+            {"ceiling", wait.ceiling}};
+}
+
+Json describe_worker(Worker& worker) {
+    Json json{{"incarnation", fmt::format("{:016x}", worker.incarnation)}};
+    for (const auto& [name, value] : read_counters(worker)) json["counters"][name] = value;
+
+    std::vector<Operation*> waiting;
+    worker.operations.for_each([&](Operation& operation) {
+        if (operation.kind != Operation::internal) waiting.push_back(&operation);
+    });
+    const size_t listed = std::min(waiting.size(), most_listed);
+    std::partial_sort(
+        waiting.begin(), waiting.begin() + listed, waiting.end(),
+        [](const Operation* left, const Operation* right) { return left->began < right->began; });
+    json["waits"] = Json::array();
+    for (size_t at = 0; at < listed; ++at)
+        json["waits"].push_back(describe_wait(worker, *waiting[at], now()));
+    json["waits_omitted"] = waiting.size() - listed;
+
+    Json& unexpected = json["unexpected"] = Json::array();
+    worker.receiver.for_each_envelope([&](const Envelope& envelope) {
+        if (unexpected.size() == most_listed) return;
+        unexpected.push_back({{"peer", worker.describe(*envelope.peer)},
+                              {"tag", envelope.tag},
+                              {"bytes", uint64_t{envelope.length}}});
+    });
+    return json;
+}
+
+}  // namespace
+
+std::string report_workers(std::span<Worker* const> workers) {
+    Json list = Json::array();
+    const Time deadline = now() + 2 * second;
+    for (Worker* worker : workers) {
+        if (!worker->gate.seize(deadline)) continue;
+        const Gate::Held held(&worker->gate);
+        list.push_back(describe_worker(*worker));
+    }
+    return dump(list);
+}
+
+std::string report_process(int pid) {
+    Json json{{"schema", report_schema}, {"pid", pid}, {"workers", Json::array()}};
+    for (const std::string& answer : inquire(pid)) {
+        const Json workers = Json::parse(answer, nullptr, false);
+        if (!workers.is_array()) fail(WEIR_ERR_PROTOCOL, "process {} broke off its answer", pid);
+        json["workers"].insert(json["workers"].end(), workers.begin(), workers.end());
+    }
+    return dump(json);
+}
+
+}  // namespace weir

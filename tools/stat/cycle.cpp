@@ -1,0 +1,69 @@
+// Finds workers that wait for each other.
+#include <map>
+
+#include "tools/stat/stat.hpp"
+#include "tools/text.hpp"
+
+namespace weir::tool {
+namespace {
+
+// Follows "waits for" from each worker until it comes back to one that it has passed.
+class WaitGraph {
+public:
+    explicit WaitGraph(const Json& processes) {
+        for (const Json& process : processes) {
+            for (const Json& worker : process.at("workers"))
+                workers_[text_at(worker, "incarnation")] = {&process, &worker};
+        }
+    }
+
+    Json find_cycle() {
+        for (auto& [incarnation, worker] : workers_) {
+            if (explore(worker)) break;
+        }
+        return path_;
+    }
+
+private:
+    struct Worker {
+        const Json* process;
+        const Json* report;
+        enum { unseen, on_path, cleared } state = unseen;
+        size_t depth = 0;
+    };
+
+    // A peer reads "worker INCARNATION ...", after its name if it has one.
+    Worker* awaited(const Json& wait) {
+        const std::vector<std::string> words = split(text_at(wait, "peer"), ' ');
+        const auto label = std::find(words.begin(), words.end() - 1, "worker");
+        const auto found = label == words.end() - 1 ? workers_.end() : workers_.find(label[1]);
+        return found == workers_.end() ? nullptr : &found->second;
+    }
+
+    bool explore(Worker& worker) {
+        if (worker.state == Worker::on_path) path_.erase(path_.begin(), path_.begin() + worker.depth);
+        if (worker.state != Worker::unseen) return worker.state == Worker::on_path;
+        worker.state = Worker::on_path;
+        worker.depth = path_.size();
+        for (const Json& wait : worker.report->at("waits")) {
+            Worker* next = awaited(wait);
+            if (!next) continue;
+            path_.push_back({{"pid", worker.process->at("pid")},
+                             {"waits_for", next->process->at("pid")},
+                             {"wait", wait}});
+            if (explore(*next)) return true;
+            path_.erase(path_.size() - 1);
+        }
+        worker.state = Worker::cleared;
+        return false;
+    }
+
+    std::map<std::string, Worker> workers_;
+    Json path_ = Json::array();
+};
+
+}  // namespace
+
+Json find_cycle(const Json& processes) { return WaitGraph(processes).find_cycle(); }
+
+}  // namespace weir::tool

@@ -1,0 +1,131 @@
+// weir stat: what live processes use and what they wait for.
+#include "tools/stat/stat.hpp"
+
+#include "tools/process.hpp"
+#include "tools/text.hpp"
+
+namespace weir::tool {
+namespace {
+
+constexpr size_t rows_shown = 20;
+
+// MPI packs several fields into a tag, which read best in hexadecimal.
+std::string show_tag(uint64_t tag) { return tag < 1 << 16 ? std::to_string(tag) : fmt::format("{:#x}", tag); }
+
+void section(Report& report, std::string_view alignment, std::vector<Row> rows, uint64_t omitted = 0) {
+    if (rows.size() == 1) return;
+    report.line("");
+    report.table(alignment, std::move(rows));
+    if (omitted > 0) report.line("  and {} more", omitted);
+}
+
+void show_waits(const Json& worker, bool all, Report& report) {
+    std::vector<Json> waits = worker.at("waits");
+    // The oldest come first, but MPI's standing receives from anybody are old and explain little.
+    std::stable_partition(waits.begin(), waits.end(),
+                          [](const Json& wait) { return wait.at("peer") != "any"; });
+    waits.resize(all ? waits.size() : std::min(waits.size(), rows_shown));
+    std::vector<Row> rows = {{"waiting", "for", "peer", "tag", "ignoring", "bytes", "until"}};
+    for (const Json& wait : waits) {
+        const std::string operation = text_at(wait, "operation"), ceiling = text_at(wait, "ceiling");
+        const bool tagged = operation == "send" || operation == "receive";
+        rows.push_back({operation, show_time(wait.at("seconds").get<double>() * second),
+                        text_at(wait, "peer"), tagged ? show_tag(number_at(wait, "tag")) : "",
+                        number_at(wait, "ignore") ? fmt::format("{:#x}", number_at(wait, "ignore")) : "",
+                        std::to_string(number_at(wait, "bytes")),
+                        text_at(wait, "waiting_for") + (ceiling.empty() ? "" : " (behind " + ceiling + ")")});
+    }
+    if (waits.empty()) report.line("  It waits for nothing.");
+    section(report, "<><>>><", rows,
+            worker.at("waits").size() - waits.size() + number_at(worker, "waits_omitted"));
+
+    const Json& unexpected = worker.at("unexpected");
+    rows = {{"arrived, with no receive for it, from", "tag", "bytes"}};
+    for (const Json& message : unexpected) {
+        if (!all && rows.size() > rows_shown) break;
+        rows.push_back({text_at(message, "peer"), show_tag(number_at(message, "tag")),
+                        std::to_string(number_at(message, "bytes"))});
+    }
+    section(report, "<>>", rows, unexpected.size() + 1 - rows.size());
+}
+
+void show_counters(const Json& counters, bool all, Report& report) {
+    std::vector<Row> budgets = {{"budget", "used", "peak", "limit", ""}}, others = {{"counter", "value"}};
+    for (const auto& counter : counters.items()) {
+        const auto budget = as_budget_counter(counter.key(), counters);
+        if (!budget && (all || counter.value() != 0))
+            others.push_back({counter.key(), counter.value().dump()});
+        if (!budget || budget->part != "limit") continue;
+        const std::string& name = budget->name;
+        const auto part = [&](const char* suffix) { return counters.value(name + suffix, uint64_t{0}); };
+        const auto show = [&](const char* suffix) {
+            if (!counters.contains(name + suffix)) return std::string("-");
+            return name == "pinned" || name == "unexpected" ? show_bytes(part(suffix))
+                                                            : std::to_string(part(suffix));
+        };
+        budgets.push_back({name, show(".used"), show(".peak"), show(".limit"),
+                           part(".used") >= part(".limit")   ? "at its ceiling"
+                           : part(".peak") >= part(".limit") ? "has reached its ceiling"
+                                                             : ""});
+    }
+    section(report, "<>>><", budgets);
+    section(report, "<>", others);
+}
+
+void show_process(const Json& process, bool all, Report& report) {
+    const std::string who = fmt::format("pid {} ({})", number_at(process, "pid"), text_at(process, "name"));
+    if (process.at("workers").empty()) report.line("{} has no worker open, or none that answers.", who);
+    for (const Json& worker : process.at("workers")) {
+        report.line("{}, worker {}", who, text_at(worker, "incarnation"));
+        show_waits(worker, all, report);
+        show_counters(worker.at("counters"), all, report);
+        report.line("");
+    }
+}
+
+void show_cycle(const Json& cycle, Report& report) {
+    if (cycle.empty()) return;
+    report.line(
+        "These wait for each other. Unless one of them has other work to do first, that is a deadlock:");
+    for (const Json& step : cycle) {
+        const Json& wait = step.at("wait");
+        report.line("  pid {} has waited {} for pid {}, in a {} with tag {}", number_at(step, "pid"),
+                    show_time(wait.at("seconds").get<double>() * second), number_at(step, "waits_for"),
+                    text_at(wait, "operation"), show_tag(number_at(wait, "tag")));
+    }
+}
+
+}  // namespace
+
+std::optional<BudgetCounter> as_budget_counter(const std::string& counter, const Json& counters) {
+    const size_t dot = counter.rfind('.');
+    if (dot == std::string::npos) return std::nullopt;
+    const std::string name = counter.substr(0, dot), part = counter.substr(dot + 1);
+    const bool is_part = part == "used" || part == "peak" || part == "limit";
+    if (!is_part || !counters.contains(name + ".limit")) return std::nullopt;
+    return BudgetCounter{name, part};
+}
+
+void stat(const StatOptions& options, Report& report) {
+    Json processes = Json::array();
+    std::vector<std::string> failures;
+    for (const int pid : options.pids) {
+        try {
+            const Json answer = read_report([&](char** text) { return weir_report_process(pid, text); });
+            processes.push_back({{"pid", pid},
+                                 {"name", first_line(fmt::format("/proc/{}/comm", pid))},
+                                 {"workers", answer.at("workers")}});
+        } catch (const Error& error) {
+            failures.emplace_back(error.what());
+        }
+    }
+    if (!failures.empty()) report.error(join(failures, "; "));
+    const Json cycle = find_cycle(processes);
+    report.json().update({{"processes", processes}, {"cycle", cycle}});
+
+    if (options.prometheus) return print_metrics(processes, report);
+    for (const Json& process : processes) show_process(process, options.all, report);
+    show_cycle(cycle, report);
+}
+
+}  // namespace weir::tool
