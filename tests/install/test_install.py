@@ -3,7 +3,6 @@
 Whole builds are unoptimised, to save time. The one for aarch64 also shows that each file compiles alone.
 """
 
-import json
 import os
 import re
 import shutil
@@ -17,8 +16,9 @@ pytestmark = pytest.mark.slow
 SOURCE = Path(__file__).resolve().parents[2]
 HELLO = Path(__file__).with_name("hello.c")
 UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true", "-Dunity=on", "-Dunity_size=1000"]
+THIRD_PARTY = ["fabric", "fmt", "ibmad", "ibnetdisc", "ibverbs", "jemalloc", "numa", "sodium"]
 # Nothing of the build under test may stand in for what was installed.
-FOREIGN = ("WEIR_", "FI_", "OMPI_", "GIT_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PKG_CONFIG_")
+FOREIGN = ("WEIR_", "FI_", "OMPI_", "GIT_", "DEB", "LD_LIBRARY_PATH", "LD_PRELOAD", "PKG_CONFIG_")
 LOOPBACK = {"WEIR_TCP_INTERFACE": "lo", "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl": "self"}
 
 
@@ -100,6 +100,27 @@ def test_the_debian_package(tmp_path):
     Tree(tmp_path / "root/usr").check_everything(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("variables", "maintainer"),
+    [
+        ({}, "Git User <git@example.org>"),
+        ({"DEBFULLNAME": "A & B/C", "DEBEMAIL": "deb@example.org"}, "A & B/C <deb@example.org>"),
+        ({"DEBEMAIL": "Deb User <deb@example.org>"}, "Deb User <deb@example.org>"),
+    ],
+)
+def test_the_packages_maintainer_is_whoever_builds_it(tmp_path, variables, maintainer):
+    shutil.copytree(SOURCE / "tools/packaging", tmp_path / "tools/packaging")
+    for name in ("LICENSE", "meson.build"):
+        shutil.copy(SOURCE / name, tmp_path)
+    (tmp_path / ".gitconfig").write_text("[user]\nname = Git User\nemail = git@example.org\n")
+    stand_in = tmp_path / "dpkg-buildpackage"
+    stand_in.write_text("#!/bin/sh\ncat debian/control\ndpkg-parsechangelog\ntouch ../weir_0.deb\n")
+    stand_in.chmod(0o755)
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    output = run("tools/packaging/build-deb", cwd=tmp_path, HOME=tmp_path, PATH=path, **variables)
+    assert re.findall(r"^Maintainer: (.*)", output, re.MULTILINE) == [maintainer] * 2
+
+
 def test_a_subproject_from_a_git_url_with_every_feature_disabled(tmp_path):
     origin = tmp_path / "origin"
     shutil.copytree(SOURCE, origin, ignore=lambda _, names: names if "meson-private" in names else [".git"])
@@ -136,27 +157,31 @@ def test_clang(tmp_path):
     Tree(tmp_path / "prefix").check_everything(tmp_path)
 
 
-# The headers of this machine's libraries serve for aarch64 too. Their binaries don't, so nothing is linked.
-def test_every_file_compiles_for_aarch64(tmp_path):
+def stand_in_for_aarch64(library, folder):
+    """A library with the symbols that this machine's has, and no code: enough to link against."""
+    listing = run("nm", "--dynamic", "--defined-only", run("cc", f"-print-file-name={library}").strip())
+    symbols = set(re.findall(r" [^A] (\w+)(?:@@\S+)?$", listing, re.MULTILINE))
+    source = folder / f"{library}.s"
+    source.write_text("".join(f".globl {name}\n{name}: nop\n" for name in symbols))
+    run("aarch64-linux-gnu-gcc", "-shared", "-nostdlib", source, "-o", folder / library)
+
+
+# The headers of this machine's libraries serve for aarch64 too.
+def test_everything_compiles_and_links_for_aarch64(tmp_path):
+    for name in THIRD_PARTY:
+        stand_in_for_aarch64(f"lib{name}.so", tmp_path)
     (tmp_path / "cross.ini").write_text(
-        "[binaries]\nc = 'aarch64-linux-gnu-gcc'\ncpp = 'aarch64-linux-gnu-g++'\npkgconfig = 'pkg-config'\n"
+        "[binaries]\nc = 'aarch64-linux-gnu-gcc'\ncpp = 'aarch64-linux-gnu-g++'\n"
+        f"pkgconfig = ['pkg-config', '--define-variable=libdir={tmp_path}']\n"
         "[host_machine]\nsystem = 'linux'\ncpu_family = 'aarch64'\ncpu = 'aarch64'\nendian = 'little'\n"
     )
-    build = tmp_path / "build"
-    run(
-        "meson",
-        "setup",
-        build,
-        SOURCE,
-        *UNOPTIMISED,
-        "--auto-features=enabled",
-        "-Dunity=off",
-        "--cross-file",
-        tmp_path / "cross.ini",
+    options = [*UNOPTIMISED, "--auto-features=enabled", "-Dunity=off", "--cross-file=cross.ini"]
+    run("meson", "setup", "build", SOURCE, *options, cwd=tmp_path)
+    run("ninja", "-C", "build", cwd=tmp_path)
+    binaries = [
+        "lib/libweir.so", "verbs/libweir-verbs.so", "shmem/libweir-shmem.so", "tcp/libweir-tcp.so",
+        "alloc/libweir-alloc.so", "plugin-api/ofi/libweir-fi.so", "tools/weir",
+    ]  # fmt: skip
+    assert run("readelf", "--file-header", *binaries, cwd=tmp_path / "build").count("AArch64") == len(
+        binaries
     )
-    objects = [step["output"] for step in json.loads((build / "compile_commands.json").read_text())]
-    assert {"lib", "verbs", "shmem", "tcp", "alloc", "plugin-api", "tools"} <= {
-        Path(name).parts[0] for name in objects
-    }
-    run("ninja", *objects, cwd=build)
-    assert run("readelf", "--file-header", *objects, cwd=build).count("AArch64") == len(objects)
