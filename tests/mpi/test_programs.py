@@ -44,20 +44,10 @@ def test_mpi4py(transport):
 @each_transport
 @pytest.mark.parametrize("mode", ["msg", "tagged"])
 def test_fi_pingpong(transport, mode):
-    program = [
-        installed("fi_pingpong", "libfabric-bin"),
-        "-p",
-        "weir",
-        "-e",
-        "rdm",
-        "-m",
-        mode,
-        "-c",
-        "-I",
-        "2",
-    ]
+    program = [installed("fi_pingpong", "libfabric-bin"), *f"-p weir -e rdm -m {mode} -c -I 2".split()]
     line = shlex.join(with_libraries(program))
-    script = f"{line} & until ss -Hltn 'sport = 47592' | grep -q .; do sleep 0.02; done; {line} 127.0.0.1 && wait $!"
+    await_server = "until ss -Hltn 'sport = 47592' | grep -q .; do sleep 0.02; done"
+    script = f"{line} & {await_server}; {line} 127.0.0.1 && wait $!"
     job = Stack("ompi4", transport).run(["sh", "-c", script])
     assert job.processes() == 2
     job.assert_carried(4 * MiB)

@@ -9,14 +9,7 @@ from jobs import KiB, MiB, Stack, cases_for, provider
 
 pytestmark = pytest.mark.rxe
 
-UNPRIVILEGED = [
-    "prlimit",
-    f"--memlock={8 * MiB}",
-    "setpriv",
-    "--reuid=65534",
-    "--regid=65534",
-    "--clear-groups",
-]
+UNPRIVILEGED = f"prlimit --memlock={8 * MiB} setpriv --reuid=65534 --regid=65534 --clear-groups".split()
 
 
 @pytest.fixture(scope="module")

@@ -55,8 +55,8 @@ void past_power(long exponent) {
         check(data, words, 1);
         fill(data, words, 2);
     }
-    const int out_counts[2] = {rank == 1 ? words : 0, 0}, in_counts[2] = {0, rank == 0 ? words : 0},
-              at[2] = {0};
+    const int out_counts[2] = {rank == 1 ? words : 0, 0}, in_counts[2] = {0, rank == 0 ? words : 0};
+    const int at[2] = {0};
     uint64_t nothing = 0;
     MPI_Alltoallv(rank == 1 ? data : &nothing, out_counts, at, MPI_DOUBLE, rank == 0 ? data : &nothing,
                   in_counts, at, MPI_DOUBLE, WORLD);
