@@ -124,6 +124,8 @@ void init_robust(pthread_mutex_t& mutex) {
 
 void lock_fabric() {
     constexpr long patience_ns = 20'000'000, second_ns = 1'000'000'000;
+    // Most calls hold it for far less than a sleep costs, and an adapter makes no caller sleep.
+    for (int spins = 0; spins < 20'000 && lock_holder() != 0; ++spins) continue;
     int result = pthread_mutex_trylock(&mapping->lock);
     while (result == EBUSY || result == ETIMEDOUT) {
         if (result == ETIMEDOUT) wake_stopped_holder();
