@@ -9,19 +9,25 @@ namespace weir::verbs {
 
 class Backoff {
 public:
+    static constexpr Time shortest = 10 * millisecond;
+
+    Backoff() = default;
+    Backoff(Time first, Time longest) : wait_(first), longest_(longest) {}
+
     unsigned attempts() const { return attempts_; }
     Time next() const { return next_; }
 
     // Gives the time for the next. The clock's low digits are jitter, so that a crowd spreads out.
     Time note_attempt(Time now) {
-        const Time wait = first_wait << std::min(attempts_++, doublings);
-        return next_ = now + wait / 2 + now * 2654435761 % wait;
+        ++attempts_;
+        next_ = now + wait_ / 2 + now * 2654435761 % wait_;
+        wait_ = std::min(2 * wait_, longest_);
+        return next_;
     }
 
 private:
-    static constexpr Time first_wait = 10 * millisecond;
-    static constexpr unsigned doublings = 5;
-
+    Time wait_ = shortest;
+    Time longest_ = 32 * shortest;
     unsigned attempts_ = 0;
     Time next_ = 0;
 };

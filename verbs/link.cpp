@@ -25,6 +25,7 @@ void Link::dial(const weir_dial& dial, weir_owner* owner) {
     const Time start = now();
     patience_ = dial.timeout_ms * millisecond;
     deadline_ = start + patience_;
+    backoff_ = endpoint_.pacer.dial_backoff(patience_);
     write_greeting(Message::request, dial.hello, dial.hello_length);
     endpoint_.pacer.enqueue(*this);
     endpoint_.pacer.advance(start);  // the caller may not poll for a while
@@ -47,6 +48,7 @@ void Link::ask_when_due(Time now) {
 
 bool Link::ask(Time now) {
     if (phase_ != Phase::dialling) return false;
+    if (backoff_.attempts() == 0) first_asked_ = now;
     endpoint_.counts.resends += backoff_.attempts() > 0;
     endpoint_.mailbox.send(path_, greeting_);
     endpoint_.agenda.at(*this, std::min(backoff_.note_attempt(now), deadline_));
@@ -115,6 +117,9 @@ void Link::hear(const Datagram& datagram) {
 }
 
 void Link::hear_answer(const Datagram& datagram) {
+    // Only a repeat is told to wait, so that too shows that the first request had arrived.
+    if (backoff_.attempts() == 1 || datagram.message == Message::wait)
+        endpoint_.pacer.note_delay(now() - first_asked_);
     if (datagram.message == Message::wait) {
         deadline_ = now() + patience_;
     } else if (datagram.message == Message::refuse) {

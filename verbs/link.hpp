@@ -141,6 +141,7 @@ private:
     uint32_t index_;
     uint32_t buffers_ = 0;
     bool probing_ = false;
+    Time first_asked_ = 0;
     Time patience_ = 0;
     Time deadline_ = never;
     weir_status failure_ = WEIR_OK;

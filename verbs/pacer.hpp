@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "verbs/agenda.hpp"
+#include "verbs/backoff.hpp"
 
 namespace weir::verbs {
 
@@ -43,6 +44,14 @@ public:
         if (!askers_.empty()) agenda_.soon(*this);
     }
 
+    // How long a request that was not lost waited for its answer.
+    void note_delay(Time delay) { usual_delay_ = (3 * usual_delay_ + std::min(delay, longest_wait)) / 4; }
+    // Peers that are slow to answer are not helped by repeats, and thousands may be dialling one.
+    Backoff dial_backoff(Time patience) const {
+        const Time longest = std::clamp(patience / 16, 4 * Backoff::shortest, longest_wait);
+        return {std::clamp(4 * usual_delay_, Backoff::shortest, longest / 4), longest};
+    }
+
     void advance(Time now) noexcept override {
         if (now >= period_end_) {
             credit_ = window;
@@ -55,11 +64,13 @@ public:
 private:
     static constexpr int window = 16;
     static constexpr Time period = 10 * millisecond;
+    static constexpr Time longest_wait = 2 * second;
 
     Agenda& agenda_;
     List<Asker, Asker> askers_;
     int credit_ = window;
     Time period_end_ = 0;
+    Time usual_delay_ = 0;
 };
 
 }  // namespace weir::verbs

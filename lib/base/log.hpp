@@ -16,9 +16,11 @@ public:
     Log(weir_log_function function, void* user, weir_log_level threshold)
         : function_(function), user_(user), threshold_(threshold) {}
 
+    bool wants(weir_log_level level) const { return level <= threshold_; }
+
     template <typename... Args>
     void operator()(weir_log_level level, fmt::format_string<Args...> format, const Args&... args) {
-        if (level <= threshold_) write(level, fmt::vformat(format, fmt::make_format_args(args...)));
+        if (wants(level)) write(level, fmt::vformat(format, fmt::make_format_args(args...)));
     }
 
     // Whatever the threshold.

@@ -127,8 +127,9 @@ void Connector::on_open(Link& link, const wire::Open& frame) {
     change(link, open);
     ++link.lane->counters.connects;
     peer.last_lane = link.lane->index + 1;
-    worker_.context.log(WEIR_LOG_DEBUG, "connected to {} over {}", worker_.describe(peer),
-                        link.lane->driver.name());
+    if (Log& log = worker_.context.log; log.wants(WEIR_LOG_DEBUG)) {
+        log(WEIR_LOG_DEBUG, "connected to {} over {}", worker_.describe(peer), link.lane->driver.name());
+    }
     worker_.dialer.on_open(link);
     if (session != peer.session) worker_.sessions.begin(peer, session);
     worker_.allowances.on_credit(link, frame.credit);

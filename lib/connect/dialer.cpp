@@ -6,7 +6,9 @@ namespace weir {
 namespace {
 
 constexpr Time first_back_off = 100 * microsecond;
+// Up to 0.2 s; but a worker that stays busy may have thousands of diallers, which wait up to 1.6 s.
 constexpr uint8_t most_doublings = 11;
+constexpr uint8_t most_doublings_when_busy = 14;
 constexpr uint8_t most_broken_greetings = 3;
 // Silence on one transport is waited out only so long while another remains to be tried.
 constexpr uint32_t patience_before_falling_ms = 5'000;
@@ -145,7 +147,7 @@ void Dialer::on_reply(Link& link, bool accepted, Bytes bytes) {
 void Dialer::on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply) {
     using enum wire::Verdict;
     switch (reply.verdict) {
-        case busy: peer.dial_began = 0; return back_off(peer);
+        case busy: peer.dial_began = 0; return back_off(peer, true);
         case closed: peer.closed = true; return give_up(peer, WEIR_ERR_PEER_CLOSED, "it closed its worker");
         case wrong_key:
             return give_up(peer, WEIR_ERR_ACCESS,
@@ -230,9 +232,9 @@ void Dialer::give_up(Peer& peer, weir_status status, const std::string& cause) {
     back_off(peer);
 }
 
-void Dialer::back_off(Peer& peer) {
-    const Time span = first_back_off << peer.attempts;
-    peer.attempts = std::min<uint8_t>(peer.attempts + 1, most_doublings);
+void Dialer::back_off(Peer& peer, bool busy) {
+    peer.attempts = std::min(peer.attempts, busy ? most_doublings_when_busy : most_doublings);
+    const Time span = first_back_off << peer.attempts++;
     const Time time = now();
     const Time until = time + span / 2 + mix(time, peer.handle) % span;
     rests_.emplace(until, peer.handle);

@@ -41,7 +41,7 @@ private:
     void route(Peer& peer);
     Lane* next_lane(const Peer& peer, size_t from);
     uint64_t patience_ms(Peer& peer, bool meeting);
-    void back_off(Peer& peer);
+    void back_off(Peer& peer, bool busy = false);
     void fall(Lane& lane, Peer& peer, weir_status status, std::string_view cause);
     void give_up(Peer& peer, weir_status status, const std::string& cause);
     void on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply);

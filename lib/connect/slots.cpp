@@ -18,7 +18,8 @@ constexpr Time slow_handshake = 2 * second;
 // deadlock.
 size_t most_dials(const Lane& lane) { return std::max<size_t>(lane.connections.limit / 2, 1); }
 
-size_t lobby_size(const Lane& lane) { return std::max<size_t>(lane.connections.limit / 4, 1); }
+// To wait here costs a request little, and to be refused costs its dialler a queue pair.
+size_t lobby_size(const Lane& lane) { return std::max<size_t>(lane.connections.limit / 4, 32); }
 
 size_t free_slots(const Lane& lane) {
     return lane.starved_until ? 0 : lane.connections.limit - lane.connections.used;

@@ -7,6 +7,7 @@
 namespace weir::test {
 namespace {
 
+// Each size sends about as many messages, so that both average over the machine's moods.
 double microseconds_a_message(int workers, int rounds) {
     Fabric fabric;
     fabric.add_nodes(4, workers / 4, slim + Settings{"MAX_CONNECTIONS=16"});
@@ -14,14 +15,21 @@ double microseconds_a_message(int workers, int rounds) {
     for (int round = 0; round < rounds; ++round) all_pairs(fabric.job(), 1);
     const double messages = static_cast<double>(rounds) * workers * (workers - 1);
     const double each = (now() - start) / messages / microsecond;
-    fmt::print("{:4} workers: {:.1f} us and {:.2f} queue pairs made a message\n", workers, each,
-               model().counts(VERBS_MODEL_FABRIC).qps_created / messages);
+    fmt::print("{:4} workers: {:.1f} us, {:.2f} queue pairs made and {:.2f} requests repeated a message\n",
+               workers, each, model().counts(VERBS_MODEL_FABRIC).qps_created / messages,
+               fabric.job().total("verbs.resends") / messages);
     return each;
 }
 
 TEST(Benchmark, AllPairsWithSixteenConnections) {
-    const double small = microseconds_a_message(52, 10);
-    fmt::print("ratio: {:.2f}\n", microseconds_a_message(512, 1) / small);
+    std::vector<double> ratios(scaled(5));
+    for (double& ratio : ratios) {
+        const double small = microseconds_a_message(52, 100);
+        ratio = microseconds_a_message(512, 1) / small;
+    }
+    std::sort(ratios.begin(), ratios.end());
+    fmt::print("ratio: {:.2f} (median), from {:.2f} to {:.2f}\n", ratios[ratios.size() / 2], ratios.front(),
+               ratios.back());
 }
 
 }  // namespace

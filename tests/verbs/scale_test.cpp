@@ -155,9 +155,7 @@ INSTANTIATE_TEST_SUITE_P(Kinds, Hub, testing::Values(Settings{}, with_xrc),
                          [](const auto& test) { return test.param.empty() ? "Rc" : "Xrc"; });
 
 TEST_P(Hub, OneWorkerTradesWithThousandsAndAllSendToItAtOnce) {
-    // An XRC link needs several datagrams to begin, and too few get through when 8,191 diallers share two
-    // cores.
-    const size_t peers = GetParam().empty() ? std::max<size_t>(scaled(8191), 1023) : 1023;
+    const size_t peers = std::max<size_t>(scaled(8191), 1023);
     Fabric fabric;
     Crowd crowd(peers, GetParam().empty() ? 1024 : 64, GetParam());
     Worker& hub = fabric.add(0, GetParam());
