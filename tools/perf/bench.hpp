@@ -84,16 +84,16 @@ private:
     Measurement round(uint64_t iterations, Time duration, const Pacer::Watcher& watcher);
 
     // latency.cpp
-    template <typename Step>
-    Latency time_each(Pacer& pacer, Step&& step);
+    template <typename Start, typename Ended>
+    Latency time_each(Pacer& pacer, Start&& start, Ended&& ended);
     Latency time_operations(Pacer& pacer);
     void echo();
     void send_one();
     void write_one();
-    bool write_arrived(uint64_t number) const;
-    void take_write();
+    bool take_write();
     void read_one();
     void add_one();
+    bool take_sum();
 
     // stream.cpp
     void stream(Pacer& pacer, uint64_t iterations);

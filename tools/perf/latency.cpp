@@ -1,5 +1,6 @@
 // The latency loops: one operation at a time.
 #include <atomic>
+#include <utility>
 
 #include "tools/perf/bench.hpp"
 
@@ -11,35 +12,40 @@ uint8_t marker_for(uint64_t number) { return 0x80 | number; }
 
 }  // namespace
 
-// Each reading of the clock ends one sample and begins the next, so no time goes uncounted.
-template <typename Step>
-Latency Bench::time_each(Pacer& pacer, Step&& step) {
+// Each reading of the clock ends one sample and begins the next, so no time goes uncounted. It is taken while
+// the next operation travels, so it adds nothing either.
+template <typename Start, typename Ended>
+Latency Bench::time_each(Pacer& pacer, Start&& start, Ended&& ended) {
     const auto histogram = std::make_unique<Histogram>();
-    for (Ticks last = ticks(); pacer.more(tally_.posted, last);) {
-        step();
+    Ticks last = ticks();
+    bool more = pacer.more(tally_.posted, last);
+    if (more) start();
+    while (more) {
+        more = pacer.more(tally_.posted, last);
+        poll_until(ended);
+        if (more) start();
         const Ticks time = ticks();
-        histogram->add(time - last);
-        last = time;
+        histogram->add(time - std::exchange(last, time));
     }
     tell({.kind = Note::finished, .value = tally_.posted});
     return histogram->summary(nanoseconds_per_tick() / (trial_.is_ping_pong() ? 2 : 1));
 }
 
 Latency Bench::time_operations(Pacer& pacer) {
+    const auto completed = [&] { return tally_.completed == tally_.posted; };
     switch (trial_.operation) {
         case Operation::send:
-            return time_each(pacer, [&] {
-                send_one();
-                poll_until([&] { return tally_.received == tally_.posted; });
-            });
+            return time_each(
+                pacer, [&] { send_one(); }, [&] { return tally_.received == tally_.posted; });
         case Operation::write:
-            return time_each(pacer, [&] {
-                write_one();
-                poll_until([&] { return write_arrived(tally_.received); });
-                take_write();
-            });
-        case Operation::read: return time_each(pacer, [&] { read_one(); });
-        default: return time_each(pacer, [&] { add_one(); });
+            return time_each(
+                pacer, [&] { write_one(); }, [&] { return take_write(); });
+        case Operation::read:
+            return time_each(
+                pacer, [&] { read_one(); }, completed);
+        default:
+            return time_each(
+                pacer, [&] { add_one(); }, [&] { return take_sum(); });
     }
 }
 
@@ -49,8 +55,7 @@ void Bench::echo() {
         poll();
         if (sends && tally_.received > tally_.posted) {
             send_one();
-        } else if (!sends && write_arrived(tally_.received)) {
-            take_write();
+        } else if (!sends && take_write()) {
             write_one();
         }
     }
@@ -89,20 +94,18 @@ void Bench::write_one() {
     }
 }
 
-bool Bench::write_arrived(uint64_t number) const {
+// False until the next one has arrived.
+bool Bench::take_write() {
     uint8_t& marker = inbound(0).data()[trial_.verify ? trial_.size : trial_.size - 1];
-    return std::atomic_ref(marker).load(std::memory_order_acquire) == marker_for(number);
-}
-
-void Bench::take_write() {
+    if (std::atomic_ref(marker).load(std::memory_order_acquire) != marker_for(tally_.received)) return false;
     if (trial_.verify) check_slot(0, tally_.received);
     ++tally_.received;
+    return true;
 }
 
 void Bench::read_one() {
     while (!post_next(0)) {
     }
-    poll_until([&] { return tally_.completed == tally_.posted; });
 }
 
 void Bench::add_one() {
@@ -113,9 +116,14 @@ void Bench::add_one() {
                                .operand = &one,
                                .fetched = inbound(0).data()};
     check(weir_atomic(worker_, peer_, peer_key_, inbound_offset(0), &add, this, nullptr));
-    const uint64_t number = tally_.posted++;
-    poll_until([&] { return tally_.completed == tally_.posted; });
-    if (trial_.verify) damage_.check_word(inbound(0), number, number);
+    ++tally_.posted;
+}
+
+// False until the add has completed.
+bool Bench::take_sum() {
+    if (tally_.completed < tally_.posted) return false;
+    if (trial_.verify) damage_.check_word(inbound(0), tally_.posted - 1, tally_.posted - 1);
+    return true;
 }
 
 }  // namespace weir::tool
