@@ -24,7 +24,7 @@ CompletionQueue::CompletionQueue(const Device& device, const weir_core& core, ui
 CompletionQueue::~CompletionQueue() { core_.watch(&core_, channel_->fd, 0, this); }
 
 std::span<const ibv_wc> CompletionQueue::arm() {
-    ibv_req_notify_cq(cq_.get(), 0);
+    if (ibv_req_notify_cq(cq_.get(), 0) != 0) deaf_ = true;
     return poll();
 }
 
@@ -38,7 +38,11 @@ void CompletionQueue::take_events(weir_watcher* watcher, uint32_t /*events*/) {
     ibv_cq* cq = nullptr;
     void* context = nullptr;
     auto& self = static_cast<CompletionQueue&>(*watcher);
-    if (ibv_get_cq_event(self.channel_.get(), &cq, &context) == 0) ibv_ack_cq_events(cq, 1);
+    if (ibv_get_cq_event(self.channel_.get(), &cq, &context) == 0) return ibv_ack_cq_events(cq, 1);
+    if (errno == EAGAIN || errno == EINTR) return;
+    // The adapter has been removed or reset, and the descriptor would stay ready for ever.
+    self.core_.watch(&self.core_, self.channel_->fd, 0, watcher);
+    self.deaf_ = true;
 }
 
 }  // namespace weir::verbs

@@ -37,7 +37,7 @@ public:
     bool passed(uint64_t mark) const { return position() >= mark; }
     // Polls have the same number if the queue was never found empty between them.
     uint64_t episode() const { return dry_polls_ - (count_ < batch); }
-    bool ruined() const { return count_ < 0; }
+    bool ruined() const { return count_ < 0 || deaf_; }
 
 private:
     uint64_t position() const { return dry_polls_ * entries_ + full_polls_ * batch; }
@@ -51,6 +51,7 @@ private:
     uint64_t dry_polls_ = 0;
     uint64_t full_polls_ = 0;
     int count_ = 0;
+    bool deaf_ = false;  // it can wake nobody
     std::array<ibv_wc, batch> polled_;
 };
 

@@ -72,7 +72,8 @@ Port::Port(ibv_context& context, uint8_t number, const Settings& settings)
 
 void Port::read_gids(ibv_context& context) {
     const int64_t wanted = settings_->gid_index;
-    for (int index = 0; index < attributes_.gid_tbl_len; ++index) {
+    // An address vector has one byte for the index.
+    for (int index = 0; index < std::min(attributes_.gid_tbl_len, 256); ++index) {
         ibv_gid_entry entry{};
         if (wanted >= 0 && index != wanted) continue;
         if (ibv_query_gid_ex(&context, number_, index, &entry, 0) != 0) continue;  // tables have holes
