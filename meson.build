@@ -21,9 +21,13 @@ support = declare_dependency(include_directories: [public_headers, include_direc
   dependencies: [fmt, threads])
 install_headers('plugin-api/weir/weir.h', 'plugin-api/weir/transport.h', subdir: 'weir')
 
+# Packing the small-message path's few scalars into vectors lengthens it, and stalls loads behind stores.
+scalar_code = ['-fno-tree-vectorize']
+
 # What every transport is built with. It lands in <libdir>/weir/, where libweir.so looks.
 transport_exports = meson.current_source_dir() / 'plugin-api/transport.map'
 transport_module = {
+  'cpp_args': scalar_code,
   'gnu_symbol_visibility': 'inlineshidden',
   'link_args': ['-Wl,--version-script=' + transport_exports, '-Wl,-z,nodelete', '-Wl,--no-undefined'],
   'install': true,

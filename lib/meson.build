@@ -66,10 +66,9 @@ whole_program = get_option('optimization') in ['2', '3'] and get_option('b_sanit
   and get_option('unity') != 'on' and cpp.get_id() == 'gcc' ? ['-flto=auto'] : []
 exports = meson.current_source_dir() / 'weir.map'
 
-# Packing its few scalars into vectors only lengthens that path.
 libweir = shared_library('weir', core_sources,
   dependencies: core_dependencies,
-  cpp_args: core_args + whole_program + ['-fno-semantic-interposition', '-fno-tree-vectorize'],
+  cpp_args: core_args + whole_program + scalar_code + ['-fno-semantic-interposition'],
   link_args: whole_program + ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
   link_depends: exports,
   gnu_symbol_visibility: 'inlineshidden',

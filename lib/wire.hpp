@@ -16,6 +16,11 @@ namespace weir {
 
 using Bytes = std::span<const std::byte>;
 
+template <typename Frame>
+Bytes bytes_of(const Frame& frame) {
+    return std::as_bytes(std::span(&frame, 1));
+}
+
 namespace wire {
 
 static_assert(std::endian::native == std::endian::little);

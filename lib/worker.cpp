@@ -45,15 +45,10 @@ Lane& Worker::lane_for(Driver& driver, const char* listen) {
     return *lanes.emplace_back(std::make_unique<Lane>(*this, driver, lanes.size(), listen));
 }
 
-bool Worker::progress() {
-    bool moved = false;
-    for (const auto& lane : lanes) moved |= lane->transport.poll(lane->endpoint) != 0;
-    return push() || moved;
-}
-
 size_t Worker::poll(weir_completion* to, size_t capacity) {
-    if (pace.count_poll()) [[unlikely]]
-        look_around();
+    const bool look = pace.is_look_due();
+    pace.count_poll();
+    if (look) look_around();
     if (progress() || !completions.empty()) pace.note_work();
     return completions.take(to, capacity);
 }

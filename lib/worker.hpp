@@ -7,6 +7,7 @@
 #include "lib/connect/admission.hpp"
 #include "lib/connect/connector.hpp"
 #include "lib/connect/dialer.hpp"
+#include "lib/connect/express.hpp"
 #include "lib/connect/handshake.hpp"
 #include "lib/connect/names.hpp"
 #include "lib/connect/peers.hpp"
@@ -40,7 +41,15 @@ public:
     Worker(Context& context, const weir_worker_options& options);
 
     // Each of these returns whether anything moved.
-    bool progress();
+    bool progress() {
+        const bool moved = poll_lanes();
+        return push() || moved;
+    }
+    bool poll_lanes() {
+        int moved = 0;
+        for (const auto& lane : lanes) moved |= lane->transport.poll(lane->endpoint);
+        return moved != 0;
+    }
     bool push() { return connector.has_work() && connector.advance(); }
 
     // One call of the application's: progress, and now and then the clock. Gives the number of completions.
@@ -71,6 +80,7 @@ public:
     const uint64_t incarnation = address.incarnation();
     Completions completions;
     Peers peers;
+    Express express;
     Operations operations;
     Allowances allowances{*this};
     Sender sender{*this};

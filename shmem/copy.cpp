@@ -13,41 +13,30 @@ namespace weir::shmem {
 namespace {
 
 #ifdef __x86_64__
-// At these sizes memcpy uses `rep movsb`, which is slow on lines that another core holds.
-template <bool streaming>
-[[gnu::target("avx2")]] size_t copy_vectors(std::byte* to, const std::byte* from, size_t length) {
+[[gnu::target("avx2")]] size_t stream_lines(std::byte* to, const std::byte* from, size_t length) {
     auto* out = reinterpret_cast<__m256i*>(to);
     const auto* in = reinterpret_cast<const __m256i*>(from);
     const size_t count = length / line_size * 2;
     for (size_t i = 0; i < count; i += 2) {
         const __m256i low = _mm256_loadu_si256(in + i);
         const __m256i high = _mm256_loadu_si256(in + i + 1);
-        if constexpr (streaming) {
-            _mm256_stream_si256(out + i, low);
-            _mm256_stream_si256(out + i + 1, high);
-        } else {
-            _mm256_storeu_si256(out + i, low);
-            _mm256_storeu_si256(out + i + 1, high);
-        }
+        _mm256_stream_si256(out + i, low);
+        _mm256_stream_si256(out + i + 1, high);
     }
-    if constexpr (streaming) _mm_sfence();  // a release store does not order these
+    _mm_sfence();  // a release store does not order these
     return count * sizeof(__m256i);
 }
 #endif
 
-template <bool streaming>
-void copy(std::byte* to, const std::byte* from, size_t length) {
+}  // namespace
+
+void copy_streaming(std::byte* to, const std::byte* from, size_t length) {
     size_t done = 0;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2")) done = copy_vectors<streaming>(to, from, length);
+    if (__builtin_cpu_supports("avx2")) done = stream_lines(to, from, length);
 #endif
     std::memcpy(to + done, from + done, length - done);
 }
-
-}  // namespace
-
-void copy_cached(std::byte* to, const std::byte* from, size_t length) { copy<false>(to, from, length); }
-void copy_streaming(std::byte* to, const std::byte* from, size_t length) { copy<true>(to, from, length); }
 
 bool LapTimer::add(size_t bytes, Time took) {
     constexpr Time preempted = 50 * microsecond;  // no piece takes so long to copy

@@ -5,10 +5,10 @@
 #include <cstdint>
 
 #include "support/clock.hpp"
+#include "support/copy.hpp"
 
 namespace weir::shmem {
 
-void copy_cached(std::byte* to, const std::byte* from, size_t length);
 // Writes past the caches where the processor can. `to` starts on a line.
 void copy_streaming(std::byte* to, const std::byte* from, size_t length);
 

@@ -8,7 +8,7 @@ namespace weir::shmem {
 namespace {
 
 constexpr size_t max_hot = 16;
-constexpr uint64_t polls_to_cool = 4096;
+constexpr int polls_to_cool = 4096;
 
 void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
@@ -39,32 +39,39 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     return std::make_unique<Link>(*this, std::move(socket));
 }
 
-bool Endpoint::poll() {
-    if (napping_) [[unlikely]] {
-        napping_ = false;
-        doorbell_->nap.store(0, std::memory_order_relaxed);
-    }
-    bool moved = false;
-    for (Link& link : hot_) {
-        if (!link.has_record()) {
-            link.reader_->note_lull();
-            continue;
+[[gnu::noinline, gnu::flatten]] bool Endpoint::poll_from(Link& first) {
+    for (Link *link = &first, *next = nullptr; link; link = next) {
+        next = hot_.after(*link);
+        if (link == &first || link->has_record()) {
+            link->attempt([&] { link->receive(); });
+        } else {
+            link->reader_->note_lull();
         }
-        link.attempt([&] { link.receive(); });
-        moved = true;
     }
-    if (doorbell_->any.load(std::memory_order_relaxed)) [[unlikely]]
-        moved |= answer_doorbell();
+    return !are_chores_due() || do_chores(true);
+}
+
+[[gnu::noinline]] bool Endpoint::do_chores(bool moved) {
+    hasten_chores();
+    if (std::exchange(napping_, false)) doorbell_->nap.store(0, std::memory_order_relaxed);
+    if (doorbell_->any.load(std::memory_order_relaxed)) moved |= answer_doorbell();
     if (!stalled_.empty()) moved |= resume_stalled();
-    if (!moved && !written_.empty()) confirm_written();
-    if (++polls_ % polls_to_cool == 0) [[unlikely]] {
-        confirm_written();
+    if (!moved || polls_to_cooling_ <= 0) confirm_written();
+    if (polls_to_cooling_ <= 0) {
+        polls_to_cooling_ = polls_to_cool;
         cool_idle();
     }
-    if (!has_notices()) [[likely]]
-        return moved;
+    if (stalled_.empty() && written_.empty()) polls_to_chores_ = std::exchange(polls_to_cooling_, 0);
+    if (!has_notices()) return moved;
     deliver_notices();
     return true;
+}
+
+void Endpoint::hasten_chores() { polls_to_cooling_ += std::exchange(polls_to_chores_, 0); }
+
+void Endpoint::stall(Link& link) {
+    stalled_.include(link);
+    hasten_chores();
 }
 
 bool Endpoint::answer_doorbell() {
@@ -140,6 +147,7 @@ bool Endpoint::arm() {
     for (Link& link : hot_) cool(link);
     for (Link& link : stalled_) link.writer_->channel().wants_room.store(1, std::memory_order_relaxed);
     napping_ = true;
+    hasten_chores();
     doorbell_->nap.store(++naps_, std::memory_order_relaxed);
     fence();
     while (Link* link = written_.pop_front()) link->ring_if_unwatched();

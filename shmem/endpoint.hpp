@@ -17,7 +17,14 @@ public:
     ~Endpoint() override { drop_links(); }
 
     weir_link* connect(const weir_dial& dial, weir_owner* owner);
-    bool poll();
+    // An idle poll only reads, and leaves the chores until they are due.
+    bool poll() {
+        for (Link& link : hot_) {
+            if (link.has_record()) return poll_from(link);
+            link.reader_->note_lull();
+        }
+        return are_chores_due() && do_chores(false);
+    }
     bool arm();
     void counters(weir_sink& sink);
 
@@ -25,6 +32,11 @@ private:
     friend Link;
 
     std::unique_ptr<stream::Link> admit(Descriptor socket) override;
+    bool poll_from(Link& first);
+    bool are_chores_due() {
+        return --polls_to_chores_ <= 0 || doorbell_->any.load(std::memory_order_relaxed) || has_notices();
+    }
+    bool do_chores(bool moved);
     bool answer_doorbell();
     bool resume_stalled();
     void confirm_written();
@@ -35,13 +47,16 @@ private:
     // For the links.
     void enrol(Link& link);
     void forget(Link& link);
+    void stall(Link& link);
+    void hasten_chores();
 
     Descriptor doorbell_memory_;
     Mapping<Doorbell> doorbell_;
     List<Link, Incoming> hot_;
     List<Link, Written> written_;  // since the last fence
     List<Link, Stalled> stalled_;  // waiting for room
-    uint64_t polls_ = 0;
+    int polls_to_chores_ = 0;
+    int polls_to_cooling_ = 0;  // beyond those
     bool napping_ = false;
 
     size_t hot_count_ = 0;

@@ -66,7 +66,7 @@ void Link::drain() {
 }
 
 // False once the peer has gone.
-bool Link::read_socket() {
+[[gnu::noinline]] bool Link::read_socket() {
     std::array<char, 64> wake_ups;
     stream::Enclosures enclosed;
     const ssize_t got = stream::receive_enclosed(socket(), wake_ups.data(), wake_ups.size(), enclosed);
@@ -111,15 +111,26 @@ void Link::receive() {
 bool Link::find_room(size_t length) noexcept {
     if (writer_) attempt([&] { writer_->refresh(); });
     if (!writer_) return false;
-    if (writer_->fits(length) && writer_->payload_left() == 0) return true;
+    if (has_room(length)) return true;
     room_wanted_ = length;
-    endpoint_.stalled_.include(*this);
+    endpoint_.stall(*this);
     return false;
 }
 
 void Link::commit(size_t length) {
     writer_->publish(Stamp::Kind::frame, length, length);
     announce();
+}
+
+[[gnu::always_inline]] inline void Link::send_tiny(const ShortFrame& frame) {
+    frame.write(writer_->body());
+    writer_->publish(Stamp::Kind::frame, frame.size(), ShortFrame::largest_tiny);
+    announce();
+}
+
+weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_t third, const void* payload,
+                       size_t length) {
+    return send_frame<Link>(link, first, second, third, payload, length);
 }
 
 weir_status Link::send_bulk(const weir_bulk& bulk, int& copied) {
@@ -129,7 +140,7 @@ weir_status Link::send_bulk(const weir_bulk& bulk, int& copied) {
     token_ = bulk.token;
     attempt([&] { push_payload(); });
     copied = writer_ && writer_->payload_left() == 0;
-    if (writer_ && !copied) endpoint_.stalled_.include(*this);
+    if (writer_ && !copied) endpoint_.stall(*this);
     return WEIR_OK;
 }
 
@@ -169,7 +180,10 @@ bool Link::resume() {
 // behind one fence, when the burst is over.
 void Link::announce() {
     just_written_ = true;
-    endpoint_.written_.include(*this);
+    if (!endpoint_.written_.contains(*this)) [[unlikely]] {
+        endpoint_.written_.push_back(*this);
+        endpoint_.hasten_chores();
+    }
     ring_if_unwatched();
 }
 
@@ -178,7 +192,7 @@ void Link::ring_if_unwatched() {
         ring();
 }
 
-void Link::ring() {
+[[gnu::noinline]] void Link::ring() {
     if (!peer_doorbell_) return;  // only if the dialler broke the protocol
     // A new reader may be choosing its button: it finds the record, or we find its choice.
     std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -189,12 +203,12 @@ void Link::ring() {
 }
 
 // A socket too full to take the byte is readable already, and one that has ended is heard of elsewhere.
-void Link::wake() {
+[[gnu::noinline]] void Link::wake() {
     const uint64_t nap = peer_doorbell_ ? peer_doorbell_->nap.load(std::memory_order_relaxed) : 0;
     if (nap == 0 || nap == last_nap_ended_) return;
     last_nap_ended_ = nap;
     ++endpoint_.wake_ups_sent_;
-    send(socket(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ::send(socket(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 }  // namespace weir::shmem

@@ -7,6 +7,7 @@
 #include "shmem/mapping.hpp"
 #include "shmem/reader.hpp"
 #include "shmem/writer.hpp"
+#include "support/short_frame.hpp"
 #include "support/stream/link.hpp"
 
 namespace weir::shmem {
@@ -20,8 +21,14 @@ class Link final : public stream::Link, public Hook<Incoming>, public Hook<Writt
 public:
     Link(Endpoint& endpoint, Descriptor socket);
 
+    static Link& of(weir_link* link) { return static_cast<Link&>(*link); }
+
+    static weir_status send(weir_link* link, uint64_t first, uint64_t second, uint64_t third,
+                            const void* payload, size_t length);
+    bool takes_tiny() const { return has_room(ShortFrame::largest_tiny); }
+    void send_tiny(const ShortFrame& frame);
     void* reserve(size_t length) {
-        if (writer_ && writer_->fits(length) && writer_->payload_left() == 0) [[likely]]
+        if (has_room(length)) [[likely]]
             return writer_->body();
         return find_room(length) ? writer_->body() : nullptr;
     }
@@ -41,6 +48,9 @@ private:
 
     bool has_record() const { return reader_->has_record(); }
     void receive();
+    bool has_room(size_t length) const {
+        return writer_ && writer_->fits(length) && writer_->payload_left() == 0;
+    }
     bool find_room(size_t length) noexcept;
     bool push_payload();
     bool resume();

@@ -25,29 +25,33 @@ static_assert(ring_share + record_size(frame_limit) <= ring_size && lane_share +
 
 // After a lull, one record goes up alone: looking for a second would keep it waiting for another core's line.
 bool Reader::deliver(weir_owner* owner) {
-    const uint64_t end = std::exchange(lull_, false) ? read_ + 1 : UINT64_MAX;
-    while (read_ - returned_ < ring_share && lane_read_ - lane_returned_ < lane_share) {
-        if (read_ >= end) {
-            __builtin_prefetch(channel_.ring_at(read_));
-            return false;
-        }
-        const Stamp stamp = channel_.stamp_at(read_).load(std::memory_order_acquire);
-        if (stamp.serial != Stamp::serial_at(read_)) return false;
-        const std::byte* body = channel_.ring_at(read_) + sizeof stamp;
-        if (stamp.kind == Stamp::Kind::frame) [[likely]] {
-            if (stamp.length == 0 || stamp.length > frame_limit || payload_left_ > 0) reject(stamp);
-            read_ += record_size(stamp.length);
-            core_.received(owner, body, stamp.length, 0);
+    const uint64_t share_end = returned_ + ring_share;
+    const uint64_t end = std::exchange(lull_, false) ? read_ + 1 : share_end;
+    for (uint64_t at = read_; at < end; at = read_) {
+        const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
+        if (stamp.serial != Stamp::serial_at(at)) return false;
+        const std::byte* body = channel_.ring_at(at) + sizeof stamp;
+        const size_t length = stamp.length;
+        if (stamp.kind == Stamp::Kind::frame && length - 1 < frame_limit && payload_left_ == 0) [[likely]] {
+            read_ = at + record_size(length);
+
+            core_.received(owner, body, length, 0);
         } else {
             take_bulk(stamp, body, owner);
+            if (lane_read_ - lane_returned_ >= lane_share) return give_room(), true;
         }
     }
-    channel_.ring_read.store(returned_ = read_, std::memory_order_release);
-    channel_.lane_read.store(lane_returned_ = lane_read_, std::memory_order_release);
-    return true;
+    if (read_ >= share_end) return give_room(), true;
+    __builtin_prefetch(channel_.ring_at(read_));
+    return false;
 }
 
-void Reader::take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner) {
+void Reader::give_room() {
+    channel_.ring_read.store(returned_ = read_, std::memory_order_release);
+    channel_.lane_read.store(lane_returned_ = lane_read_, std::memory_order_release);
+}
+
+[[gnu::noinline]] void Reader::take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner) {
     const size_t length = stamp.length;
     const bool is_next_piece = length > 0 && length <= payload_left_;
     if (stamp.kind == Stamp::Kind::lane_piece && is_next_piece && length <= lane_piece) {

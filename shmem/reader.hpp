@@ -26,6 +26,7 @@ public:
 
 private:
     bool leave_lane() override;
+    void give_room();
     void take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner);
     void take_lane_piece(size_t length, weir_owner* owner);
     void land(const std::byte* piece, size_t length, weir_owner* owner);

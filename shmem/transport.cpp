@@ -7,7 +7,11 @@
 namespace weir::shmem {
 namespace {
 
-constexpr weir_transport table = stream::Table<Endpoint, Link>::make(1, 300);
+constexpr weir_transport table = [] {
+    weir_transport table = stream::Table<Endpoint, Link>::make(1, 300);
+    table.send = Link::send;
+    return table;
+}();
 
 }  // namespace
 

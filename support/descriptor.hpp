@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -89,5 +90,9 @@ public:
 private:
     int value_ = -1;
 };
+
+inline Descriptor open_epoll() {
+    return Descriptor::open("creating an epoll descriptor", [] { return epoll_create1(EPOLL_CLOEXEC); });
+}
 
 }  // namespace weir

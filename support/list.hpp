@@ -13,7 +13,11 @@ struct Hook {
     bool linked() const { return next != nullptr; }
 
     void unlink() {
-        if (!linked()) return;
+        if (linked()) cut_out();
+    }
+
+    // It is known to be linked.
+    void cut_out() {
         previous->next = next;
         next->previous = previous;
         next = nullptr;

@@ -25,7 +25,7 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
     : stream::Endpoint("tcp", host, *options.core, info.max_links),
       options_{static_cast<int>(host.number(&host, "DSCP")),
                host.number(&host, "PEER_TIMEOUT") * millisecond},
-      epoll_(Descriptor::open("creating an epoll set", [] { return epoll_create1(EPOLL_CLOEXEC); })),
+      epoll_(open_epoll()),
       epoll_watch_(core(), *this),
       read_buffer_(new ReadBuffer) {
     spare_outboxes_.reserve(max_spare_outboxes);

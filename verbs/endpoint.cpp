@@ -46,6 +46,7 @@ void Endpoint::close_all() {
     for (const auto& link : links_) {
         if (link && link->known_to_peer()) farewells.emplace_back(link->path(), other_end(link->epoch()));
     }
+    indices_ = 0;
     links_.clear();
     for (const auto& [path, epoch] : farewells)
         mailbox.send(path, {.message = Message::closed, .epoch = epoch});
@@ -62,9 +63,9 @@ void Endpoint::close_all() {
 
 Link& Endpoint::add(const Path& path, uint64_t epoch, bool shared) {
     if (free_indices_.empty()) {
-        links_.emplace_back();
+        links_.resize(indices_ + 1);
         free_indices_.reserve(links_.capacity());  // so that remove() can't fail
-        free_indices_.push_back(links_.size() - 1);
+        free_indices_.push_back(indices_++);
     }
     const uint32_t index = free_indices_.back();
     std::unique_ptr<Link> link;

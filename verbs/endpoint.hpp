@@ -74,11 +74,12 @@ private:
     Link& add(const Path& path, uint64_t epoch, bool shared);
     void close_all();
 
-    Link* link_at(uint32_t index) const { return index < links_.size() ? links_[index].get() : nullptr; }
+    Link* link_at(uint32_t index) const { return index < indices_ ? links_[index].get() : nullptr; }
     uint64_t& memory_of(uint64_t epoch) { return past_epochs_[epoch / 2 % past_epochs_.size()]; }
 
     Leftovers leftovers_;
     std::vector<std::unique_ptr<Link>> links_;  // by index
+    uint32_t indices_ = 0;                      // its size, which each frame asks
     std::vector<uint32_t> free_indices_;
     std::unordered_map<uint64_t, Link*> by_epoch_;
     std::vector<uint64_t> past_epochs_;  // so that a late repeat of a request is not taken for a new one

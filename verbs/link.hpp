@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "support/short_frame.hpp"
 #include "verbs/backoff.hpp"
 #include "verbs/datagram.hpp"
 #include "verbs/pacer.hpp"
@@ -13,6 +14,8 @@ namespace weir::verbs {
 class Link : public weir_link, public SendQueue::Owner, public Asker {
 public:
     Link(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index);
+
+    static Link& of(weir_link* link) { return static_cast<Link&>(*link); }
 
     uint64_t epoch() const { return epoch_; }
     uint32_t index() const { return index_; }
@@ -30,9 +33,8 @@ public:
     virtual void hear(const Datagram& datagram);
 
     void* reserve(size_t length) {
-        Work* work = pool_.peek();
-        if (length <= quick_limit_ && work && queue_->has_room() && !pool_.scarce()) [[likely]]
-            return work->bytes + header_;
+        if (length <= quick_limit_ && has_spare_work()) [[likely]]
+            return pool_.peek()->bytes + header_;
         return reserve_slowly(length);
     }
 
@@ -44,6 +46,14 @@ public:
         queue_->post(work);
     }
 
+    bool takes_tiny() const { return inlines_tiny_ && has_spare_work(); }
+    void send_tiny(const ShortFrame& frame) {
+        Work& work = take_work();
+        work.piece.length = frame.size();
+        work.imm_data = peer_.index;
+        frame.write(work.bytes);
+        queue_->post_plain(work);
+    }
     weir_status transfer(ibv_wr_opcode opcode, const weir_transfer& transfer);
 
     // A frame that came by RC.
@@ -102,9 +112,10 @@ protected:
     WorkPool& pool_;
     weir_owner* owner_ = nullptr;
     SendQueue* queue_ = nullptr;
-    size_t quick_limit_ = 0;  // frames up to this go inline with no more ado
-    uint32_t header_ = 0;     // bytes before each frame
-    uint32_t inbound_ = 0;    // the RC queue pair, while its frames are wanted
+    size_t quick_limit_ = 0;     // frames up to this go inline with no more ado
+    bool inlines_tiny_ = false;  // and with no header; a queue that has stopped has no room
+    uint32_t header_ = 0;        // bytes before each frame
+    uint32_t inbound_ = 0;       // the RC queue pair, while its frames are wanted
     uint32_t works_ = 0;
     Terms peer_{};
     Backoff backoff_;  // of its question: the request, and later XRC's bind
@@ -128,6 +139,8 @@ private:
     Work* prepare_work(bool with_buffer);
     void post_labelled(Work& work);
     void reject_frame(size_t length);
+
+    bool has_spare_work() const { return pool_.peek() && queue_->has_room() && !pool_.scarce(); }
 
     Work& take_work() {
         Work& work = pool_.take();

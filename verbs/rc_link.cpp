@@ -26,6 +26,7 @@ void RcLink::join() {
     own_queue_.connect(path(), peer_.number, peer_.psn, peer_.reads_served);
     inbound_ = own_queue_.number();
     quick_limit_ = own_queue_.inline_bytes();
+    inlines_tiny_ = quick_limit_ >= ShortFrame::largest_tiny;
 }
 
 void RcLink::send_probe() {

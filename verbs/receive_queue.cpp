@@ -50,7 +50,7 @@ int ReceiveQueue::post() {
 
 void ReceiveQueue::repost() {
     post();  // there is room for every buffer, so only a dead device refuses, and then the links break
-    returned_ = 0;
+    vacant_ = requests_.data();
     ++reposts_;
 
     if (episode_ != cq_.episode()) streak_ = 0;

@@ -18,9 +18,11 @@ public:
     ibv_srq* get() const { return srq_.get(); }
 
     void give_back(uint64_t id) {
-        requests_[returned_].wr_id = id;
-        pieces_[returned_].addr = id & ~kind_mask;
-        if (++returned_ == batch_) [[unlikely]]
+        ibv_recv_wr& request = *vacant_;
+        request.wr_id = id;
+        request.sg_list->addr = id & ~kind_mask;
+        vacant_ = request.next;
+        if (!vacant_) [[unlikely]]
             repost();
     }
 
@@ -38,13 +40,14 @@ private:
     SrqHandle srq_;
     uint32_t buffers_;
     uint32_t batch_;
-    uint32_t returned_ = 0;
+
     uint32_t streak_ = 0;  // buffers taken since the completion queue last ran dry
     uint64_t episode_ = 0;
     uint64_t reposts_ = 0;
     uint64_t stalls_ = 0;
     std::array<ibv_recv_wr, largest_batch> requests_{};
     std::array<ibv_sge, largest_batch> pieces_{};
+    ibv_recv_wr* vacant_ = requests_.data();  // in a chain of one batch
 };
 
 }  // namespace weir::verbs

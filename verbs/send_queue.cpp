@@ -43,11 +43,11 @@ void SendQueue::connect(const Path& path, uint32_t remote_number, uint32_t recei
     until_signal_ = std::min(signal_interval, room_);
 }
 
-void SendQueue::post_signalled(Work& work) {
+[[gnu::noinline]] void SendQueue::post_signalled(Work& work) {
     const uint32_t interval = std::min(signal_interval, room_);
     work.send_flags |= IBV_SEND_SIGNALED;
     work.previous = works_.last();
-    work.covered = interval - 1 - std::exchange(until_signal_, interval);
+    work.covered = interval - std::exchange(until_signal_, interval);
     works_.push_back(work);
     ++in_flight_;
     ++signals_due_;
@@ -56,7 +56,7 @@ void SendQueue::post_signalled(Work& work) {
 }
 
 // The queue is backed up, so waiting costs this request little, and saves a doorbell.
-void SendQueue::hold(Work& work) {
+[[gnu::noinline]] void SendQueue::hold(Work& work) {
     if (held_) return;
     held_ = &work;
     endpoint_.agenda.soon(*this);

@@ -34,9 +34,11 @@ public:
     uint32_t signals_due() const { return signals_due_; }
     uint64_t completions() const { return completions_; }
 
-    void post(Work& work) {
-        if (--until_signal_ == 0 || work.signalled()) [[unlikely]]
+    void post(Work& work) { work.signalled() ? post_signalled(work) : post_plain(work); }
+    [[gnu::always_inline]] void post_plain(Work& work) {
+        if (until_signal_ <= 1) [[unlikely]]
             return post_signalled(work);
+        --until_signal_;
         works_.push_back(work);
         if (++in_flight_ > signal_interval || held_) [[unlikely]]
             return hold(work);
@@ -62,8 +64,7 @@ private:
     bool took_last_receive(Time now);
 
     void ring(Work& first) {
-        ibv_send_wr* refused;
-        if (ibv_post_send(qp_.get(), &first, &refused) != 0) [[unlikely]]
+        if (ibv_post_send(qp_.get(), &first, &refused_) != 0) [[unlikely]]
             owner_.queue_failed(nullptr, IBV_WC_GENERAL_ERR);
     }
 
@@ -73,6 +74,7 @@ private:
     QpHandle qp_;
     WorkList works_;
     Work* held_ = nullptr;  // the first of the newest requests, which the device doesn't have yet
+    ibv_send_wr* refused_ = nullptr;
     uint32_t in_flight_ = 0;
     uint32_t room_ = 0;  // the depth, while connected
     uint32_t until_signal_ = 0;

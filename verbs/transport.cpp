@@ -9,7 +9,7 @@ namespace {
 
 Device& unwrap(weir_domain* domain) { return *reinterpret_cast<Device*>(domain); }
 Endpoint& unwrap(weir_endpoint* endpoint) { return *reinterpret_cast<Endpoint*>(endpoint); }
-Link& unwrap(weir_link* link) { return *static_cast<Link*>(link); }
+Link& unwrap(weir_link* link) { return Link::of(link); }
 
 weir_status domain_open(const weir_host* host, weir_domain** domain, weir_reason* reason) {
     return guarded(reason, [&] { *domain = reinterpret_cast<weir_domain*>(new Device(*host)); });
@@ -68,6 +68,7 @@ constexpr weir_transport transport{
     .close = [](weir_link* link, int graceful) { unwrap(link).close(graceful); },
     .reserve = [](weir_link* link, size_t length) { return unwrap(link).reserve(length); },
     .commit = [](weir_link* link, size_t length) { unwrap(link).commit(length); },
+    .send = send_frame<Link>,
     .poll = [](weir_endpoint* endpoint) -> int { return unwrap(endpoint).poll(); },
     .arm = [](weir_endpoint* endpoint) { return unwrap(endpoint).arm() ? WEIR_OK : WEIR_AGAIN; },
     .tick = [](weir_endpoint* endpoint, uint64_t now) { unwrap(endpoint).tick(now); },

@@ -72,7 +72,10 @@ private:
 class WorkPool {
 public:
     WorkPool(Pool& pool, const Sizes& sizes)
-        : works_(new Work[sizes.works()]), total_(sizes.works()), left_(total_), key_(pool.region().lkey) {
+        : works_(new Work[sizes.works()]),
+          half_(sizes.works() / 2),
+          left_(sizes.works()),
+          key_(pool.region().lkey) {
         for (uint32_t index = 0; index < sizes.sends; ++index) buffers_.push_back(pool.carve(sizes.buffer));
     }
 
@@ -80,7 +83,7 @@ public:
     uint32_t peak() const { return touched_; }
     size_t buffers_left() const { return buffers_.size(); }
     // An unsignalled request is not freed until a later one completes, so they may hold only half.
-    bool scarce() const { return left_ <= total_ / 2; }
+    bool scarce() const { return left_ <= half_; }
 
     // The one that take() will give; null if it has yet to be set up.
     Work* peek() const { return free_; }
@@ -132,7 +135,8 @@ private:
 
     std::unique_ptr<Work[]> works_;  // untouched, and so not resident, until needed
     Work* free_ = nullptr;
-    uint32_t total_;
+
+    uint32_t half_;
     uint32_t left_;
     uint32_t touched_ = 0;
     uint32_t key_;

@@ -30,7 +30,10 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
         const weir_options& options = send_options(given, length);
         check_memory(buffer, length);
         Peer& peer = worker.peers.state(to);
-        if (short_path::send(worker, to, tag, buffer, length, user, given ? *given : short_path::no_options))
+        if (peer.link && peer.link->flowing && peer.messages.empty())
+            worker.express.add(peer.handle, *peer.link);
+        Link* link = short_path::link_for(worker, peer.handle, buffer, length, options);
+        if (link && short_path::send(worker, *link, peer.handle, tag, buffer, length, user, options))
             return WEIR_OK;
         return queue_send(worker, peer, tag, {buffer, length}, user, options);
     });
@@ -43,25 +46,49 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
         const weir_options& options = sized(given);
         check_flags(options.flags, WEIR_UNTAGGED | WEIR_MULTIPLE | WEIR_NO_CANCEL, "a receive");
         check_memory(buffer, length);
+        if (from == WEIR_ANY_PEER) worker.peers.look_up_any();
         Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
         receive.buffer.point_at(buffer, length);
         return worker.receiver.start(receive) ? pushed(worker, WEIR_OK) : WEIR_OK;
     });
 }
 
-}  // namespace
-
-// The general code enters the gate afresh, so it need not be left first.
-weir_status weir_send(weir_worker* handle, weir_peer to, uint64_t tag, const void* buffer, size_t length,
-                      void* user, const weir_options* given) {
+// The general code enters the gate afresh, so it need not be left first. These two are compiled with and
+// without options.
+[[gnu::always_inline]] inline weir_status send(weir_worker* handle, weir_peer to, uint64_t tag,
+                                               const void* buffer, size_t length, void* user,
+                                               const weir_options& options) {
     auto* worker = reinterpret_cast<Worker*>(handle);
-    if (!worker || !worker->gate.try_enter() ||
-        !short_path::send(*worker, to, tag, buffer, length, user, given ? *given : short_path::no_options))
-        [[unlikely]] {
-        return send_in_general(handle, to, tag, buffer, length, user, given);
+    Link* link = worker && worker->gate.try_enter()
+                     ? short_path::link_for(*worker, to, buffer, length, options)
+                     : nullptr;
+    if (!link) [[unlikely]]
+        return send_in_general(handle, to, tag, buffer, length, user, &options);
+    if (!short_path::send(*worker, *link, to, tag, buffer, length, user, options)) [[unlikely]] {
+        const weir_completion& call = worker->completions.drafted();
+        return send_in_general(handle, call.peer, call.tag, buffer, call.length, call.user, &options);
     }
     worker->gate.leave();
     return WEIR_OK;
+}
+
+[[gnu::always_inline]] inline weir_status receive(weir_worker* handle, weir_peer from, uint64_t tag,
+                                                  void* buffer, size_t length, void* user,
+                                                  const weir_options& options) {
+    auto* worker = reinterpret_cast<Worker*>(handle);
+    if (!worker || !worker->gate.try_enter() ||
+        !short_path::receive(*worker, from, tag, buffer, length, user, options)) [[unlikely]]
+        return receive_in_general(handle, from, tag, buffer, length, user, &options);
+    worker->gate.leave();
+    return WEIR_OK;
+}
+
+}  // namespace
+
+weir_status weir_send(weir_worker* handle, weir_peer to, uint64_t tag, const void* buffer, size_t length,
+                      void* user, const weir_options* given) {
+    return given ? send(handle, to, tag, buffer, length, user, *given)
+                 : send(handle, to, tag, buffer, length, user, short_path::no_options);
 }
 
 weir_status weir_sendv(weir_worker* handle, weir_peer to, uint64_t tag, const iovec* segments, size_t count,
@@ -77,14 +104,8 @@ weir_status weir_sendv(weir_worker* handle, weir_peer to, uint64_t tag, const io
 
 weir_status weir_receive(weir_worker* handle, weir_peer from, uint64_t tag, void* buffer, size_t length,
                          void* user, const weir_options* given) {
-    auto* worker = reinterpret_cast<Worker*>(handle);
-    if (!worker || !worker->gate.try_enter() ||
-        !short_path::receive(*worker, from, tag, buffer, length, user,
-                             given ? *given : short_path::no_options)) [[unlikely]] {
-        return receive_in_general(handle, from, tag, buffer, length, user, given);
-    }
-    worker->gate.leave();
-    return WEIR_OK;
+    return given ? receive(handle, from, tag, buffer, length, user, *given)
+                 : receive(handle, from, tag, buffer, length, user, short_path::no_options);
 }
 
 weir_status weir_receivev(weir_worker* handle, weir_peer from, uint64_t tag, const iovec* segments,

@@ -3,8 +3,10 @@
 
 using namespace weir;
 
-[[gnu::flatten]] weir_status weir_poll(weir_worker* handle, weir_completion* completions, size_t capacity,
-                                       size_t* count) {
+namespace {
+
+[[gnu::noinline]] weir_status poll_in_general(weir_worker* handle, weir_completion* completions,
+                                              size_t capacity, size_t* count) {
     return entry([&] {
         Worker& worker = unwrap(handle);
         size_t& result = required(count, "count");
@@ -19,6 +21,40 @@ using namespace weir;
         if (may_rest) [[unlikely]]
             Pace::rest();
     });
+}
+
+// The rest of a poll that has found something to send, or a failure.
+[[gnu::noinline]] weir_status finish_poll(Worker& worker, weir_completion* completions, size_t capacity,
+                                          size_t& count) {
+    const weir_status status = entry([&] {
+        if (worker.push()) worker.pace.note_work();
+        count = worker.completions.take(completions, capacity);
+    });
+    worker.gate.leave();
+    return status;
+}
+
+}  // namespace
+
+// The general code enters the gate afresh, so it need not be left first.
+weir_status weir_poll(weir_worker* handle, weir_completion* completions, size_t capacity, size_t* count) {
+    auto* worker = reinterpret_cast<Worker*>(handle);
+    if (!worker || !count || !completions || !worker->gate.try_enter() || worker->pace.is_look_due())
+        [[unlikely]]
+        return poll_in_general(handle, completions, capacity, count);
+    worker->pace.count_poll();
+    *count = 0;
+    if (worker->poll_lanes()) worker->pace.note_work();
+    if (worker->connector.has_work()) [[unlikely]]
+        return finish_poll(*worker, completions, capacity, *count);
+    if (!worker->completions.empty()) {
+        worker->pace.note_work();
+        if (worker->completions.has_failures()) [[unlikely]]
+            return finish_poll(*worker, completions, capacity, *count);
+        *count = worker->completions.take_successes(completions, capacity);
+    }
+    worker->gate.leave();
+    return WEIR_OK;
 }
 
 weir_status weir_wait(weir_worker* handle, weir_completion* completions, size_t capacity, size_t* count,

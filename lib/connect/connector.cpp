@@ -2,6 +2,7 @@
 
 #include "lib/protocol/pump.hpp"
 #include "lib/worker.hpp"
+#include "support/short_frame.hpp"
 
 namespace weir {
 namespace {
@@ -56,6 +57,7 @@ Link& Connector::create(Lane& lane, Peer& peer, Link::State state) {
     Link& link = links_.take();
     link.state = closing;
     ++in_flux_;
+    link.worker = &worker_;
     link.lane = &lane;
     link.peer = &peer;
     link.serial = ++serials_;
@@ -80,6 +82,7 @@ void Connector::discard(Link& link) {
 }
 
 void Connector::change(Link& link, Link::State state) {
+    if (link.peer) worker_.express.remove(link.peer->handle);
     link.lane->unanswered -= link.is_unanswered();
     in_flux_ += (link.state == open) - (state == open);
     link.state = state;
@@ -121,6 +124,9 @@ void Connector::on_open(Link& link, const wire::Open& frame) {
     wire::require(session != 0, "an Open frame with no session");
     const weir_link& limits = *link.carrier;
     wire::require(limits.max_frame >= WEIR_MIN_FRAME, "a frame limit that is too small");
+    const auto own_send = link.lane->transport.send;
+    link.send_short = own_send ? own_send : send_in_steps<Link>;
+    link.short_carrier = own_send ? link.carrier : reinterpret_cast<weir_link*>(link.owner());
     link.max_eager = limits.max_frame - sizeof(wire::Message);
     link.max_rdma = link.lane->driver.registrar() ? limits.max_rdma : 0;
     link.last_use = worker_.pace.polls();

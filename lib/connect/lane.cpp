@@ -15,7 +15,7 @@ Bytes bytes_of(const void* data, size_t length) { return {static_cast<const std:
 [[gnu::cold, gnu::noinline]] void drop_for_exception(Link& link) noexcept {
     weir_reason reason;
     const weir_status status = explain_exception(reason);
-    link.lane->worker.connector.break_link(link, status, reason.text);
+    link.worker->connector.break_link(link, status, reason.text);
 }
 
 // No exception may reach the transport, and one costs only this link. A link on its way out hears nothing.
@@ -25,7 +25,7 @@ void upcall(weir_owner* owner, Body&& body) noexcept {
     if (link.is_ending()) [[unlikely]]
         return;
     try {
-        body(link.lane->worker, link);
+        body(*link.worker, link);
     } catch (const std::exception&) {
         drop_for_exception(link);
     }
@@ -60,7 +60,7 @@ void on_broken(weir_owner* owner, weir_status status, const char* reason) {
     });
 }
 
-void on_closed(weir_owner* owner) { Link::of(owner).lane->worker.connector.on_closed(Link::of(owner)); }
+void on_closed(weir_owner* owner) { Link::of(owner).worker->connector.on_closed(Link::of(owner)); }
 
 [[gnu::noinline, gnu::flatten]] void dispatch_in_general(weir_owner* owner, const void* data, size_t length,
                                                          size_t bulk) {
@@ -68,10 +68,12 @@ void on_closed(weir_owner* owner) { Link::of(owner).lane->worker.connector.on_cl
 }
 
 void on_received(weir_owner* owner, const void* data, size_t length, size_t bulk) {
-    if (bulk == 0 && short_path::arrive(Link::of(owner), static_cast<const std::byte*>(data), length))
-        [[likely]]
+    const size_t payload = length - sizeof(wire::Message);  // huge if the frame is too short
+    if (bulk != 0 || payload > WEIR_INJECT_SIZE) [[unlikely]]
+        return dispatch_in_general(owner, data, length, bulk);
+    if (short_path::arrive(Link::of(owner), static_cast<const std::byte*>(data), payload)) [[likely]]
         return;
-    dispatch_in_general(owner, data, length, bulk);
+    dispatch_in_general(owner, data, payload + sizeof(wire::Message), 0);
 }
 
 void* on_landing(weir_owner* owner, size_t* room) {

@@ -43,6 +43,7 @@ struct Link : Hook<>, Hook<Ready> {
     enum class State : uint8_t { meeting, dialing, greeting, accepted, open, leaving, doomed, closing };
 
     static Link& of(weir_owner* owner) { return *reinterpret_cast<Link*>(owner); }
+    static Link& of(weir_link* short_carrier) { return *reinterpret_cast<Link*>(short_carrier); }
     weir_owner* owner() { return reinterpret_cast<weir_owner*>(this); }
 
     bool is_up() const { return state == State::open || state == State::leaving; }
@@ -56,7 +57,7 @@ struct Link : Hook<>, Hook<Ready> {
 
     template <typename Frame>
     Flow send(const Frame& frame) {
-        return send(std::as_bytes(std::span(&frame, 1)));
+        return send(bytes_of(frame));
     }
 
     Flow send(Bytes frame) {
@@ -81,10 +82,20 @@ struct Link : Hook<>, Hook<Ready> {
         lane->counters.bytes_sent += length;
     }
 
+    void count_arrival(size_t length, uint64_t polls) {
+        last_use = polls;
+        lane->counters.messages_received += 1;
+        lane->counters.bytes_received += length;
+    }
+
     State state{};
     bool flowing = false;  // open, and its own Open has gone
+    Worker* worker = nullptr;
     Lane* lane = nullptr;
     weir_link* carrier = nullptr;
+    // The transport's send() and the carrier; or, if it has none, the core's own and this link.
+    decltype(weir_transport::send) send_short = nullptr;
+    weir_link* short_carrier = nullptr;
     Peer* peer = nullptr;  // null once the peer is free to have another link
     size_t max_eager = 0;
     size_t max_rdma = 0;

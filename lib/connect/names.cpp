@@ -117,6 +117,7 @@ void Names::on_met(Peer& peer, Address address) {
 // The worker behind the name had been here under another handle. The named side has started nothing with it.
 void Names::merge(Peer& named, Peer& kept) {
     const bool restarted = named.restarted;
+    worker_.express.remove(kept.handle);
     if (kept.named) names_.erase(kept.handle);
     kept.named = true;
     kept.sought = named.sought && !kept.link;

@@ -12,7 +12,7 @@ constexpr size_t most_host_names = 256;  // they only decorate messages
 }  // namespace
 
 Peers::Peers(uint64_t most_guests) : guests{.limit = most_guests} {
-    nobody_.handle = WEIR_ANY_PEER;  // never looked for, and it has no link
+    nobody_.handle = WEIR_ANY_PEER;
     recent_.fill(&nobody_);
 }
 

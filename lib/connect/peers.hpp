@@ -26,6 +26,8 @@ public:
     }
     // This peer if it was looked up lately; otherwise one with another handle.
     Peer& recent(weir_peer handle) { return *recent_[handle % recent_.size()]; }
+    // So that recent() finds a stand-in for WEIR_ANY_PEER.
+    void look_up_any() { recent_[WEIR_ANY_PEER % recent_.size()] = &nobody_; }
     const Address& address(weir_peer handle) { return home(handle).address; }
     Peer* state_if_any(weir_peer handle) { return entry(handle).state; }
 

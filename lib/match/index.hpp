@@ -18,13 +18,14 @@ struct Chain {
 template <typename T>
 class Index {
 public:
-    explicit Index(size_t slot = 0) : slot_(slot) {}
+    // It grows when it has `load` items for each bucket.
+    Index(size_t slot, size_t load) : slot_(slot), load_(load) {}
 
     bool holds(const T& item) const { return item.chains[slot_].next != nullptr; }
 
     template <typename Hash>
     void insert(T& item, Hash&& hash) {
-        if (count_ >= 2 * buckets_.size()) grow(hash);
+        if (count_ >= load_ * buckets_.size()) grow(hash);
         append(item, hash(item));
         ++count_;
     }
@@ -93,6 +94,7 @@ private:
     std::vector<T*> buckets_;
     size_t count_ = 0;
     size_t slot_;
+    size_t load_;
 };
 
 }  // namespace weir

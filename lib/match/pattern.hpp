@@ -15,7 +15,9 @@ struct Pattern {
     bool operator==(const Pattern&) const = default;
 
     uint64_t hash(const Peer* from, uint64_t tag) const {
-        return mix(tag & ~ignore, directed ? reinterpret_cast<uintptr_t>(from) : 0);
+        // Tags are mostly counted off, and a run of them then fills neighbouring buckets with no collision.
+        const uint64_t bits = tag & ~ignore;
+        return mix(bits >> 8, directed ? reinterpret_cast<uintptr_t>(from) : 0) + bits % 256;
     }
 };
 

@@ -14,7 +14,9 @@ public:
 
     static bool is_indexed(const Operation& receive) { return receive.chains[0].next != nullptr; }
     // Before it leaves the list.
-    void unindex(Operation& receive);
+    void unindex(Operation& receive) {
+        if (is_indexed(receive)) remove_from_index(receive);
+    }
 
     // The oldest that accepts this message.
     Operation* find(const Peer* from, uint64_t tag) {
@@ -32,10 +34,11 @@ private:
 
     Operation* search(const Peer* from, uint64_t tag);
     void index_newcomers();
+    void remove_from_index(Operation& receive);
     std::vector<PatternUse>::iterator use_of(const Pattern& pattern);
 
     List<Operation> receives_;  // those in the index come first
-    Index<Operation> index_;
+    Index<Operation> index_{0, 1};
     std::vector<PatternUse> patterns_;
     uint64_t next_rank_ = 0;
 };

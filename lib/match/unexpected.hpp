@@ -67,7 +67,7 @@ private:
 
     List<Envelope> envelopes_;  // for each view, those in its index come first
     std::array<View, Envelope::indexes> views_{
-        {{Index<Envelope>(0)}, {Index<Envelope>(1)}, {Index<Envelope>(2)}}};
+        {{Index<Envelope>(0, 2)}, {Index<Envelope>(1, 2)}, {Index<Envelope>(2, 2)}}};
     uint64_t searches_ = 0;
 };
 

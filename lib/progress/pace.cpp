@@ -49,7 +49,8 @@ bool Pace::look(Time time, bool unsettled) {
     thread.spinning = gap < spin_gap;
     // A second yield beside the caller's own would be waste.
     if (!thread.spinning && thread.last_work < thread.last_yield) thread.crowded = 0;
-    countdown_ = stride_ = gap > rare_gap || unsettled || thread.crowded ? 1 : longest_stride;
+    stride_ = (gap > rare_gap && !worked) || unsettled || thread.crowded ? 1 : longest_stride;
+    look_at_.store(polls() + stride_ - 1, std::memory_order_relaxed);
 
     const bool alerted = alerts_.load(std::memory_order_relaxed) && (alerts_.exchange(0) & descriptors);
     const bool has_leisure = unsettled || (thread.crowded && !worked) || time - thread.last_work > idle_after;

@@ -6,10 +6,6 @@
 
 namespace weir {
 
-Descriptor open_epoll() {
-    return Descriptor::open("creating an epoll descriptor", [] { return epoll_create1(EPOLL_CLOEXEC); });
-}
-
 Bell::Bell()
     : descriptor_(
           Descriptor::open("creating an eventfd", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {}

@@ -10,8 +10,6 @@
 
 namespace weir {
 
-Descriptor open_epoll();
-
 // An eventfd.
 class Bell {
 public:

@@ -11,7 +11,7 @@ void Completions::add_failure(weir_completion completion, std::string_view sente
     const bool repeated = !sentences_.empty() && *sentences_.back() == text;
     sentences_.push_back(repeated ? sentences_.back() : std::make_shared<const std::string>(std::move(text)));
     completion.error = sentences_.back()->c_str();
-    next() = completion;
+    add(completion);
 }
 
 // Moves those that wait to the front, and leaves at least as much room behind them.

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/connect/peer.hpp"
+
 namespace weir {
 
 class Completions {
@@ -24,29 +26,57 @@ public:
     }
     void add(const weir_completion& completion) {
         make_room();
-        next() = completion;
+        *tail_ = completion;
+        publish();
     }
     void add_failure(weir_completion completion, std::string_view sentence);
 
-    // Must not be full. Field by field, because the compiler clears a whole struct with a slow instruction.
-    void succeed(weir_kind kind, void* user, uint32_t label, weir_peer peer, uint64_t tag, uint64_t length,
-                 void* buffer = nullptr, uint64_t data = 0, uint32_t flags = 0) {
-        weir_completion& completion = next();
+    // Writes a success behind the last, where it counts only after publish(). Must not be full. Field by
+    // field, because the compiler clears a whole struct with a slow instruction.
+    void draft(weir_kind kind, void* user, uint32_t label, weir_peer peer, uint64_t tag, uint64_t length) {
+        weir_completion& completion = *tail_;
         completion.user = user;
         completion.status = WEIR_OK;
         completion.label = label;
         completion.kind = kind;
-        completion.flags = flags;
+        completion.flags = 0;
         completion.peer = peer;
         completion.tag = tag;
-        completion.data = data;
+        completion.data = 0;
         completion.length = length;
-        completion.full_length = kind == WEIR_RECEIVE ? length : 0;
-        completion.buffer = buffer;
+        completion.full_length = 0;
+        completion.buffer = nullptr;
         completion.error = nullptr;
     }
+    void draft_receipt(const Operation& receive, const Peer& from, uint64_t tag, uint64_t length) {
+        weir_completion& completion = *tail_;
+        completion.tag = tag;
+        completion.length = completion.full_length = length;
+        completion.user = receive.user;
+        completion.status = WEIR_OK;
+        completion.label = receive.label;
+        completion.kind = WEIR_RECEIVE;
+        completion.flags = 0;
+        completion.peer = from.handle;
+        completion.data = 0;
+        completion.buffer = receive.buffer.data();
+        completion.error = nullptr;
+    }
+    void attach_data(uint64_t data) {
+        tail_->flags = WEIR_HAS_DATA;
+        tail_->data = data;
+    }
+    const weir_completion& drafted() const { return *tail_; }
+    void publish() { ++count_, ++tail_; }
 
+    bool has_failures() const { return !sentences_.empty(); }
     size_t take(weir_completion* to, size_t capacity) {
+        const size_t count = take_successes(to, capacity);
+        if (count > 0 && has_failures()) hand_over_sentences(to, count);
+        return count;
+    }
+    // Only while there is no failure.
+    size_t take_successes(weir_completion* to, size_t capacity) {
         const size_t count = std::min(capacity, count_);
         if (count == 0) return 0;
         const weir_completion* oldest = tail_ - count_;
@@ -56,13 +86,11 @@ public:
             std::copy_n(oldest, count, to);
         }
         if ((count_ -= count) == 0) tail_ = store_.data();
-        if (!sentences_.empty()) [[unlikely]]
-            hand_over_sentences(to, count);
+
         return count;
     }
 
 private:
-    weir_completion& next() { return ++count_, *tail_++; }
     void grow();
     void hand_over_sentences(const weir_completion* taken, size_t count);
 

@@ -65,7 +65,8 @@ struct Transfer {
     bool sent_data = false;  // a put that needs its result
 };
 
-struct Operation : Hook<> {
+// Aligned, so that a plain receive touches two cache lines.
+struct alignas(64) Operation : Hook<> {
     static constexpr uint8_t internal = 0;  // a kind that gives no completion
 
     // On the wire. The generation tells a late frame from one for the slot's next use.
@@ -84,11 +85,12 @@ struct Operation : Hook<> {
     uint32_t generation = 0;
     Buffer buffer;
     Chain<Operation> chains[1];
-    uint64_t rank = 0;    // among indexed receives
+    uint64_t rank = 0;  // among indexed receives
+    uint32_t hash = 0;  // in their index
+    uint32_t index = 0;
+    Time began = 0;       // as of the worker's last look at the clock
     uint64_t data = 0;    // atomic: the operand; WEIR_MULTIPLE: the least space
     uint64_t length = 0;  // of the message that a receive matched
-    Time began = 0;       // as of the worker's last look at the clock
-    uint32_t index = 0;
     Transfer transfer;
 
     uint64_t key() const { return tag; }

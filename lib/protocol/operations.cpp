@@ -28,8 +28,7 @@ std::string_view usual_cause(weir_status status) {
 
 }  // namespace
 
-Operations::Operations(Worker& worker, uint64_t limit)
-    : gauge{.limit = limit}, worker_(worker), completions_(worker.completions), pace_(worker.pace) {}
+Operations::Operations(Worker& worker, uint64_t limit) : gauge{.limit = limit}, worker_(worker) {}
 
 const char* kind_name(uint8_t kind) {
     constexpr const char* names[] = {"answer", "send", "receive", "put", "get", "atomic", "flush"};
@@ -71,8 +70,9 @@ Operation& Operations::open(uint8_t kind, Peer* peer, void* user, const weir_opt
         Operation& fresh = pool_.grow();
         fresh.index = pool_.size() - 1;
         pool_.give(fresh);
+        gauge.peak = pool_.size();
     }
-    Operation& operation = open_spare(kind, peer, user, options);
+    Operation& operation = open_spare(kind, peer, user, options, worker_.pace.clock());
     if (options.timeout_ms > 0) [[unlikely]] {
         set_deadline(operation, now() + std::min<uint64_t>(options.timeout_ms, UINT32_MAX) * millisecond);
     }
@@ -107,6 +107,7 @@ void Operations::assign(Operation& operation, Peer* peer) {
 void Operations::enqueue(Operation& operation, Step step) {
     Peer& peer = *operation.peer;
     operation.step = step;
+    if (step == Step::unsent) worker_.express.remove(peer.handle);
     (step == Step::unsent ? peer.messages : peer.requests).push_back(operation);
     peer.backlog += (operation.flags & WEIR_QUIET) != 0;
     worker_.connector.wake(peer);
@@ -183,9 +184,10 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
     const bool receive = kind == WEIR_RECEIVE;
     if (status == WEIR_OK && !receive) {
         worker_.completions.make_room();
-        return worker_.completions.succeed(static_cast<weir_kind>(kind), operation.user, operation.label,
-                                           operation.peer ? operation.peer->handle : WEIR_ANY_PEER,
-                                           kind == WEIR_SEND ? operation.tag : 0, operation.buffer.size());
+        worker_.completions.draft(static_cast<weir_kind>(kind), operation.user, operation.label,
+                                  operation.peer ? operation.peer->handle : WEIR_ANY_PEER,
+                                  kind == WEIR_SEND ? operation.tag : 0, operation.buffer.size());
+        return worker_.completions.publish();
     }
     const bool matched =
         receive && !(flags & WEIR_NO_MESSAGE) && (status == WEIR_OK || operation.transfer.matched);
@@ -221,6 +223,7 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
 void Operations::release(Operation& operation) {
     if (!operation.plain) [[unlikely]]
         tidy(operation);
+    ++operation.generation;
     release_plain(operation);
 }
 

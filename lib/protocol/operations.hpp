@@ -5,8 +5,7 @@
 
 #include "lib/base/pool.hpp"
 #include "lib/connect/peer.hpp"
-#include "lib/progress/pace.hpp"
-#include "lib/protocol/completions.hpp"
+
 #include "lib/wire.hpp"
 
 namespace weir {
@@ -19,14 +18,17 @@ public:
 
     // Whether the application may post one more. Throws at the ceiling, unless a quiet one can try again.
     bool admit(Peer* peer, uint32_t flags);
-    bool is_full() const { return gauge.used + completions_.size() >= gauge.limit; }
+    bool is_full(size_t completions) const { return gauge.used + completions >= gauge.limit; }
 
     Operation& open(uint8_t kind, Peer* peer, void* user, const weir_options& options);
     Operation& open_internal(Peer& peer) { return open(Operation::internal, &peer, nullptr, {}); }
     // One is ready, within the limit; open_spare() takes it, and sets no deadline.
-    bool has_spare() const { return pool_.has_spare() && !is_full(); }
-    Operation& open_spare(uint8_t kind, Peer* peer, void* user, const weir_options& options) {
+    bool has_spare(size_t completions) const { return pool_.has_spare() && !is_full(completions); }
+    Operation& open_spare(uint8_t kind, Peer* peer, void* user, const weir_options& options, Time time) {
+        ++gauge.used;
+        if (peer) ++peer->operations;
         Operation& operation = pool_.take_spare();
+        operation.began = time;
         operation.peer = peer;
         operation.user = user;
         operation.flags = options.flags;
@@ -36,9 +38,6 @@ public:
         operation.plain = false;
         operation.has_data = false;
         operation.buffer.point_at(nullptr, 0);
-        operation.began = pace_.clock();
-        if (peer) ++peer->operations;
-        gauge.add(1);
         return operation;
     }
     // Replaces the buffer by a copy.
@@ -54,7 +53,7 @@ public:
     template <typename Frame>
     void note(Peer& peer, const Frame& frame, bool is_answer = false) {
         static_assert(sizeof frame <= sizeof(SmallBlock::bytes));
-        note(peer, std::as_bytes(std::span(&frame, 1)), is_answer);
+        note(peer, bytes_of(frame), is_answer);
     }
     void note(Peer& peer, Bytes frame, bool is_answer);
     void count_as_answer(Operation& operation);
@@ -68,10 +67,11 @@ public:
     void orphan(Operation& operation, weir_status status);
     // Only frees it.
     void release(Operation& operation);
+    // One whose id no peer has been told.
     void release_plain(Operation& operation) {
         if (operation.peer) --operation.peer->operations;
         operation.step = Step::free;
-        ++operation.generation;
+
         --gauge.used;
         pool_.give(operation);
     }
@@ -107,8 +107,7 @@ private:
     void end_child(Operation& child, weir_status status, std::string_view cause);
 
     Worker& worker_;
-    const Completions& completions_;
-    const Pace& pace_;
+
     Pool<Operation> pool_;
     std::set<std::pair<Time, Operation*>> deadlines_;
     bool said_again_ = false;

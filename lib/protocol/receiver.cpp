@@ -1,7 +1,7 @@
 #include "lib/protocol/receiver.hpp"
 
-#include "lib/base/copy.hpp"
 #include "lib/worker.hpp"
+#include "support/copy.hpp"
 
 namespace weir {
 
@@ -50,19 +50,17 @@ void Receiver::unpost(Operation& receive) {
 void Receiver::on_message(Link& link, const wire::Message& message, Bytes payload) {
     const size_t length = payload.size();
     worker_.allowances.charge(link, eager_cost(length));
-    link.lane->counters.messages_received += 1;
-    link.lane->counters.bytes_received += length;
+    link.count_arrival(length, worker_.pace.polls());
 
     Peer& peer = *link.peer;
     Operation* receive = queue_for_frame(message.head.flags).posted.find(&peer, message.tag);
     if (!receive || !receive->plain || length > receive->buffer.size()) [[unlikely]] {
         return deliver_slowly({&peer, message.tag, message.data, length, message.head.flags}, payload);
     }
-    const bool has_data = message.head.flags & wire::has_data;
     worker_.completions.make_room();
-    worker_.completions.succeed(WEIR_RECEIVE, receive->user, receive->label, peer.handle, message.tag, length,
-                                receive->buffer.data(), has_data ? message.data : 0,
-                                has_data ? WEIR_HAS_DATA : 0);
+    worker_.completions.draft_receipt(*receive, peer, message.tag, length);
+    if (message.head.flags & wire::has_data) worker_.completions.attach_data(message.data);
+    worker_.completions.publish();
     copy_bytes(receive->buffer.data(), payload.data(), length);
     unpost(*receive);
     worker_.operations.release(*receive);
@@ -108,7 +106,7 @@ Operation* Receiver::bind(Operation& receive, const Heading& heading) {
     if (receive.flags & WEIR_MULTIPLE) {
         uint64_t& used = receive.transfer.done;
         const uint64_t left = receive.buffer.size() - used;
-        if ((heading.length > left && used > 0) || operations.is_full()) {
+        if ((heading.length > left && used > 0) || operations.is_full(worker_.completions.size())) {
             unpost(receive);
             if (receive.transfer.out == 0) operations.finish(receive);
             return nullptr;

@@ -36,7 +36,7 @@ public:
         receive.peer ? ++receive.peer->receives : ++undirected_;
     }
     void unpost_unindexed(Operation& receive) {
-        List<Operation>::remove(receive);
+        receive.cut_out();
         receive.peer ? --receive.peer->receives : --undirected_;
         receive.step = Step::ending;
     }

@@ -1,9 +1,9 @@
 // The common case of a send, a receive and an arrival, as straight code. Each function does the whole job or
-// changes nothing and returns false, and then the general code does it, or says what is wrong.
+// changes nothing, and then the general code does it, or says what is wrong.
 #pragma once
 
-#include "lib/base/copy.hpp"
 #include "lib/worker.hpp"
+#include "support/copy.hpp"
 
 namespace weir::short_path {
 
@@ -13,65 +13,67 @@ inline bool is_ordinary(const weir_options& options, uint32_t flags) {
     return options.size == sizeof options && !(options.flags & ~flags) && options.timeout_ms == 0;
 }
 
-// Straight into the transport, with no Operation.
-[[gnu::always_inline]] inline bool send(Worker& worker, weir_peer to, uint64_t tag, const void* data,
-                                        size_t length, void* user, const weir_options& options) {
+inline bool is_missing(const void* data, size_t length) { return __builtin_expect(!data, 0) && length > 0; }
+
+// The link on which a message can go straight into the transport, with no Operation; or null.
+[[gnu::always_inline]] inline Link* link_for(Worker& worker, weir_peer to, const void* data, size_t length,
+                                             const weir_options& options) {
     constexpr uint32_t flags = WEIR_QUIET | WEIR_INJECT | WEIR_WITH_DATA | WEIR_UNTAGGED | WEIR_NO_CANCEL;
-    Peer& peer = worker.peers.recent(to);
-    Link* const link = peer.link;
-    if (peer.handle != to || !link || !link->flowing || link->allowed.messages <= 0 ||
-        !peer.messages.empty() || !is_ordinary(options, flags) || (!data && length > 0) ||
+    if (!worker.express.has(to)) [[unlikely]]
+        return nullptr;
+    Link& link = worker.express[to];
+    if (link.allowed.messages <= 0 || !is_ordinary(options, flags) || is_missing(data, length) ||
         worker.completions.full()) [[unlikely]] {
-        return false;
+        return nullptr;
     }
-    if (length > WEIR_INJECT_SIZE && (!link->fits_whole(length) || (options.flags & WEIR_INJECT)))
-        [[unlikely]]
-        return false;
-    std::byte* room = link->reserve(sizeof(wire::Message) + length);
-    if (!room) [[unlikely]]
-        return false;
+    if (length > WEIR_INJECT_SIZE) [[unlikely]] {
+        if (!link.fits_whole(length) || (options.flags & WEIR_INJECT)) return nullptr;
+    }
+    return &link;
+}
 
-    // Word by word: a header put together on the stack would stall the load that copies it.
-    const uint64_t words[] = {
-        static_cast<uint8_t>(wire::Kind::message) | uint64_t{wire::flags_for(options.flags)} << 8, tag,
-        options.data};
-    for (size_t at = 0; at < 3; ++at) std::memcpy(room + 8 * at, &words[at], 8);
-    copy_bytes(room + sizeof(wire::Message), data, length);
-    // At once, before a polling reader can take the cache line back.
-    link->commit(sizeof(wire::Message) + length);
-    if (!(options.flags & WEIR_QUIET))
-        worker.completions.succeed(WEIR_SEND, user, options.label, to, tag, length);
-    link->spend(length, worker.pace.polls());
+// False if the link is full. The completion is drafted first, so that little need be kept across the call.
+[[gnu::always_inline]] inline bool send(Worker& worker, Link& link, weir_peer to, uint64_t tag,
+                                        const void* data, size_t length, void* user,
+                                        const weir_options& options) {
+    worker.completions.draft(WEIR_SEND, user, options.label, to, tag, length);
+    const uint64_t head = static_cast<uint8_t>(wire::Kind::message) | uint64_t{wire::flags_for(options.flags)}
+                                                                          << 8;
+    if (link.send_short(link.short_carrier, head, tag, options.data, data, length) != WEIR_OK) [[unlikely]]
+        return false;
+    link.spend(worker.completions.drafted().length, worker.pace.polls());
+    if (!(options.flags & WEIR_QUIET)) worker.completions.publish();
     worker.pace.note_work();
-
     return true;
 }
 
 // No message waits, so it is only posted.
 [[gnu::always_inline]] inline bool receive(Worker& worker, weir_peer from, uint64_t tag, void* data,
                                            size_t length, void* user, const weir_options& options) {
-    Peer* peer = from == WEIR_ANY_PEER ? nullptr : &worker.peers.recent(from);
+    Peer& peer = worker.peers.recent(from);
+    if (peer.handle != from) [[unlikely]]
+        return false;
     Receiver::Queue& queue = worker.receiver.tagged();
-    if ((peer && peer->handle != from) || !is_ordinary(options, WEIR_NO_CANCEL) || (!data && length > 0) ||
-        length > longest_message || !queue.unexpected.all().empty() || !worker.operations.has_spare() ||
+    if (!is_ordinary(options, WEIR_NO_CANCEL) || is_missing(data, length) || length > longest_message ||
+        !worker.operations.has_spare(worker.completions.size()) || !queue.unexpected.all().empty() ||
         worker.allowances.is_holding()) [[unlikely]] {
         return false;
     }
-    Operation& receive = worker.operations.open_spare(WEIR_RECEIVE, peer, user, options);
-    receive.tag = tag;
-    receive.ignore = options.ignore;
-    receive.plain = true;
-    receive.buffer.point_at(data, length);
-    worker.receiver.post(queue, receive);
+    const auto post = [&](Peer * sender) __attribute__((always_inline)) {
+        Operation& receive =
+            worker.operations.open_spare(WEIR_RECEIVE, sender, user, options, worker.pace.clock());
+        receive.plain = true;
+        receive.tag = tag;
+        receive.ignore = options.ignore;
+        receive.buffer.point_at(data, length);
+        worker.receiver.post(queue, receive);
+    };
+    from == WEIR_ANY_PEER ? post(nullptr) : post(&peer);
     return true;
 }
 
-// A tagged message for the oldest receive.
-[[gnu::always_inline]] inline bool arrive(Link& link, const std::byte* frame, size_t size) {
-    const size_t length = size - sizeof(wire::Message);
-    if (length > WEIR_INJECT_SIZE || !link.flowing || link.lent.messages <= link.low.messages + 1)
-        [[unlikely]]
-        return false;
+// A small tagged message for the oldest receive. `frame` has at least a header.
+[[gnu::always_inline]] inline bool arrive(Link& link, const std::byte* frame, size_t length) {
     // Each is read once, since the peer may still be writing there.
     const auto word = [&](size_t at) {
         uint64_t value = 0;
@@ -79,30 +81,32 @@ inline bool is_ordinary(const weir_options& options, uint32_t flags) {
         std::atomic_signal_fence(std::memory_order_seq_cst);
         return value;
     };
-    const uint64_t head = word(0);
-    const uint64_t tag = word(1);
-    constexpr uint64_t has_data = wire::has_data << 8;
-    Worker& worker = link.lane->worker;
-    Receiver::Queue& queue = worker.receiver.tagged();
-    if ((head & ~has_data) != static_cast<uint8_t>(wire::Kind::message) || queue.posted.all().empty())
-        [[unlikely]]
+    Worker& worker = *link.worker;
+    List<Operation>& posted = worker.receiver.tagged().posted.all();
+    if (!link.flowing || link.lent.messages - 1 <= link.low.messages || posted.empty() ||
+        worker.completions.full()) [[unlikely]] {
         return false;
-    Operation& receive = queue.posted.all().front();
+    }
+    Operation& receive = posted.front();
+    const uint64_t tag = word(1);
     if (!selector_of(receive).accepts(link.peer, tag) || !receive.plain || length > receive.buffer.size() ||
-        queue.posted.is_indexed(receive) || worker.completions.full()) [[unlikely]] {
+        Posted::is_indexed(receive)) [[unlikely]] {
         return false;
     }
 
+    worker.completions.draft_receipt(receive, *link.peer, tag, length);
+    constexpr uint64_t bare = static_cast<uint8_t>(wire::Kind::message);
+    if (const uint64_t head = word(0); head != bare) {
+        if (head != (bare | wire::has_data << 8)) [[unlikely]]
+            return false;
+        worker.completions.attach_data(word(2));
+    }
+    worker.completions.publish();
     --link.lent.messages;
-    link.last_use = worker.pace.polls();
-    link.lane->counters.messages_received += 1;
-    link.lane->counters.bytes_received += length;
-    std::byte* const buffer = receive.buffer.data();
-    worker.completions.succeed(WEIR_RECEIVE, receive.user, receive.label, link.peer->handle, tag, length,
-                               buffer, head & has_data ? word(2) : 0, head & has_data ? WEIR_HAS_DATA : 0);
+    link.count_arrival(length, worker.pace.polls());
     worker.receiver.unpost_unindexed(receive);
     worker.operations.release_plain(receive);
-    copy_bytes(buffer, frame + sizeof(wire::Message), length);
+    copy_bytes(receive.buffer.data(), frame + sizeof(wire::Message), length);
     return true;
 }
 

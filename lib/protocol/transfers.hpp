@@ -12,11 +12,6 @@ struct Remote {
     uint64_t key;
 };
 
-template <typename Frame>
-Bytes bytes_of(const Frame& frame) {
-    return std::as_bytes(std::span(&frame, 1));
-}
-
 // One frame: the header, then bytes of the buffer.
 Flow send_copy(Link& link, Bytes header, Buffer& buffer, size_t offset, size_t length);
 

@@ -77,7 +77,7 @@ void CompletionQueue::drop_oldest() {
 
 inline ssize_t CompletionQueue::read(void* entries, size_t count, fi_addr_t* sources) {
     reader_ = {static_cast<std::byte*>(entries), sources, holds_any() ? 0 : count};
-    for (Endpoint* endpoint : endpoints_) endpoint->progress();
+    for (Endpoint* endpoint : endpoints_) endpoint->progress(this);
     reader_.room = 0;
     if (handed_over_ == 0) return holds_any() ? read_held(entries, count, sources) : -FI_EAGAIN;
     stirred_ = true;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,14 +25,18 @@ public:
     int control(int command, void* value) { return describe_wait_object(command, value); }
     int try_wait();
 
-    // The caller's next entry, to be filled in place; null unless it is a tagged one with no source.
-    fi_cq_tagged_entry* next_plain() {
-        if (reader_.room == 0 || reader_.sources || entry_size_ != sizeof(fi_cq_tagged_entry)) [[unlikely]]
-            return nullptr;
-        --reader_.room;
-        ++handed_over_;
-        return reinterpret_cast<fi_cq_tagged_entry*>(
-            std::exchange(reader_.entries, reader_.entries + entry_size_));
+    // Lets `convert` write tagged entries in place, until it declines one. Gives how many it wrote.
+    template <typename Convert>
+    size_t fill(std::span<const weir_completion> batch, Convert&& convert) {
+        if (reader_.sources || entry_size_ != sizeof(fi_cq_tagged_entry)) return 0;
+        auto* const entries = reinterpret_cast<fi_cq_tagged_entry*>(reader_.entries);
+        const size_t most = std::min(batch.size(), reader_.room);
+        size_t count = 0;
+        while (count < most && convert(batch[count], entries[count])) ++count;
+        reader_.entries += count * entry_size_;
+        reader_.room -= count;
+        handed_over_ += count;
+        return count;
     }
 
     void push(const fi_cq_tagged_entry& entry, fi_addr_t source) {

@@ -8,7 +8,6 @@
 namespace weir::ofi {
 namespace {
 
-constexpr size_t batch_size = 64;
 constexpr uint32_t completion_flags = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | directions | FI_MULTI_RECV;
 constexpr uint32_t special =
     FI_MULTI_RECV | label::in_queue | label::discard | label::noticed | label::notice;
@@ -48,24 +47,20 @@ fi_addr_t Endpoint::index_of(weir_peer peer) const {
     return found != indices_.end() ? found->second : FI_ADDR_NOTAVAIL;
 }
 
-size_t Endpoint::collect() {
-    weir_completion batch[batch_size];
-    size_t count = 0;
-    weir_poll(worker_, batch, batch_size, &count);
-    if (count == 0) return 0;
-    // Plain: a success that is reported, and needs nothing more.
-    const uint32_t telling = FI_COMPLETION | special | counted_ | (capabilities_ & FI_SOURCE ? FI_RECV : 0);
-    for (const weir_completion& completion : std::span(batch, count)) {
-        CompletionQueue* queue = completion.label & FI_RECV ? receive_.queue : transmit_.queue;
-        const bool plain =
-            completion.status == WEIR_OK && (completion.label & telling) == FI_COMPLETION && queue;
-        if (fi_cq_tagged_entry* entry = plain ? queue->next_plain() : nullptr) [[likely]] {
-            *entry = entry_for(completion, flags_of(completion));
-        } else {
-            complete(completion);
-        }
+// Plain completions go straight into the reader's array: reported successes that need nothing more.
+void Endpoint::route(std::span<const weir_completion> batch, CompletionQueue* reading) {
+    size_t plain = 0;
+    if (reading) {
+        uint32_t telling = FI_COMPLETION | special | counted_;
+        if (receive_.queue != reading || (capabilities_ & FI_SOURCE)) telling |= FI_RECV;
+        if (transmit_.queue != reading) telling |= directions & ~FI_RECV;
+        plain = reading->fill(batch, [&](const weir_completion& completion, fi_cq_tagged_entry& entry) {
+            if (completion.status != WEIR_OK || (completion.label & telling) != FI_COMPLETION) return false;
+            entry = entry_for(completion, flags_of(completion));
+            return true;
+        });
     }
-    return count;
+    for (const weir_completion& completion : batch.subspan(plain)) complete(completion);
 }
 
 void Endpoint::complete(const weir_completion& completion) {

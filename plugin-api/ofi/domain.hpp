@@ -50,6 +50,9 @@ public:
         if (shared_) mutex_.unlock();
     }
 
+    // A Guard would do nothing.
+    bool needs_no_guard() const { return !shared_ && watched.empty(); }
+
     // A call may have taken the event that a sleeper waits for, or disarmed its worker.
     void tend_sleepers();
 

@@ -106,7 +106,8 @@ Endpoint::~Endpoint() {
 void Endpoint::close_worker(int timeout_ms) {
     const Time deadline = timeout_ms < 0 ? never : now() + timeout_ms * millisecond;
     while (worker_ && !notices_.empty() && now() < deadline) attempt([&] { return collect(), 0; });
-    const weir_status status = weir_worker_close(std::exchange(worker_, nullptr), timeout_ms);
+    const int left_ms = timeout_ms <= 0 ? timeout_ms : (deadline - std::min(deadline, now())) / millisecond;
+    const weir_status status = weir_worker_close(std::exchange(worker_, nullptr), left_ms);
     if (status != WEIR_OK && timeout_ms != 0) complain(status);
     enabled_ = awake_ = false;
     peers_.clear();

@@ -13,6 +13,7 @@
 #include <bit>
 #include <list>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -68,16 +69,21 @@ public:
     int learn(fi_addr_t index);
     void forget(fi_addr_t index);
 
+    // 0 until it has been used.
+    weir_peer known_peer(fi_addr_t index) const { return index < peers_.size() ? peers_[index] : 0; }
+    weir_peer known_source(fi_addr_t index) const {
+        if (index != FI_ADDR_UNSPEC && (capabilities_ & FI_DIRECTED_RECV)) return known_peer(index);
+        return enabled_ ? WEIR_ANY_PEER : 0;
+    }
+
     // Each gives 0, or an error to return.
     int find_destination(fi_addr_t index, weir_peer& peer) {
-        peer = index < peers_.size() ? peers_[index] : 0;
+        peer = known_peer(index);
         return peer != 0 ? 0 : add_peer(index, peer);
     }
     int find_source(fi_addr_t index, weir_peer& peer) {
-        if (index != FI_ADDR_UNSPEC && (capabilities_ & FI_DIRECTED_RECV))
-            return find_destination(index, peer);
-        peer = WEIR_ANY_PEER;
-        return enabled_ ? 0 : -FI_EOPBADSTATE;
+        peer = known_source(index);
+        return peer != 0 ? 0 : add_peer(index, peer);
     }
 
     // ---- Posting. `kind` is the completion's flags, and `flags` the call's ----
@@ -125,8 +131,9 @@ public:
 
     // ---- Completions ----
 
-    void progress() {
-        if (awake_) collect();
+    // `reading` is the queue whose read is in progress, if any.
+    void progress(CompletionQueue* reading = nullptr) {
+        if (awake_) collect(reading);
     }
     bool arm() const { return !awake_ || weir_arm(worker_) == WEIR_OK; }
 
@@ -137,6 +144,8 @@ public:
     void report(const weir_completion& completion, uint64_t flags);
 
 private:
+    static constexpr size_t batch_size = 64;
+
     struct Side {
         CompletionQueue* queue = nullptr;
         uint64_t implied = 0;  // FI_COMPLETION, unless the queue was bound selectively
@@ -159,7 +168,14 @@ private:
     int add_peer(fi_addr_t index, weir_peer& peer);
     fi_addr_t index_of(weir_peer peer) const;
 
-    size_t collect();
+    size_t collect(CompletionQueue* reading = nullptr) {
+        weir_completion batch[batch_size];
+        size_t count = 0;
+        weir_poll(worker_, batch, batch_size, &count);
+        if (count > 0) route({batch, count}, reading);
+        return count;
+    }
+    void route(std::span<const weir_completion> batch, CompletionQueue* reading);
     void send_notice(const weir_completion& write);
     void take_notice(const weir_completion& notice);
     int await_notice();

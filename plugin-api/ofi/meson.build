@@ -8,9 +8,8 @@ provider = shared_module('weir-fi',
   'endpoint.cpp', 'event_queue.cpp', 'info.cpp', 'messages.cpp', 'object.cpp', 'provider.cpp', 'region.cpp',
   'rma.cpp', 'waitable.cpp',
   dependencies: [support, weir_dep, libfabric],
-  # No detour through the procedure linkage table on the way into libweir.so, and no wide loads of fields
-  # that were just stored one by one.
-  cpp_args: ['-fno-plt', '-fno-tree-vectorize'],
+  # No detour through the procedure linkage table on the way into libweir.so.
+  cpp_args: scalar_code + ['-fno-plt'],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,--no-undefined',
     '-Wl,-z,nodelete'],

@@ -22,12 +22,8 @@ constexpr uint64_t any_receive_flags = FI_COMPLETION | FI_MORE | completion_leve
 constexpr uint32_t queue_of(uint64_t interface) { return interface == FI_MSG ? WEIR_UNTAGGED : 0; }
 
 template <uint64_t interface, typename Payload>
-[[gnu::always_inline]] inline ssize_t send(fid_ep* endpoint, Payload payload, fi_addr_t destination,
-                                           uint64_t tag, uint64_t data, void* context, uint64_t flags) {
-    Endpoint& self = Endpoint::of(endpoint);
-    const auto guard = self.guard();
-    weir_peer peer = 0;
-    if (const int error = self.find_destination(destination, peer)) return error;
+[[gnu::always_inline]] inline ssize_t post_send(Endpoint& self, Payload payload, weir_peer peer, uint64_t tag,
+                                                uint64_t data, void* context, uint64_t flags) {
     weir_options options = self.transmit_options(interface | FI_SEND, flags);
     options.flags |= WEIR_NO_CANCEL | queue_of(interface) | (flags & FI_REMOTE_CQ_DATA ? WEIR_WITH_DATA : 0);
     options.data = data;
@@ -36,6 +32,25 @@ template <uint64_t interface, typename Payload>
     } else {
         return posted(weir_sendv(self.worker(), peer, tag, payload.first, payload.count, context, &options));
     }
+}
+
+template <uint64_t interface, typename Payload>
+[[gnu::noinline]] ssize_t send_guarded(Endpoint& self, Payload payload, fi_addr_t destination, uint64_t tag,
+                                       uint64_t data, void* context, uint64_t flags) {
+    const auto guard = self.guard();
+    weir_peer peer = 0;
+    if (const int error = self.find_destination(destination, peer)) return error;
+    return post_send<interface>(self, payload, peer, tag, data, context, flags);
+}
+
+template <uint64_t interface, typename Payload>
+[[gnu::always_inline]] inline ssize_t send(fid_ep* endpoint, Payload payload, fi_addr_t destination,
+                                           uint64_t tag, uint64_t data, void* context, uint64_t flags) {
+    Endpoint& self = Endpoint::of(endpoint);
+    const weir_peer peer = self.domain().needs_no_guard() ? self.known_peer(destination) : 0;
+    if (peer == 0) [[unlikely]]
+        return send_guarded<interface>(self, payload, destination, tag, data, context, flags);
+    return post_send<interface>(self, payload, peer, tag, data, context, flags);
 }
 
 template <uint64_t interface>
@@ -48,12 +63,9 @@ ssize_t send_segments(fid_ep* endpoint, Segments segments, fi_addr_t destination
 }
 
 template <uint64_t interface, typename Payload>
-[[gnu::always_inline]] inline ssize_t receive(fid_ep* endpoint, Payload payload, fi_addr_t source,
-                                              uint64_t tag, uint64_t ignore, void* context, uint64_t flags) {
-    Endpoint& self = Endpoint::of(endpoint);
-    const auto guard = self.guard();
-    weir_peer peer = 0;
-    if (const int error = self.find_source(source, peer)) return error;
+[[gnu::always_inline]] inline ssize_t post_receive(Endpoint& self, Payload payload, weir_peer peer,
+                                                   uint64_t tag, uint64_t ignore, void* context,
+                                                   uint64_t flags) {
     weir_options options = self.receive_options(interface | FI_RECV, flags);
     options.flags |= queue_of(interface);
     options.ignore = ignore;
@@ -71,6 +83,25 @@ template <uint64_t interface, typename Payload>
         return posted(
             weir_receivev(self.worker(), peer, tag, payload.first, payload.count, context, &options));
     }
+}
+
+template <uint64_t interface, typename Payload>
+[[gnu::noinline]] ssize_t receive_guarded(Endpoint& self, Payload payload, fi_addr_t source, uint64_t tag,
+                                          uint64_t ignore, void* context, uint64_t flags) {
+    const auto guard = self.guard();
+    weir_peer peer = 0;
+    if (const int error = self.find_source(source, peer)) return error;
+    return post_receive<interface>(self, payload, peer, tag, ignore, context, flags);
+}
+
+template <uint64_t interface, typename Payload>
+[[gnu::always_inline]] inline ssize_t receive(fid_ep* endpoint, Payload payload, fi_addr_t source,
+                                              uint64_t tag, uint64_t ignore, void* context, uint64_t flags) {
+    Endpoint& self = Endpoint::of(endpoint);
+    const weir_peer peer = self.domain().needs_no_guard() ? self.known_source(source) : 0;
+    if (peer == 0) [[unlikely]]
+        return receive_guarded<interface>(self, payload, source, tag, ignore, context, flags);
+    return post_receive<interface>(self, payload, peer, tag, ignore, context, flags);
 }
 
 template <uint64_t interface>

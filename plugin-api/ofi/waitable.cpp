@@ -22,7 +22,7 @@ void include(const Descriptor& events, int descriptor) {
 Waitable::Waitable(Domain& domain, fi_wait_obj kind) : home_(domain), kind_(kind) {
     if (!can_wait()) return;
     bell_ = Descriptor::open("opening a wait object", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
-    events_ = Descriptor::open("opening a wait object", [] { return epoll_create1(EPOLL_CLOEXEC); });
+    events_ = open_epoll();
     include(events_, bell_.get());
 }
 

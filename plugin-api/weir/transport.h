@@ -215,6 +215,10 @@ typedef struct weir_transport {
      * with the same length. A frame may wait for company until the next poll() or arm(). */
     void* (*reserve)(weir_link* link, size_t length);
     void (*commit)(weir_link* link, size_t length);
+    /* Optional, for speed: reserve(), fill and commit() in one call, for a frame of three little-endian words
+     * and a payload, which may be empty. Gives WEIR_OK or WEIR_AGAIN. */
+    weir_status (*send)(weir_link* link, uint64_t first, uint64_t second, uint64_t third, const void* payload,
+                        size_t length);
     /* Optional. Gives WEIR_OK or WEIR_AGAIN. The payload is the transport's until done(token), unless it sets
      * `*copied`, in which case no done() follows. */
     weir_status (*send_bulk)(weir_link* link, const weir_bulk* bulk, int* copied);

@@ -17,7 +17,7 @@ inline void report_plan(weir_sink& sink, uint64_t links, uint64_t memory_bytes, 
 template <typename OwnEndpoint, typename OwnLink>
 struct Table {
     static OwnEndpoint& own(weir_endpoint* endpoint) { return *reinterpret_cast<OwnEndpoint*>(endpoint); }
-    static OwnLink& own(weir_link* link) { return *static_cast<OwnLink*>(link); }
+    static OwnLink& own(weir_link* link) { return static_cast<OwnLink&>(*link); }
 
     static constexpr weir_transport make(uint8_t id, uint32_t preference) {
         return {

@@ -31,7 +31,7 @@ public:
         if (way == "weir_wait") return;
         int descriptor = -1;
         check(weir_worker_descriptor(worker, &descriptor));
-        epoll_ = Descriptor::open("making an epoll", [] { return epoll_create1(EPOLL_CLOEXEC); });
+        epoll_ = open_epoll();
         epoll_event event{.events = EPOLLIN};
         if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0)
             fail_errno("watching the worker");

@@ -96,7 +96,7 @@ Node::Node(const std::string& name, Options options)
       weir_core{sizeof(weir_core)},
       transport(load(name)),
       options_(std::move(options)),
-      epoll_(Descriptor::open("creating an epoll set", [] { return epoll_create1(EPOLL_CLOEXEC); })) {
+      epoll_(open_epoll()) {
     if (getrandom(&incarnation, sizeof incarnation, 0) < 0) fail_errno("choosing an incarnation");
     options_.numbers.insert({{"CONNECT_TIMEOUT", 60'000},
                              {"PEER_TIMEOUT", 30'000},

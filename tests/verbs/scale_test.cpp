@@ -60,7 +60,7 @@ void Crowd::run(Channel& parent, size_t first, size_t last, size_t per_node, con
         parent.tell(worker.address());
     }
 
-    const Descriptor waits = Descriptor::open("making an epoll set", [] { return epoll_create1(0); });
+    const Descriptor waits = open_epoll();
     const auto serve = [&](size_t index) {
         Worker& worker = fabric[index];
         do {
