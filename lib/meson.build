@@ -15,6 +15,7 @@ core_sources = memory_sources + files(
   'connect/connector.cpp',
   'connect/dialer.cpp',
   'connect/handshake.cpp',
+  'connect/knocks.cpp',
   'connect/lane.cpp',
   'connect/loopback.cpp',
   'connect/names.cpp',

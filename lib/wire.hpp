@@ -34,7 +34,7 @@ using HostName = std::array<char, 32>;
 
 // ---- The handshake ----
 
-enum class Purpose : uint8_t { link, meet };
+enum class Purpose : uint8_t { link, meet, knock };
 
 enum class Verdict : uint8_t {
     welcome,
@@ -45,7 +45,9 @@ enum class Verdict : uint8_t {
     wrong_version,
     too_many_guests,
     unable,  // this transport cannot make the link
-    closed
+    closed,
+    alive,     // the answers to Purpose::knock
+    forgotten  // it lives, and has given the session up
 };
 
 struct Hello {
@@ -54,8 +56,8 @@ struct Hello {
     Purpose purpose{};
     uint16_t unused = 0;
     uint32_t pid = 0;
-    uint32_t unused2 = 0;
-    uint64_t sought = 0;  // the identity of the worker dialled
+    uint32_t session = 0;  // of a knock
+    uint64_t sought = 0;   // the identity of the worker dialled
     Nonce nonce{};
     weir_address address{};
     HostName host{};
@@ -66,7 +68,7 @@ struct Reply {
     uint32_t magic = wire::magic;
     uint8_t version = wire::version;
     Verdict verdict{};
-    uint16_t unused = 0;
+    uint16_t crowding = 0;  // with `alive`: see Knocks::crowding
     uint32_t pid = 0;
     Nonce answered{};  // the hello's
     Nonce challenge{};

@@ -9,6 +9,7 @@
 #include "lib/connect/dialer.hpp"
 #include "lib/connect/express.hpp"
 #include "lib/connect/handshake.hpp"
+#include "lib/connect/knocks.hpp"
 #include "lib/connect/names.hpp"
 #include "lib/connect/peers.hpp"
 #include "lib/connect/sessions.hpp"
@@ -70,7 +71,7 @@ public:
     Lane& lane_to_self() { return lane_for(context.loopback()); }
     std::string describe(const Peer& peer);
     // Wraps, and is never zero.
-    static uint32_t milliseconds() { return static_cast<uint32_t>(now() / millisecond) | 1; }
+    static uint32_t milliseconds(Time time = now()) { return static_cast<uint32_t>(time / millisecond) | 1; }
 
     Context& context;
     Gate gate;
@@ -94,6 +95,7 @@ public:
     Connector connector{*this};
     Admission admission{*this};
     Dialer dialer{*this};
+    Knocks knocks{*this};
     Names names{*this};
     Sessions sessions;
     Watches watches;

@@ -95,7 +95,9 @@ std::vector<Address> Address::resolve(std::string_view name, Use use) {
     addrinfo* found = nullptr;
     if (const int error =
             getaddrinfo(parts.host.empty() ? nullptr : parts.host.c_str(), "0", &hints, &found)) {
-        fail(WEIR_ERR_UNREACHABLE, "looking up the host \"{}\": {}", parts.host, gai_strerror(error));
+        fail(WEIR_ERR_UNREACHABLE,
+             "looking up the host \"{}\": {}; check its spelling, or give its IP address", parts.host,
+             gai_strerror(error));
     }
     const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> list(found, freeaddrinfo);
 

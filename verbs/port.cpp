@@ -151,8 +151,7 @@ Path Port::path_to(const Address& peer) const {
     if (!same_partition(pkey_, theirs) || !((pkey_ | theirs) & full_member)) {
         fail(WEIR_ERR_UNREACHABLE,
              "partition mismatch: the peer at {} uses pkey {:#06x} and {} uses {:#06x}; set WEIR_VERBS_PKEY "
-             "to a "
-             "key that both ports have, and of which one is a full member",
+             "to a key that both ports have, and of which one is a full member",
              verbs::describe(peer), theirs, name_, pkey_);
     }
     return {peer, best->index};

@@ -27,7 +27,10 @@ wire::Verdict Admission::judge(Lane& lane, const Lane::Request& request) {
     }
     if (!lane.driver.carries_data()) return wrong_worker;
     try {
-        return judge_sender(Address::from_bytes(request.hello.address));
+        const Address address = Address::from_bytes(request.hello.address);
+        if (request.hello.purpose == wire::Purpose::knock)
+            return worker_.knocks.judge(address, request.hello.session);
+        return judge_sender(address);
     } catch (const Error&) {
         return wrong_version;
     }
@@ -50,7 +53,7 @@ wire::Verdict Admission::judge_sender(const Address& address) {
     }
     const Peer* peer = worker_.peers.state_if_any(handle);
     Link* link = peer ? peer->link : nullptr;
-    if (!link || link->state == Link::State::meeting || link->state == Link::State::accepted) return welcome;
+    if (!link || link->state < Link::State::dialing || link->state == Link::State::accepted) return welcome;
     // Of two dials that cross, the one from the greater identity goes on.
     if (link->state == Link::State::dialing)
         return address.identity() > worker_.address.identity() ? welcome : busy;
@@ -94,7 +97,8 @@ bool Admission::admit(Lane& lane, const Lane::Request& request) {
 }
 
 void Admission::refuse(Lane& lane, const Lane::Request& request, wire::Verdict verdict) {
-    const wire::Reply reply = worker_.handshake.reply(request.hello, verdict);
+    wire::Reply reply = worker_.handshake.reply(request.hello, verdict);
+    if (verdict == alive) reply.crowding = worker_.knocks.crowding();
     lane.transport.refuse(request.carrier, &reply, sizeof reply);
 }
 

@@ -34,6 +34,9 @@ void Connector::wake(Peer& peer) {
             change(*link, closing);
             link->lane->transport.close(link->carrier, link->graceful);
             moved = true;
+        } else if (link->state == knocking) {
+            again = worker_.dialer.is_in_the_way(*link->peer);
+            if (again) abandon(*link);
         } else if (link->state != closing) {
             const Pumped pumped = pump(worker_, *link);
             moved |= pumped.moved;

@@ -19,13 +19,17 @@ constexpr uint32_t least_patience_ms = 1'000;
 Dialer::Dialer(Worker& worker)
     : worker_(worker), timeout_ms_(worker.context.settings.number("CONNECT_TIMEOUT")) {}
 
-bool Dialer::has_work(Peer& peer) const {
-    if (worker_.stage == Worker::Stage::parting) return false;
+bool Dialer::has_traffic(Peer& peer) {
     return !peer.control.empty() || !peer.streams.empty() || Initiator::can_start(peer) ||
-           (!peer.messages.empty() && !peer.held) || peer.excused || peer.sought;
+           (!peer.messages.empty() && !peer.held) || peer.excused;
+}
+
+bool Dialer::has_work(Peer& peer) const {
+    return worker_.stage != Worker::Stage::parting && (peer.sought || has_traffic(peer));
 }
 
 void Dialer::want(Peer& peer) {
+    if (is_in_the_way(peer)) List<Peer>::remove(peer);
     if (peer.resting || List<Peer>::contains(peer)) return;
     unrouted_.push_back(peer);
     worker_.connector.stir();
@@ -40,6 +44,9 @@ void Dialer::route(Peer& peer) {
     if (worker_.peers.address(peer.handle).identity() == worker_.address.identity()) {
         return worker_.lane_to_self().dialers.push_back(peer);
     }
+    Lane* const knock_lane = peer.doubted || !has_traffic(peer) ? worker_.knocks.lane_for(peer) : nullptr;
+    peer.knocking = knock_lane;
+    if (knock_lane) return knock_lane->dialers.push_back(peer);
     if (worker_.names.must_meet(peer)) {
         try {
             if (!worker_.names.resolve(peer)) return back_off(peer);
@@ -83,24 +90,27 @@ uint64_t Dialer::patience_ms(Peer& peer, bool meeting) {
 void Dialer::dial(Lane& lane, Peer& peer) {
     if (!has_work(peer)) return List<Peer>::remove(peer);
     const Address& address = worker_.peers.address(peer.handle);
+    using enum Link::State;
     const bool to_self = address.identity() == worker_.address.identity();
-    const bool meeting = !to_self && worker_.names.must_meet(peer);
-    const wire::Hello hello = meeting ? worker_.handshake.hello(wire::Purpose::meet, 0)
-                                      : worker_.handshake.hello(wire::Purpose::link, address.identity());
-    const weir_dial dial{
-        .size = sizeof dial,
-        .incarnation = meeting ? 0 : address.incarnation(),
-        .part = meeting ? worker_.names.part(peer) : address.part(lane.transport.id).value_or(weir_part{}),
-        .hello = &hello,
-        .hello_length = sizeof hello,
-        .timeout_ms = patience_ms(peer, meeting)};
+    const Link::State state = to_self                         ? greeting
+                              : peer.knocking                 ? knocking
+                              : worker_.names.must_meet(peer) ? meeting
+                                                              : dialing;
+    const wire::Hello hello =
+        state == meeting    ? worker_.handshake.hello(wire::Purpose::meet, 0)
+        : state == knocking ? worker_.handshake.hello(wire::Purpose::knock, address.identity(), peer.session)
+                            : worker_.handshake.hello(wire::Purpose::link, address.identity());
+    const weir_dial dial{.size = sizeof dial,
+                         .incarnation = state == meeting ? 0 : address.incarnation(),
+                         .part = state == meeting ? worker_.names.part(peer)
+                                                  : address.part(lane.transport.id).value_or(weir_part{}),
+                         .hello = &hello,
+                         .hello_length = sizeof hello,
+                         .timeout_ms = state == knocking ? worker_.knocks.timeout(peer) / millisecond
+                                                         : patience_ms(peer, state == meeting)};
 
     Connector& connector = worker_.connector;
-    using State = Link::State;
-    Link& link = connector.create(lane, peer,
-                                  to_self   ? State::greeting
-                                  : meeting ? State::meeting
-                                            : State::dialing);
+    Link& link = connector.create(lane, peer, state);
     link.nonce = hello.nonce;
     weir_reason reason{};
     const weir_status status =
@@ -112,6 +122,7 @@ void Dialer::dial(Lane& lane, Peer& peer) {
     connector.discard(link);
     if (status == WEIR_ERR_LIMIT && connector.starve(lane, reason.text)) return lane.dialers.push_front(peer);
     if (status == WEIR_AGAIN) return back_off(peer);
+    if (state == knocking) return worker_.knocks.on_failed(peer, status, reason.text);
     fall(lane, peer, status, reason.text);
 }
 
@@ -121,6 +132,12 @@ void Dialer::on_reply(Link& link, bool accepted, Bytes bytes) {
     wire::require(reply.magic == wire::magic, "a reply that is not weir's");
     Lane& lane = *link.lane;
     Peer& peer = *link.peer;
+    if (link.state == Link::State::knocking) {
+        if (reply.verdict == wire::Verdict::alive) return worker_.knocks.on_alive(link, reply);
+        worker_.connector.abandon(link);
+        if (reply.verdict == wire::Verdict::closed) return on_refusal(lane, peer, reply);
+        return worker_.knocks.on_failed(peer, WEIR_ERR_UNREACHABLE, {});
+    }
     const bool meeting = link.state == Link::State::meeting;
     if (reply.verdict != (meeting ? wire::Verdict::met : wire::Verdict::welcome) || accepted == meeting) {
         worker_.connector.abandon(link);
@@ -171,6 +188,7 @@ void Dialer::on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply) {
 void Dialer::on_broken(Link& link, weir_status status, std::string_view cause) {
     Lane& lane = *link.lane;
     Peer& peer = *link.peer;
+    if (link.state == Link::State::knocking) return on_knock_broken(link, status, cause);
     // A peer that has been here before is plainly alive if it drops a dial, only too busy to say so.
     if (status == WEIR_AGAIN && peer.session) peer.dial_began = worker_.milliseconds();
     // An acceptor may drop a link before it has heard from us, so a break then says little. A new dial will
@@ -181,6 +199,17 @@ void Dialer::on_broken(Link& link, weir_status status, std::string_view cause) {
     worker_.connector.abandon(link);
     if (retry) return back_off(peer);
     fall(lane, peer, status, cause);
+}
+
+// One that a stopped peer's kernel had accepted is dropped when that peer is killed, and the next is refused.
+void Dialer::on_knock_broken(Link& link, weir_status status, std::string_view cause) {
+    Peer& peer = *link.peer;
+    const uint32_t began = Worker::milliseconds(link.since);
+    worker_.connector.abandon(link);
+    if (status == WEIR_AGAIN && peer.witnessed) return back_off(peer);
+    // A real dial by the same way gets only what is left of the time.
+    if (status == WEIR_ERR_UNREACHABLE && link.lane->index + 1 == peer.last_lane) peer.dial_began = began;
+    worker_.knocks.on_failed(peer, status, cause);
 }
 
 void Dialer::on_open(Link& link) {
@@ -197,6 +226,7 @@ void Dialer::on_open(Link& link) {
     peer.proven = proven;
     peer.lane = proven ? lane : 0;
     peer.attempts = 0;
+    peer.deaf &= (link.lane->info.flags & WEIR_ENDPOINT_SILENT_DEAD) != 0;
     peer.closed = false;
 }
 
@@ -206,7 +236,8 @@ void Dialer::reset(Peer& peer) {
     List<Peer>::remove(peer);
     peer.lane = peer.broken_greetings = 0;
     peer.dial_began = 0;
-    peer.proven = peer.sought = peer.resting = false;
+    peer.doubts = 0;
+    peer.proven = peer.sought = peer.resting = peer.knocking = peer.doubted = false;
 }
 
 void Dialer::fall(Lane& lane, Peer& peer, weir_status status, std::string_view cause) {

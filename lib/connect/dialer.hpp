@@ -26,6 +26,10 @@ public:
     // The next dial starts again from the best transport.
     void reset(Peer& peer);
 
+    // The first from this index on that the peer's address names.
+    Lane* next_lane(const Peer& peer, size_t from);
+    // A knock gives way to anything that is to be sent.
+    bool is_in_the_way(Peer& peer) const { return peer.knocking && !peer.doubted && has_traffic(peer); }
     Time timeout() const { return timeout_ms_ * millisecond; }
 
 private:
@@ -37,13 +41,15 @@ private:
     };
     using Rest = std::pair<Time, weir_peer>;
 
+    static bool has_traffic(Peer& peer);
     bool has_work(Peer& peer) const;
     void route(Peer& peer);
-    Lane* next_lane(const Peer& peer, size_t from);
+
     uint64_t patience_ms(Peer& peer, bool meeting);
     void back_off(Peer& peer, bool busy = false);
     void fall(Lane& lane, Peer& peer, weir_status status, std::string_view cause);
     void give_up(Peer& peer, weir_status status, const std::string& cause);
+    void on_knock_broken(Link& link, weir_status status, std::string_view cause);
     void on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply);
 
     Worker& worker_;

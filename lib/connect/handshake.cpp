@@ -15,10 +15,10 @@ Handshake::Handshake(const Address& own, std::string_view key) : own_(own) {
                        reinterpret_cast<const uint8_t*>(key.data()), key.size(), nullptr, 0);
 }
 
-wire::Hello Handshake::hello(wire::Purpose purpose, uint64_t sought) const {
-    wire::Hello hello{.purpose = purpose, .sought = sought};
+wire::Hello Handshake::hello(wire::Purpose purpose, uint64_t sought, uint32_t session) const {
+    wire::Hello hello{.purpose = purpose, .session = session, .sought = sought};
     // Whoever answers at a name has proved nothing yet, so it learns nothing.
-    if (purpose == wire::Purpose::link) {
+    if (purpose != wire::Purpose::meet) {
         hello.pid = getpid();
         hello.address = own_.bytes();
         hello.host = host_;
@@ -30,10 +30,11 @@ wire::Hello Handshake::hello(wire::Purpose purpose, uint64_t sought) const {
 
 wire::Verdict Handshake::judge(const wire::Hello& hello) const {
     using enum wire::Verdict;
-    if (hello.magic != wire::magic || hello.version != wire::version || hello.purpose > wire::Purpose::meet) {
+    if (hello.magic != wire::magic || hello.version != wire::version ||
+        hello.purpose > wire::Purpose::knock) {
         return wrong_version;
     }
-    if (hello.purpose == wire::Purpose::link && hello.sought != own_.identity()) return wrong_worker;
+    if (hello.purpose != wire::Purpose::meet && hello.sought != own_.identity()) return wrong_worker;
     return same(hello.signature, sign(&hello, offsetof(wire::Hello, signature))) ? welcome : wrong_key;
 }
 

@@ -12,7 +12,7 @@ class Handshake {
 public:
     Handshake(const Address& own, std::string_view key);
 
-    wire::Hello hello(wire::Purpose purpose, uint64_t sought) const;
+    wire::Hello hello(wire::Purpose purpose, uint64_t sought, uint32_t session = 0) const;
     // `welcome`, or why not.
     wire::Verdict judge(const wire::Hello& hello) const;
     wire::Reply reply(const wire::Hello& hello, wire::Verdict verdict) const;

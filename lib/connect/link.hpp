@@ -3,6 +3,7 @@
 //   dialler:   dialing -> greeting -+-> open -> leaving -+-> doomed -> closing
 //   acceptor:             accepted -+                    any state may go straight to doomed
 //
+// Meetings and knocks are dials that are always refused.
 // Nothing but the two Open frames travels before `open`, so an earlier end loses nothing.
 #pragma once
 
@@ -40,7 +41,17 @@ struct Arrival {
 struct Ready;  // the list of links with something to do
 
 struct Link : Hook<>, Hook<Ready> {
-    enum class State : uint8_t { meeting, dialing, greeting, accepted, open, leaving, doomed, closing };
+    enum class State : uint8_t {
+        meeting,
+        knocking,
+        dialing,
+        greeting,
+        accepted,
+        open,
+        leaving,
+        doomed,
+        closing
+    };
 
     static Link& of(weir_owner* owner) { return *reinterpret_cast<Link*>(owner); }
     static Link& of(weir_link* short_carrier) { return *reinterpret_cast<Link*>(short_carrier); }

@@ -42,6 +42,13 @@ void Sessions::announce(Peer& peer) {
 void Sessions::on_drained(const Link& link) {
     link.peer->parted_at = beats(now());
     if (link.renewed || link.lent.messages != link.booked.messages) link.peer->idle_visits = 0;
+    worker_.knocks.try_witness(*link.peer);
+}
+
+void Sessions::on_seen(Peer& peer) {
+    peer.parted_at = beats(now());
+    peer.idle_visits = peer.crowding;
+    peer.attempts = 0;
 }
 
 void Sessions::interrupt(Peer& peer, std::string_view cause) { end(peer, WEIR_ERR_PEER_LOST, cause, false); }
@@ -63,6 +70,7 @@ void Sessions::disconnect(Peer& peer, weir_status status, std::string_view cause
 
 void Sessions::end(Peer& peer, weir_status status, std::string_view cause, bool everything) {
     const bool was_there = std::exchange(peer.session, 0) != 0;
+    peer.witnessed = peer.deaf = false;
     const bool was_needed = peer.operations > 0;
     departures_ = true;
     worker_.receiver.drop_offers(peer);
@@ -90,8 +98,8 @@ void Sessions::patrol(Time time, bool by_owner) {
     patrolled_ = time;
     check_links(time);
     Slab<Peer>& peers = worker_.peers.states();
-    // A full peer evicts us again and again, and thousands may be asking, so each idle visit doubles the
-    // pause.
+    // A peer that answers a knock sets the pause. A visit by a real dial may evict a link at each end, and
+    // thousands may be asking, so each doubles it.
     const auto seek = [&](Peer& peer, uint32_t first_pause) {
         const uint32_t pause = std::min((first_pause + 1) << peer.idle_visits, longest_pause) - 1;
         if (peer.link || peer.sought || static_cast<uint16_t>(beats(time) - peer.parted_at) < pause)
@@ -101,7 +109,7 @@ void Sessions::patrol(Time time, bool by_owner) {
         worker_.dialer.want(peer);
         return true;
     };
-    // Only a link shows a death, so a peer that is waited on is dialled, and a guest at leisure.
+    // A peer with no link is visited while it is waited on, and a guest at leisure.
     uint64_t spare = UINT16_MAX;
     for (const auto& lane : worker_.lanes) {
         if (lane->driver.carries_data())
@@ -126,7 +134,9 @@ void Sessions::check_links(Time time) {
         for (Link& link : lane->links) {
             if (link.state == Link::State::accepted) {
                 if (time > link.since + unconfirmed_lifetime) worker_.connector.abandon(link);
-            } else if (lane->transport.probe && !link.is_unanswered() && !link.is_ending()) {
+            } else if (link.is_unanswered()) {
+                worker_.knocks.check(link, time);
+            } else if (lane->transport.probe && !link.is_ending()) {
                 const bool awaited = link.peer->operations > 0 || link.state != Link::State::open;
                 if (!awaited && time < link.probed + idle_period) continue;
                 link.probed = time;

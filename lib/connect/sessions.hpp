@@ -12,6 +12,8 @@ public:
     void begin(Peer& peer, uint32_t session);
     void announce(Peer& peer);
     void on_drained(const Link& link);
+    // It has answered a knock.
+    void on_seen(Peer& peer);
     // The peer is there but remembers nothing: what was under way fails, and what had not begun goes on.
     void interrupt(Peer& peer, std::string_view cause);
     // Fails all its operations. No transport holds their buffers.

@@ -92,7 +92,8 @@ struct weir_core {
     void (*connected)(weir_owner* owner, const void* reply, size_t length);
     void (*refused)(weir_owner* owner, const void* reply, size_t length);
     /* The link or dial has failed, and every frame that arrived has been delivered. The core calls close().
-     * For a dial: WEIR_AGAIN if it was dropped unanswered and another may work, else WEIR_ERR_UNREACHABLE.
+     * For a dial: WEIR_AGAIN if it was dropped unanswered and another may work, WEIR_ERR_NOT_FOUND if the
+     * host says that nothing listens there, else WEIR_ERR_UNREACHABLE.
      * For a link: WEIR_ERR_PEER_LOST, or WEIR_ERR_PROTOCOL. A peer that is only silent has not failed. */
     void (*broken)(weir_owner* owner, weir_status status, const char* reason);
     /* The one upcall after close(), and the last: the link's resources are free, the transport is done with
@@ -127,8 +128,11 @@ typedef struct weir_endpoint_info {
     uint32_t
         max_links; /* comes set to MAX_CONNECTIONS; change it if limits allow fewer, or links share more */
     uint16_t port; /* bound for `listen` */
-    uint16_t reserved[3];
+    uint16_t flags;
+    uint16_t reserved[2];
 } weir_endpoint_info;
+/* A dial to a worker that has ended meets only silence, so the core asks a slower transport about it. */
+#define WEIR_ENDPOINT_SILENT_DEAD 0x1u
 
 typedef struct weir_dial {
     size_t size;

@@ -409,7 +409,7 @@ typedef struct weir_job {
     size_t size;
     uint64_t ranks;
     uint64_t ranks_per_node;
-    const char* transport; /* the one between nodes or, for "shmem", within; NULL: shmem and verbs */
+    const char* transport; /* the one between nodes or, for "shmem", within; NULL: as TRANSPORTS chooses */
 } weir_job;
 
 /* What one process with one worker will use when all pairs talk. Needs no device. */

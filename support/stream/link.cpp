@@ -28,6 +28,12 @@ void Link::send_hello() {
     }
     const int error = errno;
     if (error == EAGAIN) return watch_.set(socket(), EPOLLOUT);
+    if (error == ECONNREFUSED) {
+        return break_off(
+            WEIR_ERR_NOT_FOUND,
+            fmt::format("connecting to {}: {}; no worker listens there, or a firewall rejects the port",
+                        describe_peer(), describe_errno(error)));
+    }
     break_off(error == EPIPE || error == ECONNRESET ? WEIR_AGAIN : WEIR_ERR_UNREACHABLE,
               fmt::format("connecting to {}: {}", describe_peer(), describe_errno(error)));
 }

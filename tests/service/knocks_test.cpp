@@ -1,0 +1,120 @@
+// A peer whose link was evicted: its death is still found, and its silence is still not death.
+#include "tests/service/hosts.hpp"
+#include "tests/service/rig.hpp"
+
+namespace weir::test {
+namespace {
+
+// A client that a full server has evicted. tcp is the witness for verbs.
+struct Evicted {
+    static Settings settings() {
+        return {"TRANSPORTS=tcp," + transport(), "TCP_INTERFACE=lo", "MAX_CONNECTIONS=2"};
+    }
+
+    Evicted() {
+        EXPECT_TRUE(answers(client, peer));
+        EXPECT_EQ(client.transport_to(peer), transport());
+        for (size_t rank = 1; links() > 0; rank = rank % (job.size() - 1) + 1) {
+            EXPECT_TRUE(answers(job[rank], job[rank].add(server.address)));
+        }
+        idle(client, 100 * millisecond);
+    }
+
+    uint64_t links() const { return client.counter(transport() + ".connections.used"); }
+    Operation wait_on_server() { return client.receive(peer, Responder::unheard, 8); }
+    Operation send() { return client.send(peer, Responder::unheard, pattern(8), {.flags = WEIR_DELIVERED}); }
+
+    Time time_to_lose(const Operation& operation) {
+        const Time start = now();
+        server.kill();
+        const Completion& end = operation.wait();
+        EXPECT_EQ(end.status, WEIR_ERR_PEER_LOST) << end.why;
+        EXPECT_TRUE(mentions(end.why, transport()));
+        return now() - start;
+    }
+
+    Responder server{{.settings = settings()}};
+    Job job{4, settings()};
+    Worker& client = job[0];
+    weir_peer peer = client.add(server.address);
+};
+
+TEST(Knocks, ALongWaitEvictsNobodyAndStillEndsWithinASecondOfAKill) {
+    const Time took = within(second, [] {
+        Evicted rig;
+        const Operation receive = rig.wait_on_server();
+        const uint64_t connects = rig.job.total(transport() + ".connects");
+        idle(rig.client, 2 * second);
+        EXPECT_FALSE(receive.done());
+        EXPECT_EQ(rig.job.total(transport() + ".connects"), connects);
+        return rig.time_to_lose(receive);
+    });
+    figure("the kill of a peer with no link was reported after {:.1f} ms", in_ms(took));
+}
+
+TEST(Knocks, ASendToAPeerThatIsStoppedWaitsUntilItIsKilled) {
+    const Time took = within(second, [] {
+        Evicted rig;
+        rig.server.stop();
+        const Operation send = rig.send();
+        idle(rig.client, second);
+        EXPECT_FALSE(send.done());
+        return rig.time_to_lose(send);
+    });
+    figure("the kill of a stopped peer with no link was reported after {:.1f} ms", in_ms(took));
+}
+
+TEST(Knocks, ASendToAPeerThatWasKilledFailsWithinASecond) {
+    const Time took = within(second, [] {
+        Evicted rig;
+        const Time start = now();
+        rig.server.kill();
+        EXPECT_EQ(rig.send().wait().status, WEIR_ERR_PEER_LOST);
+        return now() - start;
+    });
+    figure("a send to a killed peer with no link failed after {:.1f} ms", in_ms(took));
+}
+
+TEST(Knocks, AStoppedPeerIsReachedByItsOwnTransportWhenItGoesOn) {
+    Evicted rig;
+    rig.server.stop();
+    const Operation receive = rig.wait_on_server();
+    idle(rig.client, 300 * millisecond);
+    const Operation send = rig.send();
+    idle(rig.client, second);
+    rig.server.resume();
+    send.succeed();
+    EXPECT_FALSE(receive.done());
+    EXPECT_EQ(rig.client.transport_to(rig.peer), transport());
+    EXPECT_EQ(rig.client.counter("peers.lost"), 0U);
+}
+
+TEST(Witness, OneThatHasNeverAnsweredIsNotBelieved) {
+    isolated([] {
+        enter_sandbox();
+        shell(
+            "nft 'add table ip wall; add chain ip wall out { type filter hook output priority 0; }; '"
+            "'add rule ip wall out tcp flags syn reject with tcp reset'");
+        Evicted rig;
+        rig.server.stop();
+        const Operation send = rig.send();
+        idle(rig.client, 2 * second);
+        rig.server.resume();
+        send.succeed();
+    });
+}
+
+// With no link, only a knock can show that the other side has given the session up.
+TEST(Knocks, AnOfferThatThePeerHasForgottenFails) {
+    Job job(4, Evicted::settings());
+    const Operation offer = job[0].send(job[1], 1, pattern(MiB));
+    job[1].await_message(job[0], 1);
+    for (size_t rank = 2; job[0].counter(transport() + ".connections.used") > 0; rank ^= 1) {
+        job[rank].send(job[1], 2, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+    }
+    check(weir_peer_disconnect(job[1], job[1].peer(job[0])));
+    EXPECT_EQ(offer.wait().status, WEIR_ERR_PEER_LOST);
+}
+
+}  // namespace
+}  // namespace weir::test
