@@ -18,13 +18,6 @@ constexpr uint64_t tag = 7, data = 42, key = 9, offset = 16;
 constexpr size_t large = 32 * KiB;
 constexpr weir_options offered = {.flags = WEIR_WITH_DATA | WEIR_MATCHED, .data = data};
 
-template <typename T>
-Bytes bytes_of(const T& value) {
-    Bytes bytes(sizeof value);
-    std::memcpy(bytes.data(), &value, sizeof value);
-    return bytes;
-}
-
 weir_address address_in(const Bytes& bytes) {
     weir_address address;
     std::memcpy(&address, bytes.data(), sizeof address);
@@ -293,6 +286,24 @@ TEST_F(Version1, Partings) {
     const Operation receive = worker_.receive(peer_, tag, 8);
     say("farewell");
     EXPECT_EQ(receive.wait().status, WEIR_ERR_PEER_CLOSED);
+}
+
+TEST_F(Version1, Knocks) {
+    connect();
+    say("bye");
+    hear("bye");
+    const Bytes session = values_["session"];
+    dial(stored_.fill("knock"), "alive");
+    values_["session"] = {2};
+    dial(stored_.fill("knock"), "forgotten");
+
+    const Operation receive = worker_.receive(peer_, tag, 8);
+    pick_up("knock");
+    EXPECT_EQ(values_["session"], session);
+    wire_->answer(stored_.fill("alive"), false);
+    pick_up("knock");
+    wire_->answer(stored_.fill("forgotten"), false);
+    pick_up("hello");
 }
 
 // Signatures depend on the worker's own random numbers, so here the recipe is what is stored.

@@ -1,6 +1,7 @@
 // The entries of a file of stored bytes, to be said to a worker or compared with what it says.
 #pragma once
 
+#include <cstring>
 #include <fstream>
 #include <map>
 #include <sstream>
@@ -8,6 +9,13 @@
 #include "tests/harness/harness.hpp"
 
 namespace weir::test {
+
+template <typename T>
+Bytes bytes_of(const T& value) {
+    Bytes bytes(sizeof value);
+    std::memcpy(bytes.data(), &value, sizeof value);
+    return bytes;
+}
 
 class Stored {
 public:
