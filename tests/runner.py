@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +16,9 @@ from xml.etree import ElementTree
 SOURCE = Path(__file__).resolve().parents[1]
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 # ThreadSanitizer is slow, and has something to say only where there are threads.
-THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "registrar"]
+THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "conformance-xrc", "registrar"]
+# Programs that run side by side: Spin uses one core, and the long runs of services mostly sleep.
+TOGETHER = {r"spin-.*": 2, r"service-.*-long|stopped-process": 4}
 
 
 @dataclass
@@ -23,6 +26,11 @@ class Tally:
     passed: int = 0
     failed: list = field(default_factory=list)
     skipped: list = field(default_factory=list)
+
+    def add(self, other):
+        self.passed += other.passed
+        self.failed += other.failed
+        self.skipped += other.skipped
 
 
 def programs(build, suites):
@@ -51,8 +59,9 @@ def make(build, options):
     return subprocess.run(["ninja", "-C", build, "--quiet", f"-j{os.cpu_count()}", *files], check=True)
 
 
-def run_program(test, build, tally, variables=None):
+def run_program(test, build, variables=None):
     """One of Meson's tests. A GoogleTest program counts as its cases."""
+    tally = Tally()
     start = time.monotonic()
     result = subprocess.run(
         ["timeout", "--kill-after=5", str(test["timeout"] or 3600), *test["cmd"]],
@@ -82,6 +91,21 @@ def run_program(test, build, tally, variables=None):
         f"{'FAILED' if failed else 'ok':7}{name:32}{passed:4} passed {time.monotonic() - start:6.1f} s",
         flush=True,
     )
+    return tally
+
+
+def run_programs(build, options, tally):
+    def run(test):
+        shorter = options.sanitize and "WEIRTEST_SCALE" not in test["env"]
+        return run_program(test, build, {"WEIRTEST_SCALE": "20"} if shorter else None)
+
+    left = chosen(build, options)
+    for names, at_once in (TOGETHER | {".*": 1}).items():
+        group = [test for test in left if re.fullmatch(names, test["name"])]
+        left = [test for test in left if test not in group]
+        with ThreadPoolExecutor(at_once) as pool:
+            for outcome in pool.map(run, group):
+                tally.add(outcome)
 
 
 def run_pytest(build, markers, tally):
@@ -114,10 +138,7 @@ def run_in_guest(build, options, tally):
     subprocess.call([SOURCE / "tests/rxe-vm", *words], cwd=build, env=os.environ | {"RXE_VM_SECONDS": "1800"})
     if not outcome.exists():
         return tally.failed.append("the Soft-RoCE guest")
-    inside = Tally(**json.loads(outcome.read_text()))
-    tally.passed += inside.passed
-    tally.failed += inside.failed
-    tally.skipped += inside.skipped
+    return tally.add(Tally(**json.loads(outcome.read_text())))
 
 
 def parse_options():
@@ -156,17 +177,15 @@ def main():
 
     if options.inside_guest:
         for test in programs(build, ["rxe"]):
-            run_program(test, build, tally)
+            tally.add(run_program(test, build))
         run_pytest(build, "rxe" + quick, tally)
         (build / "test-logs/guest.json").write_text(json.dumps(vars(tally)))
         return 0
     if options.adapter:
         (test,) = (test for test in programs(build, ["rxe"]) if test["name"] == "conformance-rxe")
-        run_program(test | {"name": "conformance-adapter"}, build, tally, {"WEIRTEST_SCALE": "100"})
+        tally.add(run_program(test | {"name": "conformance-adapter"}, build, {"WEIRTEST_SCALE": "100"}))
     else:
-        for test in chosen(build, options):
-            shorter = options.sanitize and "WEIRTEST_SCALE" not in test["env"]
-            run_program(test, build, tally, {"WEIRTEST_SCALE": "20"} if shorter else None)
+        run_programs(build, options, tally)
         if not options.sanitize:
             run_pytest(build, "not rxe" + quick, tally)
             run_in_guest(build, options, tally)
