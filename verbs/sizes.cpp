@@ -77,6 +77,7 @@ Sizes Sizes::fit(const Settings& settings, const ibv_device_attr& limits, bool x
             need / 1024, room / 1024);
     }
     const size_t affordable = reserved_rings + (room - need) / 2 / sizes.ring_bytes();
+    sizes.few_pinnable = affordable < sizes.queue_pairs;
     sizes.queue_pairs = std::min<size_t>(sizes.queue_pairs, affordable);
     sizes.xrc = sizes.xrc && sizes.queue_pairs >= least_for_xrc;
     return sizes;

@@ -27,8 +27,9 @@ struct Sizes {
     size_t ring_bytes() const;   // of one connection
 
     bool xrc = false;
-    bool shrunk = false;       // for want of memory to pin
-    uint32_t queue_pairs = 0;  // for connections
+    bool shrunk = false;        // for want of memory to pin
+    bool few_pinnable = false;  // that, and not MAX_CONNECTIONS, caps the queue pairs
+    uint32_t queue_pairs = 0;   // for connections
     uint32_t cq_entries = 0;
     uint32_t buffer = 0;  // bytes, each
     uint32_t receives = 0;

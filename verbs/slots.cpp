@@ -11,10 +11,13 @@ uint32_t weight(Use use) { return use == Use::initiator ? 2 : 1; }
 }  // namespace
 
 Slots::Slots(const weir_host& host, const Sizes& sizes)
-    : limit_(sizes.queue_pairs), ring_bytes_(sizes.ring_bytes()), rings_(host, rings_bytes()) {}
+    : limit_(sizes.queue_pairs),
+      remedy_(sizes.few_pinnable ? "`ulimit -l` and WEIR_MAX_PINNED" : "WEIR_MAX_CONNECTIONS"),
+      ring_bytes_(sizes.ring_bytes()),
+      rings_(host, rings_bytes()) {}
 
 void Slots::fail_full() const {
-    fail(WEIR_ERR_LIMIT, "{} of {} queue pairs are in use; raise WEIR_MAX_CONNECTIONS", used(), limit_);
+    fail(WEIR_ERR_LIMIT, "{} of {} queue pairs are in use; raise {}", used(), limit_, remedy_);
 }
 
 void Slots::take(Use use) {

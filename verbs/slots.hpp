@@ -27,6 +27,7 @@ private:
     size_t rings_bytes() const;
 
     uint32_t limit_;
+    const char* remedy_;
     size_t ring_bytes_;
     uint32_t counts_[3] = {};
     uint32_t held_by_dials_ = 0;

@@ -158,7 +158,7 @@ TEST(Addressing, PeersWithDifferentSettingsAndDevicesInteroperate) {
     set(1, "max_qp_wr", "8");
     set(2, "xrc", "0");
     fabric.add(0, with_xrc);
-    fabric.add(1, with_xrc + Settings{"VERBS_BUFFERS=2", "MAX_CQ_ENTRIES=64"});
+    fabric.add(1, with_xrc + Settings{"VERBS_BUFFERS=4", "MAX_CQ_ENTRIES=64"});
     fabric.add(2, with_xrc + Settings{"VERBS_TIMEOUT=3s"});
     fabric.add(3, {"MAX_CONNECTIONS=2"});
     for (const size_t length : {size_t{0}, size_t{150}, 8 * KiB, 100 * KiB}) {
