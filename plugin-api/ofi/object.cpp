@@ -24,8 +24,8 @@ int error_code(weir_status status) {
         case WEIR_ERR_CANCELED: return -FI_ECANCELED;
         case WEIR_ERR_TIMEOUT: return -FI_ETIMEDOUT;
         case WEIR_ERR_NOT_FOUND: return -FI_ENOMSG;
+        default: return -FI_EOTHER;
     }
-    return -FI_EOTHER;
 }
 
 int complain(weir_status status) {

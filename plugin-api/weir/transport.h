@@ -11,6 +11,9 @@
  * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at() and
  * the weir_host functions may be called at any time. From an upcall the core calls only deregister_memory().
  * Descriptors must be close-on-exec, and closed in a forked child.
+ *
+ * Structs grow at their ends. Before using a field that a later weir added, check the `size` that the core
+ * set.
  */
 #ifndef WEIR_TRANSPORT_H
 #define WEIR_TRANSPORT_H
@@ -55,7 +58,7 @@ typedef struct weir_host weir_host;
 struct weir_host {
     size_t size;
     /* A setting of weir(7) by its name without WEIR_. Sizes are bytes, times milliseconds, switches 0 or 1,
-     * and "auto" is -1. Text is "" when unset. */
+     * and "auto" is -1. Text is "" when unset. An unknown name gives -1 or "". */
     int64_t (*number)(const weir_host* host, const char* name);
     const char* (*text)(const weir_host* host, const char* name);
     void (*log)(const weir_host* host, weir_log_level level, const char* line);
@@ -220,7 +223,7 @@ typedef struct weir_transport {
     void* (*reserve)(weir_link* link, size_t length);
     void (*commit)(weir_link* link, size_t length);
     /* Optional, for speed: reserve(), fill and commit() in one call, for a frame of three little-endian words
-     * and a payload, which may be empty. Gives WEIR_OK or WEIR_AGAIN. */
+     * and a payload, which may be empty; max_frame at most. Gives WEIR_OK or WEIR_AGAIN. */
     weir_status (*send)(weir_link* link, uint64_t first, uint64_t second, uint64_t third, const void* payload,
                         size_t length);
     /* Optional. Gives WEIR_OK or WEIR_AGAIN. The payload is the transport's until done(token), unless it sets

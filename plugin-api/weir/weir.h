@@ -52,7 +52,8 @@ typedef enum weir_status {
     WEIR_ERR_TRUNCATED = -12,  /* the message was longer than the buffer, which holds its start */
     WEIR_ERR_CANCELED = -13,   /* by weir_cancel(), here or at the other end */
     WEIR_ERR_TIMEOUT = -14,    /* a deadline passed */
-    WEIR_ERR_NOT_FOUND = -15   /* no such message, operation, counter or process */
+    WEIR_ERR_NOT_FOUND = -15,  /* no such message, operation, counter or process */
+    WEIR_STATUS_RANGE_ = -0x7fffffff /* never used: lets the type hold later statuses in C++ too */
 } weir_status;
 
 /* The status's own name, such as "WEIR_ERR_TIMEOUT". */
@@ -72,7 +73,8 @@ typedef enum weir_log_level {
     WEIR_LOG_ERROR,
     WEIR_LOG_WARNING,
     WEIR_LOG_INFO,
-    WEIR_LOG_DEBUG
+    WEIR_LOG_DEBUG,
+    WEIR_LOG_RANGE_ = 0x7fffffff /* never used */
 } weir_log_level;
 
 /* Gets one line, with no line end. It runs on an application thread that is inside a call to weir, on
