@@ -71,7 +71,7 @@ public:
     Lane& lane_to_self() { return lane_for(context.loopback()); }
     std::string describe(const Peer& peer);
     // Wraps, and is never zero.
-    static uint32_t milliseconds(Time time = now()) { return static_cast<uint32_t>(time / millisecond) | 1; }
+    static uint32_t milliseconds() { return static_cast<uint32_t>(now() / millisecond) | 1; }
 
     Context& context;
     Gate gate;

@@ -135,7 +135,7 @@ void Connector::on_open(Link& link, const wire::Open& frame) {
     link.last_use = worker_.pace.polls();
     change(link, open);
     ++link.lane->counters.connects;
-    peer.last_lane = link.lane->index + 1;
+    if (std::exchange(peer.last_lane, link.lane->index + 1) != link.lane->index + 1) peer.witnessed = false;
     if (Log& log = worker_.context.log; log.wants(WEIR_LOG_DEBUG)) {
         log(WEIR_LOG_DEBUG, "connected to {} over {}", worker_.describe(peer), link.lane->driver.name());
     }

@@ -40,7 +40,8 @@ void Dialer::route_waiting() {
 }
 
 void Dialer::route(Peer& peer) {
-    if (peer.link || peer.resting || !has_work(peer)) return;
+    if (peer.link || peer.resting) return;
+    if (!has_work(peer)) return stand_down(peer);
     if (worker_.peers.address(peer.handle).identity() == worker_.address.identity()) {
         return worker_.lane_to_self().dialers.push_back(peer);
     }
@@ -69,6 +70,13 @@ void Dialer::route(Peer& peer) {
                 : trail.text);
 }
 
+// Its work has ended early, so the next dial has its whole time.
+void Dialer::stand_down(Peer& peer) {
+    List<Peer>::remove(peer);
+    peer.dial_began = peer.doubts = 0;
+    peer.doubted = false;
+}
+
 Lane* Dialer::next_lane(const Peer& peer, size_t from) {
     const Address& address = worker_.peers.address(peer.handle);
     for (; from < worker_.lanes.size(); ++from) {
@@ -79,16 +87,17 @@ Lane* Dialer::next_lane(const Peer& peer, size_t from) {
 }
 
 // What is left of the timeout, since a dial may be abandoned for its slot and made again.
-uint64_t Dialer::patience_ms(Peer& peer, bool meeting) {
+uint64_t Dialer::patience_ms(Peer& peer, Link::State state) {
+    if (peer.knocking && worker_.knocks.needs_witness(peer)) return Knocks::witness_timeout / millisecond;
     if (!peer.dial_began) peer.dial_began = worker_.milliseconds();
-    const bool last = meeting || peer.proven || !next_lane(peer, peer.lane + 1);
+    const bool last = state != Link::State::dialing || peer.proven || !next_lane(peer, peer.lane + 1);
     const uint32_t whole = last ? timeout_ms_ : std::min(timeout_ms_, patience_before_falling_ms);
     const uint32_t spent = std::min(worker_.milliseconds() - peer.dial_began, whole);
     return std::max(whole - spent, std::min(whole, least_patience_ms));
 }
 
 void Dialer::dial(Lane& lane, Peer& peer) {
-    if (!has_work(peer)) return List<Peer>::remove(peer);
+    if (!has_work(peer)) return stand_down(peer);
     const Address& address = worker_.peers.address(peer.handle);
     using enum Link::State;
     const bool to_self = address.identity() == worker_.address.identity();
@@ -106,8 +115,7 @@ void Dialer::dial(Lane& lane, Peer& peer) {
                                                   : address.part(lane.transport.id).value_or(weir_part{}),
                          .hello = &hello,
                          .hello_length = sizeof hello,
-                         .timeout_ms = state == knocking ? worker_.knocks.timeout(peer) / millisecond
-                                                         : patience_ms(peer, state == meeting)};
+                         .timeout_ms = patience_ms(peer, state)};
 
     Connector& connector = worker_.connector;
     Link& link = connector.create(lane, peer, state);
@@ -188,7 +196,15 @@ void Dialer::on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply) {
 void Dialer::on_broken(Link& link, weir_status status, std::string_view cause) {
     Lane& lane = *link.lane;
     Peer& peer = *link.peer;
-    if (link.state == Link::State::knocking) return on_knock_broken(link, status, cause);
+    if (link.state == Link::State::knocking) {
+        worker_.connector.abandon(link);
+        // One that a stopped peer's kernel had accepted is dropped when that peer is killed; the next is
+        // refused.
+        return status == WEIR_AGAIN && peer.witnessed ? back_off(peer)
+                                                      : worker_.knocks.on_failed(peer, status, cause);
+    }
+    // Our Open may be lost, and with it the word that the peer is no longer held back.
+    peer.excused |= link.state == Link::State::greeting;
     // A peer that has been here before is plainly alive if it drops a dial, only too busy to say so.
     if (status == WEIR_AGAIN && peer.session) peer.dial_began = worker_.milliseconds();
     // An acceptor may drop a link before it has heard from us, so a break then says little. A new dial will
@@ -199,17 +215,6 @@ void Dialer::on_broken(Link& link, weir_status status, std::string_view cause) {
     worker_.connector.abandon(link);
     if (retry) return back_off(peer);
     fall(lane, peer, status, cause);
-}
-
-// One that a stopped peer's kernel had accepted is dropped when that peer is killed, and the next is refused.
-void Dialer::on_knock_broken(Link& link, weir_status status, std::string_view cause) {
-    Peer& peer = *link.peer;
-    const uint32_t began = Worker::milliseconds(link.since);
-    worker_.connector.abandon(link);
-    if (status == WEIR_AGAIN && peer.witnessed) return back_off(peer);
-    // A real dial by the same way gets only what is left of the time.
-    if (status == WEIR_ERR_UNREACHABLE && link.lane->index + 1 == peer.last_lane) peer.dial_began = began;
-    worker_.knocks.on_failed(peer, status, cause);
 }
 
 void Dialer::on_open(Link& link) {
@@ -226,7 +231,7 @@ void Dialer::on_open(Link& link) {
     peer.proven = proven;
     peer.lane = proven ? lane : 0;
     peer.attempts = 0;
-    peer.deaf &= (link.lane->info.flags & WEIR_ENDPOINT_SILENT_DEAD) != 0;
+    peer.deaf = false;
     peer.closed = false;
 }
 

@@ -44,12 +44,13 @@ private:
     static bool has_traffic(Peer& peer);
     bool has_work(Peer& peer) const;
     void route(Peer& peer);
+    static void stand_down(Peer& peer);
 
-    uint64_t patience_ms(Peer& peer, bool meeting);
+    uint64_t patience_ms(Peer& peer, Link::State state);
     void back_off(Peer& peer, bool busy = false);
     void fall(Lane& lane, Peer& peer, weir_status status, std::string_view cause);
     void give_up(Peer& peer, weir_status status, const std::string& cause);
-    void on_knock_broken(Link& link, weir_status status, std::string_view cause);
+
     void on_refusal(Lane& lane, Peer& peer, const wire::Reply& reply);
 
     Worker& worker_;

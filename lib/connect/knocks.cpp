@@ -6,7 +6,7 @@ namespace weir {
 namespace {
 
 constexpr Time first_doubt = 300 * millisecond;
-constexpr Time witness_timeout = 3 * second;
+
 constexpr uint8_t most_doubts = 8;
 
 }  // namespace
@@ -18,10 +18,6 @@ bool Knocks::needs_witness(const Peer& peer) {
 Lane* Knocks::lane_for(const Peer& peer) {
     if (!peer.session || !peer.last_lane || peer.deaf) return nullptr;
     return worker_.dialer.next_lane(peer, needs_witness(peer) ? peer.last_lane : peer.last_lane - 1);
-}
-
-Time Knocks::timeout(const Peer& peer) {
-    return needs_witness(peer) ? witness_timeout : worker_.dialer.timeout();
 }
 
 void Knocks::on_alive(Link& link, const wire::Reply& reply) {

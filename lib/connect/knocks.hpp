@@ -14,8 +14,9 @@ public:
 
     // Null if the peer cannot be knocked at.
     Lane* lane_for(const Peer& peer);
-    // For a host that does not acknowledge the knock.
-    Time timeout(const Peer& peer);
+    bool needs_witness(const Peer& peer);
+    // Less than a dial may hold a slot that is wanted, or a knock could be made again for ever.
+    static constexpr Time witness_timeout = 1500 * millisecond;
 
     void on_alive(Link& link, const wire::Reply& reply);
     void on_failed(Peer& peer, weir_status status, std::string_view cause);
@@ -30,8 +31,6 @@ public:
     uint8_t crowding();
 
 private:
-    bool needs_witness(const Peer& peer);
-
     Worker& worker_;
 };
 

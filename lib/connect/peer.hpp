@@ -49,7 +49,7 @@ struct Peer : Hook<> {
     bool knocking : 1 = false;   // its next or present dial is a knock
     bool doubted : 1 = false;    // a dial met silence, so even traffic waits for a knock
     bool witnessed : 1 = false;  // it has answered one
-    bool deaf : 1 = false;       // one has failed
+    bool deaf : 1 = false;       // one has failed since its last link
     bool held : 1 = false;       // it holds our messages back
     bool holding : 1 = false;    // we hold its messages back
     bool excused : 1 = false;    // we did, and are to think again

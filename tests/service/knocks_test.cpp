@@ -104,6 +104,30 @@ TEST(Witness, OneThatHasNeverAnsweredIsNotBelieved) {
     });
 }
 
+// Each knock must give way to the others before its time is up.
+TEST(Blackout, MoreVanishedPeersThanSlotsAreAllLost) {
+    isolated([] {
+        constexpr size_t count = 5;
+        const Settings settings =
+            Hosts::settings({"MAX_CONNECTIONS=2", "CONNECT_TIMEOUT=3s", "PEER_TIMEOUT=2s", "LOG=error"});
+        const Hosts hosts(2);
+        hosts.enter(0);
+        Context context(settings);
+        Worker worker(context);
+        std::deque<Responder> processes;
+        for (size_t made = 0; made < count; ++made) {
+            processes.emplace_back(
+                Responder::Options{.settings = settings, .prepare = [&] { hosts.enter(1); }});
+            EXPECT_TRUE(answers(worker, worker.add(processes.back().address)));
+        }
+        hosts.cut_off(1, true);
+        std::vector<Operation> receives;
+        for (const Responder& process : processes)
+            receives.push_back(worker.receive(worker.add(process.address), Responder::unheard, 8));
+        for (const Operation& receive : receives) EXPECT_EQ(receive.wait().status, WEIR_ERR_PEER_LOST);
+    });
+}
+
 // With no link, only a knock can show that the other side has given the session up.
 TEST(Knocks, AnOfferThatThePeerHasForgottenFails) {
     Job job(4, Evicted::settings());

@@ -8,8 +8,8 @@ service = executable('service',
 short = {'WEIRTEST_SCALE': '3'}
 long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.AClientMayStartBeforeItsServer'
 in_the_guest = 'Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
-# These choose their transports themselves.
-once = 'Container.*:StoppedProcess.*'
+# These need only one run.
+once = 'Container.*:StoppedProcess.*:Blackout.*'
 
 # Name: [suite, GoogleTest filter, variables].
 runs = {
@@ -17,14 +17,14 @@ runs = {
   'service-shmem': ['native', '-VanishedHost.*:Witness.*:' + once, short],
   'service-tcp': ['native', '-Witness.*:' + once, short + {'WEIRTEST_TRANSPORT': 'tcp'}],
   'service-shmem-long': ['slow', long_runs, {}],
-  'service-tcp-long': ['slow', long_runs, {'WEIRTEST_TRANSPORT': 'tcp'}],
+  'service-tcp-long': ['slow', long_runs + ':Blackout.*', {'WEIRTEST_TRANSPORT': 'tcp'}],
 }
 every_transport = {}
 if ibverbs.found()
   verbs = {'WEIRTEST_TRANSPORT': 'verbs'}
   every_transport = verbs + verbs_model_env + {'VERBS_MODEL_MEMLOCK': 'unlimited'}
   runs += {
-    'service-verbs': ['model', '-Container.*', short + every_transport],
+    'service-verbs': ['model', '-Container.*:Blackout.*', short + every_transport],
     'service-verbs-long': ['slow', long_runs, every_transport],
     'service-rxe': ['rxe', in_the_guest, verbs + {'WEIRTEST_SCALE': '1'}],
   }
