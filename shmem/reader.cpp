@@ -34,6 +34,7 @@ bool Reader::deliver(weir_owner* owner) {
         const size_t length = stamp.length;
         if (stamp.kind == Stamp::Kind::frame && length - 1 < frame_limit && payload_left_ == 0) [[likely]] {
             read_ = at + record_size(length);
+            if (end == share_end) __builtin_prefetch(body + 4 * line_size);  // in a burst
 
             core_.received(owner, body, length, 0);
         } else {

@@ -44,7 +44,11 @@ CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, v
         .size = sizeof operations,
         .read =
             [](fid_cq* queue, void* entries, size_t count) {
-                return enter(queue, [&](Self& self) { return self.read(entries, count, nullptr); });
+                Self& self = of(queue);
+                if (!self.domain().needs_no_guard() || !self.is_simple()) [[unlikely]]
+                    return self.read_guarded(entries, count);
+                if (!self.endpoints_[0]->is_awake()) return ssize_t{-FI_EAGAIN};
+                return self.read_simply(static_cast<fi_cq_tagged_entry*>(entries), count);
             },
         .readfrom =
             [](fid_cq* queue, void* entries, size_t count, fi_addr_t* sources) {
@@ -75,9 +79,53 @@ void CompletionQueue::drop_oldest() {
     held_.erase(held_.begin(), held_.begin() + std::exchange(oldest_, 0));
 }
 
-inline ssize_t CompletionQueue::read(void* entries, size_t count, fi_addr_t* sources) {
+[[gnu::noinline]] ssize_t CompletionQueue::read_guarded(void* entries, size_t count) {
+    const auto held = guard();
+    if (is_simple() && endpoints_[0]->is_awake())
+        return read_simply(static_cast<fi_cq_tagged_entry*>(entries), count);
+    return attempt([&] { return read(entries, count, nullptr); });
+}
+
+[[gnu::noinline]] ssize_t CompletionQueue::read_simply(fi_cq_tagged_entry* entries, size_t count) {
+    Endpoint& endpoint = *endpoints_[0];
+    weir_completion batch[Endpoint::batch_size];
+    size_t polled = 0;
+    weir_poll(endpoint.worker(), batch, std::size(batch), &polled);
+    if (polled == 0) return -FI_EAGAIN;
+
+    stirred_ = true;
+    const uint32_t telling = endpoint.telling_labels(*this);
+    const weir_completion* next = batch;
+    fi_cq_tagged_entry* entry = entries;
+    for (const weir_completion* const end = batch + std::min(polled, count); next != end; ++next, ++entry) {
+        if (next->status != WEIR_OK || (next->label & telling) != FI_COMPLETION) [[unlikely]]
+            break;
+        fill_entry(*entry, *next, flags_of(*next));
+    }
+    const size_t filled = entry - entries;
+    if (filled == polled) [[likely]]
+        return filled;
+    return read_rest({next, polled - filled}, entries, filled, count);
+}
+
+[[gnu::noinline]] ssize_t CompletionQueue::read_rest(std::span<const weir_completion> batch,
+                                                     fi_cq_tagged_entry* entries, size_t filled,
+                                                     size_t count) {
+    reader_ = {reinterpret_cast<std::byte*>(entries + filled), nullptr, count - filled};
+    handed_over_ = filled;
+    return attempt([&] {
+        for (const weir_completion& completion : batch) endpoints_[0]->complete(completion);
+        return finish_read(entries, count, nullptr);
+    });
+}
+
+ssize_t CompletionQueue::read(void* entries, size_t count, fi_addr_t* sources) {
     reader_ = {static_cast<std::byte*>(entries), sources, holds_any() ? 0 : count};
-    for (Endpoint* endpoint : endpoints_) endpoint->progress(this);
+    for (Endpoint* endpoint : endpoints_) endpoint->progress();
+    return finish_read(entries, count, sources);
+}
+
+ssize_t CompletionQueue::finish_read(void* entries, size_t count, fi_addr_t* sources) {
     reader_.room = 0;
     if (handed_over_ == 0) return holds_any() ? read_held(entries, count, sources) : -FI_EAGAIN;
     stirred_ = true;

@@ -25,20 +25,6 @@ public:
     int control(int command, void* value) { return describe_wait_object(command, value); }
     int try_wait();
 
-    // Lets `convert` write tagged entries in place, until it declines one. Gives how many it wrote.
-    template <typename Convert>
-    size_t fill(std::span<const weir_completion> batch, Convert&& convert) {
-        if (reader_.sources || entry_size_ != sizeof(fi_cq_tagged_entry)) return 0;
-        auto* const entries = reinterpret_cast<fi_cq_tagged_entry*>(reader_.entries);
-        const size_t most = std::min(batch.size(), reader_.room);
-        size_t count = 0;
-        while (count < most && convert(batch[count], entries[count])) ++count;
-        reader_.entries += count * entry_size_;
-        reader_.room -= count;
-        handed_over_ += count;
-        return count;
-    }
-
     void push(const fi_cq_tagged_entry& entry, fi_addr_t source) {
         if (reader_.room == 0) [[unlikely]]
             return hold(entry, source, {});
@@ -72,11 +58,20 @@ private:
         ++handed_over_;
     }
 
-    bool holds_any() const { return oldest_ != held_.size(); }
+    bool holds_any() const { return !held_.empty(); }
     bool failure_is_next() const { return holds_any() && held_[oldest_].failure.status != WEIR_OK; }
     void drop_oldest();
 
     ssize_t read(void* entries, size_t count, fi_addr_t* sources);
+    // The same where one endpoint is bound, entries are tagged and none is held, as under MPI.
+    bool is_simple() const {
+        return endpoints_.size() == 1 && entry_size_ == sizeof(fi_cq_tagged_entry) && !holds_any();
+    }
+    ssize_t read_simply(fi_cq_tagged_entry* entries, size_t count);
+    ssize_t read_rest(std::span<const weir_completion> batch, fi_cq_tagged_entry* entries, size_t filled,
+                      size_t count);
+    ssize_t read_guarded(void* entries, size_t count);
+    ssize_t finish_read(void* entries, size_t count, fi_addr_t* sources);
     ssize_t read_held(void* entries, size_t count, fi_addr_t* sources);
     ssize_t read_failure(fi_cq_err_entry& entry);
     ssize_t wait(void* entries, size_t count, fi_addr_t* sources, int timeout_ms);

@@ -8,18 +8,6 @@
 namespace weir::ofi {
 namespace {
 
-constexpr uint32_t completion_flags = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | directions | FI_MULTI_RECV;
-constexpr uint32_t special =
-    FI_MULTI_RECV | label::in_queue | label::discard | label::noticed | label::notice;
-
-uint64_t flags_of(const weir_completion& completion) {
-    return (completion.label & completion_flags) | (completion.flags & WEIR_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
-}
-
-fi_cq_tagged_entry entry_for(const weir_completion& completion, uint64_t flags) {
-    return {completion.user, flags, completion.length, completion.buffer, completion.data, completion.tag};
-}
-
 // weir fails a receive whose peer has closed, or was gone at the first attempt to reach it. An MPI program
 // may hold such a receive, and cancel it later.
 bool is_stranded(const weir_completion& completion) {
@@ -47,20 +35,12 @@ fi_addr_t Endpoint::index_of(weir_peer peer) const {
     return found != indices_.end() ? found->second : FI_ADDR_NOTAVAIL;
 }
 
-// Plain completions go straight into the reader's array: reported successes that need nothing more.
-void Endpoint::route(std::span<const weir_completion> batch, CompletionQueue* reading) {
-    size_t plain = 0;
-    if (reading) {
-        uint32_t telling = FI_COMPLETION | special | counted_;
-        if (receive_.queue != reading || (capabilities_ & FI_SOURCE)) telling |= FI_RECV;
-        if (transmit_.queue != reading) telling |= directions & ~FI_RECV;
-        plain = reading->fill(batch, [&](const weir_completion& completion, fi_cq_tagged_entry& entry) {
-            if (completion.status != WEIR_OK || (completion.label & telling) != FI_COMPLETION) return false;
-            entry = entry_for(completion, flags_of(completion));
-            return true;
-        });
-    }
-    for (const weir_completion& completion : batch.subspan(plain)) complete(completion);
+size_t Endpoint::collect() {
+    weir_completion batch[batch_size];
+    size_t count = 0;
+    weir_poll(worker_, batch, batch_size, &count);
+    for (const weir_completion& completion : std::span(batch, count)) complete(completion);
+    return count;
 }
 
 void Endpoint::complete(const weir_completion& completion) {
@@ -93,7 +73,8 @@ void Endpoint::report(const weir_completion& completion, uint64_t flags) {
     const bool incoming = completion.label & FI_RECV;
     CompletionQueue* queue = incoming ? receive_.queue : transmit_.queue;
     if (!queue) return;
-    const fi_cq_tagged_entry entry = entry_for(completion, flags);
+    fi_cq_tagged_entry entry;
+    fill_entry(entry, completion, flags);
     const fi_addr_t source = incoming ? index_of(completion.peer) : FI_ADDR_NOTAVAIL;
     if (completion.status == WEIR_OK) return queue->push(entry, source);
     const size_t excess =

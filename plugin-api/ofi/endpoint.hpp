@@ -13,7 +13,6 @@
 #include <bit>
 #include <list>
 #include <optional>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -43,6 +42,7 @@ inline constexpr uint32_t in_queue = 1U << 28;  // takes room in the transmit qu
 inline constexpr uint32_t discard = 1U << 29;   // a receive that wants none of its message
 inline constexpr uint32_t noticed = 1U << 30;   // a write whose `user` is a Notice
 inline constexpr uint32_t notice = 1U << 31;    // the standing receive for notices
+inline constexpr uint32_t special = in_queue | discard | noticed | notice;
 }  // namespace label
 
 // Marks a call, such as fi_inject, that reports no success whatever the queue's binding.
@@ -131,10 +131,13 @@ public:
 
     // ---- Completions ----
 
-    // `reading` is the queue whose read is in progress, if any.
-    void progress(CompletionQueue* reading = nullptr) {
-        if (awake_) collect(reading);
+    static constexpr size_t batch_size = 64;
+    bool is_awake() const { return awake_; }
+    void progress() {
+        if (awake_) collect();
     }
+    // A success that has FI_COMPLETION alone of these needs only its entry in this queue.
+    uint32_t telling_labels(const CompletionQueue& queue) const;
     bool arm() const { return !awake_ || weir_arm(worker_) == WEIR_OK; }
 
     // Routes one completion to its counter and queue.
@@ -144,8 +147,6 @@ public:
     void report(const weir_completion& completion, uint64_t flags);
 
 private:
-    static constexpr size_t batch_size = 64;
-
     struct Side {
         CompletionQueue* queue = nullptr;
         uint64_t implied = 0;  // FI_COMPLETION, unless the queue was bound selectively
@@ -168,14 +169,7 @@ private:
     int add_peer(fi_addr_t index, weir_peer& peer);
     fi_addr_t index_of(weir_peer peer) const;
 
-    size_t collect(CompletionQueue* reading = nullptr) {
-        weir_completion batch[batch_size];
-        size_t count = 0;
-        weir_poll(worker_, batch, batch_size, &count);
-        if (count > 0) route({batch, count}, reading);
-        return count;
-    }
-    void route(std::span<const weir_completion> batch, CompletionQueue* reading);
+    size_t collect();
     void send_notice(const weir_completion& write);
     void take_notice(const weir_completion& notice);
     int await_notice();
@@ -205,6 +199,27 @@ inline uint64_t usual(fid_ep* endpoint) { return Endpoint::of(endpoint).default_
 
 // A label holds one of these four, which are neighbours.
 inline constexpr uint32_t directions = FI_READ | FI_WRITE | FI_RECV | FI_SEND;
+inline uint32_t Endpoint::telling_labels(const CompletionQueue& queue) const {
+    uint32_t telling = FI_COMPLETION | FI_MULTI_RECV | label::special | counted_;
+    if (receive_.queue != &queue) telling |= FI_RECV;
+    if (transmit_.queue != &queue) telling |= directions & ~FI_RECV;
+    return telling;
+}
+
+inline uint64_t flags_of(const weir_completion& completion) {
+    constexpr uint32_t shown = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | directions | FI_MULTI_RECV;
+    return (completion.label & shown) | (completion.flags & WEIR_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
+}
+
+inline void fill_entry(fi_cq_tagged_entry& entry, const weir_completion& completion, uint64_t flags) {
+    entry.flags = flags;
+    entry.op_context = completion.user;
+    entry.len = completion.length;
+    entry.buf = completion.buffer;
+    entry.data = completion.data;
+    entry.tag = completion.tag;
+}
+
 inline size_t direction_index(uint32_t flags) {
     return std::countr_zero(flags & directions) - std::countr_zero(directions);
 }
