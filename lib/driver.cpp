@@ -5,8 +5,8 @@
 
 #include <cstring>
 
-#include "lib/base/text.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace weir {
 namespace {

@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "lib/base/text.hpp"
 #include "lib/connect/admission.hpp"
 #include "lib/connect/connector.hpp"
 #include "lib/connect/dialer.hpp"
@@ -28,6 +27,7 @@
 #include "lib/protocol/transfers.hpp"
 #include "lib/rma/initiator.hpp"
 #include "lib/rma/regions.hpp"
+#include "support/text.hpp"
 
 namespace weir {
 

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace weir::tcp {
 namespace {
@@ -20,7 +21,7 @@ struct Name {
     uint16_t port = 0;
 };
 
-Name split(std::string_view typed) {
+Name split_name(std::string_view typed) {
     std::string_view name = trim(typed);
     constexpr std::string_view scheme = "tcp://";
     if (name.size() > scheme.size() && strncasecmp(name.data(), scheme.data(), scheme.size()) == 0) {
@@ -48,12 +49,6 @@ Name split(std::string_view typed) {
 }
 
 }  // namespace
-
-std::string_view trim(std::string_view text) {
-    constexpr std::string_view space = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-    return text.substr(0, text.find_last_not_of(space) + 1);
-}
 
 Address::Address(const sockaddr& address) {
     std::memcpy(&storage_, &address, address.sa_family == AF_INET ? sizeof storage_.v4 : sizeof storage_.v6);
@@ -87,7 +82,7 @@ Address Address::peer_of(int socket) {
 }
 
 std::vector<Address> Address::resolve(std::string_view name, Use use) {
-    const Name parts = split(name);
+    const Name parts = split_name(name);
     if (use == Use::dial && parts.port == 0) {
         fail(WEIR_ERR_INVALID, "\"{}\" names port 0; give the port that the worker listens on", trim(name));
     }

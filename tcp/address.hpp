@@ -44,6 +44,4 @@ private:
     } storage_{};
 };
 
-std::string_view trim(std::string_view text);
-
 }  // namespace weir::tcp

@@ -56,7 +56,8 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     return std::make_unique<Link>(*this, std::move(socket), peer);
 }
 
-bool Endpoint::poll() {
+// As one piece of code, since each system call leaves the caches and the predictor of returns cold.
+[[gnu::flatten]] bool Endpoint::poll() {
     ++polls_;
     bool moved = !due_.empty() && send_due();
     if (hot_count_ > 0) moved |= poll_hot();
@@ -66,7 +67,7 @@ bool Endpoint::poll() {
     return true;
 }
 
-bool Endpoint::send_due() {
+[[gnu::noinline]] bool Endpoint::send_due() {
     bool moved = false;
     for (Link& link : due_) link.attempt([&] { moved |= link.send_and_retire(); });
     return moved;
@@ -92,7 +93,7 @@ bool Endpoint::cold_turn() const { return polls_ < eager_until_ || polls_ % poll
 
 void Endpoint::ready(uint32_t) { poll_cold(); }
 
-bool Endpoint::poll_cold() {
+[[gnu::noinline]] bool Endpoint::poll_cold() {
     std::array<epoll_event, 32> events;
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
     if (count <= 0) return false;
@@ -119,7 +120,7 @@ void Endpoint::heat(Link& link) {
     if (link.blocked_) due_.include(link);
 }
 
-void Endpoint::cool(Link& link) {
+[[gnu::noinline]] void Endpoint::cool(Link& link) {
     hot_.remove(link);
     --hot_count_;
     link.streak_ = 0;
@@ -139,7 +140,7 @@ bool Endpoint::arm() {
     return idle && !has_notices();
 }
 
-void Endpoint::set_interest(Link& link, uint32_t events) {
+[[gnu::noinline]] void Endpoint::set_interest(Link& link, uint32_t events) {
     if (events == link.interest_) return;
     if (events == 0) return drop_interest(link);
     const int operation = link.interest_ == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;

@@ -14,6 +14,7 @@
 #include <tuple>
 
 #include "support/descriptor.hpp"
+#include "support/text.hpp"
 
 namespace weir::tcp {
 namespace {

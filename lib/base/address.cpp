@@ -3,8 +3,8 @@
 #include <sodium.h>
 
 #include "lib/base/random.hpp"
-#include "lib/base/text.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace weir {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "lib/base/text.hpp"
+#include "support/text.hpp"
 
 namespace weir {
 namespace {

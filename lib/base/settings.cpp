@@ -10,8 +10,8 @@
 #include <numeric>
 #include <optional>
 
-#include "lib/base/text.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace weir {
 namespace {

@@ -3,8 +3,8 @@
 #include <charconv>
 #include <thread>
 
-#include "lib/base/text.hpp"
 #include "lib/worker.hpp"
+#include "support/text.hpp"
 #include "support/thread.hpp"
 
 namespace weir {

@@ -1,8 +1,8 @@
 #include "lib/connect/peers.hpp"
 
 #include "lib/base/random.hpp"
-#include "lib/base/text.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace weir {
 namespace {

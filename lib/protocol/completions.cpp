@@ -1,6 +1,6 @@
 #include "lib/protocol/completions.hpp"
 
-#include "lib/base/text.hpp"
+#include "support/text.hpp"
 
 namespace weir {
 
