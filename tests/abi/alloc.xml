@@ -26,6 +26,7 @@
       <enumerator name='WEIR_ERR_CANCELED' value='-13'/>
       <enumerator name='WEIR_ERR_TIMEOUT' value='-14'/>
       <enumerator name='WEIR_ERR_NOT_FOUND' value='-15'/>
+      <enumerator name='WEIR_STATUS_RANGE_' value='-2147483647'/>
     </enum-decl>
     <class-decl name='weir_allocator_options' size-in-bits='192' is-struct='yes' visibility='default' id='af971c81'>
       <data-member access='public' layout-offset-in-bits='0'>

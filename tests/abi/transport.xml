@@ -13,6 +13,7 @@
       <enumerator name='WEIR_LOG_WARNING' value='1'/>
       <enumerator name='WEIR_LOG_INFO' value='2'/>
       <enumerator name='WEIR_LOG_DEBUG' value='3'/>
+      <enumerator name='WEIR_LOG_RANGE_' value='2147483647'/>
     </enum-decl>
     <enum-decl name='weir_status' id='4b853426'>
       <underlying-type type-id='9cac1fee'/>
@@ -32,6 +33,7 @@
       <enumerator name='WEIR_ERR_CANCELED' value='-13'/>
       <enumerator name='WEIR_ERR_TIMEOUT' value='-14'/>
       <enumerator name='WEIR_ERR_NOT_FOUND' value='-15'/>
+      <enumerator name='WEIR_STATUS_RANGE_' value='-2147483647'/>
     </enum-decl>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
@@ -130,7 +132,10 @@
         <var-decl name='port' type-id='149c6638' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='336'>
-        <var-decl name='reserved' type-id='45439f56' visibility='default'/>
+        <var-decl name='flags' type-id='149c6638' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='352'>
+        <var-decl name='reserved' type-id='8141bf33' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_endpoint_options' size-in-bits='256' is-struct='yes' visibility='default' id='2827acff'>
@@ -242,7 +247,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_transport' size-in-bits='1600' is-struct='yes' visibility='default' id='407cf5b8'>
+    <class-decl name='weir_transport' size-in-bits='1664' is-struct='yes' visibility='default' id='407cf5b8'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -283,42 +288,45 @@
         <var-decl name='commit' type-id='d2fc569c' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='768'>
-        <var-decl name='send_bulk' type-id='8fe638d5' visibility='default'/>
+        <var-decl name='send' type-id='0188da0f' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='832'>
-        <var-decl name='poll' type-id='8b7e42e0' visibility='default'/>
+        <var-decl name='send_bulk' type-id='8fe638d5' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='896'>
-        <var-decl name='arm' type-id='584ae248' visibility='default'/>
+        <var-decl name='poll' type-id='8b7e42e0' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='960'>
-        <var-decl name='tick' type-id='fe20462b' visibility='default'/>
+        <var-decl name='arm' type-id='584ae248' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1024'>
-        <var-decl name='probe' type-id='e326891e' visibility='default'/>
+        <var-decl name='tick' type-id='fe20462b' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1088'>
-        <var-decl name='register_memory' type-id='bbda55c6' visibility='default'/>
+        <var-decl name='probe' type-id='e326891e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1152'>
-        <var-decl name='deregister_memory' type-id='e0fe9e87' visibility='default'/>
+        <var-decl name='register_memory' type-id='bbda55c6' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1216'>
-        <var-decl name='write' type-id='8393f0fd' visibility='default'/>
+        <var-decl name='deregister_memory' type-id='e0fe9e87' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1280'>
-        <var-decl name='read' type-id='8393f0fd' visibility='default'/>
+        <var-decl name='write' type-id='8393f0fd' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1344'>
-        <var-decl name='resolve' type-id='2b69d2bb' visibility='default'/>
+        <var-decl name='read' type-id='8393f0fd' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1408'>
-        <var-decl name='counters' type-id='95d079ce' visibility='default'/>
+        <var-decl name='resolve' type-id='2b69d2bb' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1472'>
-        <var-decl name='survey' type-id='e5089876' visibility='default'/>
+        <var-decl name='counters' type-id='95d079ce' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='survey' type-id='e5089876' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
         <var-decl name='plan' type-id='5d8c26ce' visibility='default'/>
       </data-member>
     </class-decl>
@@ -357,8 +365,8 @@
     <typedef-decl name='weir_transfer' type-id='bdfac028' id='bc76a60b'/>
     <typedef-decl name='weir_transport' type-id='407cf5b8' id='171d3afd'/>
     <typedef-decl name='weir_watcher' type-id='41bec4f5' id='bd365d40'/>
-    <array-type-def dimensions='1' type-id='149c6638' size-in-bits='48' id='45439f56'>
-      <subrange length='3' type-id='f0981eeb' id='56f209d2'/>
+    <array-type-def dimensions='1' type-id='149c6638' size-in-bits='32' id='8141bf33'>
+      <subrange length='2' type-id='f0981eeb' id='52efc4ef'/>
     </array-type-def>
     <array-type-def dimensions='1' type-id='9c313c2d' size-in-bits='192' id='c5bff621'>
       <subrange length='3' type-id='f0981eeb' id='56f209d2'/>
@@ -409,6 +417,7 @@
     <pointer-type-def type-id='47219058' size-in-bits='64' id='1ce90dda'/>
     <pointer-type-def type-id='8b0a1921' size-in-bits='64' id='8fe638d5'/>
     <pointer-type-def type-id='02aa13c1' size-in-bits='64' id='8393f0fd'/>
+    <pointer-type-def type-id='3e82f0fb' size-in-bits='64' id='0188da0f'/>
     <pointer-type-def type-id='4fdede40' size-in-bits='64' id='8f6c1562'/>
     <pointer-type-def type-id='bf4555a6' size-in-bits='64' id='455e56e0'/>
     <pointer-type-def type-id='afb3d9d2' size-in-bits='64' id='383a8bec'/>
@@ -529,6 +538,15 @@
     <function-type size-in-bits='64' id='02aa13c1'>
       <parameter type-id='d3e14dff'/>
       <parameter type-id='0df3ede3'/>
+      <return type-id='532aaffa'/>
+    </function-type>
+    <function-type size-in-bits='64' id='3e82f0fb'>
+      <parameter type-id='d3e14dff'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
       <return type-id='532aaffa'/>
     </function-type>
     <function-type size-in-bits='64' id='4fdede40'>

@@ -65,6 +65,7 @@
       <enumerator name='WEIR_LOG_WARNING' value='1'/>
       <enumerator name='WEIR_LOG_INFO' value='2'/>
       <enumerator name='WEIR_LOG_DEBUG' value='3'/>
+      <enumerator name='WEIR_LOG_RANGE_' value='2147483647'/>
     </enum-decl>
     <enum-decl name='weir_status' id='4b853426'>
       <underlying-type type-id='9cac1fee'/>
@@ -84,6 +85,7 @@
       <enumerator name='WEIR_ERR_CANCELED' value='-13'/>
       <enumerator name='WEIR_ERR_TIMEOUT' value='-14'/>
       <enumerator name='WEIR_ERR_NOT_FOUND' value='-15'/>
+      <enumerator name='WEIR_STATUS_RANGE_' value='-2147483647'/>
     </enum-decl>
     <enum-decl name='weir_type' id='fe9b8bd4'>
       <underlying-type type-id='9cac1fee'/>
