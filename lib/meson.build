@@ -27,6 +27,7 @@ core_sources = memory_sources + files(
   'host.cpp',
   'match/posted.cpp',
   'match/unexpected.cpp',
+  'progress/between_forks.cpp',
   'progress/caretaker.cpp',
   'progress/gate.cpp',
   'progress/pace.cpp',

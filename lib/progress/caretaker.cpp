@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "lib/progress/between_forks.hpp"
 #include "lib/report/inquiry.hpp"
 #include "lib/report/report.hpp"
 #include "lib/worker.hpp"
@@ -36,6 +37,7 @@ Caretaker::Caretaker(Log& log) : log_(log), inquiries_(listen_for_inquiries()), 
     control(EPOLL_CTL_ADD, bell_.descriptor(), EPOLLIN, bell_name);
     // Edge-triggered, so that an inquiry that finds no free descriptor doesn't make the thread spin.
     if (inquiries_) control(EPOLL_CTL_ADD, inquiries_.get(), EPOLLIN | EPOLLET, inquiry_name);
+    BetweenForks::watch_forks();
     const SignalsBlocked blocked;
     thread_ = std::thread([this] { run(); });
 }
@@ -79,6 +81,7 @@ void Caretaker::run() {
     for (int count = 0;;) {
         int timeout_ms = 0;
         {
+            const BetweenForks turn;
             const std::lock_guard lock(mutex_);
             if (stopping_) return;
             weir_reason reason;

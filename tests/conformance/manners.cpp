@@ -1,9 +1,11 @@
 // The library is a guest in its process.
 #include <dirent.h>
+#include <pthread.h>
 
 #include <csignal>
 #include <set>
 
+#include "support/clock.hpp"
 #include "tests/conformance/rig.hpp"
 
 namespace weir::test {
@@ -63,6 +65,37 @@ TEST(Manners, AForkedChildMayOpenItsOwn) {
     });
     EXPECT_EQ(job[0].receive(WEIR_ANY_PEER, 2, large).succeed().bytes, pattern(large));
     EXPECT_EQ(child.wait(), 0);
+}
+
+// Registered before weir's handlers, so it runs after them.
+std::function<void()> during_fork;
+[[maybe_unused]] const int registered = pthread_atfork(
+    [] {
+        if (during_fork) during_fork();
+    },
+    nullptr, nullptr);
+
+// Its free() could reach only half of the child's copy of a heap that has pinned pages.
+TEST(Manners, TheCaretakerStandsStillDuringAFork) {
+    Rig job;
+    Region region(job[1], Bytes(8));
+    job[1].away = true;
+    const uint64_t one = 1;
+    const auto add = [&] {
+        return job[0].atomic(job[1], region.key, 0,
+                             {.op = WEIR_ATOMIC_ADD, .type = WEIR_UINT64, .operand = &one});
+    };
+    add().succeed();
+
+    Operation served_by_caretaker;
+    during_fork = [&] {
+        served_by_caretaker = add();
+        for (const Time end = now() + 50 * millisecond; now() < end;) job[0].poll();
+        EXPECT_FALSE(served_by_caretaker.done());
+    };
+    const Child child([](Channel&) {});
+    during_fork = nullptr;
+    served_by_caretaker.succeed();
 }
 #endif
 
