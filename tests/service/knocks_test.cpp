@@ -122,6 +122,7 @@ TEST(Blackout, MoreVanishedPeersThanSlotsAreAllLost) {
         }
         hosts.cut_off(1, true);
         std::vector<Operation> receives;
+        receives.reserve(count);
         for (const Responder& process : processes)
             receives.push_back(worker.receive(worker.add(process.address), Responder::unheard, 8));
         for (const Operation& receive : receives) EXPECT_EQ(receive.wait().status, WEIR_ERR_PEER_LOST);
