@@ -6,7 +6,6 @@ namespace weir {
 namespace {
 
 constexpr Time first_doubt = 300 * millisecond;
-
 constexpr uint8_t most_doubts = 8;
 
 }  // namespace

@@ -4,6 +4,7 @@
 // firewall or a wrong route refuses too, so a witness is believed only once the peer has answered through it.
 #pragma once
 
+#include "lib/base/address.hpp"
 #include "lib/connect/link.hpp"
 
 namespace weir {
