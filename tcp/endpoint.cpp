@@ -56,8 +56,7 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     return std::make_unique<Link>(*this, std::move(socket), peer);
 }
 
-// As one piece of code, since each system call leaves the caches and the predictor of returns cold.
-[[gnu::flatten]] bool Endpoint::poll() {
+bool Endpoint::poll() {
     ++polls_;
     bool moved = !due_.empty() && send_due();
     if (hot_count_ > 0) moved |= poll_hot();
@@ -67,7 +66,7 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     return true;
 }
 
-[[gnu::noinline]] bool Endpoint::send_due() {
+bool Endpoint::send_due() {
     bool moved = false;
     for (Link& link : due_) link.attempt([&] { moved |= link.send_and_retire(); });
     return moved;
@@ -93,7 +92,7 @@ bool Endpoint::cold_turn() const { return polls_ < eager_until_ || polls_ % poll
 
 void Endpoint::ready(uint32_t) { poll_cold(); }
 
-[[gnu::noinline]] bool Endpoint::poll_cold() {
+bool Endpoint::poll_cold() {
     std::array<epoll_event, 32> events;
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
     if (count <= 0) return false;
@@ -120,7 +119,7 @@ void Endpoint::heat(Link& link) {
     if (link.blocked_) due_.include(link);
 }
 
-[[gnu::noinline]] void Endpoint::cool(Link& link) {
+void Endpoint::cool(Link& link) {
     hot_.remove(link);
     --hot_count_;
     link.streak_ = 0;
@@ -140,7 +139,7 @@ bool Endpoint::arm() {
     return idle && !has_notices();
 }
 
-[[gnu::noinline]] void Endpoint::set_interest(Link& link, uint32_t events) {
+void Endpoint::set_interest(Link& link, uint32_t events) {
     if (events == link.interest_) return;
     if (events == 0) return drop_interest(link);
     const int operation = link.interest_ == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;

@@ -2,8 +2,6 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -48,9 +46,8 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
 
     iovec pieces[] = {{place.data(), direct}, {buffer.data() + kept, ahead}};
     msghdr message{.msg_iov = pieces, .msg_iovlen = 2};
-    const ssize_t got = direct > 0
-                            ? recvmsg(socket, &message, 0)
-                            : syscall(SYS_recvfrom, socket, buffer.data() + kept, ahead, 0, nullptr, nullptr);
+    const ssize_t got =
+        direct > 0 ? recvmsg(socket, &message, 0) : recv(socket, buffer.data() + kept, ahead, 0);
     if (got <= 0) {
         error_ = got < 0 ? errno : 0;
         return error_ == EAGAIN || error_ == EINTR ? Outcome::nothing : Outcome::ended;
@@ -86,7 +83,7 @@ void Inbox::landed(int socket, size_t length, weir_owner* owner) {
     if (owner) core_.landed(owner, length);
 }
 
-[[gnu::noinline]] size_t Inbox::copy_payload(int socket, Bytes bytes, weir_owner* owner) {
+size_t Inbox::copy_payload(int socket, Bytes bytes, weir_owner* owner) {
     const std::span<std::byte> place = landing(owner);
     const size_t length = std::min(place.size(), bytes.size());
     if (place.data()) std::memcpy(place.data(), bytes.data(), length);

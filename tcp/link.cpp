@@ -85,7 +85,7 @@ void Link::queue_receipts() {
     }
 }
 
-[[gnu::noinline]] bool Link::send_and_retire() {
+bool Link::send_and_retire() {
     queue_receipts();
     const bool hot = endpoint_.hot_.contains(*this);
     bool moved = (hot || !blocked_) && write();
@@ -157,7 +157,7 @@ bool Link::receive() {
     return true;
 }
 
-[[gnu::noinline]] void Link::ended(int error) {
+void Link::ended(int error) {
     if (error == 0 || error == ECONNRESET || error == EPIPE) {
         return break_off(WEIR_ERR_PEER_LOST,
                          peer_.text() + " closed the connection; its process has probably ended");
@@ -174,7 +174,7 @@ void Link::probe() {
 }
 
 // What the peer sent before is still to be read. After the shutdown, reading is sure to come to an end.
-[[gnu::noinline]] void Link::give_up(int error) {
+void Link::give_up(int error) {
     write_error_ = error;
     shutdown(socket(), SHUT_RD);
 }

@@ -1,8 +1,6 @@
 #include "tcp/outbox.hpp"
 
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -37,7 +35,7 @@ Outbox::Outcome Outbox::write(int socket, Lender& lender) {
 ssize_t Outbox::write_batch(int socket, size_t& offered) {
     if (sent_ == queued_) {
         offered = end_ - begin_;
-        return syscall(SYS_sendto, socket, &bytes_[begin_], offered, MSG_NOSIGNAL, nullptr, 0);
+        return send(socket, &bytes_[begin_], offered, MSG_NOSIGNAL);
     }
     std::array<iovec, 2 * batch + 1> pieces;
     msghdr message{.msg_iov = pieces.data()};

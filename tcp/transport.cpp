@@ -1,7 +1,6 @@
 // The tcp transport's entry point, and what it says about itself.
 #include <algorithm>
 
-#include "support/short_frame.hpp"
 #include "support/stream/table.hpp"
 #include "tcp/endpoint.hpp"
 #include "tcp/interfaces.hpp"
@@ -19,7 +18,6 @@ weir_status resolve(const char* name, weir_part* parts, size_t* count, weir_reas
 
 constexpr weir_transport table = [] {
     weir_transport table = stream::Table<Endpoint, Link>::make(3, 100);
-    table.send = send_in_steps<Link>;
     table.resolve = resolve;
     return table;
 }();
