@@ -81,16 +81,20 @@ public:
         if (count == 0) return 0;
         const weir_completion* oldest = tail_ - count_;
         if (count == 1) {
-            *to = *oldest;
+            copy_fresh(*to, *oldest);
         } else {
             std::copy_n(oldest, count, to);
         }
         if ((count_ -= count) == 0) tail_ = store_.data();
-
         return count;
     }
 
 private:
+    // A lone one has just been written, and a load wider than a field would wait for those stores to finish.
+    static void copy_fresh(weir_completion& to, const volatile weir_completion& from) {
+        to = {from.user, from.status, from.label,  from.kind,        from.flags,  from.peer,
+              from.tag,  from.data,   from.length, from.full_length, from.buffer, from.error};
+    }
     void grow();
     void hand_over_sentences(const weir_completion* taken, size_t count);
 

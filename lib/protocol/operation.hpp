@@ -76,12 +76,14 @@ struct alignas(64) Operation : Hook<> {
     uint64_t tag = 0;      // one-sided: the key
     uint64_t ignore = 0;   // one-sided: the offset
     void* user = nullptr;
-    uint32_t flags = 0;  // the options'
-    uint32_t label = 0;
+    // The options' flags and label lie apart, or one wide load would copy both, and wait for the caller's
+    // stores.
+    uint32_t flags = 0;
     Step step = Step::free;
     uint8_t kind = internal;  // a weir_kind
     bool plain = false;       // `transfer` is untouched and `buffer` is one piece
     bool has_data = false;
+    uint32_t label = 0;
     uint32_t generation = 0;
     Buffer buffer;
     Chain<Operation> chains[1];
