@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "shmem/layout.hpp"
+#include "shmem/processor.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -13,27 +14,38 @@ namespace weir::shmem {
 namespace {
 
 #ifdef __x86_64__
-[[gnu::target("avx2")]] size_t stream_lines(std::byte* to, const std::byte* from, size_t length) {
-    auto* out = reinterpret_cast<__m256i*>(to);
-    const auto* in = reinterpret_cast<const __m256i*>(from);
-    const size_t count = length / line_size * 2;
-    for (size_t i = 0; i < count; i += 2) {
-        const __m256i low = _mm256_loadu_si256(in + i);
-        const __m256i high = _mm256_loadu_si256(in + i + 1);
-        _mm256_stream_si256(out + i, low);
-        _mm256_stream_si256(out + i + 1, high);
+// Copies whole lines, in so many stretches side by side: each has a prefetcher to itself. `to` starts on a
+// line. Gives how many bytes it copied.
+template <size_t strands, bool streaming>
+[[gnu::target("avx2")]] size_t copy_strands(std::byte* to, const std::byte* from, size_t length) {
+    const size_t stretch = length / strands / line_size * line_size;
+    for (size_t done = 0; done < stretch; done += line_size) {
+        for (size_t strand = 0; strand < strands; ++strand) {
+            const auto* in = reinterpret_cast<const __m256i*>(from + strand * stretch + done);
+            auto* out = reinterpret_cast<__m256i*>(to + strand * stretch + done);
+            const __m256i low = _mm256_loadu_si256(in);
+            const __m256i high = _mm256_loadu_si256(in + 1);
+            streaming ? _mm256_stream_si256(out, low) : _mm256_store_si256(out, low);
+            streaming ? _mm256_stream_si256(out + 1, high) : _mm256_store_si256(out + 1, high);
+        }
     }
-    _mm_sfence();  // a release store does not order these
-    return count * sizeof(__m256i);
+    if (streaming) _mm_sfence();  // a release store does not order these
+    return strands * stretch;
 }
 #endif
 
 }  // namespace
 
-void copy_streaming(std::byte* to, const std::byte* from, size_t length) {
+void copy_piece(std::byte* to, const std::byte* from, size_t length, [[maybe_unused]] bool streaming) {
     size_t done = 0;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2")) done = stream_lines(to, from, length);
+    if (__builtin_cpu_supports("avx2")) {
+        done = std::min(length, -reinterpret_cast<uintptr_t>(to) % line_size);
+        std::memcpy(to, from, done);
+        const auto copy = has_slow_mesh() ? (streaming ? copy_strands<4, true> : copy_strands<4, false>)
+                                          : (streaming ? copy_strands<1, true> : copy_strands<1, false>);
+        done += copy(to + done, from + done, length - done);
+    }
 #endif
     std::memcpy(to + done, from + done, length - done);
 }

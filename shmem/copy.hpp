@@ -5,20 +5,11 @@
 #include <cstdint>
 
 #include "support/clock.hpp"
-#include "support/copy.hpp"
 
 namespace weir::shmem {
 
-// Writes past the caches where the processor can. `to` starts on a line.
-void copy_streaming(std::byte* to, const std::byte* from, size_t length);
-
-inline void prefetch_for_writing(const void* address) {
-#ifdef __x86_64__
-    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));  // the builtin would need -mprfchw
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
+// A streaming copy writes past the caches, where the processor can.
+void copy_piece(std::byte* to, const std::byte* from, size_t length, bool streaming);
 
 // Adds up the time spent copying each lap of a lane.
 class LapTimer {

@@ -104,6 +104,7 @@ void Endpoint::confirm_written() {
         written_.remove(link);
         fence();  // pairs with the one in cool(): the reader sees the record, or we see that it has stopped
         link.ring_if_unwatched();
+        link.writer_->claim_long_record();
     }
 }
 

@@ -100,7 +100,10 @@ void Link::receive() {
     if (stage() != Stage::open) fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");
     if (!peer_doorbell_) read_socket();  // the dialler sent it before its first frame
     just_read_ = true;
-    if (!reader_->deliver(owner())) return;
+    const bool lone = reader_->had_lull();
+    const bool gave_room = reader_->deliver(owner());
+    if (lone) writer_->claim_next_record();
+    if (!gave_room) return;
     // Pairs with the fence in arm(): the writer sees the room, or we see that it wants some.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (reader_->channel().wants_room.load(std::memory_order_relaxed)) wake();

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "shmem/processor.hpp"
 #include "support/error.hpp"
 
 namespace weir::shmem {
@@ -15,6 +16,9 @@ namespace {
 constexpr size_t ring_share = ring_size / 4;
 constexpr size_t lane_share = lane_size / 8;
 static_assert(ring_share + record_size(frame_limit) <= ring_size && lane_share + lane_piece <= lane_size);
+
+// About what a core keeps in its caches. Streaming from 1 MiB on slows a program that reads what it receives.
+constexpr size_t cache_share = 4 * 1024 * 1024;
 
 [[noreturn]] void reject(Stamp stamp) {
     fail(WEIR_ERR_PROTOCOL, "the shared ring is corrupt: a record of kind {} and length {} is out of place",
@@ -35,7 +39,6 @@ bool Reader::deliver(weir_owner* owner) {
         if (stamp.kind == Stamp::Kind::frame && length - 1 < frame_limit && payload_left_ == 0) [[likely]] {
             read_ = at + record_size(length);
             if (end == share_end) __builtin_prefetch(body + 4 * line_size);  // in a burst
-
             core_.received(owner, body, length, 0);
         } else {
             take_bulk(stamp, body, owner);
@@ -86,13 +89,21 @@ void Reader::take_lane_piece(size_t length, weir_owner* owner) {
     if (payload_left_ == 0) channel_.lane_read.store(lane_read_, std::memory_order_release);
 }
 
+// What lands behind a cache's worth would only push that out, so it goes straight to memory, unfetched.
+void Reader::place_piece(std::byte* place, const std::byte* piece, size_t length) {
+    if (place != run_end_) run_start_ = place;
+    run_end_ = place + length;
+    const bool overflows = static_cast<size_t>(place - run_start_) >= cache_share;
+    copy_piece(place, piece, length, overflows && has_slow_mesh());
+}
+
 void Reader::land(const std::byte* piece, size_t length, weir_owner* owner) {
     payload_left_ -= length;
     while (length > 0) {
         size_t room = payload_left_ + length;
         auto* place = static_cast<std::byte*>(core_.landing(owner, &room));
         room = std::min(room, length);
-        if (place) copy_cached(place, piece, room);
+        if (place) place_piece(place, piece, room);
         core_.landed(owner, room);
         piece += room;
         length -= room;

@@ -23,12 +23,14 @@ public:
     // one.
     bool deliver(weir_owner* owner);
     void note_lull() { lull_ = true; }
+    bool had_lull() const { return lull_; }
 
 private:
     bool leave_lane() override;
     void give_room();
     void take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner);
     void take_lane_piece(size_t length, weir_owner* owner);
+    void place_piece(std::byte* place, const std::byte* piece, size_t length);
     void land(const std::byte* piece, size_t length, weir_owner* owner);
 
     Channel& channel_;
@@ -37,6 +39,8 @@ private:
     uint64_t read_ = 0;
     uint64_t returned_ = 0;  // what the writer has been told of read_
     size_t payload_left_ = 0;
+    const std::byte* run_start_ = nullptr;  // of the bytes that have landed one behind another
+    const std::byte* run_end_ = nullptr;
 
     Lanes& lanes_;
     uint64_t lane_read_ = 0;

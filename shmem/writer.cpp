@@ -3,7 +3,9 @@
 #include <sys/mman.h>
 
 #include <cstring>
+#include <utility>
 
+#include "support/copy.hpp"
 #include "support/error.hpp"
 
 namespace weir::shmem {
@@ -25,6 +27,13 @@ void Writer::refresh() {
     }
     ring_read_ = ring_read;
     lane_read_ = lane_read;
+}
+
+// Not its first line, which the reader is polling.
+void Writer::claim_long_record() {
+    const size_t size = std::exchange(last_long_record_, 0);
+    if (!has_slow_mesh()) return;
+    for (size_t at = line_size; at < size; at += line_size) claim_line(channel_.ring_at(written_) + at);
 }
 
 void Writer::begin_bulk(const weir_bulk& bulk) {
@@ -49,8 +58,7 @@ void Writer::write_piece() {
     const size_t length = std::min(payload_left_, by_lane_ ? lane_piece : ring_piece);
     if (by_lane_) {
         const Time start = now();
-        (policy_.streaming() ? copy_streaming : copy_cached)(channel_.lane_at(lane_written_), payload_,
-                                                             length);
+        copy_piece(channel_.lane_at(lane_written_), payload_, length, policy_.streaming());
         lane_written_ += whole_lines(length);
         publish(Stamp::Kind::lane_piece, length, 0);
         if (timer_.add(length, now() - start)) {

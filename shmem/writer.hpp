@@ -5,6 +5,7 @@
 
 #include "shmem/copy.hpp"
 #include "shmem/lanes.hpp"
+#include "shmem/processor.hpp"
 
 namespace weir::shmem {
 
@@ -23,7 +24,10 @@ public:
 
     void publish(Stamp::Kind kind, size_t length, size_t body) {
         const uint64_t next = written_ + record_size(body);
-        if (next - written_ > line_size) payloads_until_ = next + ring_size;
+        if (next - written_ > line_size) {
+            payloads_until_ = next + ring_size;
+            last_long_record_ = next - written_;
+        }
         // The reader will look there next. An old payload must not pass for that record's stamp.
         std::atomic<Stamp>& following = channel_.stamp_at(next);
         if (next < payloads_until_ &&
@@ -33,8 +37,15 @@ public:
         channel_.stamp_at(written_).store({Stamp::serial_at(written_), kind, static_cast<uint16_t>(length)},
                                           std::memory_order_release);
         written_ = next;
-        prefetch_for_writing(channel_.ring_at(next + 2 * line_size));
+        claim_line(channel_.ring_at(next + 2 * line_size));
     }
+
+    // An answer may follow. Written before the reader has taken its line back, it travels at no further cost.
+    void claim_next_record() {
+        if (has_slow_mesh()) claim_line(body());
+    }
+    // In a pause after a long record, makes ready for another.
+    void claim_long_record();
 
     static constexpr size_t bulk_body(const weir_bulk& bulk) { return sizeof(uint64_t) + bulk.header_length; }
     // Publishes the header, which must fit. Nothing else may be written until the payload is.
@@ -50,8 +61,9 @@ private:
     Channel& channel_;
     uint64_t written_ = 0;
     uint64_t ring_read_ = 0;
-    uint64_t payloads_until_ =
-        0;  // from here on every line starts with an old stamp, and need not be fetched
+    // From here on every line starts with an old stamp, and need not be fetched.
+    uint64_t payloads_until_ = 0;
+    size_t last_long_record_ = 0;
     size_t payload_left_ = 0;
     const std::byte* payload_ = nullptr;
     bool by_lane_ = false;

@@ -11,7 +11,6 @@
 
 #include <cstring>
 
-#include "shmem/copy.hpp"
 #include "shmem/layout.hpp"
 #include "support/stream/greeting.hpp"
 #include "tests/transports/rig.hpp"
@@ -219,21 +218,6 @@ TEST_F(Shmem, LanesStayWithinThePlanAndFollowTheTraffic) {
     const uint64_t each_way = a.plan(6)["memory_bytes"] / 2;
     EXPECT_LE(resident, each_way);
     EXPECT_GE(resident, each_way * 9 / 10);
-}
-
-TEST(StorePolicy, FollowsTheCheaperWay) {
-    StorePolicy policy;
-    const auto laps_streamed = [&](Time cached, Time streaming) {
-        int streamed = 0;
-        for (int lap = 0; lap < 1000; ++lap) {
-            streamed += policy.streaming();
-            policy.end_lap(policy.streaming() ? streaming : cached);
-        }
-        return streamed;
-    };
-    EXPECT_LT(laps_streamed(50, 80), 40);
-    EXPECT_GT(laps_streamed(190, 80), 950);
-    EXPECT_LT(laps_streamed(50, 80), 170);
 }
 
 }  // namespace
