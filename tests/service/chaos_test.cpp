@@ -96,7 +96,8 @@ public:
         figure("{} kills, {} stops, {} partitions; {}", kills_, stops_, partitions_, ledger_.summary());
         EXPECT_GT(ledger_.ended(WEIR_OK), 0u);
         EXPECT_GT(ledger_.ended(WEIR_ERR_PEER_LOST), 0u);
-        EXPECT_EQ(worker_.counter("operations.used"), 0u);
+        // One that was canceled keeps its slot until its peer answers, and that may just have been mended.
+        eventually([&] { return collect(), worker_.counter("operations.used") == 0; });
         // A break that this end has not yet noticed may still cost one attempt.
         for (size_t index = 1; index < members; ++index) {
             eventually([&] { return !!answers(worker_, members_[index].peer); });
