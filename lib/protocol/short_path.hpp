@@ -26,6 +26,8 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
         worker.completions.full()) [[unlikely]] {
         return nullptr;
     }
+    if (!(options.flags & WEIR_QUIET) && worker.operations.is_full(worker.completions.size())) [[unlikely]]
+        return nullptr;
     if (length > WEIR_INJECT_SIZE) [[unlikely]] {
         if (!link.fits_whole(length) || (options.flags & WEIR_INJECT)) return nullptr;
     }

@@ -90,6 +90,13 @@ TEST(Budgets, AnOperationPastTheCeilingIsRefusedByName) {
     EXPECT_NO_THROW(worker.receive(WEIR_ANY_PEER, 0, 0));
 }
 
+TEST(Budgets, ASmallSendPastTheCeilingIsRefusedToo) {
+    Rig job({.settings = {"MAX_OPERATIONS=1024"}});
+    round_trip(job[0], job[1]);
+    for (size_t tag = 0; tag < 1024; ++tag) job[0].receive(WEIR_ANY_PEER, tag, 0);
+    EXPECT_EQ(weir_send(job[0], job[0].peer(job[1]), 0, nullptr, 0, nullptr, nullptr), WEIR_ERR_LIMIT);
+}
+
 // Each message in a WEIR_MULTIPLE buffer takes an operation of its own.
 struct NearlyFull : testing::Test {
     void leave_room_for(size_t operations) {
