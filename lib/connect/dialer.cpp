@@ -46,6 +46,8 @@ void Dialer::route(Peer& peer) {
         return worker_.lane_to_self().dialers.push_back(peer);
     }
     Lane* const knock_lane = peer.doubted || !has_traffic(peer) ? worker_.knocks.lane_for(peer) : nullptr;
+    if (peer.knocking && !knock_lane)
+        peer.dial_began = 0;  // a knock that gives way uses none of a dial's time
     peer.knocking = knock_lane;
     if (knock_lane) return knock_lane->dialers.push_back(peer);
     if (worker_.names.must_meet(peer)) {
@@ -200,8 +202,8 @@ void Dialer::on_broken(Link& link, weir_status status, std::string_view cause) {
         worker_.connector.abandon(link);
         // One that a stopped peer's kernel had accepted is dropped when that peer is killed; the next is
         // refused.
-        return status == WEIR_AGAIN && peer.witnessed ? back_off(peer)
-                                                      : worker_.knocks.on_failed(peer, status, cause);
+        if (status == WEIR_AGAIN && peer.witnessed && peer.attempts < most_doublings) return back_off(peer);
+        return worker_.knocks.on_failed(peer, status, cause);
     }
     // Our Open may be lost, and with it the word that the peer is no longer held back.
     peer.excused |= link.state == Link::State::greeting;

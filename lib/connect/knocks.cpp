@@ -41,7 +41,8 @@ void Knocks::on_failed(Peer& peer, weir_status status, std::string_view cause) {
     }
     peer.deaf = true;
     peer.knocking = peer.doubted = false;
-    if (witness && peer.operations == 0) peer.sought = false;
+    // A witness is tried at every eviction, so a dial now would evict the next, and so on for ever.
+    if (witness && (!peer.witnessed || peer.operations == 0)) peer.sought = false;
     worker_.dialer.want(peer);
 }
 

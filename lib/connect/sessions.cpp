@@ -132,10 +132,9 @@ void Sessions::patrol(Time time, bool by_owner) {
 void Sessions::check_links(Time time) {
     for (const auto& lane : worker_.lanes) {
         for (Link& link : lane->links) {
+            if (link.is_unanswered()) worker_.knocks.check(link, time);
             if (link.state == Link::State::accepted) {
                 if (time > link.since + unconfirmed_lifetime) worker_.connector.abandon(link);
-            } else if (link.is_unanswered()) {
-                worker_.knocks.check(link, time);
             } else if (lane->transport.probe && !link.is_ending()) {
                 const bool awaited = link.peer->operations > 0 || link.state != Link::State::open;
                 if (!awaited && time < link.probed + idle_period) continue;

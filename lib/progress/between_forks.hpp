@@ -6,7 +6,7 @@
 
 namespace weir {
 
-// A stretch of a caretaker's work. It waits for a fork to end, and a fork waits for it.
+// A stretch of a caretaker's work. It waits for a fork to end, and a fork waits up to 200 ms for it.
 class BetweenForks {
 public:
     // Before the first of these.

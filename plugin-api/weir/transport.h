@@ -236,7 +236,8 @@ typedef struct weir_transport {
      * become ready once poll() has work, or there is room on a link that last said "again". */
     weir_status (*arm)(weir_endpoint* endpoint);
     void (*tick)(weir_endpoint* endpoint, uint64_t now); /* optional; see wake_at() */
-    /* Optional: break the link if the peer is dead. For transports whose idle links would not notice. */
+    /* Optional: break the link, or the unanswered dial, if the peer is dead. For transports whose idle links
+     * would not notice. */
     void (*probe)(weir_link* link);
 
     /* Optional, all or none; a context uses them on its most preferred transport that has them.

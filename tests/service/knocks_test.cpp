@@ -5,13 +5,22 @@
 namespace weir::test {
 namespace {
 
+// In a sandbox, applies an nftables rule to all that is sent.
+void wall(const std::string& rule) {
+    shell(
+        "nft 'add table ip wall; add chain ip wall out { type filter hook output priority 0; }; "
+        "add rule ip wall out " +
+        rule + "'");
+}
+
 // A client that a full server has evicted. tcp is the witness for verbs.
 struct Evicted {
-    static Settings settings() {
-        return {"TRANSPORTS=tcp," + transport(), "TCP_INTERFACE=lo", "MAX_CONNECTIONS=2"};
+    static Settings settings(Settings more = {}) {
+        more.insert(more.end(), {"TRANSPORTS=tcp," + transport(), "TCP_INTERFACE=lo", "MAX_CONNECTIONS=2"});
+        return more;
     }
 
-    Evicted() {
+    explicit Evicted(const Settings& more = {}) : job(4, settings(more)) {
         EXPECT_TRUE(answers(client, peer));
         EXPECT_EQ(client.transport_to(peer), transport());
         for (size_t rank = 1; links() > 0; rank = rank % (job.size() - 1) + 1) {
@@ -34,7 +43,7 @@ struct Evicted {
     }
 
     Responder server{{.settings = settings()}};
-    Job job{4, settings()};
+    Job job;
     Worker& client = job[0];
     weir_peer peer = client.add(server.address);
 };
@@ -92,13 +101,65 @@ TEST(Knocks, AStoppedPeerIsReachedByItsOwnTransportWhenItGoesOn) {
 TEST(Witness, OneThatHasNeverAnsweredIsNotBelieved) {
     isolated([] {
         enter_sandbox();
-        shell(
-            "nft 'add table ip wall; add chain ip wall out { type filter hook output priority 0; }; '"
-            "'add rule ip wall out tcp flags syn reject with tcp reset'");
+        wall("tcp flags syn reject with tcp reset");
         Evicted rig;
         rig.server.stop();
         const Operation send = rig.send();
         idle(rig.client, 2 * second);
+        rig.server.resume();
+        send.succeed();
+    });
+}
+
+TEST(Witness, OneThatHangsUpIsGivenUp) {
+    isolated([] {
+        enter_sandbox();
+        Evicted rig;
+        wall("tcp flags psh reject with tcp reset");
+        rig.server.stop();
+        const Operation send = rig.send();
+        idle(rig.client, second);
+        rig.server.resume();
+        send.succeed();
+    });
+}
+
+TEST(Witness, WithNoneAWaitEvictsOnlyNowAndThen) {
+    isolated([] {
+        enter_sandbox();
+        wall("tcp flags syn reject with tcp reset");
+        Job job(6, Evicted::settings());
+        std::vector<Operation> receives;
+        for (size_t rank = 1; rank < job.size(); ++rank) {
+            receives.push_back(job[0].receive(job[rank], 1, 8));
+            job[0].send(job[rank], 2, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+        }
+        idle(job[0], 2 * second);
+        // Pauses that double from a quarter of a second leave time for five visits to each.
+        EXPECT_LE(job[0].counter(transport() + ".connects"), 6 * receives.size());
+    });
+}
+
+TEST(Blackout, ADialWhoseHelloIsNeverAcknowledgedEnds) {
+    isolated([] {
+        enter_sandbox();
+        wall("tcp flags psh drop");
+        Job job(2, {"TRANSPORTS=tcp", "TCP_INTERFACE=lo", "CONNECT_TIMEOUT=1s", "PEER_TIMEOUT=2s"});
+        EXPECT_EQ(job[0].send(job[1], 1, pattern(8)).wait().status, WEIR_ERR_UNREACHABLE);
+    });
+}
+
+TEST(Blackout, AKnockUsesNoneOfTheNextDialsTime) {
+    isolated([] {
+        enter_sandbox();
+        Evicted rig({"CONNECT_TIMEOUT=5s"});
+        rig.server.stop();
+        const Operation receive = rig.wait_on_server();
+        idle(rig.client, 5500 * millisecond);
+        wall("tcp flags syn drop");
+        const Operation send = rig.send();
+        idle(rig.client, 1500 * millisecond);
+        shell("nft delete table ip wall");
         rig.server.resume();
         send.succeed();
     });
