@@ -143,9 +143,11 @@ TEST(Witness, WithNoneAWaitEvictsOnlyNowAndThen) {
 TEST(Blackout, ADialWhoseHelloIsNeverAcknowledgedEnds) {
     isolated([] {
         enter_sandbox();
-        wall("tcp flags psh drop");
+        wall("tcp flags & syn == 0 drop");
         Job job(2, {"TRANSPORTS=tcp", "TCP_INTERFACE=lo", "CONNECT_TIMEOUT=1s", "PEER_TIMEOUT=2s"});
+        const Time start = now();
         EXPECT_EQ(job[0].send(job[1], 1, pattern(8)).wait().status, WEIR_ERR_UNREACHABLE);
+        EXPECT_LT(now() - start, 8 * second);  // the kernel would take at least 12
     });
 }
 
