@@ -29,8 +29,9 @@ public:
         if (!holding_.empty()) [[unlikely]]
             excuse(peer);
     }
+    // Well below the mark, or each message would be lent for and held back with frames of its own.
     void on_envelope_taken() {
-        if (!holding_.empty() && envelopes.used < soft_mark_) [[unlikely]]
+        if (!holding_.empty() && envelopes.used <= soft_mark_ - soft_mark_ / 8) [[unlikely]]
             excuse(nullptr);
     }
     // As need(), but throws if what the caller waits for may be held behind MAX_ENVELOPES.

@@ -55,6 +55,22 @@ TEST(Budgets, PayloadsBeyondTheUnexpectedBudgetStayAtTheSender) {
     EXPECT_EQ(job[1].counter("unexpected.used"), 0U);
 }
 
+TEST(Budgets, AHeldSenderGoesOnOnceThereIsRoomForMany) {
+    constexpr size_t mark = 1024;
+    Rig job({.settings = {fmt::format("MAX_ENVELOPES={}", 64 * mark), "MAX_OPERATIONS=4096"}});
+    const auto waiting = [&] { return job[1].counter("envelopes.used"); };
+    const auto take_down_to = [&](size_t level) {
+        for (size_t left = waiting(); left > level; --left) job[1].receive(job[0], 1, 0).succeed();
+    };
+    for (size_t i = 0; i < 2 * mark; ++i) job[0].send(job[1], 1, {});
+    job.until([&] { return waiting() >= mark; });
+    take_down_to(mark - 8);
+    for (int turn = 0; turn < 1000; ++turn) job[0].progress();
+    EXPECT_EQ(waiting(), mark - 8);
+    take_down_to(mark - mark / 8);
+    job.until([&] { return waiting() >= mark; });
+}
+
 TEST(Budgets, AtTheEnvelopeCeilingAReceiveFailsNamingTheSenderAndNothingIsLost) {
     Rig job({.settings = {"MAX_ENVELOPES=1024", "MAX_OPERATIONS=4096"}});
     Worker& sender = job[0];
