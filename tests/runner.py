@@ -17,8 +17,8 @@ SOURCE = Path(__file__).resolve().parents[1]
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 # ThreadSanitizer is slow, and has something to say only where there are threads.
 THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "conformance-xrc", "registrar"]
-# Programs that run side by side: Spin uses one core, and the long runs of services mostly sleep.
-TOGETHER = {r"spin-.*": 2, r"service-.*-long|stopped-process": 4}
+# Programs that run side by side: the first use one core each, and services mostly sleep.
+TOGETHER = {r"spin-.*|conformance-.*|lies|transports": 2, r"service-.*-long|stopped-process": 4, r"service-.*": 3}
 
 
 @dataclass
@@ -49,9 +49,9 @@ def make(build, options):
     choices = ["-Dtests=true", "-Dwerror=true", "--auto-features=enabled"]
     if not options.sanitize:
         return subprocess.run([SOURCE / "tools/build", build, *choices], check=True)
-    choices += [f"-Db_sanitize={SANITIZERS[options.sanitize]}", "-Doptimization=0", "-Ddebug=true"]
-    if options.sanitize == "thread":
-        choices += ["-Dcpp_args=-Wno-tsan"]  # shmem's fences order other processes, which TSan doesn't see
+    choices += [f"-Db_sanitize={SANITIZERS[options.sanitize]}", "-Doptimization=0"]
+    # Line numbers are enough for a report. shmem's fences order other processes, which TSan doesn't see.
+    choices += ["-Dc_args=-g1", "-Dcpp_args=-g1 -Wno-tsan"]
     subprocess.run([SOURCE / "tools/build", "--configure-only", build, *choices], check=True)
     needed = {name for test in chosen(build, options) for name in test["depends"]}
     targets = json.loads((build / "meson-info/intro-targets.json").read_text())

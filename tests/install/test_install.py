@@ -1,6 +1,6 @@
 """Each way of getting weir, used from outside the checkout.
 
-Whole builds are unoptimised, to save time. The one for aarch64 also shows that each file compiles alone.
+Whole builds are unoptimised, to save time. A subproject is built file by file, as its parent is.
 """
 
 import os
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 SOURCE = Path(__file__).resolve().parents[2]
 HELLO = Path(__file__).with_name("hello.c")
-UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true", "-Dunity=on", "-Dunity_size=1000"]
+UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true"]
 THIRD_PARTY = ["fabric", "fmt", "ibmad", "ibnetdisc", "ibverbs", "jemalloc", "numa", "sodium"]
 # Nothing of the build under test may stand in for what was installed.
 FOREIGN = ("WEIR_", "FI_", "OMPI_", "GIT_", "DEB", "LD_LIBRARY_PATH", "LD_PRELOAD", "PKG_CONFIG_")
@@ -175,7 +175,7 @@ def test_everything_compiles_and_links_for_aarch64(tmp_path):
         f"pkgconfig = ['pkg-config', '--define-variable=libdir={tmp_path}']\n"
         "[host_machine]\nsystem = 'linux'\ncpu_family = 'aarch64'\ncpu = 'aarch64'\nendian = 'little'\n"
     )
-    options = [*UNOPTIMISED, "--auto-features=enabled", "-Dunity=off", "--cross-file=cross.ini"]
+    options = [*UNOPTIMISED, "--auto-features=enabled", "--cross-file=cross.ini"]
     run("meson", "setup", "build", SOURCE, *options, cwd=tmp_path)
     run("ninja", "-C", "build", cwd=tmp_path)
     binaries = [
