@@ -1,5 +1,5 @@
-// crowded-latency alone|crowded: 8-byte latency between two workers, each of which may also have 60 idle
-// connected peers and know a million more.
+// crowded-latency alone|crowded ROUND_TRIPS: 8-byte latency between two workers, each of which may also have
+// 60 idle connected peers and know a million more.
 #include <sched.h>
 
 #include <string_view>
@@ -13,7 +13,6 @@ namespace {
 
 constexpr int idle_peers = 60;
 constexpr int known_peers = 1'000'000;
-constexpr int round_trips = 1'000'000;
 
 void crowd(weir_worker* worker) {
     for (int peer = 0; peer < idle_peers; ++peer) {
@@ -38,7 +37,7 @@ void take_core(int which) {
     sched_setaffinity(0, sizeof cores, &cores);
 }
 
-weir::Time play(weir_worker* worker, weir_peer other, bool serves) {
+weir::Time play(weir_worker* worker, weir_peer other, int round_trips, bool serves) {
     take_core(serves);
     const weir_options quiet{.size = sizeof quiet, .flags = WEIR_QUIET | WEIR_INJECT};
     uint64_t ball = 0;
@@ -56,14 +55,16 @@ weir::Time play(weir_worker* worker, weir_peer other, bool serves) {
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+    if (argc != 3) return 2;
+    const int round_trips = std::atoi(argv[2]);
     weir_worker* first = open_worker();
     weir_worker* second = open_worker();
-    if (argc > 1 && std::string_view(argv[1]) == "crowded") {
+    if (std::string_view(argv[1]) == "crowded") {
         crowd(first);
         crowd(second);
     }
-    std::thread partner(play, second, add_peer(second, first), false);
-    const weir::Time took = play(first, add_peer(first, second), true);
+    std::thread partner(play, second, add_peer(second, first), round_trips, false);
+    const weir::Time took = play(first, add_peer(first, second), round_trips, true);
     partner.join();
     std::printf("latency_8B_ns %.4g\n", static_cast<double>(took) / round_trips / 2);
     return 0;
