@@ -41,7 +41,7 @@ void copy_both_ends(std::byte* to, const std::byte* from, size_t length) {
 
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const void* source, size_t length) {
     const auto* from = static_cast<const std::byte*>(source);
-    if (length >= 8 && is_tiny(length)) [[likely]]
+    if (length - 8 <= 8) [[likely]]
         return copy_both_ends<8>(to, from, length);
     if (!is_tiny(length)) return copy_cached(to, from, length);
     if (length >= 4) return copy_both_ends<4>(to, from, length);

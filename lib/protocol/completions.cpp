@@ -4,13 +4,12 @@
 
 namespace weir {
 
-void Completions::add_failure(weir_completion completion, std::string_view sentence) {
+void Completions::add_failure(const weir_completion& completion, std::string_view sentence) {
     make_room();
     std::string text = printable(sentence);
     // A lost peer fails many operations for one reason.
     const bool repeated = !sentences_.empty() && *sentences_.back() == text;
     sentences_.push_back(repeated ? sentences_.back() : std::make_shared<const std::string>(std::move(text)));
-    completion.error = sentences_.back()->c_str();
     add(completion);
 }
 
@@ -22,12 +21,13 @@ void Completions::add_failure(weir_completion completion, std::string_view sente
     end_ = store_.data() + store_.size();
 }
 
-[[gnu::noinline]] void Completions::hand_over_sentences(const weir_completion* taken, size_t count) {
+[[gnu::noinline]] void Completions::hand_over_sentences(weir_completion* taken, size_t count) {
     // They become the thread's, since another thread may poll this worker at any time.
     thread_local std::vector<std::shared_ptr<const std::string>> shown;
     shown.clear();
     for (size_t at = 0; at < count; ++at) {
-        if (!taken[at].error) continue;
+        if (taken[at].status == WEIR_OK) continue;
+        taken[at].error = sentences_.front()->c_str();
         shown.push_back(std::move(sentences_.front()));
         sentences_.pop_front();
     }

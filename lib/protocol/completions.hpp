@@ -29,7 +29,7 @@ public:
         *tail_ = completion;
         publish();
     }
-    void add_failure(weir_completion completion, std::string_view sentence);
+    void add_failure(const weir_completion& completion, std::string_view sentence);
 
     // Writes a success behind the last, where it counts only after publish(). Must not be full. Field by
     // field, because the compiler clears a whole struct with a slow instruction.
@@ -46,7 +46,6 @@ public:
         completion.length = length;
         completion.full_length = 0;
         completion.buffer = nullptr;
-        completion.error = nullptr;
     }
     void draft_receipt(const Operation& receive, const Peer& from, uint64_t tag, uint64_t length) {
         weir_completion& completion = *tail_;
@@ -60,7 +59,6 @@ public:
         completion.peer = from.handle;
         completion.data = 0;
         completion.buffer = receive.buffer.data();
-        completion.error = nullptr;
     }
     void attach_data(uint64_t data) {
         tail_->flags = WEIR_HAS_DATA;
@@ -92,12 +90,24 @@ public:
 private:
     // A lone one has just been written, and a load wider than a field would wait for those stores to finish.
     static void copy_fresh(weir_completion& to, const volatile weir_completion& from) {
-        to = {from.user, from.status, from.label,  from.kind,        from.flags,  from.peer,
-              from.tag,  from.data,   from.length, from.full_length, from.buffer, from.error};
+        to.user = from.user;
+        to.status = from.status;
+        to.label = from.label;
+        to.kind = from.kind;
+        to.flags = from.flags;
+        to.peer = from.peer;
+        to.tag = from.tag;
+        to.data = from.data;
+        to.length = from.length;
+        to.full_length = from.full_length;
+        to.buffer = from.buffer;
+        to.error = nullptr;
+        to.reserved[0] = to.reserved[1] = 0;
     }
     void grow();
-    void hand_over_sentences(const weir_completion* taken, size_t count);
+    void hand_over_sentences(weir_completion* taken, size_t count);
 
+    // `error` is always null here. A failure gets its sentence as it is taken.
     std::vector<weir_completion> store_ = std::vector<weir_completion>(16);
     weir_completion* tail_ = store_.data();
     weir_completion* end_ = tail_ + store_.size();

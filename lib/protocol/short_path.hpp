@@ -21,13 +21,13 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     constexpr uint32_t flags = WEIR_QUIET | WEIR_INJECT | WEIR_WITH_DATA | WEIR_UNTAGGED | WEIR_NO_CANCEL;
     if (!worker.express.has(to)) [[unlikely]]
         return nullptr;
+    if (!(options.flags & WEIR_QUIET) && worker.operations.is_full(worker.completions.size())) [[unlikely]]
+        return nullptr;
     Link& link = worker.express[to];
     if (link.allowed.messages <= 0 || !is_ordinary(options, flags) || is_missing(data, length) ||
         worker.completions.full()) [[unlikely]] {
         return nullptr;
     }
-    if (!(options.flags & WEIR_QUIET) && worker.operations.is_full(worker.completions.size())) [[unlikely]]
-        return nullptr;
     if (length > WEIR_INJECT_SIZE) [[unlikely]] {
         if (!link.fits_whole(length) || (options.flags & WEIR_INJECT)) return nullptr;
     }
