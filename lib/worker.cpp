@@ -8,7 +8,7 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       peers(context.settings.number("MAX_GUESTS")),
       operations(*this, context.settings.number("MAX_OPERATIONS")),
       handshake(address, context.settings.text("KEY")),
-      sessions(*this, options.flags & WEIR_WORKER_EVENTS) {
+      sessions(*this, options.flags) {
     open_lanes(options.listen);
 }
 
@@ -119,6 +119,7 @@ void Worker::close(Time deadline) {
              "closed before every peer had confirmed what it was sent; allow a longer timeout");
     }
     if (undelivered_) fail(undelivered_->status(), "{}", undelivered_->what());
+    sessions.throw_unreported_loss();
 }
 
 // True once every link has gone. A peer's Bye is its word that all before ours has arrived.

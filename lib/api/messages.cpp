@@ -30,7 +30,7 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
         const weir_options& options = send_options(given, length);
         check_memory(buffer, length);
         Peer& peer = worker.peers.state(to);
-        if (peer.link && peer.link->flowing && peer.messages.empty())
+        if (peer.link && peer.link->flowing && peer.messages.empty() && !peer.loss_unreported)
             worker.express.add(peer.handle, *peer.link);
         Link* link = short_path::link_for(worker, peer.handle, buffer, length, options);
         if (link && short_path::send(worker, *link, peer.handle, tag, buffer, length, user, options))
@@ -44,7 +44,8 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
                                                  const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
-        check_flags(options.flags, WEIR_UNTAGGED | WEIR_MULTIPLE | WEIR_NO_CANCEL, "a receive");
+        check_flags(options.flags, WEIR_UNTAGGED | WEIR_MULTIPLE | WEIR_NO_CANCEL | WEIR_PERSISTENT,
+                    "a receive");
         check_memory(buffer, length);
         if (from == WEIR_ANY_PEER) worker.peers.look_up_any();
         Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
@@ -112,7 +113,8 @@ weir_status weir_receivev(weir_worker* handle, weir_peer from, uint64_t tag, con
                           size_t count, void* user, const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
-        check_flags(options.flags, WEIR_UNTAGGED | WEIR_NO_CANCEL, "a receive into a vector");
+        check_flags(options.flags, WEIR_UNTAGGED | WEIR_NO_CANCEL | WEIR_PERSISTENT,
+                    "a receive into a vector");
         Buffer buffer = checked_vector(segments, count);
         Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
         receive.buffer = std::move(buffer);

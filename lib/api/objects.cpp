@@ -43,7 +43,8 @@ weir_status weir_worker_open(weir_context* handle, const weir_worker_options* op
         required(worker, "worker");
         if (context.is_inherited())
             fail(WEIR_ERR_INVALID, "the context belongs to the parent process; open another");
-        check_flags(sized(options).flags, WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS, "a worker");
+        check_flags(sized(options).flags, WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES,
+                    "a worker");
         auto opened = std::make_unique<Worker>(context, sized(options));
         context.caretaker.add(*opened);
         ++context.users;

@@ -210,6 +210,7 @@ void Connector::on_closed(Link& link) noexcept {
     const weir_status failure = link.failure;
     const std::string cause = std::move(link.cause);
     if (peer && link.unflushed) peer->unflushed = true;
+    if (peer && (link.has_sent || link.unflushed)) peer->unconfirmed = true;
     link.lane->starved_until = 0;
     worker_.allowances.take_back(link);
     discard(link);

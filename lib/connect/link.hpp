@@ -87,6 +87,7 @@ struct Link : Hook<>, Hook<Ready> {
     // Counts a message that has left with so much payload.
     void spend(size_t length, uint64_t polls) {
         allowed.messages -= 1;
+        has_sent = true;
         if (length > WEIR_INJECT_SIZE) allowed.bytes -= static_cast<int64_t>(length);
         last_use = polls;
         lane->counters.messages_sent += 1;
@@ -101,6 +102,7 @@ struct Link : Hook<>, Hook<Ready> {
 
     State state{};
     bool flowing = false;  // open, and its own Open has gone
+    bool has_sent = false;
     Worker* worker = nullptr;
     Lane* lane = nullptr;
     weir_link* carrier = nullptr;

@@ -59,6 +59,9 @@ struct Peer : Hook<> {
     bool closed : 1 = false;
     bool unflushed : 1 = false;  // a link broke before its RDMA writes were seen to land
     bool dropped : 1 = false;    // a message of its came while this worker was closing
+
+    bool unconfirmed : 1 = false;      // a link broke that had carried messages or RDMA writes to it
+    bool loss_unreported : 1 = false;  // see Sessions::report_loss
 };
 
 }  // namespace weir

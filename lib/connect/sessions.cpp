@@ -74,7 +74,11 @@ void Sessions::end(Peer& peer, weir_status status, std::string_view cause, bool 
     const bool was_needed = peer.operations > 0;
     departures_ = true;
     worker_.receiver.drop_offers(peer);
+    const size_t completed = worker_.completions.size();
     worker_.endings.fail_operations(peer, status, cause, everything);
+    const bool undelivered =
+        peer.unconfirmed && status != WEIR_ERR_CANCELED && worker_.completions.size() == completed;
+    peer.unconfirmed = false;
     if (!was_there) return;
 
     ++losses_;
@@ -82,10 +86,29 @@ void Sessions::end(Peer& peer, weir_status status, std::string_view cause, bool 
     const bool alarming =
         status == WEIR_ERR_PROTOCOL || (status != WEIR_ERR_PEER_CLOSED && was_needed && !events_);
     worker_.context.log(alarming ? WEIR_LOG_WARNING : WEIR_LOG_INFO, "{}", sentence);
-    if (status != WEIR_ERR_PEER_CLOSED) worker_.note_undelivered(status, sentence);
-    if (events_)
-        worker_.completions.add_failure({.status = status, .kind = WEIR_EVENT_PEER_LOST, .peer = peer.handle},
+    if (undelivered) worker_.note_undelivered(status, sentence);
+    if (events_ || (undelivered && loss_events_)) {
+        worker_.completions.add_failure({.status = status,
+                                         .kind = WEIR_EVENT_PEER_LOST,
+                                         .flags = undelivered ? WEIR_UNDELIVERED : 0,
+                                         .peer = peer.handle},
                                         sentence);
+    } else if (undelivered) {
+        unreported_.try_emplace(&peer, status, "earlier messages may not have arrived: " + sentence);
+        peer.loss_unreported = true;
+    }
+}
+
+void Sessions::report_loss(Operation& operation) {
+    operation.peer->loss_unreported = false;
+    const auto loss = unreported_.extract(operation.peer);
+    worker_.operations.finish(operation, loss.mapped().status(), loss.mapped().what());
+}
+
+void Sessions::throw_unreported_loss() const {
+    if (unreported_.empty()) return;
+    const Error& loss = unreported_.begin()->second;
+    fail(loss.status(), "{}", loss.what());
 }
 
 Time Sessions::due() const {
@@ -159,6 +182,7 @@ bool Sessions::is_idle_guest(Peer& peer) {
 }
 
 void Sessions::forget(Peer& peer) {
+    if (const auto loss = unreported_.extract(&peer)) unreported_.emplace(nullptr, loss.mapped());
     worker_.dialer.reset(peer);
     worker_.names.forget(peer);
     worker_.peers.forget(peer);

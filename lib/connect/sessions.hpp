@@ -1,13 +1,17 @@
 // Peers' arrivals and losses, and the watch that finds out whether they live.
 #pragma once
 
+#include <unordered_map>
+
 #include "lib/connect/link.hpp"
+#include "support/error.hpp"
 
 namespace weir {
 
 class Sessions {
 public:
-    Sessions(Worker& worker, bool events) : worker_(worker), events_(events) {}
+    Sessions(Worker& worker, uint64_t flags)
+        : worker_(worker), events_(flags & WEIR_WORKER_EVENTS), loss_events_(flags & WEIR_WORKER_LOSSES) {}
 
     void begin(Peer& peer, uint32_t session);
     void announce(Peer& peer);
@@ -20,6 +24,10 @@ public:
     void lose(Peer& peer, weir_status status, std::string_view cause);
     // As lose(), once the link has been broken.
     void disconnect(Peer& peer, weir_status status, std::string_view cause);
+
+    // Fails an operation that has just been opened, for what was lost before it.
+    void report_loss(Operation& operation);
+    void throw_unreported_loss() const;
 
     Time due() const;
     void patrol(Time time, bool by_owner);
@@ -36,6 +44,8 @@ private:
 
     Worker& worker_;
     const bool events_;
+    const bool loss_events_;
+    std::unordered_map<const Peer*, Error> unreported_;  // under null, one of a peer that was forgotten
     Time patrolled_ = now();
     bool departures_ = false;  // some guest may be ready to be forgotten
     uint32_t waiting_cursor_ = 0;

@@ -7,6 +7,7 @@ namespace {
 
 constexpr int scans_before_sorting = 16;
 constexpr uint8_t most_graces = 120;
+constexpr Time persistence = 5 * second;
 
 bool is_cancelable(const Operation& operation, void* user) {
     return operation.user == user && operation.step != Step::free && operation.kind != Operation::internal &&
@@ -16,6 +17,11 @@ bool is_cancelable(const Operation& operation, void* user) {
 bool has_begun(const Operation& operation) {
     return operation.step != Step::posted && operation.step != Step::unsent &&
            operation.step != Step::unstarted;
+}
+
+bool outlasts_failed_dial(const Operation& receive) {
+    return (receive.flags & WEIR_PERSISTENT) && receive.peer->last_lane == 0 &&
+           now() < receive.began + persistence;
 }
 
 // A peer that closes reads its link to the end, so it has had such a message, though it never says so.
@@ -128,6 +134,7 @@ void Endings::expire(Time time) {
 void Endings::fail_operations(Peer& peer, weir_status status, std::string_view cause, bool everything) {
     worker_.operations.for_each(&peer, [&](Operation& operation) {
         if (!everything && !has_begun(operation)) return;
+        if (status == WEIR_ERR_UNREACHABLE && outlasts_failed_dial(operation)) return;
         Transfer& transfer = operation.transfer;
         const bool delivered = status == WEIR_ERR_PEER_CLOSED && lacks_only_proof(operation);
         operation.plain = false;

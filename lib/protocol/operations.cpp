@@ -106,6 +106,7 @@ void Operations::assign(Operation& operation, Peer* peer) {
 
 void Operations::enqueue(Operation& operation, Step step) {
     Peer& peer = *operation.peer;
+    if (peer.loss_unreported) return worker_.sessions.report_loss(operation);
     operation.step = step;
     if (step == Step::unsent) worker_.express.remove(peer.handle);
     (step == Step::unsent ? peer.messages : peer.requests).push_back(operation);

@@ -56,9 +56,9 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     if (peer.handle != from) [[unlikely]]
         return false;
     Receiver::Queue& queue = worker.receiver.tagged();
-    if (!is_ordinary(options, WEIR_NO_CANCEL) || is_missing(data, length) || length > longest_message ||
-        !worker.operations.has_spare(worker.completions.size()) || !queue.unexpected.all().empty() ||
-        worker.allowances.is_holding()) [[unlikely]] {
+    if (!is_ordinary(options, WEIR_NO_CANCEL | WEIR_PERSISTENT) || is_missing(data, length) ||
+        length > longest_message || !worker.operations.has_spare(worker.completions.size()) ||
+        !queue.unexpected.all().empty() || worker.allowances.is_holding()) [[unlikely]] {
         return false;
     }
     const auto post = [&](Peer * sender) __attribute__((always_inline)) {

@@ -54,8 +54,10 @@ weir_status Initiator::atomic(Peer& peer, uint64_t key, uint64_t offset, const w
         fail(WEIR_ERR_INVALID, "the atomic lacks its `operand`, `compare` or `fetched`");
     }
     const size_t size = size_of(args.type);
+    const bool fails_at_once = peer.loss_unreported;
     if (access(WEIR_ATOMIC, peer, key, offset, {args.fetched, size}, user, options) == WEIR_AGAIN)
         return WEIR_AGAIN;
+    if (fails_at_once) return WEIR_OK;
     Operation& operation = *peer.requests.last();
     operation.transfer.atomic_op = args.op;
     operation.transfer.atomic_type = args.type;
@@ -73,7 +75,7 @@ weir_status Initiator::flush(Peer* peer, void* user, const weir_options& options
         return each.unflushed || !each.requests.empty() || each.awaiting > 0 ||
                (each.link && each.link->unflushed);
     };
-    if (peer && is_unsettled(*peer)) {
+    if (peer && (peer->loss_unreported || is_unsettled(*peer))) {
         operations.enqueue(whole, Step::unstarted);
         return WEIR_OK;
     }

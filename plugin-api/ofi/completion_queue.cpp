@@ -74,6 +74,11 @@ void CompletionQueue::hold(const fi_cq_tagged_entry& entry, fi_addr_t source, Fa
     held_.push_back({entry, source, std::move(failure)});
 }
 
+void CompletionQueue::abort(bool lasting) {
+    hold({}, FI_ADDR_NOTAVAIL, {});
+    held_.back().abort = lasting ? Abort::lasting : Abort::once;
+}
+
 void CompletionQueue::drop_oldest() {
     if (++oldest_ * 2 < held_.size()) return;
     held_.erase(held_.begin(), held_.begin() + std::exchange(oldest_, 0));
@@ -134,8 +139,13 @@ ssize_t CompletionQueue::finish_read(void* entries, size_t count, fi_addr_t* sou
 
 ssize_t CompletionQueue::read_held(void* entries, size_t count, fi_addr_t* sources) {
     if (failure_is_next()) return -FI_EAVAIL;
+    if (abort_is_next()) {
+        if (held_[oldest_].abort == Abort::lasting) abort(true);
+        drop_oldest();
+        return -FI_ECONNABORTED;
+    }
     reader_ = {static_cast<std::byte*>(entries), sources, count};
-    while (reader_.room != 0 && holds_any() && !failure_is_next()) {
+    while (reader_.room != 0 && holds_any() && !failure_is_next() && !abort_is_next()) {
         hand_over(held_[oldest_].entry, held_[oldest_].source);
         drop_oldest();
     }

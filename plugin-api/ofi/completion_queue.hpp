@@ -33,11 +33,17 @@ public:
 
     void hold(const fi_cq_tagged_entry& entry, fi_addr_t source, Failure failure);
 
+    // Makes a read fail with FI_ECONNABORTED, in its turn, and again and again if it is `lasting`.
+    void abort(bool lasting);
+
 private:
+    enum class Abort : uint8_t { none, once, lasting };
+
     struct Held {
         fi_cq_tagged_entry entry;
         fi_addr_t source;
         Failure failure;
+        Abort abort = Abort::none;  // any other stands for no entry
     };
 
     // Where the read in progress takes its next entry.
@@ -60,6 +66,7 @@ private:
 
     bool holds_any() const { return !held_.empty(); }
     bool failure_is_next() const { return holds_any() && held_[oldest_].failure.status != WEIR_OK; }
+    bool abort_is_next() const { return holds_any() && held_[oldest_].abort != Abort::none; }
     void drop_oldest();
 
     ssize_t read(void* entries, size_t count, fi_addr_t* sources);

@@ -1,6 +1,7 @@
 // From weir's completions to libfabric's.
 #include <rdma/providers/fi_log.h>
 
+#include <cstdio>
 #include <span>
 
 #include "endpoint.hpp"
@@ -8,11 +9,16 @@
 namespace weir::ofi {
 namespace {
 
-// weir fails a receive whose peer has closed, or was gone at the first attempt to reach it. An MPI program
-// may hold such a receive, and cancel it later.
+// weir fails a receive whose peer has closed. An MPI program may hold such a receive, and cancel it later.
 bool is_stranded(const weir_completion& completion) {
-    const bool left = completion.status == WEIR_ERR_PEER_CLOSED || completion.status == WEIR_ERR_UNREACHABLE;
-    return left && completion.kind == WEIR_RECEIVE && completion.full_length == 0;
+    return completion.status == WEIR_ERR_PEER_CLOSED && completion.kind == WEIR_RECEIVE &&
+           completion.full_length == 0;
+}
+
+// Whether it is more than a program brings about by itself, with a short buffer or fi_cancel().
+bool is_breakdown(const weir_completion& completion) {
+    return completion.status != WEIR_OK && completion.status != WEIR_ERR_TRUNCATED &&
+           completion.status != WEIR_ERR_CANCELED;
 }
 
 }  // namespace
@@ -43,7 +49,21 @@ size_t Endpoint::collect() {
     return count;
 }
 
+// No operation is left to fail for it, and Open MPI follows the context of every error entry.
+void Endpoint::take_loss(const weir_completion& event) {
+    if (event.status == WEIR_ERR_PEER_CLOSED) return;
+    std::fprintf(stderr, "weir: %s; what was last sent to it may not have arrived\n", event.error);
+    abort_queues();
+}
+
+void Endpoint::abort_queues() {
+    if (std::exchange(aborted_, true) && under_mpi_) return;
+    if (transmit_.queue) transmit_.queue->abort(under_mpi_);
+    if (receive_.queue && receive_.queue != transmit_.queue) receive_.queue->abort(under_mpi_);
+}
+
 void Endpoint::complete(const weir_completion& completion) {
+    if (completion.kind == WEIR_EVENT_PEER_LOST) return take_loss(completion);
     if (completion.label & label::in_queue) ++one_sided_room_;
     if (completion.label & label::noticed) return send_notice(completion);
     if (completion.label & label::notice) return take_notice(completion);
@@ -51,6 +71,12 @@ void Endpoint::complete(const weir_completion& completion) {
         FI_WARN(&provider, FI_LOG_EP_DATA, "%s; it stays posted\n", completion.error);
         stranded_.emplace(completion.user, completion.label);
         return;
+    }
+
+    // Open MPI leaves a failure in its request, for which the program may be waiting last, or not at all.
+    if (under_mpi_ && !aborted_ && is_breakdown(completion)) {
+        std::fprintf(stderr, "weir: %s\n", completion.error);
+        abort_queues();
     }
 
     weir_completion outcome = completion;

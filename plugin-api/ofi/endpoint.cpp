@@ -2,6 +2,7 @@
 
 #include <rdma/fi_cm.h>
 
+#include "host.hpp"
 #include "info.hpp"
 #include "support/clock.hpp"
 
@@ -70,7 +71,8 @@ fi_ops_cm naming_operations = {
 int Endpoint::open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void* context) {
     if (find_misfit(info)) return -FI_EINVAL;
     std::unique_ptr<Endpoint> opened(new Endpoint(domain, info, context));
-    if (const int error = posted(weir_worker_open(Domain::context(), nullptr, &opened->worker_)))
+    const weir_worker_options options = {.size = sizeof options, .flags = WEIR_WORKER_LOSSES};
+    if (const int error = posted(weir_worker_open(Domain::context(), &options, &opened->worker_)))
         return error;
     endpoint = opened.release();
     return 0;
@@ -79,7 +81,8 @@ int Endpoint::open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void*
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
     : Member(domain, FI_CLASS_EP, context),
       capabilities_(complete_capabilities(info.caps)),
-      one_sided_room_(queue_size(info.tx_attr ? info.tx_attr->size : 0)) {
+      one_sided_room_(queue_size(info.tx_attr ? info.tx_attr->size : 0)),
+      under_mpi_(is_mpi_process()) {
     ops = &endpoint_operations;
     cm = &naming_operations;
     msg = &untagged_operations;
@@ -91,7 +94,10 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
     domain.endpoints.push_back(*this);
 }
 
-Endpoint::~Endpoint() {
+Endpoint::~Endpoint() { unlink(); }
+
+// MPI_Finalize may be the first call after a loss, and another rank may be waiting for what was lost.
+int Endpoint::close() {
     for (Side* side : {&transmit_, &receive_}) {
         if (side->queue) std::exchange(side->queue, nullptr)->detach(*this);
     }
@@ -99,11 +105,14 @@ Endpoint::~Endpoint() {
         if (counter) counter->detach(*this);
     }
     counted_ = 0;
-    close_worker(linger_ms());
-    unlink();
+    while (worker_ && attempt([&]() -> ssize_t { return collect(); }) == batch_size) continue;
+    const weir_status status = close_worker(linger_ms());
+    const bool ends_job = under_mpi_ && (aborted_ || (status != WEIR_OK && status != WEIR_ERR_PEER_CLOSED));
+    delete this;
+    return ends_job ? -FI_ECONNABORTED : 0;
 }
 
-void Endpoint::close_worker(int timeout_ms) {
+weir_status Endpoint::close_worker(int timeout_ms) {
     const Time deadline = timeout_ms < 0 ? never : now() + timeout_ms * millisecond;
     while (worker_ && !notices_.empty() && now() < deadline) attempt([&] { return collect(), 0; });
     const int left_ms = timeout_ms <= 0 ? timeout_ms : (deadline - std::min(deadline, now())) / millisecond;
@@ -112,6 +121,7 @@ void Endpoint::close_worker(int timeout_ms) {
     enabled_ = awake_ = false;
     peers_.clear();
     regions_.clear();
+    return status;
 }
 
 int Endpoint::bind(fid_t other, uint64_t flags) {

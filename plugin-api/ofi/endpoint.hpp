@@ -54,9 +54,11 @@ public:
     static int open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void* context);
     ~Endpoint();
 
+    int close();
     int bind(fid_t other, uint64_t flags);
     int control(int command, void* value);
-    void close_worker(int timeout_ms);
+    // Fails if something may not have arrived.
+    weir_status close_worker(int timeout_ms);
 
     weir_worker* worker() const { return worker_; }
     uint64_t default_transmit_flags() const { return transmit_.flags; }
@@ -106,7 +108,8 @@ public:
     // A receive that has been matched is past cancelling, since its message would be lost.
     weir_options receive_options(uint32_t kind, uint64_t flags) const {
         const uint32_t report = (flags | receive_.implied) & FI_COMPLETION;
-        return {.size = sizeof(weir_options), .flags = WEIR_NO_CANCEL, .label = kind | report};
+        return {
+            .size = sizeof(weir_options), .flags = WEIR_NO_CANCEL | WEIR_PERSISTENT, .label = kind | report};
     }
 
     // `post` takes the options. Those that will complete are held to the transmit queue's size, since a
@@ -170,6 +173,8 @@ private:
     fi_addr_t index_of(weir_peer peer) const;
 
     size_t collect();
+    void take_loss(const weir_completion& event);
+    void abort_queues();
     void send_notice(const weir_completion& write);
     void take_notice(const weir_completion& notice);
     int await_notice();
@@ -193,6 +198,8 @@ private:
     std::unordered_multimap<void*, uint32_t> stranded_;  // receives whose peer has left: context to label
     std::list<Notice> notices_;
     bool awaits_notice_ = false;
+    const bool under_mpi_;
+    bool aborted_ = false;
 };
 
 inline uint64_t usual(fid_ep* endpoint) { return Endpoint::of(endpoint).default_transmit_flags(); }

@@ -5,8 +5,8 @@ endif
 
 provider = shared_module('weir-fi',
   'address_vector.cpp', 'atomics.cpp', 'completion_queue.cpp', 'completions.cpp', 'counter.cpp', 'domain.cpp',
-  'endpoint.cpp', 'event_queue.cpp', 'info.cpp', 'messages.cpp', 'object.cpp', 'provider.cpp', 'region.cpp',
-  'rma.cpp', 'waitable.cpp',
+  'endpoint.cpp', 'event_queue.cpp', 'host.cpp', 'info.cpp', 'messages.cpp', 'object.cpp', 'provider.cpp',
+  'region.cpp', 'rma.cpp', 'waitable.cpp',
   dependencies: [support, weir_dep, libfabric],
   # No detour through the procedure linkage table on the way into libweir.so.
   cpp_args: scalar_code + ['-fno-plt'],

@@ -121,6 +121,7 @@ void*& claim_in(void* context) { return static_cast<fi_context*>(context)->inter
 
 int receive_claimed(Endpoint& self, uint64_t claim, const fi_msg_tagged& message, uint64_t flags) {
     weir_options options = self.receive_options(FI_TAGGED | FI_RECV, flags);
+    options.flags &= ~WEIR_PERSISTENT;
     if (flags & FI_DISCARD) options.label |= label::discard;
     const size_t count = flags & FI_DISCARD ? 0 : message.iov_count;
     return posted(

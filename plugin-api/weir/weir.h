@@ -101,6 +101,7 @@ typedef struct weir_worker weir_worker;
 
 #define WEIR_WORKER_THREAD_SAFE 0x1u /* any number of threads may call at once */
 #define WEIR_WORKER_EVENTS 0x2u      /* report arrivals and losses of peers among the completions */
+#define WEIR_WORKER_LOSSES 0x4u      /* report only the losses that have WEIR_UNDELIVERED */
 
 typedef struct weir_worker_options {
     size_t size;
@@ -189,6 +190,8 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
 #define WEIR_CLAIM 0x80u     /* probe: take the message out of matching, for weir_receive_claimed() */
 #define WEIR_MULTIPLE \
     0x100u /* weir_receive: lay messages end to end until under `min_space` bytes are left */
+/* receive: if its peer has never been reached, stay posted through failed dials for the first 5 s */
+#define WEIR_PERSISTENT 0x200u
 
 #define WEIR_INJECT_SIZE 128
 #define WEIR_MAX_SEGMENTS 1024
@@ -343,6 +346,10 @@ typedef enum weir_kind {
 #define WEIR_MORE 0x02000000u     /* WEIR_MULTIPLE: the buffer is still weir's, and more completions follow */
 #define WEIR_NO_MESSAGE 0x04000000u /* WEIR_MULTIPLE: this completion only gives the buffer back */
 #define WEIR_RESTARTED 0x08000000u  /* WEIR_EVENT_PEER_ARRIVED: another worker had this name before */
+/* WEIR_EVENT_PEER_LOST: sends or puts to the peer that had completed may not have arrived, and no operation
+ * failed to say so. A worker that takes no events fails its next send or one-sided operation to that peer
+ * instead, or else its close. */
+#define WEIR_UNDELIVERED 0x10000000u
 
 typedef struct weir_completion {
     void* user;

@@ -244,30 +244,69 @@ TEST(Peers, OneThatClosesRightAfterItsReceiveFailsNoSend) {
     }
 }
 
-TEST(Peers, OneThatIsKilledFailsItsReceives) {
-    int channel[2];
-    ASSERT_EQ(pipe(channel), 0);
-    const pid_t child = fork();
-    if (child == 0) {
-        const Node node;
-        if (write(channel[1], node.address().data(), sizeof(Address)) > 0) pause();
-        _exit(1);
+// A node in a process of its own.
+struct Remote {
+    Remote() {
+        int channel[2];
+        must(pipe(channel));
+        pid = fork();
+        if (pid == 0) {
+            const Node node;
+            if (write(channel[1], node.address().data(), sizeof(Address)) > 0) pause();
+            _exit(1);
+        }
+        EXPECT_EQ(read(channel[0], address.data(), address.size()), address.size());
+        for (const int descriptor : channel) close(descriptor);
     }
+    void send(int signal) const {
+        kill(pid, signal);
+        waitpid(pid, nullptr, WUNTRACED);
+    }
+
+    pid_t pid;
     Address address;
-    ASSERT_EQ(read(channel[0], address.data(), address.size()), address.size());
-    for (const int descriptor : channel) close(descriptor);
+};
+
+TEST(Peers, OneThatIsKilledFailsItsReceives) {
+    const Remote remote;
     const Node node({.transmit_flags = FI_DELIVERY_COMPLETE});
-    node.insert(address);
+    node.insert(remote.address);
     must(fi_send(node.ep(), nullptr, 0, nullptr, 0, nullptr));
     EXPECT_EQ(next(node.sent).err, 0);
     must(fi_recv(node.ep(), nullptr, 0, nullptr, 0, nullptr));
-    kill(child, SIGKILL);
-    waitpid(child, nullptr, 0);
+    remote.send(SIGKILL);
     const Entry failure = next(node.received);
     EXPECT_EQ(failure.err, FI_ECONNRESET);
     const std::string sentence =
         fi_cq_strerror(node.received.get(), failure.prov_errno, failure.err_data, nullptr, 0);
-    EXPECT_NE(sentence.find(std::to_string(child)), std::string::npos) << sentence;
+    EXPECT_NE(sentence.find(std::to_string(remote.pid)), std::string::npos) << sentence;
+}
+
+TEST(Peers, OneThatDiesWithAMessageUnreadFailsOneReadOfEachQueue) {
+    const Remote remote;
+    const Node node({.transmit_flags = FI_DELIVERY_COMPLETE});
+    node.insert(remote.address);
+    must(fi_send(node.ep(), nullptr, 0, nullptr, 0, nullptr));
+    EXPECT_EQ(next(node.sent).err, 0);
+    remote.send(SIGSTOP);
+    must(fi_inject(node.ep(), nullptr, 0, 0));
+    remote.send(SIGKILL);
+    for (const auto* queue : {&node.sent, &node.received}) {
+        fi_cq_tagged_entry entry;
+        EXPECT_EQ(fi_cq_sread(queue->get(), &entry, 1, nullptr, patience_ms), -FI_ECONNABORTED);
+        EXPECT_TRUE(is_empty(*queue));
+    }
+}
+
+TEST(Peers, OneThatIsNeverReachedFailsItsReceivesInTheEnd) {
+    const Remote remote;
+    remote.send(SIGKILL);
+    const Node node;
+    node.insert(remote.address);
+    must(fi_recv(node.ep(), nullptr, 0, nullptr, 0, nullptr));
+    fi_cq_tagged_entry entry;
+    EXPECT_EQ(fi_cq_sread(node.received.get(), &entry, 1, nullptr, 2000), -FI_EAGAIN);
+    EXPECT_EQ(next(node.received).err, FI_EHOSTUNREACH);
 }
 
 TEST(Waiting, ATimeoutOrASignalEndsAnEmptyWait) {
