@@ -112,6 +112,9 @@ void show_mpi(Report& report) {
             json[group.key][variable.name] = variable.value;
         }
     }
+    const Variable more = open_mpi_4_setting();
+    json["open_mpi_4"][more.name] = more.value;
+    report.line("  # Open MPI 4, but not 5, also needs {}={}", more.name, more.value);
     report.line(
         "  # Open MPI's mpirun also needs -x FI_PROVIDER_PATH -x FI_PROVIDER, and -x for each WEIR_ setting");
 }

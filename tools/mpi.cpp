@@ -15,10 +15,18 @@ std::vector<MpiSettings> mpi_settings() {
          {{"OMPI_MCA_pml", "cm"},
           {"OMPI_MCA_mtl", "ofi"},
           {"OMPI_MCA_btl", "self,ofi"},
-          {"OMPI_MCA_osc", "rdma"},
+          {"OMPI_MCA_osc", "sm,rdma"},  // rdma declines shared windows
+          // btl/ofi is handed operations that it lacks, and takes every value as unsigned.
+          {"OMPI_MCA_osc_rdma_acc_use_amo", "0"},
           {"OMPI_MCA_opal_common_ofi_provider_include", "weir"}}},
-        {"mpich", "MPICH", {{"MPIR_CVAR_CH4_NETMOD", "ofi"}, {"MPIR_CVAR_NOLOCAL", "1"}}},
+        // MPICH would hand unaligned atomics to the provider. MPIR_CVAR_NOLOCAL is left to the user, since it
+        // hides the ranks of a node from each other.
+        {"mpich", "MPICH", {{"MPIR_CVAR_CH4_NETMOD", "ofi"}, {"MPIR_CVAR_CH4_OFI_ENABLE_ATOMICS", "0"}}},
     };
 }
+
+// It accumulates by swapping the aligned word, and overruns that for a value that crosses into the next, as a
+// pair of ints may. With this it reads and writes under a lock instead.
+Variable open_mpi_4_setting() { return {"OMPI_MCA_osc_rdma_network_max_amo", "0"}; }
 
 }  // namespace weir::tool

@@ -1,4 +1,4 @@
-// What makes an unmodified MPI send everything through weir's libfabric provider.
+// What makes an unmodified MPI use weir's libfabric provider.
 #pragma once
 
 #include <filesystem>
@@ -23,5 +23,8 @@ std::filesystem::path provider_file();
 
 // The first group is for every MPI. Each MPI ignores the variables of the others.
 std::vector<MpiSettings> mpi_settings();
+
+// One more for Open MPI 4, which version 5 would obey too, and is better without.
+Variable open_mpi_4_setting();
 
 }  // namespace weir::tool

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "support/error.hpp"
 #include "tools/commands.hpp"
@@ -22,17 +23,23 @@ std::string environment(const char* name) {
     return value ? value : "";
 }
 
-// Launchers share their names, so this one is asked what it is.
-bool is_open_mpi(const std::string& program) {
+// Launchers share their names, so this one is asked what it is. Gives Open MPI's major version.
+std::optional<long> open_mpi_version(const std::string& program) {
     const std::string name = fs::path(program).filename();
     const auto begins = [&](const char* prefix) { return name.starts_with(prefix); };
-    if (!begins("mpirun") && !begins("mpiexec") && !begins("orterun") && !begins("oshrun")) return false;
+    if (!begins("mpirun") && !begins("mpiexec") && !begins("orterun") && !begins("oshrun")) return {};
     const std::string question = for_shell(program) + " --version 2>&1 </dev/null";
     const std::unique_ptr<FILE, int (*)(FILE*)> answer(popen(question.c_str(), "re"), pclose);
     if (!answer) fail_errno("running " + program);
     std::string text(4096, '\0');
     text.resize(std::fread(text.data(), 1, text.size(), answer.get()));
-    return text.find("Open MPI") != std::string::npos || text.find("OpenRTE") != std::string::npos;
+    for (const std::string_view mark : {"Open MPI", "OpenRTE"}) {
+        const size_t at = text.find(mark);
+        if (at == std::string::npos) continue;
+        const size_t number = std::min(text.find_first_of("0123456789", at), text.size());
+        return std::strtol(text.c_str() + number, nullptr, 10);
+    }
+    return {};
 }
 
 // Hydra and srun pass the whole environment to other hosts. Open MPI passes OMPI_* and what it is told to.
@@ -89,12 +96,14 @@ void run(const RunOptions& options, Report& report) {
     for (const MpiSettings& group : mpi_settings()) {
         variables.insert(variables.end(), group.variables.begin(), group.variables.end());
     }
+    const std::optional<long> open_mpi = open_mpi_version(options.command[0]);
+    if (open_mpi == 4) variables.push_back(open_mpi_4_setting());
     for (const std::string& setting : options.settings) {
         const size_t equals = setting.find('=');
         variables.push_back({"WEIR_" + setting.substr(0, equals), setting.substr(equals + 1)});
     }
     Words command = options.command;
-    if (is_open_mpi(command[0])) export_to_other_hosts(command, variables);
+    if (open_mpi) export_to_other_hosts(command, variables);
     if (options.dry_run || report.wants_json()) return describe(command, variables, report);
 
     for (const Variable& variable : variables) {

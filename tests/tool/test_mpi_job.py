@@ -91,10 +91,25 @@ def test_run_leaves_the_command_alone_and_exits_as_it_does():
     assert "no-such-launcher" in weir("run", "--", "no-such-launcher", status=1).stderr
 
 
+def test_run_hides_no_ranks_from_each_other_unless_asked():
+    show = ["run", "--", "sh", "-c", 'echo "${MPIR_CVAR_NOLOCAL-unset}"']
+    assert weir(*show).stdout == "unset\n"
+    assert weir(*show, MPIR_CVAR_NOLOCAL=1).stdout == "1\n"
+
+
 def test_doctor_prints_what_run_applies():
     groups = weir_json("doctor", "--transport", "tcp")["mpi"]
     applied = weir_json("run", "--", "true")["environment"]
     assert applied == groups["all"] | groups["open_mpi"] | groups["mpich"]
+
+
+def test_run_adds_what_only_open_mpi_4_needs(tmp_path):
+    (name,) = weir_json("doctor", "--transport", "tcp")["mpi"]["open_mpi_4"]
+    launcher = tmp_path / "mpirun"
+    for answer, needed in ("(OpenRTE) 4.1.4", True), ("(Open MPI) 4.1.8", True), ("(Open MPI) 5.0.4", False):
+        launcher.write_text(f"#!/bin/sh\necho 'mpirun {answer}'\n")
+        launcher.chmod(0o755)
+        assert (name in weir_json("run", "--", launcher)["environment"]) == needed
 
 
 def test_sweep_under_mpirun(mpirun):

@@ -40,10 +40,17 @@ void remap(long rounds);
 void matching(long words);
 void outlive(long milliseconds);
 void threads(long rounds);
+void claim_strided(long words);
+void claim_synchronous(long words);
+void cancel_send(long words);
 
 /* one_sided.c */
 void put_get(long words);
 void contend(long rounds);
+void share_window(long words);
+void accumulate(long magnitude);
+void accumulate_pair(long value);
+void unaligned(long offset);
 
 /* join.c: programs that were started separately */
 void serve(long clients);

@@ -15,12 +15,31 @@ static const struct named_case {
     void (*run)(long);
     long usual;
 } cases[] = {
-    {"preconnect", exchange, 1 << 30}, {"neighbours", exchange, 4},   {"alltoall", alltoall, 256},
-    {"barriers", barriers, 10000},     {"transpose", transpose, 256}, {"huge", huge, 4200},
-    {"past-power", past_power, 32},    {"flood", flood, 20000},       {"last-first", last_first, 100000},
-    {"outrun", outrun, 10000000},      {"remap", remap, 60},          {"matching", matching, 100000},
-    {"outlive", outlive, 2500},        {"threads", threads, 300},     {"put-get", put_get, 300000},
-    {"contend", contend, 500},         {"serve", serve, 8},           {"visit", visit, 0},
+    {"preconnect", exchange, 1 << 30},
+    {"neighbours", exchange, 4},
+    {"alltoall", alltoall, 256},
+    {"barriers", barriers, 10000},
+    {"transpose", transpose, 256},
+    {"huge", huge, 4200},
+    {"past-power", past_power, 32},
+    {"flood", flood, 20000},
+    {"last-first", last_first, 100000},
+    {"outrun", outrun, 10000000},
+    {"remap", remap, 60},
+    {"matching", matching, 100000},
+    {"outlive", outlive, 2500},
+    {"threads", threads, 300},
+    {"put-get", put_get, 300000},
+    {"contend", contend, 500},
+    {"serve", serve, 8},
+    {"visit", visit, 0},
+    {"share-window", share_window, 1000},
+    {"accumulate", accumulate, 12},
+    {"accumulate-pair", accumulate_pair, 9},
+    {"unaligned", unaligned, 5},
+    {"claim-strided", claim_strided, 100},
+    {"claim-synchronous", claim_synchronous, 100},
+    {"cancel-send", cancel_send, 100},
 };
 
 void give_up(const char* file, int line, const char* condition) {

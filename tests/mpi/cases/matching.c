@@ -138,3 +138,49 @@ void threads(long rounds) {
     }
     for (int i = 0; i < LANES; i++) pthread_join(lanes[i].thread, NULL);
 }
+
+/* Each rank claims the message of the one before, and receives it into every `stride`th word. */
+static void pass_claimed(long words, int stride, int synchronous) {
+    const int from = (rank + ranks - 1) % ranks;
+    uint64_t *out = new_words(words), *in = new_words(words * stride);
+    MPI_Datatype spread;
+    MPI_Request send;
+    MPI_Message message;
+    MPI_Type_vector(words, 1, stride, MPI_UINT64_T, &spread);
+    MPI_Type_commit(&spread);
+    fill(out, words, rank);
+    (synchronous ? MPI_Issend : MPI_Isend)(out, words, MPI_UINT64_T, (rank + 1) % ranks, 0, WORLD, &send);
+    MPI_Mprobe(from, 0, WORLD, &message, MPI_STATUS_IGNORE);
+    MPI_Mrecv(in, 1, spread, &message, MPI_STATUS_IGNORE);
+    MPI_Wait(&send, MPI_STATUS_IGNORE);
+    for (long i = 0; i < words; i++) in[i] = in[i * stride];
+    check(in, words, from);
+    MPI_Type_free(&spread);
+    free(out);
+    free(in);
+}
+
+void claim_strided(long words) { pass_claimed(words, 3, 0); }
+void claim_synchronous(long words) { pass_claimed(words, 1, 1); }
+
+/* Either the send is cancelled or its message arrives. */
+void cancel_send(long words) {
+    uint64_t *out = new_words(words), *in = new_words(words);
+    MPI_Request send, receive;
+    fill(out, words, rank);
+    MPI_Issend(out, words, MPI_UINT64_T, rank, 0, WORLD, &send);
+    MPI_Cancel(&send);
+    MPI_Irecv(in, words, MPI_UINT64_T, rank, 0, WORLD, &receive);
+    MPI_Status status;
+    int cancelled = 0;
+    MPI_Wait(&send, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    if (cancelled) {
+        REQUIRE(was_cancelled(&receive));
+    } else {
+        MPI_Wait(&receive, MPI_STATUS_IGNORE);
+        check(in, words, rank);
+    }
+    free(out);
+    free(in);
+}

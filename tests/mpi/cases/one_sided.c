@@ -1,5 +1,6 @@
 /* Windows come from MPI_Win_create: on one node, Open MPI serves those of MPI_Win_allocate by itself. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "cases.h"
 
@@ -103,4 +104,89 @@ void contend(long rounds) {
         REQUIRE(counters[LOCKED] == total);
     }
     free(counters);
+}
+
+/* All ranks are on one node. Each reads the next one's part with plain loads. */
+void share_window(long words) {
+    MPI_Comm node;
+    MPI_Win window;
+    MPI_Aint bytes = 0;
+    uint64_t *mine = NULL, *theirs = NULL;
+    int neighbours = 0, unit = 0;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &node);
+    MPI_Comm_size(node, &neighbours);
+    REQUIRE(neighbours == ranks);
+    MPI_Win_allocate_shared(words * sizeof *mine, sizeof *mine, MPI_INFO_NULL, node, &mine, &window);
+    MPI_Win_shared_query(window, (rank + 1) % ranks, &bytes, &unit, &theirs);
+    MPI_Win_fence(0, window);
+    fill(mine, words, rank);
+    MPI_Win_fence(0, window);
+    check(theirs, words, (rank + 1) % ranks);
+    MPI_Win_free(&window);
+    MPI_Comm_free(&node);
+}
+
+/* Each operation, with a negative operand, on the next rank's values of both widths. */
+void accumulate(long magnitude) {
+    const MPI_Op operations[] = {MPI_SUM, MPI_PROD, MPI_MIN,  MPI_MAX, MPI_BAND,
+                                 MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR};
+    struct values {
+        int64_t wide;
+        int32_t narrow[2];
+    };
+    const struct values before = {5, {5, 5}}, operand = {-magnitude, {-magnitude, -magnitude}};
+    struct values* cell = (struct values*)new_words(2);
+    MPI_Win window = open_window((uint64_t*)cell, 2, "same_op_no_op");
+    for (size_t i = 0; i < sizeof operations / sizeof(MPI_Op); i++) {
+        struct values expected = *cell = before;
+        MPI_Reduce_local(&operand.wide, &expected.wide, 1, MPI_INT64_T, operations[i]);
+        MPI_Reduce_local(operand.narrow, expected.narrow, 2, MPI_INT32_T, operations[i]);
+        MPI_Win_fence(0, window);
+        MPI_Accumulate(&operand.wide, 1, MPI_INT64_T, (rank + 1) % ranks, 0, 1, MPI_INT64_T, operations[i],
+                       window);
+        MPI_Accumulate(operand.narrow, 2, MPI_INT32_T, (rank + 1) % ranks, 1, 2, MPI_INT32_T, operations[i],
+                       window);
+        MPI_Win_fence(0, window);
+        REQUIRE(memcmp(cell, &expected, sizeof expected) == 0);
+    }
+    MPI_Win_free(&window);
+    free(cell);
+}
+
+/* A pair of ints needs only an int's alignment, so it may lie across two words. */
+void accumulate_pair(long value) {
+    const int pair[2] = {value, rank}, from = (rank + ranks - 1) % ranks;
+    int* memory = calloc(4, sizeof *memory);
+    MPI_Win window;
+    MPI_Win_create(memory, 4 * sizeof *memory, sizeof *memory, MPI_INFO_NULL, WORLD, &window);
+    memory[2] = -1;
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(pair, 1, MPI_2INT, (rank + 1) % ranks, 1, 1, MPI_2INT, MPI_MAXLOC, window);
+    MPI_Win_fence(0, window);
+    REQUIRE(memory[0] == 0 && memory[1] == value && memory[2] == from && memory[3] == 0);
+    MPI_Win_free(&window);
+    free(memory);
+}
+
+/* Atomics on a counter that lies across two words. The sum carries into every byte. */
+void unaligned(long offset) {
+    const uint64_t start = UINT64_MAX >> 8, one = 1, raised = start + 1, last = 77;
+    uint64_t *memory = new_words(2), fetched = 0;
+    char* counter = memcpy((char*)memory + offset, &start, sizeof start);
+    MPI_Info hints;
+    MPI_Win window;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "accumulate_ops", "same_op");
+    MPI_Win_create(memory, 2 * sizeof *memory, 1, hints, WORLD, &window);
+    MPI_Info_free(&hints);
+    MPI_Win_fence(0, window);
+    MPI_Fetch_and_op(&one, &fetched, MPI_UINT64_T, (rank + 1) % ranks, offset, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    REQUIRE(fetched == start);
+    MPI_Compare_and_swap(&last, &raised, &fetched, MPI_UINT64_T, (rank + 1) % ranks, offset, window);
+    MPI_Win_fence(0, window);
+    REQUIRE(fetched == raised);
+    REQUIRE(memcmp(counter, &last, sizeof last) == 0);
+    MPI_Win_free(&window);
+    free(memory);
 }
