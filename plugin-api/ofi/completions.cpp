@@ -9,6 +9,9 @@
 namespace weir::ofi {
 namespace {
 
+constexpr uint64_t watch_tag = 1;  // in the second queue, where no message has it
+constexpr Time watch_period = second;
+
 // weir fails a receive whose peer has closed. An MPI program may hold such a receive, and cancel it later.
 bool is_stranded(const weir_completion& completion) {
     return completion.status == WEIR_ERR_PEER_CLOSED && completion.kind == WEIR_RECEIVE &&
@@ -56,6 +59,37 @@ void Endpoint::take_loss(const weir_completion& event) {
     abort_queues();
 }
 
+// MPI_Probe is a loop of peeks, of which none waits for the peer, and so none fails if it is lost. While they
+// go on, receives that match nothing do that for them. They overlap, so that the peer is awaited without a
+// break.
+void Endpoint::on_missed_peek(weir_peer peer) {
+    if (!under_mpi_ || peer == WEIR_ANY_PEER) return;
+    const Time time = now();
+    Time& due = watches_due_.try_emplace(peer, time + watch_period).first->second;
+    if (time < due) return;
+    due = time + watch_period;
+    const weir_options options = {.size = sizeof options,
+                                  .flags = WEIR_UNTAGGED,
+                                  .label = label::watch,
+                                  .timeout_ms = 2 * watch_period / millisecond};
+    weir_receive(worker_, peer, watch_tag, nullptr, 0, this,
+                 &options);  // if refused, a later peek tries again
+}
+
+// A peer that was never reached may have finished, and a program is free to look for its messages.
+void Endpoint::take_watch(const weir_completion& watch) {
+    if (!is_breakdown(watch) || watch.status == WEIR_ERR_TIMEOUT || watch.status == WEIR_ERR_PEER_CLOSED)
+        return;
+    weir_peer_info peer = {.size = sizeof peer};
+    if (weir_peer_query(worker_, watch.peer, &peer) == WEIR_OK && *peer.transport) end_job(watch);
+}
+
+// The first failure is the cause, and thousands may follow from it.
+void Endpoint::end_job(const weir_completion& failure) {
+    if (!aborted_) std::fprintf(stderr, "weir: %s\n", failure.error);
+    abort_queues();
+}
+
 void Endpoint::abort_queues() {
     if (std::exchange(aborted_, true) && under_mpi_) return;
     if (transmit_.queue) transmit_.queue->abort(under_mpi_);
@@ -65,6 +99,7 @@ void Endpoint::abort_queues() {
 void Endpoint::complete(const weir_completion& completion) {
     if (completion.kind == WEIR_EVENT_PEER_LOST) return take_loss(completion);
     if (completion.label & label::in_queue) ++one_sided_room_;
+    if (completion.label & label::watch) return take_watch(completion);
     if (completion.label & label::noticed) return send_notice(completion);
     if (completion.label & label::notice) return take_notice(completion);
     if (is_stranded(completion)) {
@@ -74,10 +109,7 @@ void Endpoint::complete(const weir_completion& completion) {
     }
 
     // Open MPI leaves a failure in its request, for which the program may be waiting last, or not at all.
-    if (under_mpi_ && !aborted_ && is_breakdown(completion)) {
-        std::fprintf(stderr, "weir: %s\n", completion.error);
-        abort_queues();
-    }
+    if (under_mpi_ && is_breakdown(completion)) end_job(completion);
 
     weir_completion outcome = completion;
     if ((outcome.label & label::discard) && outcome.status == WEIR_ERR_TRUNCATED) {

@@ -228,6 +228,7 @@ void Endpoint::forget(fi_addr_t index) {
     const auto [first, last] = indices_.equal_range(peer);
     const auto entry = std::find_if(first, last, [&](const auto& pair) { return pair.second == index; });
     if (entry != last) indices_.erase(entry);
+    watches_due_.erase(peer);
     weir_peer_release(worker_, peer);
 }
 

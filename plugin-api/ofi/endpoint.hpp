@@ -20,6 +20,7 @@
 #include "completion_queue.hpp"
 #include "counter.hpp"
 #include "region.hpp"
+#include "support/clock.hpp"
 
 namespace weir::ofi {
 
@@ -38,11 +39,12 @@ inline bool copy_address(const weir_address& address, void* buffer, size_t& leng
 
 // Bits of a label that no completion flag uses.
 namespace label {
+inline constexpr uint32_t watch = 1U << 27;     // a receive that stands for a program's probes
 inline constexpr uint32_t in_queue = 1U << 28;  // takes room in the transmit queue
 inline constexpr uint32_t discard = 1U << 29;   // a receive that wants none of its message
 inline constexpr uint32_t noticed = 1U << 30;   // a write whose `user` is a Notice
 inline constexpr uint32_t notice = 1U << 31;    // the standing receive for notices
-inline constexpr uint32_t special = in_queue | discard | noticed | notice;
+inline constexpr uint32_t special = watch | in_queue | discard | noticed | notice;
 }  // namespace label
 
 // Marks a call, such as fi_inject, that reports no success whatever the queue's binding.
@@ -125,6 +127,7 @@ public:
     }
 
     int cancel(void* context);
+    void on_missed_peek(weir_peer peer);
     int write_with_data(weir_peer peer, const fi_msg_rma& write, uint64_t flags);
 
     // ---- Regions ----
@@ -174,6 +177,8 @@ private:
 
     size_t collect();
     void take_loss(const weir_completion& event);
+    void take_watch(const weir_completion& watch);
+    void end_job(const weir_completion& failure);
     void abort_queues();
     void send_notice(const weir_completion& write);
     void take_notice(const weir_completion& notice);
@@ -198,6 +203,7 @@ private:
     std::unordered_multimap<void*, uint32_t> stranded_;  // receives whose peer has left: context to label
     std::list<Notice> notices_;
     bool awaits_notice_ = false;
+    std::unordered_map<weir_peer, Time> watches_due_;
     const bool under_mpi_;
     bool aborted_ = false;
 };

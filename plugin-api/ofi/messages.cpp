@@ -137,6 +137,7 @@ int peek(Endpoint& self, const fi_msg_tagged& message, uint64_t flags) {
     weir_message found = {.size = sizeof found};
     const weir_status status = weir_probe(self.worker(), peer, message.tag, &found, &options);
     if (status != WEIR_OK && status != WEIR_ERR_NOT_FOUND) return complain(status);
+    if (status == WEIR_ERR_NOT_FOUND) self.on_missed_peek(peer);
     if (status == WEIR_OK && (flags & FI_DISCARD)) {
         return receive_claimed(self, found.claim, message, FI_DISCARD | FI_COMPLETION);
     }

@@ -19,9 +19,10 @@ Command = Sequence[str | Path]
 
 # Open MPI 5 doesn't start on loopback alone, so the namespace has a link that leads nowhere.
 INTERFACE = "test0"
+ADDRESS = "192.0.2.1"
 PRIVATE_NETWORK = f"""
     mount -t sysfs sysfs /sys && ip link set lo up &&
-    ip link add {INTERFACE} type veth peer name test1 && ip address add 192.0.2.1/24 dev {INTERFACE} &&
+    ip link add {INTERFACE} type veth peer name test1 && ip address add {ADDRESS}/24 dev {INTERFACE} &&
     ip link set {INTERFACE} up && ip link set test1 up && exec "$@"
 """
 

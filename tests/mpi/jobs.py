@@ -123,6 +123,9 @@ def each_stack(slow=()):
 # Those from conda-forge are fetched on first use, so the short run keeps to Debian's.
 each_host = pytest.mark.parametrize(
     "host",
-    [pytest.param(name, marks=[pytest.mark.slow] if host.package else []) for name, host in hosts.HOSTS.items()],
+    [
+        pytest.param(name, marks=[pytest.mark.slow] if host.package else [])
+        for name, host in hosts.HOSTS.items()
+    ],
 )
 each_transport = pytest.mark.parametrize("transport", TRANSPORTS)

@@ -52,6 +52,14 @@ void accumulate(long magnitude);
 void accumulate_pair(long value);
 void unaligned(long offset);
 
+/* outage.c: connections that are reset */
+void outage_midway(long milliseconds);
+void outage_last(long milliseconds);
+void outage_answered(long milliseconds);
+void outage_unheeded(long milliseconds);
+void outage_probed(long milliseconds);
+void outage_put(long milliseconds);
+
 /* join.c: programs that were started separately */
 void serve(long clients);
 void visit(long number);

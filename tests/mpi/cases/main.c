@@ -40,6 +40,12 @@ static const struct named_case {
     {"claim-strided", claim_strided, 100},
     {"claim-synchronous", claim_synchronous, 100},
     {"cancel-send", cancel_send, 100},
+    {"outage-midway", outage_midway, 300},
+    {"outage-last", outage_last, 300},
+    {"outage-answered", outage_answered, 300},
+    {"outage-unheeded", outage_unheeded, 300},
+    {"outage-probed", outage_probed, 300},
+    {"outage-put", outage_put, 300},
 };
 
 void give_up(const char* file, int line, const char* condition) {

@@ -1,0 +1,51 @@
+"""A job whose connections are reset gets every message in order, or ends with the cause. It never hangs."""
+
+import re
+
+import hosts
+import pytest
+from jobs import Stack, each_host
+
+CASES = ["midway", "last", "answered", "unheeded", "probed", "put"]
+TIMED_OUT = (124, 137)
+
+
+def each_case(*quick):
+    """The others are left to the long run."""
+    return pytest.mark.parametrize(
+        "case", [pytest.param(case, marks=[] if case in quick else [pytest.mark.slow]) for case in CASES]
+    )
+
+
+def attempt(host, case, milliseconds, **settings):
+    stack = Stack(host, "tcp")
+    result = stack.attempt(
+        stack.case_command(2, f"outage-{case} {milliseconds}"),
+        seconds=30,
+        OUTAGE_ADDRESS=hosts.ADDRESS,
+        WEIR_TCP_INTERFACE=hosts.INTERFACE,
+        **settings,
+    )
+    print(result.stdout, result.stderr)
+    assert "not true" not in result.stderr
+    return result
+
+
+def assert_ended_with_the_cause(result):
+    assert result.returncode not in (0, *TIMED_OUT)
+    assert re.search(r"weir: .*worker [0-9a-f]{16} \(pid \d+", result.stderr)
+    assert "Segmentation fault" not in result.stdout + result.stderr
+
+
+@each_host
+@each_case("midway", "last", "put")
+def test_a_brief_outage_loses_nothing_in_silence(host, case):
+    result = attempt(host, case, 300)
+    if result.returncode != 0:
+        assert_ended_with_the_cause(result)
+
+
+@each_host
+@each_case("answered", "unheeded", "probed")
+def test_a_lasting_outage_ends_the_job(host, case):
+    assert_ended_with_the_cause(attempt(host, case, 0, WEIR_PEER_TIMEOUT="1s", WEIR_CONNECT_TIMEOUT="1s"))
