@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lib/connect/loopback.hpp"
+#include "lib/link/loopback.hpp"
 
 namespace weir {
 namespace {
@@ -22,7 +22,7 @@ Context::Context(const weir_context_options& options, bool trial)
     : Host(options),
       forks_at_open_(forks()),
       loopback_("self", loopback_transport(), for_transports(), false),
-      caretaker(log) {
+      progress_thread(log) {
     if (!trial) check_settings();
     if (sodium_init() < 0) fail(WEIR_ERR_SYSTEM, "libsodium cannot start");
 

@@ -1,9 +1,9 @@
-// What a process's workers share: transports' domains, the registration cache and the caretaker.
+// What a process's workers share: transports' domains, the registration cache and the progress thread.
 #pragma once
 
-#include "lib/driver.hpp"
-#include "lib/host.hpp"
-#include "lib/progress/caretaker.hpp"
+#include "lib/link/driver.hpp"
+#include "lib/link/host.hpp"
+#include "lib/progress/progress_thread.hpp"
 
 namespace weir {
 
@@ -39,7 +39,7 @@ private:
     Registrar* registrar_ = nullptr;
 
 public:
-    Caretaker caretaker;  // last, so that it stops first
+    ProgressThread progress_thread;  // last, so that it stops first
 };
 
 }  // namespace weir

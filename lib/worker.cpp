@@ -9,10 +9,10 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       operations(*this, context.settings.number("MAX_OPERATIONS")),
       handshake(address, context.settings.text("KEY")),
       sessions(*this, options.flags) {
-    open_lanes(options.listen);
+    open_rails(options.listen);
 }
 
-void Worker::open_lanes(const char* listen) {
+void Worker::open_rails(const char* listen) {
     const std::string name = listen ? clean_name(listen, true) : "";
     Driver* const door = listen ? &context.door() : nullptr;
     std::string reasons;
@@ -21,9 +21,9 @@ void Worker::open_lanes(const char* listen) {
     for (const auto& driver : context.drivers()) {
         const bool is_door = driver.get() == door;
         try {
-            const Lane& lane = lane_for(*driver, is_door ? name.c_str() : nullptr);
-            if (address.part(lane.transport.id) || !address.set_part(lane.transport.id, lane.info.part)) {
-                lanes.pop_back();
+            const Rail& rail = rail_for(*driver, is_door ? name.c_str() : nullptr);
+            if (address.part(rail.transport.id) || !address.set_part(rail.transport.id, rail.info.part)) {
+                rails.pop_back();
                 fail(WEIR_ERR_LIMIT,
                      "its id is taken, or the address has no room for it; name fewer WEIR_TRANSPORTS");
             }
@@ -35,14 +35,14 @@ void Worker::open_lanes(const char* listen) {
         }
     }
     if (usable == 0) fail(status, "no transport can be used{}", reasons);
-    if (door) names.listen_on(lane_for(*door, name.c_str()));
+    if (door) names.listen_on(rail_for(*door, name.c_str()));
 }
 
-Lane& Worker::lane_for(Driver& driver, const char* listen) {
-    for (const auto& lane : lanes) {
-        if (&lane->driver == &driver) return *lane;
+Rail& Worker::rail_for(Driver& driver, const char* listen) {
+    for (const auto& rail : rails) {
+        if (&rail->driver == &driver) return *rail;
     }
-    return *lanes.emplace_back(std::make_unique<Lane>(*this, driver, lanes.size(), listen));
+    return *rails.emplace_back(std::make_unique<Rail>(*this, driver, rails.size(), listen));
 }
 
 size_t Worker::poll(weir_completion* to, size_t capacity) {
@@ -61,10 +61,10 @@ size_t Worker::poll(weir_completion* to, size_t capacity) {
 void Worker::keep_house(Time time, bool descriptors, bool by_owner) {
     pace.set_clock(time);
     if (descriptors && watches.dispatch()) pace.note_event();
-    for (const auto& lane : lanes) {
-        if (lane->tick_due > time) continue;
-        lane->tick_due = never;
-        if (lane->transport.tick) lane->transport.tick(lane->endpoint, time);
+    for (const auto& rail : rails) {
+        if (rail->tick_due > time) continue;
+        rail->tick_due = never;
+        if (rail->transport.tick) rail->transport.tick(rail->endpoint, time);
     }
     if (operations.due() <= time) endings.expire(time);
     connector.on_time(time);
@@ -76,15 +76,15 @@ void Worker::keep_house(Time time, bool descriptors, bool by_owner) {
 
 Time Worker::due() const {
     Time time = std::min({operations.due(), connector.due(), sessions.due()});
-    for (const auto& lane : lanes) time = std::min(time, lane->tick_due);
+    for (const auto& rail : rails) time = std::min(time, rail->tick_due);
     return time;
 }
 
 // A link that is left with work after a push is full, and its transport will say when it has room.
 bool Worker::arm() {
     pace.alert(Pace::descriptors);
-    return !push() && std::all_of(lanes.begin(), lanes.end(), [](const auto& lane) {
-        return lane->transport.arm(lane->endpoint) == WEIR_OK;
+    return !push() && std::all_of(rails.begin(), rails.end(), [](const auto& rail) {
+        return rail->transport.arm(rail->endpoint) == WEIR_OK;
     });
 }
 
@@ -125,8 +125,8 @@ void Worker::close(Time deadline) {
 // True once every link has gone. A peer's Bye is its word that all before ours has arrived.
 bool Worker::part() {
     bool gone = true;
-    for (const auto& lane : lanes) {
-        for (Link& link : lane->links) {
+    for (const auto& rail : rails) {
+        for (Link& link : rail->links) {
             if (link.is_unanswered() || link.state == Link::State::accepted) connector.abandon(link);
             connector.drain(link);
             gone = false;

@@ -3,30 +3,30 @@
 
 #include <functional>
 
-#include "lib/connect/admission.hpp"
-#include "lib/connect/connector.hpp"
-#include "lib/connect/dialer.hpp"
-#include "lib/connect/express.hpp"
-#include "lib/connect/handshake.hpp"
-#include "lib/connect/knocks.hpp"
-#include "lib/connect/names.hpp"
-#include "lib/connect/peers.hpp"
-#include "lib/connect/sessions.hpp"
+#include "lib/base/pace.hpp"
 #include "lib/context.hpp"
+#include "lib/link/handshake.hpp"
+#include "lib/link/links.hpp"
+#include "lib/link/watches.hpp"
 #include "lib/progress/gate.hpp"
-#include "lib/progress/pace.hpp"
 #include "lib/progress/sleep.hpp"
-#include "lib/progress/watches.hpp"
-#include "lib/protocol/allowances.hpp"
 #include "lib/protocol/completions.hpp"
+#include "lib/protocol/credits.hpp"
 #include "lib/protocol/endings.hpp"
-#include "lib/protocol/landings.hpp"
+#include "lib/protocol/express.hpp"
 #include "lib/protocol/operations.hpp"
+#include "lib/protocol/placements.hpp"
 #include "lib/protocol/receiver.hpp"
 #include "lib/protocol/sender.hpp"
 #include "lib/protocol/transfers.hpp"
 #include "lib/rma/initiator.hpp"
 #include "lib/rma/regions.hpp"
+#include "lib/session/admission.hpp"
+#include "lib/session/dialer.hpp"
+#include "lib/session/keep_alives.hpp"
+#include "lib/session/names.hpp"
+#include "lib/session/peers.hpp"
+#include "lib/session/sessions.hpp"
 #include "support/text.hpp"
 
 namespace weir {
@@ -43,12 +43,12 @@ public:
 
     // Each of these returns whether anything moved.
     bool progress() {
-        const bool moved = poll_lanes();
+        const bool moved = poll_rails();
         return push() || moved;
     }
-    bool poll_lanes() {
+    bool poll_rails() {
         int moved = 0;
-        for (const auto& lane : lanes) moved |= lane->transport.poll(lane->endpoint);
+        for (const auto& rail : rails) moved |= rail->transport.poll(rail->endpoint);
         return moved != 0;
     }
     bool push() { return connector.has_work() && connector.advance(); }
@@ -67,8 +67,8 @@ public:
     void close(Time deadline);
     void note_undelivered(weir_status status, const std::string& sentence);
 
-    Lane& lane_for(Driver& driver, const char* listen = nullptr);
-    Lane& lane_to_self() { return lane_for(context.loopback()); }
+    Rail& rail_for(Driver& driver, const char* listen = nullptr);
+    Rail& rail_to_self() { return rail_for(context.loopback()); }
     std::string describe(const Peer& peer);
     // Wraps, and is never zero.
     static uint32_t milliseconds() { return static_cast<uint32_t>(now() / millisecond) | 1; }
@@ -83,11 +83,11 @@ public:
     Peers peers;
     Express express;
     Operations operations;
-    Allowances allowances{*this};
+    Credits credits{*this};
     Sender sender{*this};
     Receiver receiver{*this};
     Transfers transfers{*this};
-    Landings landings{*this};
+    Placements placements{*this};
     Endings endings{*this};
     Initiator initiator{*this};
     Regions regions{*this};
@@ -101,10 +101,10 @@ public:
     Watches watches;
     Sleep sleep{*this};
     // Last, so that the transports let go of buffers and pins before those are freed.
-    std::vector<std::unique_ptr<Lane>> lanes;
+    std::vector<std::unique_ptr<Rail>> rails;
 
 private:
-    void open_lanes(const char* listen);
+    void open_rails(const char* listen);
     void look_around();
     bool part();
 

@@ -1,6 +1,6 @@
 // Sends, receives and probes.
 #include "lib/api/boundary.hpp"
-#include "lib/protocol/short_path.hpp"
+#include "lib/api/short_path.hpp"
 
 using namespace weir;
 
@@ -134,7 +134,7 @@ weir_status weir_probe(weir_worker* handle, weir_peer from, uint64_t tag, weir_m
         worker.poll(nullptr, 0);
         Peer* peer = peer_or_any(worker, from);
         if (worker.receiver.probe(peer, tag, options, result)) return WEIR_OK;
-        worker.allowances.on_failed_probe(peer);
+        worker.credits.on_failed_probe(peer);
         return remember(WEIR_ERR_NOT_FOUND, "no such message has arrived");
     });
 }

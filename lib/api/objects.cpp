@@ -46,7 +46,7 @@ weir_status weir_worker_open(weir_context* handle, const weir_worker_options* op
         check_flags(sized(options).flags, WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES,
                     "a worker");
         auto opened = std::make_unique<Worker>(context, sized(options));
-        context.caretaker.add(*opened);
+        context.progress_thread.add(*opened);
         ++context.users;
         *worker = reinterpret_cast<weir_worker*>(opened.release());
     });
@@ -56,7 +56,7 @@ weir_status weir_worker_close(weir_worker* handle, int timeout_ms) {
     if (!handle || unwrap(handle).context.is_inherited()) return WEIR_OK;
     Context& context = unwrap(handle).context;
     std::unique_ptr<Worker> worker(&unwrap(handle));
-    context.caretaker.remove(*worker);
+    context.progress_thread.remove(*worker);
     const weir_status status = entry([&] { worker->close(deadline_after(timeout_ms)); });
     if (context.settings.number("STATS")) entry([&] { log_counters(*worker); });
     worker.reset();
@@ -130,7 +130,7 @@ weir_status weir_peer_query(weir_worker* handle, weir_peer peer, weir_peer_info*
         result.address = address.bytes();
         result.incarnation = address.incarnation();
         result.transport =
-            state && state->last_lane ? worker.lanes[state->last_lane - 1]->driver.name().c_str() : "";
+            state && state->last_rail ? worker.rails[state->last_rail - 1]->driver.name().c_str() : "";
     });
 }
 

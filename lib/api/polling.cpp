@@ -44,7 +44,7 @@ weir_status weir_poll(weir_worker* handle, weir_completion* completions, size_t 
         return poll_in_general(handle, completions, capacity, count);
     worker->pace.count_poll();
     *count = 0;
-    if (worker->poll_lanes()) worker->pace.note_work();
+    if (worker->poll_rails()) worker->pace.note_work();
     if (worker->connector.has_work()) [[unlikely]]
         return finish_poll(*worker, completions, capacity, *count);
     if (!worker->completions.empty()) {

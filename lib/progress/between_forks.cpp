@@ -12,30 +12,31 @@ namespace {
 
 // Each side raises its own count and then reads the other's, so at least one of them waits.
 std::atomic<int> forks_under_way = 0;
-std::atomic<int> caretakers_at_work = 0;
+std::atomic<int> threads_at_work = 0;
 
 void nap() { usleep(50); }
 
-// A caretaker may need a lock that an earlier handler has taken for this fork. Then it is still already.
-void await_caretakers() {
+// A progress thread may need a lock that an earlier handler has taken for this fork. Then it is still
+// already.
+void await_progress_threads() {
     ++forks_under_way;
-    for (const Time deadline = now() + 200 * millisecond; caretakers_at_work > 0 && now() < deadline;) nap();
+    for (const Time deadline = now() + 200 * millisecond; threads_at_work > 0 && now() < deadline;) nap();
 }
 
 }  // namespace
 
 void BetweenForks::watch_forks() {
     [[maybe_unused]] static const int registered = pthread_atfork(
-        await_caretakers, [] { --forks_under_way; }, [] { forks_under_way = caretakers_at_work = 0; });
+        await_progress_threads, [] { --forks_under_way; }, [] { forks_under_way = threads_at_work = 0; });
 }
 
 BetweenForks::BetweenForks() {
-    while (++caretakers_at_work, forks_under_way > 0) {
-        --caretakers_at_work;
+    while (++threads_at_work, forks_under_way > 0) {
+        --threads_at_work;
         while (forks_under_way > 0) nap();
     }
 }
 
-BetweenForks::~BetweenForks() { --caretakers_at_work; }
+BetweenForks::~BetweenForks() { --threads_at_work; }
 
 }  // namespace weir

@@ -1,8 +1,8 @@
-// Keeps a worker's owner and the caretaker apart, at almost no cost to the owner.
+// Keeps a worker's owner and the progress thread apart, at almost no cost to the owner.
 //
-// The owner raises `inside_` and reads `detour_` with plain accesses. The caretaker raises `detour_`, has the
-// kernel run a barrier on every thread (membarrier), and reads `inside_`; so one of them sees the other. An
-// owner that finds `detour_` takes the mutex instead, as every caller of a thread-safe worker does.
+// The owner raises `inside_` and reads `detour_` with plain accesses. The progress thread raises `detour_`,
+// has the kernel run a barrier on every thread (membarrier), and reads `inside_`; so one of them sees the
+// other. An owner that finds `detour_` takes the mutex instead, as every caller of a thread-safe worker does.
 #pragma once
 
 #include <atomic>
@@ -20,15 +20,15 @@ public:
     bool try_enter() {
         inside_.store(true, std::memory_order_relaxed);
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        // Acquire: pairs with a caretaker that lowered it again.
+        // Acquire: pairs with a progress thread that lowered it again.
         return !detour_.load(std::memory_order_acquire);
     }
-    // Release: the caretaker may take over from here.
+    // Release: the progress thread may take over from here.
     void leave() { inside_.store(false, std::memory_order_release); }
 
     // The owner's way in after try_enter() failed, or to change the detour.
     void lock();
-    // The caretaker's way in. It waits for the owner to step out until `deadline`.
+    // The progress thread's way in. It waits for the owner to step out until `deadline`.
     bool seize(Time deadline);
     void unlock(bool keep_detour);
 

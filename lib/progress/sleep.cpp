@@ -81,7 +81,7 @@ void Sleep::on_poll() { application_listens_ &= worker_.gate.is_thread_safe(); }
     armed_ = false;
     if (!asleep_ && !tended_) return;
     asleep_ = tended_ = false;
-    worker_.context.caretaker.rouse();
+    worker_.context.progress_thread.rouse();
     worker_.context.log.flush();
 }
 

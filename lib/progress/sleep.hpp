@@ -8,7 +8,7 @@
 
 #include <atomic>
 
-#include "lib/progress/watches.hpp"
+#include "lib/link/watches.hpp"
 
 namespace weir {
 
@@ -33,7 +33,7 @@ public:
     void on_return();
     void on_leave();
 
-    // For the caretaker. A tended worker is its to drive, until the owner returns.
+    // For the progress thread. A tended worker is its to drive, until the owner returns.
     bool is_asleep() const { return asleep_; }
     bool is_tended() const { return tended_; }
     void on_tended();

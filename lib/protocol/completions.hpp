@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/connect/peer.hpp"
+#include "lib/protocol/peer.hpp"
 
 namespace weir {
 

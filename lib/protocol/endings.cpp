@@ -20,7 +20,7 @@ bool has_begun(const Operation& operation) {
 }
 
 bool outlasts_failed_dial(const Operation& receive) {
-    return (receive.flags & WEIR_PERSISTENT) && receive.peer->last_lane == 0 &&
+    return (receive.flags & WEIR_PERSISTENT) && receive.peer->last_rail == 0 &&
            now() < receive.began + persistence;
 }
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "lib/connect/peer.hpp"
+#include "lib/protocol/peer.hpp"
 
 namespace weir {
 

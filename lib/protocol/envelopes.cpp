@@ -24,7 +24,7 @@ Envelope& Receiver::store(const Heading& heading) {
     envelope.place = Place::withdrawn;  // until it has a payload
     queue_for_frame(heading.flags).unexpected.add(envelope);
     ++heading.peer->envelopes;
-    worker_.allowances.envelopes.add(1);
+    worker_.credits.envelopes.add(1);
     return envelope;
 }
 
@@ -39,7 +39,7 @@ void Receiver::store_payload(Envelope& envelope, Bytes payload) {
     } else {
         copy = envelope.heap = new std::byte[payload.size()];
         envelope.place = Place::heap;
-        worker_.allowances.payload.add(payload.size());
+        worker_.credits.payload.add(payload.size());
     }
     std::memcpy(copy, payload.data(), payload.size());
 }
@@ -49,12 +49,12 @@ void Receiver::discard(Envelope& envelope) {
     if (envelope.place == Place::block) worker_.operations.blocks.give(*envelope.block);
     if (envelope.place == Place::heap) {
         delete[] envelope.heap;
-        worker_.allowances.payload.used -= envelope.length;
+        worker_.credits.payload.used -= envelope.length;
     }
     --envelope.peer->envelopes;
-    --worker_.allowances.envelopes.used;
+    --worker_.credits.envelopes.used;
     envelopes_.give(envelope);
-    worker_.allowances.on_envelope_taken();
+    worker_.credits.on_envelope_taken();
 }
 
 // The application has seen a claimed one, so that stays, to fail its receive.
@@ -64,7 +64,7 @@ void Receiver::withdraw(Envelope& envelope) {
 }
 
 void Receiver::on_withdraw(Link& link, const wire::Withdraw& frame) {
-    if (frame.head.flags & wire::Withdraw::granted) return worker_.landings.on_withdrawn(link, frame);
+    if (frame.head.flags & wire::Withdraw::granted) return worker_.placements.on_withdrawn(link, frame);
     if (link.peer->envelopes == 0) return;
     for (List<Envelope>* list : {&queues_[0].unexpected.all(), &queues_[1].unexpected.all(), &claimed_}) {
         // From both ends, since sends are canceled oldest or newest first.

@@ -3,9 +3,9 @@
 
 #include <weir/weir.h>
 
-#include "lib/match/index.hpp"
 #include "lib/memory/registrar.hpp"
 #include "lib/protocol/buffer.hpp"
+#include "lib/protocol/index.hpp"
 #include "support/clock.hpp"
 #include "support/list.hpp"
 

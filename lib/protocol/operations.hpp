@@ -4,9 +4,9 @@
 #include <set>
 
 #include "lib/base/pool.hpp"
-#include "lib/connect/peer.hpp"
+#include "lib/protocol/peer.hpp"
 
-#include "lib/wire.hpp"
+#include "lib/base/wire.hpp"
 
 namespace weir {
 

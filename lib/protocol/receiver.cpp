@@ -23,7 +23,7 @@ bool Receiver::start(Operation& receive) {
 
 void Receiver::post(Operation& receive) {
     post(queue_for_options(receive.flags), receive);
-    worker_.allowances.need(receive.peer);
+    worker_.credits.need(receive.peer);
 }
 
 void Receiver::unpost(Operation& receive) {
@@ -49,7 +49,7 @@ void Receiver::unpost(Operation& receive) {
 
 void Receiver::on_message(Link& link, const wire::Message& message, Bytes payload) {
     const size_t length = payload.size();
-    worker_.allowances.charge(link, eager_cost(length));
+    worker_.credits.charge(link, eager_cost(length));
     link.count_arrival(length, worker_.pace.polls());
 
     Peer& peer = *link.peer;
@@ -74,13 +74,12 @@ void Receiver::on_message(Link& link, const wire::Message& message, Bytes payloa
 
 void Receiver::on_offer(Link& link, const wire::Offer& offer) {
     wire::require(offer.length <= longest_message, "an offer of an impossible length");
-    worker_.allowances.charge(link, 0);
-    if (offer.length > WEIR_INJECT_SIZE && offer.length <= link.max_eager)
-        worker_.allowances.want_bytes(link);
-    link.lane->counters.messages_received += 1;
+    worker_.credits.charge(link, 0);
+    if (offer.length > WEIR_INJECT_SIZE && offer.length <= link.max_eager) worker_.credits.want_bytes(link);
+    link.rail->counters.messages_received += 1;
 
     const Heading heading{link.peer, offer.tag, offer.data, offer.length, offer.head.flags};
-    if (Operation* receive = match(heading)) return worker_.landings.draw(*receive, offer.send);
+    if (Operation* receive = match(heading)) return worker_.placements.draw(*receive, offer.send);
     if (worker_.stage != Worker::Stage::open) {
         return worker_.operations.note(*link.peer,
                                        wire::Decline{{.flags = wire::Decline::closing}, offer.send});
@@ -141,7 +140,7 @@ void Receiver::consume(Operation& receive, Envelope& envelope) {
         case within: fill(receive, {envelope.within, envelope.length}); break;
         case block: fill(receive, {envelope.block->bytes, envelope.length}); break;
         case heap: fill(receive, {envelope.heap, envelope.length}); break;
-        case sender: worker_.landings.draw(receive, envelope.send); break;
+        case sender: worker_.placements.draw(receive, envelope.send); break;
         case withdrawn:
             worker_.operations.finish(receive,
                                       envelope.peer->session ? WEIR_ERR_CANCELED : WEIR_ERR_PEER_LOST,

@@ -3,9 +3,9 @@
 
 #include <unordered_map>
 
-#include "lib/connect/link.hpp"
-#include "lib/match/posted.hpp"
-#include "lib/match/unexpected.hpp"
+#include "lib/link/link.hpp"
+#include "lib/protocol/posted.hpp"
+#include "lib/protocol/unexpected.hpp"
 
 namespace weir {
 

@@ -88,7 +88,7 @@ Flow Sender::stream(Link& link, Operation& operation) {
         if (moved == 0) return Flow::blocked;
     }
     if (transfer.remote_address) transfer.remote_address += moved;
-    if (operation.kind == WEIR_SEND) link.lane->counters.bytes_sent += moved;
+    if (operation.kind == WEIR_SEND) link.rail->counters.bytes_sent += moved;
     if (transfer.done < transfer.granted) return Flow::moved;
 
     List<Operation>::remove(operation);

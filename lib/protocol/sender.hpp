@@ -1,7 +1,7 @@
-// Sends messages: whole while the allowance lasts, otherwise as an offer that the receiver draws on.
+// Sends messages: whole while the credit lasts, otherwise as an offer that the receiver draws on.
 #pragma once
 
-#include "lib/connect/link.hpp"
+#include "lib/link/link.hpp"
 
 namespace weir {
 

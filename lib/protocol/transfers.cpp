@@ -38,7 +38,7 @@ size_t Transfers::send_piece(Link& link, Operation& operation, Bytes header, uin
                              .flags = operation.flags & WEIR_NO_CANCEL ? WEIR_BULK_LEND_PAGES : 0,
                              .token = &operation};
         int copied = 0;
-        if (link.lane->transport.send_bulk(link.carrier, &bulk, &copied) != WEIR_OK) return 0;
+        if (link.rail->transport.send_bulk(link.carrier, &bulk, &copied) != WEIR_OK) return 0;
         if (!copied) lend(link, operation);
     }
     done += length;
@@ -54,7 +54,7 @@ size_t Transfers::pin(Link& link, Operation& operation, uint64_t most, uint32_t 
     if (length < least_pinned) return 0;
     // One from an attempt that found the link full is still good.
     if (!transfer.pin || transfer.pinned != std::pair(transfer.done, length)) {
-        transfer.pin = link.lane->driver.registrar()->pin(piece.data(), length, access);
+        transfer.pin = link.rail->driver.registrar()->pin(piece.data(), length, access);
         transfer.pinned = {transfer.done, length};
     }
     return transfer.pin ? length : 0;
@@ -71,14 +71,14 @@ Flow Transfers::start_rdma(Link& link, Operation& operation, Direction direction
                               .remote_address = remote.address,
                               .remote_key = remote.key,
                               .token = &operation};
-    const weir_transport& transport = link.lane->transport;
+    const weir_transport& transport = link.rail->transport;
     if ((direction == Direction::write ? transport.write : transport.read)(link.carrier, &piece) != WEIR_OK) {
         return Flow::blocked;
     }
     lend(link, operation);
     transfer.done += length;
     if (pinned) {
-        link.lane->counters.rdma_bytes += length;
+        link.rail->counters.rdma_bytes += length;
         transfer.pin_in_use = true;
         List<Operation>::remove(operation);
     }
@@ -93,7 +93,7 @@ Flow Transfers::read_back(Link& link, Operation& operation, const wire::Lease& l
                               .remote_address = lease.address,
                               .remote_key = lease.remote_key,
                               .token = &operation};
-    if (link.lane->transport.read(link.carrier, &piece) != WEIR_OK) return Flow::blocked;
+    if (link.rail->transport.read(link.carrier, &piece) != WEIR_OK) return Flow::blocked;
     lend(link, operation);
     link.unflushed = false;
     return Flow::moved;

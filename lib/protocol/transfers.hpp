@@ -1,7 +1,7 @@
 // Moves the payload of a large operation piece by piece, and keeps count of what the transport holds.
 #pragma once
 
-#include "lib/connect/link.hpp"
+#include "lib/link/link.hpp"
 
 namespace weir {
 

@@ -17,7 +17,7 @@ void add_gauge(Counters& counters, const std::string& name, const Gauge& gauge) 
         {{name + ".used", gauge.used}, {name + ".peak", gauge.peak}, {name + ".limit", gauge.limit}});
 }
 
-void add_lane(Counters& counters, const std::string& name, const Lane::Counters& own,
+void add_rail(Counters& counters, const std::string& name, const Rail::Counters& own,
               const Gauge& connections) {
     counters.insert(counters.end(), {{name + ".messages_sent", own.messages_sent},
                                      {name + ".messages_received", own.messages_received},
@@ -52,21 +52,21 @@ Counters read_counters(Worker& worker) {
     Counters counters;
     Context& context = worker.context;
     bool has_self = false;
-    for (const auto& lane : worker.lanes) {
-        const bool is_self = &lane->driver == &context.loopback();
-        if (!is_self && !lane->driver.carries_data()) continue;
+    for (const auto& rail : worker.rails) {
+        const bool is_self = &rail->driver == &context.loopback();
+        if (!is_self && !rail->driver.carries_data()) continue;
         has_self |= is_self;
-        const std::string& name = lane->driver.name();
-        add_lane(counters, name, lane->counters, lane->connections);
+        const std::string& name = rail->driver.name();
+        add_rail(counters, name, rail->counters, rail->connections);
         Collector collector;
-        if (lane->transport.counters) lane->transport.counters(lane->endpoint, &collector);
+        if (rail->transport.counters) rail->transport.counters(rail->endpoint, &collector);
         for (const auto& [own_name, value] : collector.numbers)
             counters.emplace_back(fmt::format("{}.{}", name, own_name), value);
     }
-    if (!has_self) add_lane(counters, "self", {}, {.limit = 1});
+    if (!has_self) add_rail(counters, "self", {}, {.limit = 1});
 
-    add_gauge(counters, "unexpected", worker.allowances.payload);
-    add_gauge(counters, "envelopes", worker.allowances.envelopes);
+    add_gauge(counters, "unexpected", worker.credits.payload);
+    add_gauge(counters, "envelopes", worker.credits.envelopes);
     add_gauge(counters, "operations", worker.operations.gauge);
     add_gauge(counters, "guests", worker.peers.guests);
     add_gauge(counters, "pinned", {context.budget->limit(), context.budget->used(), context.budget->peak()});
@@ -78,7 +78,7 @@ Counters read_counters(Worker& worker) {
                                      {"registrations.hits", cache.hits},
                                      {"registrations.invalidated", cache.invalidated},
                                      {"registrations.evicted", cache.evicted},
-                                     {"caretaker.takeovers", context.caretaker.takeovers()}});
+                                     {"caretaker.takeovers", context.progress_thread.takeovers()}});
     return counters;
 }
 

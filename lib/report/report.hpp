@@ -10,7 +10,7 @@ namespace weir {
 
 class Worker;
 
-// On the caretaker's thread: it enters each worker's gate.
+// On the progress thread's thread: it enters each worker's gate.
 std::string report_workers(std::span<Worker* const> workers);
 std::string report_process(int pid);
 std::string report_host(const weir_context_options& options);

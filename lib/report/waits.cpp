@@ -8,8 +8,8 @@ namespace {
 Wait explain_connection(Worker& worker, Peer& peer) {
     if (peer.link && peer.link->is_up()) return {"room on the connection: the peer is not reading"};
     if (peer.link) return {"the peer to answer a dial"};
-    const bool full = std::any_of(worker.lanes.begin(), worker.lanes.end(),
-                                  [](const auto& lane) { return !lane->dialers.empty(); });
+    const bool full = std::any_of(worker.rails.begin(), worker.rails.end(),
+                                  [](const auto& rail) { return !rail->dialers.empty(); });
     if (full && List<Peer>::contains(peer)) return {"a free connection", "WEIR_MAX_CONNECTIONS"};
     return {"another dial: the peer was busy or absent"};
 }

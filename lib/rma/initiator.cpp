@@ -133,8 +133,8 @@ void Initiator::begin(Link& link, Operation& operation, Step step) {
     operation.transfer.in_window = true;
     ++link.peer->awaiting;
     if (operation.kind < WEIR_PUT || operation.kind > WEIR_ATOMIC) return;
-    link.lane->counters.rma_operations += 1;
-    link.lane->counters.rma_bytes += operation.buffer.size();
+    link.rail->counters.rma_operations += 1;
+    link.rail->counters.rma_bytes += operation.buffer.size();
 }
 
 // All earlier requests have ended. Those that went as frames are visible; RDMA writes may not be yet.

@@ -5,7 +5,7 @@
 // travel as frames, and the target judges them.
 #pragma once
 
-#include "lib/connect/link.hpp"
+#include "lib/link/link.hpp"
 
 namespace weir {
 

@@ -144,7 +144,7 @@ Flow Regions::send_lease(Link& link) {
                 (region.access & WEIR_ACCESS_READ ? WEIR_REGISTER_REMOTE_READ : 0) |
                 (region.access & WEIR_ACCESS_WRITE ? WEIR_REGISTER_LOCAL_WRITE | WEIR_REGISTER_REMOTE_WRITE
                                                    : 0);
-            region.pin = link.lane->driver.registrar()->expose(region.memory, region.length, access);
+            region.pin = link.rail->driver.registrar()->expose(region.memory, region.length, access);
         }
         if (region.pin && link.max_rdma) {
             lease = {{.number = region.access},

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "lib/connect/link.hpp"
+#include "lib/link/link.hpp"
 
 namespace weir {
 

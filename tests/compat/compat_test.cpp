@@ -1,4 +1,4 @@
-// Today's worker still reads, acts on and writes the stored bytes. Nothing here comes from lib/wire.hpp.
+// Today's worker still reads, acts on and writes the stored bytes. Nothing here comes from lib/base/wire.hpp.
 #include <gtest/gtest.h>
 #include <sodium.h>
 

@@ -1,7 +1,7 @@
 // What an honest peer would say to open a link, as the start of what a dishonest one says.
 #pragma once
 
-#include "lib/wire.hpp"
+#include "lib/base/wire.hpp"
 #include "tests/fuzz/script.hpp"
 
 namespace weir::script {

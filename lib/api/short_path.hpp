@@ -1,0 +1,115 @@
+// The common case of a send, a receive and an arrival, as straight code. Each function does the whole job or
+// changes nothing, and then the general code does it, or says what is wrong.
+#pragma once
+
+#include "lib/worker.hpp"
+#include "support/copy.hpp"
+
+namespace weir::short_path {
+
+inline constexpr weir_options no_options{.size = sizeof(weir_options)};
+
+inline bool is_ordinary(const weir_options& options, uint32_t flags) {
+    return options.size == sizeof options && !(options.flags & ~flags) && options.timeout_ms == 0;
+}
+
+inline bool is_missing(const void* data, size_t length) { return __builtin_expect(!data, 0) && length > 0; }
+
+// The link on which a message can go straight into the transport, with no Operation; or null.
+[[gnu::always_inline]] inline Link* link_for(Worker& worker, weir_peer to, const void* data, size_t length,
+                                             const weir_options& options) {
+    constexpr uint32_t flags = WEIR_QUIET | WEIR_INJECT | WEIR_WITH_DATA | WEIR_UNTAGGED | WEIR_NO_CANCEL;
+    if (!worker.express.has(to)) [[unlikely]]
+        return nullptr;
+    if (!(options.flags & WEIR_QUIET) && worker.operations.is_full(worker.completions.size())) [[unlikely]]
+        return nullptr;
+    Link& link = worker.express[to];
+    if (link.allowed.messages <= 0 || !is_ordinary(options, flags) || is_missing(data, length) ||
+        worker.completions.full()) [[unlikely]] {
+        return nullptr;
+    }
+    if (length > WEIR_INJECT_SIZE) [[unlikely]] {
+        if (!link.fits_whole(length) || (options.flags & WEIR_INJECT)) return nullptr;
+    }
+    return &link;
+}
+
+// False if the link is full. The completion is drafted first, so that little need be kept across the call.
+[[gnu::always_inline]] inline bool send(Worker& worker, Link& link, weir_peer to, uint64_t tag,
+                                        const void* data, size_t length, void* user,
+                                        const weir_options& options) {
+    worker.completions.draft(WEIR_SEND, user, options.label, to, tag, length);
+    const uint64_t head = static_cast<uint8_t>(wire::Kind::message) | uint64_t{wire::flags_for(options.flags)}
+                                                                          << 8;
+    if (link.send_short(link.short_carrier, head, tag, options.data, data, length) != WEIR_OK) [[unlikely]]
+        return false;
+    link.spend(worker.completions.drafted().length, worker.pace.polls());
+    if (!(options.flags & WEIR_QUIET)) worker.completions.publish();
+    worker.pace.note_work();
+    return true;
+}
+
+// No message waits, so it is only posted.
+[[gnu::always_inline]] inline bool receive(Worker& worker, weir_peer from, uint64_t tag, void* data,
+                                           size_t length, void* user, const weir_options& options) {
+    Peer& peer = worker.peers.recent(from);
+    if (peer.handle != from) [[unlikely]]
+        return false;
+    Receiver::Queue& queue = worker.receiver.tagged();
+    if (!is_ordinary(options, WEIR_NO_CANCEL | WEIR_PERSISTENT) || is_missing(data, length) ||
+        length > longest_message || !worker.operations.has_spare(worker.completions.size()) ||
+        !queue.unexpected.all().empty() || worker.credits.is_holding()) [[unlikely]] {
+        return false;
+    }
+    const auto post = [&](Peer * sender) __attribute__((always_inline)) {
+        Operation& receive =
+            worker.operations.open_spare(WEIR_RECEIVE, sender, user, options, worker.pace.clock());
+        receive.plain = true;
+        receive.tag = tag;
+        receive.ignore = options.ignore;
+        receive.buffer.point_at(data, length);
+        worker.receiver.post(queue, receive);
+    };
+    from == WEIR_ANY_PEER ? post(nullptr) : post(&peer);
+    return true;
+}
+
+// A small tagged message for the oldest receive. `frame` has at least a header.
+[[gnu::always_inline]] inline bool arrive(Link& link, const std::byte* frame, size_t length) {
+    // Each is read once, since the peer may still be writing there.
+    const auto word = [&](size_t at) {
+        uint64_t value = 0;
+        std::memcpy(&value, frame + 8 * at, 8);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        return value;
+    };
+    Worker& worker = *link.worker;
+    List<Operation>& posted = worker.receiver.tagged().posted.all();
+    if (!link.flowing || link.lent.messages - 1 <= link.low.messages || posted.empty() ||
+        worker.completions.full()) [[unlikely]] {
+        return false;
+    }
+    Operation& receive = posted.front();
+    const uint64_t tag = word(1);
+    if (!selector_of(receive).accepts(link.peer, tag) || !receive.plain || length > receive.buffer.size() ||
+        Posted::is_indexed(receive)) [[unlikely]] {
+        return false;
+    }
+
+    worker.completions.draft_receipt(receive, *link.peer, tag, length);
+    constexpr uint64_t bare = static_cast<uint8_t>(wire::Kind::message);
+    if (const uint64_t head = word(0); head != bare) {
+        if (head != (bare | wire::has_data << 8)) [[unlikely]]
+            return false;
+        worker.completions.attach_data(word(2));
+    }
+    worker.completions.publish();
+    --link.lent.messages;
+    link.count_arrival(length, worker.pace.polls());
+    worker.receiver.unpost_unindexed(receive);
+    worker.operations.release_plain(receive);
+    copy_bytes(receive.buffer.data(), frame + sizeof(wire::Message), length);
+    return true;
+}
+
+}  // namespace weir::short_path

@@ -1,0 +1,54 @@
+// When a polling owner reads the clock, looks at descriptors and gives up the processor. While messages flow
+// it does the first rarely and the others never.
+#pragma once
+
+#include <atomic>
+
+#include "support/clock.hpp"
+
+namespace weir {
+
+class Pace {
+public:
+    enum Alert : uint8_t { timers = 1, descriptors = 2 };
+
+    bool is_look_due() const { return polls() >= look_at_.load(std::memory_order_relaxed); }
+    void count_poll() { polls_.store(polls() + 1, std::memory_order_relaxed); }
+    // True if the descriptors are due a look too.
+    bool look(Time time, bool unsettled);
+
+    void note_work() { worked_ = true; }
+    void note_event();
+    void hurry() { look_at_.store(0, std::memory_order_relaxed); }
+    // From any thread. One that crosses a look is seen at the next.
+    void alert(Alert alert) {
+        alerts_.fetch_or(alert, std::memory_order_relaxed);
+        hurry();
+    }
+
+    // Whether this poll looked around and found nothing; then call rest(), outside the gate.
+    bool may_rest() const {
+        return look_at_.load(std::memory_order_relaxed) == polls() + stride_ - 1 && !worked_;
+    }
+    static void rest();
+    // Other threads want this one's processor.
+    static bool is_crowded();
+
+    uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+    bool has_worked() const { return worked_; }
+    Time clock() const { return clock_; }
+    void set_clock(Time time) { clock_ = time; }
+
+private:
+    std::atomic<uint64_t> polls_ = 0;  // the progress thread sees from this whether the owner is away
+    std::atomic<uint64_t> look_at_ = 0;
+    std::atomic<uint8_t> alerts_ = 0;
+    bool worked_ = false;
+
+    int stride_ = 1;
+    Time clock_ = now();
+    Time checked_ = 0;
+    Time last_event_ = 0;
+};
+
+}  // namespace weir

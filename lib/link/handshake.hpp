@@ -1,0 +1,44 @@
+// Makes and checks hellos and replies. With WEIR_KEY each side signs a nonce that the other chose.
+#pragma once
+
+#include <optional>
+
+#include "lib/base/address.hpp"
+#include "lib/base/wire.hpp"
+
+namespace weir {
+
+class Handshake {
+public:
+    Handshake(const Address& own, std::string_view key);
+
+    wire::Hello hello(wire::Purpose purpose, uint64_t sought, uint32_t session = 0) const;
+    // `welcome`, or why not.
+    wire::Verdict judge(const wire::Hello& hello) const;
+    wire::Reply reply(const wire::Hello& hello, wire::Verdict verdict) const;
+
+    // Whether a `welcome` or `met` comes from a holder of the key, in answer to this nonce.
+    bool is_genuine(const wire::Reply& reply, const wire::Nonce& nonce) const;
+    Address address_in(const wire::Reply& reply) const;
+
+    wire::Signature response(const wire::Nonce& challenge) const;
+    static bool same(const wire::Signature& left, const wire::Signature& right);
+
+private:
+    struct Keys {
+        std::array<uint8_t, 32> signing, hiding;
+    };
+
+    wire::Signature sign(const void* bytes, size_t length) const;
+    weir_address toggle_hiding(weir_address address, const wire::Nonce& nonce) const;
+
+    const Address& own_;
+    std::optional<Keys> keys_;
+    wire::HostName host_{};
+};
+
+inline std::string_view text_of(const wire::HostName& host) {
+    return {host.data(), strnlen(host.data(), host.size())};
+}
+
+}  // namespace weir

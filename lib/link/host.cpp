@@ -1,0 +1,52 @@
+#include "lib/link/host.hpp"
+
+#include <set>
+
+#include "support/error.hpp"
+
+namespace weir {
+namespace {
+
+void charge(PinBudget& budget, size_t bytes) {
+    if (budget.charge(bytes)) return;
+    fail(WEIR_ERR_LIMIT,
+         "{} more bytes of pinned memory are needed, and {} of {} are in use; raise "
+         "WEIR_MAX_PINNED and `ulimit -l`",
+         bytes, budget.used(), budget.limit());
+}
+
+}  // namespace
+
+Host::Host(const weir_context_options& options)
+    : settings(options.settings),
+      log(options.log, options.log_user, static_cast<weir_log_level>(settings.number("LOG"))),
+      budget(PinBudget::share(settings.pinned_limit())),
+      table_{
+          {.size = sizeof(weir_host),
+           .number = [](const weir_host* host, const char* name) { return of(host).settings.number(name); },
+           .text = [](const weir_host* host,
+                      const char* name) { return of(host).settings.text(name).c_str(); },
+           .log =
+               [](const weir_host* host, weir_log_level level, const char* line) {
+                   weir_reason dropped;
+                   guarded(&dropped, [&] { of(host).log(level, "{}", line); });
+               },
+           .charge_pinned =
+               [](const weir_host* host, size_t bytes, weir_reason* reason) {
+                   return guarded(reason, [&] { charge(*of(host).budget, bytes); });
+               },
+           .release_pinned = [](const weir_host* host, size_t bytes) { of(host).budget->release(bytes); },
+           .pinned_room = [](const weir_host* host) { return of(host).budget->room(); }},
+          this} {}
+
+void Host::check_settings() {
+    static std::mutex mutex;
+    static std::set<std::string> warned;  // once for the process, however many contexts it opens
+    for (const Settings::Fault& fault : settings.faults()) {
+        if (fault.fatal) fail(WEIR_ERR_INVALID, "{}; {}", fault.problem, fault.fix);
+        const std::lock_guard lock(mutex);
+        if (warned.insert(fault.problem).second) log(WEIR_LOG_WARNING, "{}; {}", fault.problem, fault.fix);
+    }
+}
+
+}  // namespace weir

@@ -1,0 +1,198 @@
+#include "lib/progress/progress_thread.hpp"
+
+#include <sys/epoll.h>
+
+#include "lib/progress/between_forks.hpp"
+#include "lib/report/inquiry.hpp"
+#include "lib/report/report.hpp"
+#include "lib/worker.hpp"
+#include "support/thread.hpp"
+
+namespace weir {
+namespace {
+
+// Looks come often while takeovers find work, and back off while owners poll for themselves.
+constexpr Time shortest_period = millisecond;
+constexpr Time longest_period = 10 * millisecond;
+constexpr int rounds_per_turn = 64;
+// Far-off timers are rounded up to this, so that many workers share one sweep.
+constexpr Time coarse_grain = 16 * millisecond;
+
+// Names of events, beside workers' incarnations.
+constexpr uint64_t bell_name = 0;
+constexpr uint64_t inquiry_name = 1;
+
+// A mutex is not fair, and a busy progress thread would keep it: it yields while this count is up.
+class CallerLock {
+public:
+    CallerLock(std::mutex& mutex, std::atomic<int>& callers) : lock_((++callers, mutex)) { --callers; }
+
+private:
+    std::lock_guard<std::mutex> lock_;
+};
+
+}  // namespace
+
+ProgressThread::ProgressThread(Log& log)
+    : log_(log), inquiries_(listen_for_inquiries()), period_(shortest_period) {
+    control(EPOLL_CTL_ADD, bell_.descriptor(), EPOLLIN, bell_name);
+    // Edge-triggered, so that an inquiry that finds no free descriptor doesn't make the thread spin.
+    if (inquiries_) control(EPOLL_CTL_ADD, inquiries_.get(), EPOLLIN | EPOLLET, inquiry_name);
+    BetweenForks::watch_forks();
+    const SignalsBlocked blocked;
+    thread_ = std::thread([this] { run(); });
+}
+
+ProgressThread::~ProgressThread() {
+    {
+        const CallerLock lock(mutex_, callers_);
+        stopping_ = true;
+        bell_.ring();
+    }
+    thread_.join();
+}
+
+void ProgressThread::add(Worker& worker) {
+    const CallerLock lock(mutex_, callers_);
+    control(EPOLL_CTL_ADD, worker.watches.descriptor(), EPOLLONESHOT, worker.incarnation);
+    wards_.emplace(worker.incarnation, Ward{&worker});
+    rouse();
+}
+
+void ProgressThread::remove(Worker& worker) {
+    const CallerLock lock(mutex_, callers_);
+    wards_.erase(worker.incarnation);
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, worker.watches.descriptor(), nullptr);
+}
+
+void ProgressThread::rouse() {
+    if (dozing_ && dozing_.exchange(false)) bell_.ring();
+}
+
+void ProgressThread::control(int operation, int descriptor, uint32_t events, uint64_t name) {
+    epoll_event event{events, {.u64 = name}};
+    if (epoll_ctl(epoll_.get(), operation, descriptor, &event) != 0)
+        fail_errno("watching a worker's descriptor");
+}
+
+void ProgressThread::run() {
+    pthread_setname_np(pthread_self(), "weir-progress");
+    Log::mark_own_thread();
+    epoll_event events[64];
+    for (int count = 0;;) {
+        int timeout_ms = 0;
+        {
+            const BetweenForks turn;
+            const std::lock_guard lock(mutex_);
+            if (stopping_) return;
+            weir_reason reason;
+            const weir_status status = guarded(&reason, [&] {
+                for (int at = 0; at < count; ++at) on_event(events[at].data.u64);
+                if (const Time time = now(); time >= next_sweep_) sweep(time);
+            });
+            if (status != WEIR_OK) next_sweep_ = now() + longest_period;
+            const Time span = std::min(next_sweep_ - std::min(now(), next_sweep_), 3600 * second);
+            timeout_ms = static_cast<int>((span + millisecond - 1) / millisecond);
+        }
+        while (callers_ > 0) std::this_thread::yield();
+        count = epoll_wait(epoll_.get(), events, std::size(events), timeout_ms);
+    }
+}
+
+void ProgressThread::on_event(uint64_t name) {
+    if (name == inquiry_name) return answer_inquiry();
+    if (name == bell_name) {
+        bell_.silence();
+        next_sweep_ = 0;
+        return;
+    }
+    const auto found = wards_.find(name);
+    if (found == wards_.end()) return;
+    Ward& ward = found->second;
+    ward.watched = false;
+    ward.worker->pace.alert(Pace::descriptors);
+    if (ward.worker->sleep.is_tended()) tend(ward);
+}
+
+void ProgressThread::sweep(Time time) {
+    // Raised before the workers are read, and an owner reads it after it has changed them: one sees the
+    // other.
+    dozing_ = true;
+    const bool looking = time >= next_look_;
+    if (looking) {
+        next_look_ = time + period_;
+        period_ = std::min(2 * period_, longest_period);
+    }
+    next_sweep_ = never;
+    bool active = false;
+    for (auto& [name, ward] : wards_) {
+        if (ward.worker->sleep.is_tended()) {
+            if (ward.due <= time) tend(ward);
+            next_sweep_ = std::min(next_sweep_, ward.due);
+        } else {
+            active |= !looking || look_in(ward);
+        }
+    }
+    if (!active) return;
+    dozing_ = false;
+    next_sweep_ = std::min(next_sweep_, next_look_);
+}
+
+// Gives whether to look again.
+bool ProgressThread::look_in(Ward& ward) {
+    Worker& worker = *ward.worker;
+    const uint64_t polls = worker.pace.polls();
+    const bool polled = std::exchange(ward.polls, polls) != polls;
+    if (worker.sleep.is_asleep()) return polled;
+    if (!polled) tend(ward);
+    worker.pace.alert(Pace::timers);
+    watch(ward);
+    return true;
+}
+
+void ProgressThread::tend(Ward& ward) {
+    Worker& worker = *ward.worker;
+    const bool taking_over = !worker.sleep.is_tended();
+    ward.due = now() + shortest_period;
+    if (worker.gate.seize(0)) {
+        // The owner may have come between.
+        if (worker.sleep.is_asleep() || (!taking_over && !worker.sleep.is_tended()))
+            return worker.gate.unlock(true);
+        takeovers_ += taking_over;
+        weir_reason reason;
+        const weir_status status = guarded(&reason, [&] {
+            bool armed = false;
+            for (int round = 0; !armed && round < rounds_per_turn && !worker.gate.is_contended(); ++round) {
+                worker.keep_house(now(), true, false);
+                const bool moved = worker.progress();
+                if (moved && taking_over) period_ = shortest_period;
+                armed = !moved && worker.arm();
+            }
+            ward.due = armed ? worker.due() : 0;
+        });
+        worker.sleep.on_tended();
+        worker.gate.unlock(true);
+        if (status != WEIR_OK) log_(WEIR_LOG_ERROR, "background progress failed: {}", reason.text);
+        if (ward.due > now() + 8 * coarse_grain) ward.due += coarse_grain - ward.due % coarse_grain;
+        watch(ward);
+    }
+    next_sweep_ = std::min(next_sweep_, ward.due);
+}
+
+void ProgressThread::watch(Ward& ward) {
+    if (ward.watched) return;
+    control(EPOLL_CTL_MOD, ward.worker->watches.descriptor(), EPOLLIN | EPOLLONESHOT,
+            ward.worker->incarnation);
+    ward.watched = true;
+}
+
+void ProgressThread::answer_inquiry() {
+    answer_inquiries(inquiries_, [&] {
+        std::vector<Worker*> workers;
+        workers.reserve(wards_.size());
+        for (const auto& [name, ward] : wards_) workers.push_back(ward.worker);
+        return report_workers(workers);
+    });
+}
+
+}  // namespace weir

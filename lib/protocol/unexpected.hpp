@@ -1,0 +1,74 @@
+// Messages that wait for a receive, indexed on demand for the patterns that the application uses.
+#pragma once
+
+#include <array>
+
+#include "lib/protocol/index.hpp"
+#include "lib/protocol/pattern.hpp"
+#include "support/list.hpp"
+
+namespace weir {
+
+struct SmallBlock;
+
+struct Envelope : Hook<> {
+    static constexpr size_t indexes = 3;
+
+    // Where the payload is.
+    enum class Place : uint8_t { within, block, heap, sender, withdrawn };
+
+    Chain<Envelope> chains[indexes];
+    Peer* peer = nullptr;
+    uint64_t tag = 0;
+    uint64_t data = 0;
+    uint64_t length : 48 = 0;
+    Place place : 8 = Place::within;
+    uint8_t flags : 7 = 0;  // the frame's
+    bool claimed : 1 = false;
+    union {
+        std::byte within[8];
+        SmallBlock* block;
+        std::byte* heap;
+        uint64_t send = 0;
+    };
+};
+
+// An index costs at most one more pointer for each item.
+static_assert(sizeof(Envelope) + Envelope::indexes * sizeof(void*) <= 128);
+
+class Unexpected {
+public:
+    List<Envelope>& all() { return envelopes_; }
+
+    void add(Envelope& envelope) { envelopes_.push_back(envelope); }
+    void remove(Envelope& envelope);
+    // Before envelopes' peers are changed.
+    void forget_indexes();
+
+    // The oldest that the selector accepts.
+    Envelope* find(const Selector& selector) {
+        Envelope* oldest = envelopes_.first();
+        if (!oldest || selector.accepts(oldest->peer, oldest->tag)) return oldest;
+        return search(selector);
+    }
+
+private:
+    struct View {
+        Index<Envelope> index;
+        Pattern pattern{};
+        uint64_t last_search = 0;
+
+        uint64_t hash(const Envelope& envelope) const { return pattern.hash(envelope.peer, envelope.tag); }
+    };
+
+    Envelope* search(const Selector& selector);
+    Envelope* scan(const Selector& selector, size_t most);
+    View* view_for(const Pattern& pattern);
+
+    List<Envelope> envelopes_;  // for each view, those in its index come first
+    std::array<View, Envelope::indexes> views_{
+        {{Index<Envelope>(0, 2)}, {Index<Envelope>(1, 2)}, {Index<Envelope>(2, 2)}}};
+    uint64_t searches_ = 0;
+};
+
+}  // namespace weir

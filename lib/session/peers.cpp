@@ -1,0 +1,176 @@
+#include "lib/session/peers.hpp"
+
+#include "lib/base/random.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace weir {
+namespace {
+
+constexpr size_t most_host_names = 256;  // they only decorate messages
+
+}  // namespace
+
+Peers::Peers(uint64_t most_guests) : guests{.limit = most_guests} {
+    nobody_.handle = WEIR_ANY_PEER;
+    recent_.fill(&nobody_);
+}
+
+weir_peer Peers::add(const Address& address) {
+    weir_peer handle = find(address.identity());
+    if (handle) {
+        retain(handle);
+    } else {
+        handle = handle_of(create_entry(address));
+        entry(handle).references = 1;
+    }
+    return handle;
+}
+
+void Peers::retain(weir_peer handle) {
+    if (home(handle).references++ == 0) --guests.used;
+}
+
+void Peers::release(weir_peer handle) {
+    Entry& found = home(handle);
+    if (found.references == 0) fail(WEIR_ERR_INVALID, "the peer was released more often than it was added");
+    if (--found.references > 0) return;
+    if (found.state) {
+        guests.add(1);
+    } else {
+        free_entry(index_of(handle));
+    }
+}
+
+Peer& Peers::admit_guest(const Address& address) {
+    Peer& peer = state(handle_of(create_entry(address)));
+    guests.add(1);
+    return peer;
+}
+
+Peer* Peers::state_if_current(weir_peer handle) { return is_current(handle) ? entry(handle).state : nullptr; }
+
+weir_peer Peers::find(uint64_t identity) {
+    for (uint32_t at = bucket(identity); at != none; at = entries_[at].next) {
+        if (entries_[at].address.identity() == identity) return handle_of(at);
+    }
+    return 0;
+}
+
+void Peers::readdress(Peer& peer, const Address& address) {
+    unhash(index_of(peer.handle));
+    entry(peer.handle).address = address;
+    hash(index_of(peer.handle));
+}
+
+void Peers::merge(Peer& named, Peer& kept) {
+    Entry& name = entry(named.handle);
+    Entry& other = entry(kept.handle);
+    guests.used -= (name.references == 0) + (other.references == 0);
+    name.references += other.references;
+    guests.used += name.references == 0;
+
+    while (auto alias = aliases_.extract(&named)) {
+        // One that was only a guest's handle ends here, or each restart would leave another.
+        if (entries_[alias.mapped()].references == 0) {
+            free_entry(alias.mapped());
+        } else {
+            entries_[alias.mapped()].state = &kept;
+            aliases_.emplace(&kept, alias.mapped());
+        }
+    }
+    unhash(index_of(kept.handle));
+    aliases_.emplace(&kept, index_of(kept.handle));
+    const Address address = std::exchange(other.address, {});
+    name.state = &kept;
+    kept.handle = named.handle;
+    readdress(kept, address);
+    free_state(named);
+}
+
+void Peers::forget(Peer& peer) {
+    while (auto alias = aliases_.extract(&peer)) free_entry(alias.mapped());
+    free_entry(index_of(peer.handle));
+    free_state(peer);
+    --guests.used;
+}
+
+void Peers::remember_process(Peer& peer, uint32_t pid, std::string_view host) {
+    auto known = std::find(hosts_.begin(), hosts_.end(), host);
+    if (known == hosts_.end())
+        known = hosts_.size() < most_host_names ? hosts_.emplace(known, host) : hosts_.begin();
+    peer.pid = pid;
+    peer.host = known - hosts_.begin();
+}
+
+std::string Peers::describe(const Peer& peer) {
+    std::string text = fmt::format("worker {:016x}", address(peer.handle).incarnation());
+    if (peer.pid)
+        text += fmt::format(" (pid {}{}{})", peer.pid, peer.host ? " on " : "", printable(hosts_[peer.host]));
+    return text;
+}
+
+void Peers::refuse(weir_peer handle) {
+    const uint32_t generation = handle >> 32;
+    if (index_of(handle) < entries_.size() && generation % 2 == 1 &&
+        generation < entries_[index_of(handle)].generation) {
+        fail(WEIR_ERR_PEER_LOST,
+             "the peer's handle has ended: it was released, or it was a guest that has left");
+    }
+    fail(WEIR_ERR_INVALID, "{:#x} is not a peer of this worker; get one from weir_peer_add", handle);
+}
+
+[[gnu::noinline]] Peer& Peers::create_state(Entry& entry, weir_peer handle) {
+    entry.state = &states_.take();
+    entry.state->handle = handle;
+    return *entry.state;
+}
+
+void Peers::free_state(Peer& peer) {
+    std::replace(recent_.begin(), recent_.end(), &peer, &nobody_);
+    List<Peer>::remove(peer);
+    std::destroy_at(&peer);
+    states_.give(*std::construct_at(&peer));
+}
+
+uint32_t Peers::create_entry(const Address& address) {
+    if (known_ >= 2 * buckets_.size()) {
+        buckets_ = std::vector<uint32_t>(2 * buckets_.size(), none);
+        for (uint32_t at = 0; at < entries_.size(); ++at) hash(at);
+    }
+    uint32_t index = free_entries_;
+    if (index == none) {
+        index = entries_.size();
+        entries_.grow();
+    } else {
+        free_entries_ = entries_[index].next;
+    }
+    entries_[index] = {.address = address, .generation = entries_[index].generation + 1};
+    hash(index);
+    ++known_;
+    return index;
+}
+
+void Peers::free_entry(uint32_t index) {
+    unhash(index);
+    entries_[index] = {.generation = entries_[index].generation + 1,
+                       .next = std::exchange(free_entries_, index)};
+    --known_;
+}
+
+uint32_t& Peers::bucket(uint64_t identity) { return buckets_[mix(identity, 0) & (buckets_.size() - 1)]; }
+
+// An entry is hashed exactly while it has an identity.
+void Peers::hash(uint32_t index) {
+    Entry& entry = entries_[index];
+    if (entry.address.identity()) entry.next = std::exchange(bucket(entry.address.identity()), index);
+}
+
+void Peers::unhash(uint32_t index) {
+    if (entries_[index].address.identity() == 0) return;
+    uint32_t* at = &bucket(entries_[index].address.identity());
+    while (*at != index) at = &entries_[*at].next;
+    *at = entries_[index].next;
+}
+
+}  // namespace weir
