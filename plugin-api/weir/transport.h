@@ -136,6 +136,12 @@ typedef struct weir_endpoint_info {
 } weir_endpoint_info;
 /* A dial to a worker that has ended meets only silence, so the core asks a slower transport about it. */
 #define WEIR_ENDPOINT_SILENT_DEAD 0x1u
+/* The way to a peer can fail and come back, so a failed dial says nothing of the peer unless it is
+ * WEIR_ERR_NOT_FOUND. Without this flag, WEIR_ERR_UNREACHABLE from a dial to a peer that had been there means
+ * that it has ended. */
+#define WEIR_ENDPOINT_ROUTED 0x2u
+/* The part is only a hint, and the core may cut it to its first 2 bytes when the address is crowded. */
+#define WEIR_ENDPOINT_SHORT_PART 0x4u
 
 typedef struct weir_dial {
     size_t size;
