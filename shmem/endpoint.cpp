@@ -1,7 +1,5 @@
 #include "shmem/endpoint.hpp"
 
-#include <cstring>
-
 #include "shmem/socket.hpp"
 
 namespace weir::shmem {
@@ -23,14 +21,12 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
       lanes_out_(Lanes::affordable(max_links())) {
     listen(bind_socket(options.incarnation));
     info.part = part_;
+    info.flags |= WEIR_ENDPOINT_SHORT_PART;
     info.max_links = max_links();
 }
 
 weir_link* Endpoint::connect(const weir_dial& request, weir_owner* owner) {
-    if (request.part.length != part_.length ||
-        std::memcmp(request.part.bytes, part_.bytes, part_.length) != 0) {
-        fail(WEIR_ERR_UNSUPPORTED, "the peer is on another host");
-    }
+    if (!is_same_host(part_, request.part)) fail(WEIR_ERR_UNSUPPORTED, "the peer is on another host");
     return dial(std::make_unique<Link>(*this, connect_socket(request.incarnation)), request, owner);
 }
 

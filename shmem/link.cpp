@@ -82,7 +82,7 @@ void Link::hear() {
     for (int turn = 0; turn < enough_turns && stage() == Stage::open && has_record(); ++turn) {
         reader_->deliver(owner());
     }
-    break_off(WEIR_ERR_PEER_LOST, "the peer closed its shmem socket; its process has probably ended");
+    break_off(WEIR_ERR_PEER_LOST, "the shmem connection was closed");
 }
 
 // Every peer can write to the doorbell, so a faulty one could hide another's ring, though only until now.

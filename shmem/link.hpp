@@ -34,7 +34,7 @@ public:
     }
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
-    void probe();
+    void probe() override;
 
 private:
     friend Endpoint;

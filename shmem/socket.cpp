@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 
 namespace weir::shmem {
@@ -39,6 +40,12 @@ weir_part this_host() {
     return part;
 }
 
+bool is_same_host(const weir_part& ours, const weir_part& theirs) {
+    const size_t common = std::min(ours.length, theirs.length);
+    return common >= 2 && theirs.length <= WEIR_MAX_PART &&
+           std::equal(ours.bytes, ours.bytes + common, theirs.bytes);
+}
+
 Descriptor bind_socket(uint64_t incarnation) {
     Descriptor socket = open_socket();
     const Name name(incarnation);
@@ -52,7 +59,7 @@ Descriptor connect_socket(uint64_t incarnation) {
     if (connect(socket.get(), name.get(), name.size) != 0) {
         if (errno == EAGAIN) fail(WEIR_AGAIN, "the peer's backlog is full");
         if (errno != ECONNREFUSED) fail_errno("connecting a Unix socket");
-        fail(WEIR_ERR_UNREACHABLE,
+        fail(WEIR_ERR_NOT_FOUND,
              "nothing listens on the peer's shmem socket: it has ended, or is in another network namespace");
     }
     if (const uid_t user = peer_user(socket.get()); user != geteuid()) {

@@ -1,5 +1,6 @@
 #include "tcp/endpoint.hpp"
 
+#include "tcp/backlog.hpp"
 #include "tcp/interfaces.hpp"
 
 namespace weir::tcp {
@@ -24,7 +25,7 @@ Descriptor bind_first(const std::vector<Address>& addresses, const SocketOptions
 Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, weir_endpoint_info& info)
     : stream::Endpoint("tcp", host, *options.core, info.max_links),
       options_{static_cast<int>(host.number(&host, "DSCP")),
-               host.number(&host, "PEER_TIMEOUT") * millisecond},
+               KeepAlive(host.number(&host, "PEER_TIMEOUT") * millisecond)},
       epoll_(open_epoll()),
       epoll_watch_(core(), *this),
       read_buffer_(new ReadBuffer) {
@@ -40,7 +41,16 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
         const int family = address.family() == AF_INET ? AF_INET : AF_UNSPEC;
         address = choose_interface(interface, family).address.with_port(address.port());
     }
+    const int port_holder = listener.get();
     listen(std::move(listener));
+    try {
+        serve(open_probe_listener(port_holder, options_));
+    } catch (const Error& error) {
+        const std::string line = fmt::format(
+            "tcp: peers may give this worker up if it is stopped with a full backlog: {}", error.what());
+        host.log(&host, WEIR_LOG_INFO, line.c_str());
+    }
+    info.flags |= WEIR_ENDPOINT_ROUTED;
     info.part = address.part();
     info.port = address.port();
     info.max_links = max_links();

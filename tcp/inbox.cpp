@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "support/error.hpp"
 
@@ -53,6 +54,7 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
         return error_ == EAGAIN || error_ == EINTR ? Outcome::nothing : Outcome::ended;
     }
 
+    vouched_ = false;
     const size_t placed = std::min<size_t>(got, direct);
     if (placed > 0) landed(socket, placed, owner);
     std::copy(partial_.begin(), partial_.end(), buffer.begin());
@@ -75,10 +77,11 @@ std::span<std::byte> Inbox::landing(weir_owner* owner) const {
 
 void Inbox::landed(int socket, size_t length, weir_owner* owner) {
     payload_left_ -= length;
-    if (payload_left_ == 0 && lent_) {
+    if (lent_) {
         // On one host these bytes were read from the sender's own pages, which a reset has given back to it.
-        if (was_reset(socket)) fail(WEIR_ERR_PEER_LOST, "the peer reset the connection during a transfer");
-        ++receipts_owed;
+        if (!std::exchange(vouched_, true) && was_reset(socket))
+            fail(WEIR_ERR_PEER_LOST, "the connection was reset during a transfer");
+        receipts_owed += payload_left_ == 0;
     }
     if (owner) core_.landed(owner, length);
 }

@@ -39,6 +39,7 @@ private:
     std::vector<std::byte> partial_;
     size_t payload_left_ = 0;
     bool lent_ = false;
+    bool vouched_ = false;    // the connection still stood after the last read
     bool streaming_ = false;  // the last record had a large payload, so the next one probably has
     int error_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "tcp/link.hpp"
 
+#include "tcp/backlog.hpp"
 #include "tcp/endpoint.hpp"
 
 namespace weir::tcp {
@@ -9,6 +10,8 @@ Link::Link(Endpoint& endpoint, Descriptor socket, const Address& peer)
     max_frame = frame_limit;
     max_bulk = bulk_limit;
 }
+
+bool Link::probe_backlog() { return begin_backlog_probe(socket(), peer_); }
 
 void Link::start(stream::Enclosures*) {
     unwatch();
@@ -159,18 +162,30 @@ bool Link::receive() {
 
 void Link::ended(int error) {
     if (error == 0 || error == ECONNRESET || error == EPIPE) {
-        return break_off(WEIR_ERR_PEER_LOST,
-                         peer_.text() + " closed the connection; its process has probably ended");
+        break_off(WEIR_ERR_PEER_LOST,
+                  fmt::format("the connection to {} was {}", peer_.text(), error == 0 ? "closed" : "reset"));
+    } else if (!break_if_silent()) {
+        break_off(WEIR_ERR_PEER_LOST,
+                  fmt::format("the connection to {} failed: {}", peer_.text(), describe_errno(error)));
     }
-    const bool vanished = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
-    break_off(WEIR_ERR_PEER_LOST,
-              vanished ? peer_.text() + " was silent for WEIR_PEER_TIMEOUT; its host is down or cut off"
-                       : fmt::format("the connection to {} failed: {}", peer_.text(), describe_errno(error)));
+}
+
+bool Link::break_if_silent() {
+    const KeepAlive& keep_alive = endpoint_.options_.keep_alive;
+    if (!silent_ && !Pulse::keep_alive_expired(socket(), keep_alive)) return false;
+    break_off(WEIR_ERR_TIMEOUT,
+              fmt::format("the host at {} has answered nothing for {} ms; it is down or cut off",
+                          peer_.text(), keep_alive.patience / millisecond));
+    return true;
 }
 
 void Link::probe() {
-    if ((!carrying() && stage() != Stage::dialling) || write_error_ != 0) return;
-    if (pulse_.has_stopped(socket(), endpoint_.options_.peer_timeout)) give_up(ETIMEDOUT);
+    if ((stage() != Stage::open && stage() != Stage::dialling) || write_error_ != 0) return;
+    const Time deadline = pulse_.deadline(socket(), endpoint_.options_.keep_alive);
+    if (deadline > now()) return probe_at(deadline);
+    silent_ = true;
+    if (stage() == Stage::open) return give_up(ETIMEDOUT);
+    break_if_silent();
 }
 
 // What the peer sent before is still to be read. After the shutdown, reading is sure to come to an end.

@@ -21,7 +21,7 @@ public:
     void* reserve(size_t length);
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
-    void probe();
+    void probe() override;
 
 private:
     friend Endpoint;
@@ -29,6 +29,9 @@ private:
     void start(stream::Enclosures* enclosed) override;
     void stop() noexcept override;
     void drain() override;
+    bool probe_backlog() override;
+    bool refused_by_firewall() const override { return was_refused_by_icmp(socket()); }
+    bool break_if_silent() override;
     std::string describe_peer() const override { return peer_.text(); }
 
     // For the endpoint. Each says whether anything moved.
@@ -58,6 +61,7 @@ private:
     int write_error_ = 0;
     bool blocked_ = false;
     bool said_again_ = false;
+    bool silent_ = false;  // the pulse has stopped
 };
 
 }  // namespace weir::tcp

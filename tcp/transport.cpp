@@ -50,7 +50,8 @@ void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t, weir_sink& 
     const uint64_t links =
         std::min<uint64_t>(peers, stream::affordable_links(host.number(&host, "MAX_CONNECTIONS")));
     const uint64_t buffers = links > 0 ? sizeof(ReadBuffer) + sizeof(Outbox) : 0;
-    stream::report_plan(sink, links, sizeof(Endpoint) + buffers + links * sizeof(Link), own_descriptors + 1);
+    const uint64_t descriptors = own_descriptors + 2;  // epoll, and the listener for backlog probes
+    stream::report_plan(sink, links, sizeof(Endpoint) + buffers + links * sizeof(Link), descriptors);
 }
 
 }  // namespace weir::tcp

@@ -2,7 +2,9 @@
  *
  * A transport NAME is the shared object libweir-NAME.so, which exports weir_transport_v1(). It makes links:
  * two-way, reliable, ordered carriers of frames. Identity, keys, crossed dials, draining, eviction, matching,
- * flow control and every wait queue are the core's.
+ * flow control and every wait queue are the core's. A broken link loses nothing, since the core replays on a
+ * new one, and is never a death by itself: the core decides that, from the statuses of broken() and
+ * connect().
  *
  * A domain belongs to a context, an endpoint to a worker, a link to an endpoint. Calls on one endpoint and
  * its links never overlap, though they come from different threads. Calls on a domain may overlap. No call
@@ -94,10 +96,21 @@ struct weir_core {
     /* The two answers to connect(). After refused(), the core calls close(). */
     void (*connected)(weir_owner* owner, const void* reply, size_t length);
     void (*refused)(weir_owner* owner, const void* reply, size_t length);
-    /* The link or dial has failed, and every frame that arrived has been delivered. The core calls close().
-     * For a dial: WEIR_AGAIN if it was dropped unanswered and another may work, WEIR_ERR_NOT_FOUND if the
-     * host says that nothing listens there, else WEIR_ERR_UNREACHABLE.
-     * For a link: WEIR_ERR_PEER_LOST, or WEIR_ERR_PROTOCOL. A peer that is only silent has not failed. */
+    /* The link or dial has failed, and every frame that arrived has been delivered: a prefix of what was
+     * sent. It is due promptly, even on a link where the core never sends. The core calls close().
+     *
+     * For a dial:
+     * - WEIR_AGAIN: it was dropped unanswered, and another may work.
+     * - WEIR_ERR_NOT_FOUND: the peer's own kernel says that nothing listens there. That is death.
+     * - WEIR_ERR_LIMIT: its host says that the worker is there, and has no room for another caller now.
+     * - WEIR_ERR_TIMEOUT: its kernel had accepted the dial, and then fell silent, as for a link.
+     * - WEIR_ERR_UNREACHABLE: all else, such as silence for timeout_ms. See WEIR_ENDPOINT_ROUTED.
+     *
+     * For a link:
+     * - WEIR_ERR_TIMEOUT: the host has left questions unanswered for half of PEER_TIMEOUT, counted from the
+     *   first of them. The core redials for the other half. The host of a stopped process still answers.
+     * - WEIR_ERR_PROTOCOL: the peer broke the transport's rules.
+     * - WEIR_ERR_PEER_LOST: all else. It says nothing of the peer, and nor should the reason. */
     void (*broken)(weir_owner* owner, weir_status status, const char* reason);
     /* The one upcall after close(), and the last: the link's resources are free, the transport is done with
      * every buffer and token, and the peer can reach no memory through this link. */
@@ -107,7 +120,8 @@ struct weir_core {
      * length of its payload, which the transport then places piece by piece, before any later frame:
      * landing() gives the place for the next `*room` bytes (at least 1, at most the rest), or NULL to drop
      * them, and landed() says how many were placed or dropped. A place is good only until the present poll()
-     * returns. */
+     * returns. The core resumes a transfer after the bytes that landed() has counted, so count only those
+     * that are surely right. */
     void (*received)(weir_owner* owner, const void* data, size_t length, size_t bulk);
     void* (*landing)(weir_owner* owner, size_t* room);
     void (*landed)(weir_owner* owner, size_t length);
@@ -149,7 +163,10 @@ typedef struct weir_dial {
     weir_part part;       /* its part of the address, unchecked */
     const void* hello;
     size_t hello_length;
-    uint64_t timeout_ms; /* give up after so long with no sign of life; a kernel's acceptance is one */
+    /* Give up after so long with no sign of life; a kernel's acceptance is one. It is short, typically 500 to
+     * 5000, and the core repeats dials. A dial that is neither answered nor broken 250 ms later is taken as
+     * proof that the host accepted it, for a process that is stopped. */
+    uint64_t timeout_ms;
 } weir_dial;
 
 /* Registrations allow local reads, and whatever these add. */
@@ -213,8 +230,10 @@ typedef struct weir_transport {
     /* The core holds at most max_links links, from connect() or accept() until closed(). Both calls may still
      * give WEIR_ERR_LIMIT (descriptors, pinned memory, queue pairs): the core evicts a link and tries again.
      * connect() gives WEIR_ERR_UNSUPPORTED for a peer that this transport is not meant to reach, such as
-     * another host's memory, and WEIR_AGAIN to be retried later. A failed accept() leaves the request open.
-     * The dialler sends the first frame, and may close a dial that has had no answer. */
+     * another host's memory, and WEIR_AGAIN to be retried later. Its WEIR_ERR_NOT_FOUND and
+     * WEIR_ERR_UNREACHABLE mean what they do in broken(). A failed accept() leaves the request open. The
+     * dialler sends the first frame, and may close a dial that has had no answer. A hello that has reached
+     * the peer's host should be reported even then: it may be a goodbye. */
     weir_status (*connect)(weir_endpoint* endpoint, const weir_dial* dial, weir_owner* owner,
                            weir_link** link, weir_reason* reason);
     weir_status (*accept)(weir_link* link, weir_owner* owner, const void* reply, size_t length,
@@ -242,8 +261,8 @@ typedef struct weir_transport {
      * become ready once poll() has work, or there is room on a link that last said "again". */
     weir_status (*arm)(weir_endpoint* endpoint);
     void (*tick)(weir_endpoint* endpoint, uint64_t now); /* optional; see wake_at() */
-    /* Optional: break the link, or the unanswered dial, if the peer is dead. For transports whose idle links
-     * would not notice. */
+    /* Optional: break the link, or the unanswered dial, if the peer's host has stopped answering. For
+     * transports that would not notice by themselves. Called about every 200 ms, or 2 s on an idle link. */
     void (*probe)(weir_link* link);
 
     /* Optional, all or none; a context uses them on its most preferred transport that has them.

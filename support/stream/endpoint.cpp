@@ -37,8 +37,7 @@ Endpoint::Endpoint(const char* name, const weir_host& host, const weir_core& cor
       max_links_(affordable_links(max_links)),
       max_strangers_(std::clamp<uint64_t>(descriptor_limit() / 32, 4, 64)),
       max_requests_(std::clamp<size_t>(max_links_ / 2, 2, 16)),
-      drain_time_(host.number(&host, "CONNECT_TIMEOUT") * millisecond),
-      watch_(core, *this) {
+      drain_time_(host.number(&host, "CONNECT_TIMEOUT") * millisecond) {
     keep_spare_descriptor();
     if (max_links_ == max_links) return;
     const std::string line = fmt::format("{}: `ulimit -n` is {}, which allows {} of WEIR_MAX_CONNECTIONS={}",
@@ -57,8 +56,12 @@ void Endpoint::drop_links() {
 
 void Endpoint::listen(Descriptor bound) {
     if (::listen(bound.get(), backlog) != 0) fail_errno("listening on a socket");
-    listener_ = std::move(bound);
-    watch_.set(listener_.get(), EPOLLIN);
+    serve(std::move(bound));
+}
+
+void Endpoint::serve(Descriptor listening) {
+    Listener& listener = listeners_.emplace_back(std::move(listening), *this);
+    listener.watch.set(listener.socket.get(), EPOLLIN);
 }
 
 weir_link* Endpoint::dial(std::unique_ptr<Link> owned, const weir_dial& dial, weir_owner* owner) {
@@ -67,27 +70,33 @@ weir_link* Endpoint::dial(std::unique_ptr<Link> owned, const weir_dial& dial, we
     link.owner_ = owner;
     link.stage_ = Link::Stage::connecting;
     link.greeting_ = Greeting::make(Greeting::Kind::hello, dial.hello, dial.hello_length);
-    link.attempt([&] { link.send_hello(); });
-    if (link.stage_ == Link::Stage::connecting) set_deadline(link, dial.timeout_ms * millisecond);
+    link.dial_began_ = now();
+    link.dial_timeout_ = dial.timeout_ms * millisecond;
+    link.attempt([&] { link.follow_connect(); });
+    if (link.stage_ == Link::Stage::connecting) set_deadline(link, link.dial_began_ + link.dial_timeout_ / 2);
     return &link;
 }
 
 // While the core has enough requests to think about, the rest wait in the kernel and cost no descriptor.
 void Endpoint::ready(uint32_t) {
-    if (request_count_ >= max_requests_) return watch_.clear();
+    if (request_count_ >= max_requests_) return pause();
+    const uint64_t stalls_before = accept_stalls_;
     try {
-        for (int turn = 0; turn < callers_per_turn && request_count_ < max_requests_; ++turn) {
-            if (!take_caller()) return;
+        for (const Listener& listener : listeners_) {
+            for (int turn = 0; turn < callers_per_turn && request_count_ < max_requests_; ++turn) {
+                if (!take_caller(listener)) break;
+            }
+            if (accept_stalls_ != stalls_before) return;
         }
     } catch (const std::exception&) {
         ++strangers_dropped_;  // for want of memory; an honest caller dials again
     }
 }
 
-bool Endpoint::take_caller() {
+bool Endpoint::take_caller(const Listener& listener) {
     if (!spare_) spare_ = Descriptor::attempt(open_placeholder);
     const auto take = [&] {
-        return accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        return accept4(listener.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     };
     Descriptor socket = Descriptor::attempt(take);
     if (!socket && (errno == EMFILE || errno == ENFILE) && free_a_descriptor()) {
@@ -131,7 +140,7 @@ void Endpoint::keep_spare_descriptor() {
 
 // The listener stays readable, so to go on watching it would be to spin.
 void Endpoint::rest(int error) {
-    watch_.clear();
+    pause();
     core_.wake_at(&core_, now() + rest_time);
     ++accept_stalls_;
     if (std::exchange(warned_, true)) return;
@@ -142,23 +151,32 @@ void Endpoint::rest(int error) {
               fmt::format("{}: new connections must wait: {}", name_, cause).c_str());
 }
 
+void Endpoint::pause() {
+    for (Listener& listener : listeners_) listener.watch.clear();
+}
+
 void Endpoint::resume() noexcept {
     try {
-        watch_.set(listener_.get(), EPOLLIN);
+        for (Listener& listener : listeners_) listener.watch.set(listener.socket.get(), EPOLLIN);
     } catch (const std::exception&) {
         core_.wake_at(&core_, now() + rest_time);
     }
 }
 
-void Endpoint::hear_stranger(Link& link) {
+// False while the link is still a stranger.
+bool Endpoint::hear_stranger(Link& link) {
     link.attempt([&] { link.hear_hello(); });
-    if (link.stage_ == Link::Stage::stranger) return;
-    if (link.stage_ != Link::Stage::requested) return drop_stranger(link);
+    if (link.stage_ == Link::Stage::stranger) return false;
+    if (link.stage_ != Link::Stage::requested) {
+        drop_stranger(link);
+        return true;
+    }
     strangers_.remove(link);
     --stranger_count_;
     known_.push_back(link);
     ++request_count_;
     core_.requested(&core_, &link, link.greeting_.body.data(), link.greeting_.length);
+    return true;
 }
 
 void Endpoint::drop_stranger(Link& link) {
@@ -173,9 +191,9 @@ void Endpoint::settle_request() {
     resume();
 }
 
-void Endpoint::set_deadline(Link& link, Time delay) {
-    link.deadline_ = now() + delay;
-    core_.wake_at(&core_, link.deadline_);
+void Endpoint::set_deadline(Link& link, Time time) {
+    link.deadline_ = time;
+    if (time != never) core_.wake_at(&core_, time);
 }
 
 void Endpoint::tick(uint64_t time) {
@@ -186,7 +204,8 @@ void Endpoint::tick(uint64_t time) {
             if (link.deadline_ > time) {
                 next = std::min(next, link.deadline_);
             } else if (links == &strangers_) {
-                drop_stranger(link);
+                if (!hear_stranger(link))
+                    drop_stranger(link);  // its hello may have come while we were stopped
             } else {
                 link.attempt([&] { link.expire(); });
             }

@@ -1,6 +1,7 @@
 // An endpoint that listens on a stream socket. It keeps strangers at bay, and owns the links.
 #pragma once
 
+#include <list>
 #include <memory>
 
 #include "support/stream/link.hpp"
@@ -29,6 +30,7 @@ protected:
     virtual std::unique_ptr<Link> admit(Descriptor socket) = 0;
 
     void listen(Descriptor bound);
+    void serve(Descriptor listening);
     // Takes over a link whose socket is connected or connecting.
     weir_link* dial(std::unique_ptr<Link> link, const weir_dial& dial, weir_owner* owner);
     // A transport's destructor calls this while the links can still reach its members.
@@ -42,16 +44,25 @@ private:
     friend Link;
     friend Watch<Endpoint>;
 
+    struct Listener {
+        Listener(Descriptor listening, Endpoint& endpoint)
+            : socket(std::move(listening)), watch(endpoint.core(), endpoint) {}
+
+        Descriptor socket;
+        Watch<Endpoint> watch;
+    };
+
     void ready(uint32_t events);
-    bool take_caller();
+    bool take_caller(const Listener& listener);
     bool free_a_descriptor();
     void rest(int error);
+    void pause();
     void resume() noexcept;
-    void hear_stranger(Link& link);
+    bool hear_stranger(Link& link);
     void drop_stranger(Link& link);
     void settle_request();
     void keep_spare_descriptor();
-    void set_deadline(Link& link, Time delay);
+    void set_deadline(Link& link, Time time);
     void post_notice(Link& link);
 
     const char* name_;
@@ -62,8 +73,7 @@ private:
     const size_t max_requests_;
     const Time drain_time_;
 
-    Descriptor listener_;
-    Watch<Endpoint> watch_;
+    std::list<Listener> listeners_;
     Descriptor spare_;  // given up to hear a caller when descriptors have run out
     bool warned_ = false;
 

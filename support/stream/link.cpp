@@ -1,41 +1,71 @@
 #include "support/stream/link.hpp"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+
+#include <algorithm>
 
 #include "support/stream/endpoint.hpp"
 
 namespace weir::stream {
+namespace {
+
+// What a backlog probe is given when we were late to send it. The core allows a dial 250 ms past its timeout.
+constexpr Time late_probe_time = 100 * millisecond;
+
+int pending_error(int socket) {
+    int error = 0;
+    socklen_t size = sizeof error;
+    getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size);
+    return error != 0 ? error : ECONNRESET;
+}
+
+}  // namespace
 
 Link::Link(Endpoint& endpoint, Descriptor socket)
     : weir_link{}, endpoint_(endpoint), socket_(std::move(socket)), watch_(endpoint.core(), *this) {}
 
 void Link::ready(uint32_t) {
-    if (stage_ == Stage::stranger) return endpoint_.hear_stranger(*this);
+    if (stage_ == Stage::stranger) {
+        endpoint_.hear_stranger(*this);
+        return;
+    }
     attempt([&] {
-        if (stage_ == Stage::connecting) return send_hello();
+        if (stage_ == Stage::connecting || stage_ == Stage::probing) return follow_connect();
         if (stage_ == Stage::dialling) return hear_reply();
         hear();
     });
 }
 
+// An ICMP error can leave the socket connecting, and shows only as POLLERR.
+void Link::follow_connect() {
+    pollfd state{socket(), POLLOUT};
+    if (poll(&state, 1, 0) <= 0) return watch_.set(socket(), EPOLLOUT);
+    if (state.revents != POLLOUT) return fail_connect(pending_error(socket()));
+    if (stage_ == Stage::connecting) return send_hello();
+    break_off(WEIR_ERR_LIMIT, describe_peer() + " listens, but its backlog is full; it is stopped or busy");
+}
+
+void Link::fail_connect(int error) {
+    const std::string failure = fmt::format("connecting to {}: {}", describe_peer(), describe_errno(error));
+    if (error != ECONNREFUSED) {
+        const bool passing = error == EPIPE || error == ECONNRESET || error == ENOBUFS || error == ENOMEM;
+        break_off(passing ? WEIR_AGAIN : WEIR_ERR_UNREACHABLE, failure);
+    } else if (refused_by_firewall()) {
+        break_off(WEIR_ERR_UNREACHABLE, failure + "; a firewall rejects the port, so open it there");
+    } else {
+        break_off(WEIR_ERR_NOT_FOUND, failure + "; no worker listens there, or a firewall rejects the port");
+    }
+}
+
 // A new socket's buffer is empty, so it takes a greeting whole or not at all.
 void Link::send_hello() {
-    if (send_enclosing(socket(), &greeting_, sizeof greeting_, {}) == sizeof greeting_) {
-        stage_ = Stage::dialling;
-        deadline_ = never;
-        return watch_.set(socket(), EPOLLIN);
-    }
-    const int error = errno;
-    if (error == EAGAIN) return watch_.set(socket(), EPOLLOUT);
-    if (error == ECONNREFUSED) {
-        return break_off(
-            WEIR_ERR_NOT_FOUND,
-            fmt::format("connecting to {}: {}; no worker listens there, or a firewall rejects the port",
-                        describe_peer(), describe_errno(error)));
-    }
-    break_off(error == EPIPE || error == ECONNRESET ? WEIR_AGAIN : WEIR_ERR_UNREACHABLE,
-              fmt::format("connecting to {}: {}", describe_peer(), describe_errno(error)));
+    if (send_enclosing(socket(), &greeting_, sizeof greeting_, {}) != sizeof greeting_)
+        return errno == EAGAIN ? watch_.set(socket(), EPOLLOUT) : fail_connect(errno);
+    stage_ = Stage::dialling;
+    deadline_ = never;
+    watch_.set(socket(), EPOLLIN);
 }
 
 // True once the greeting is whole.
@@ -51,7 +81,7 @@ bool Link::read_greeting(Enclosures* enclosed) {
         break_off(WEIR_ERR_UNREACHABLE, describe_peer() + " is not a worker of this version of weir");
     } else if (error == ECONNRESET || error == EPIPE) {
         break_off(WEIR_AGAIN, describe_peer() + " hung up without an answer");
-    } else if (error != EAGAIN) {
+    } else if (error != EAGAIN && !break_if_silent()) {
         break_off(WEIR_ERR_UNREACHABLE,
                   fmt::format("greeting {}: {}", describe_peer(), describe_errno(error)));
     }
@@ -112,7 +142,7 @@ void Link::close(bool graceful) {
     if (!graceful || stage_ != Stage::open) return finish();
     stage_ = Stage::draining;
     attempt([&] { drain(); });
-    if (stage_ == Stage::draining) endpoint_.set_deadline(*this, endpoint_.drain_time_);
+    if (stage_ == Stage::draining) endpoint_.set_deadline(*this, now() + endpoint_.drain_time_);
 }
 
 void Link::finish() noexcept {
@@ -121,11 +151,25 @@ void Link::finish() noexcept {
     endpoint_.post_notice(*this);
 }
 
+void Link::probe_at(Time time) { endpoint_.set_deadline(*this, time); }
+
 void Link::expire() {
+    deadline_ = never;
     if (stage_ == Stage::draining) return finish();
-    break_off(WEIR_ERR_UNREACHABLE,
-              fmt::format("{} gave no answer within WEIR_CONNECT_TIMEOUT; check the route and any firewall",
-                          describe_peer()));
+    if (stage_ == Stage::connecting || stage_ == Stage::probing) return expire_connect();
+    probe();
+}
+
+void Link::expire_connect() {
+    follow_connect();  // the answer may have come while we were stopped
+    if (stage_ != Stage::connecting && stage_ != Stage::probing) return;
+    if (std::exchange(past_half_time_, true)) {
+        return break_off(WEIR_ERR_UNREACHABLE,
+                         describe_peer() + " gave no answer; check the route and any firewall");
+    }
+    if (probe_backlog()) stage_ = Stage::probing;
+    const Time earliest = now() + std::min(dial_timeout_ / 2, late_probe_time);
+    endpoint_.set_deadline(*this, std::max(dial_began_ + dial_timeout_, earliest));
 }
 
 void Link::release() noexcept {
@@ -151,8 +195,10 @@ void Link::break_on_exception() noexcept {
     weir_reason reason;
     const weir_status status = explain_exception(reason);
     if (carrying()) return break_off(status == WEIR_ERR_PROTOCOL ? status : WEIR_ERR_PEER_LOST, reason.text);
-    break_off(status == WEIR_AGAIN || status == WEIR_ERR_LIMIT ? WEIR_AGAIN : WEIR_ERR_UNREACHABLE,
-              reason.text);
+    if (status == WEIR_ERR_NOT_FOUND) return break_off(status, reason.text);
+    // A shortage of our own says nothing of the peer.
+    const bool passing = status == WEIR_AGAIN || status == WEIR_ERR_LIMIT || status == WEIR_ERR_NO_MEMORY;
+    break_off(passing ? WEIR_AGAIN : WEIR_ERR_UNREACHABLE, reason.text);
 }
 
 }  // namespace weir::stream

@@ -19,6 +19,7 @@ class Link : public weir_link, public Hook<Endpoint> {
 public:
     enum class Stage : uint8_t {
         connecting,  // a dial that the peer's kernel has yet to accept
+        probing,     // it has not, so the dial now asks only whether the peer's backlog is full
         dialling,    // the hello is sent
         stranger,    // an inbound socket, with no whole hello yet
         requested,   // the core is deciding
@@ -37,6 +38,7 @@ public:
     void accept(weir_owner* owner, const void* reply, size_t length);
     void refuse(const void* reply, size_t length);
     void close(bool graceful);
+    virtual void probe() = 0;
 
     bool carrying() const { return stage_ == Stage::open || stage_ == Stage::draining; }
     // Stops the link now, and tells the core from the next poll.
@@ -65,7 +67,16 @@ protected:
     virtual void hear() {}
     virtual std::string describe_peer() const = 0;
 
+    // For sockets that cross a network.
+    // Begins a connect that a full backlog would not drop, in place of the dial's own. False if it cannot.
+    virtual bool probe_backlog() { return false; }
+    // After ECONNREFUSED: whether someone other than the peer's kernel said so.
+    virtual bool refused_by_firewall() const { return false; }
+    // After an error: breaks the link with WEIR_ERR_TIMEOUT, if the host's silence was the cause.
+    virtual bool break_if_silent() { return false; }
+
     void finish() noexcept;
+    void probe_at(Time time);
     void watch() { watch_.set(socket(), EPOLLIN); }
     void unwatch() { watch_.clear(); }
     int socket() const { return socket_.get(); }
@@ -77,11 +88,14 @@ private:
     friend Watch<Link>;
 
     void ready(uint32_t events);
+    void follow_connect();
+    void fail_connect(int error);
     void send_hello();
     bool read_greeting(Enclosures* enclosed);
     void hear_hello();
     void hear_reply();
     void expire();
+    void expire_connect();
     void release() noexcept;
     void break_on_exception() noexcept;
 
@@ -91,6 +105,9 @@ private:
     Descriptor socket_;
     Watch<Link> watch_;
     Time deadline_ = never;
+    Time dial_began_ = 0;
+    Time dial_timeout_ = 0;
+    bool past_half_time_ = false;
     Greeting greeting_{};
     size_t greeting_received_ = 0;
     weir_status failure_ = WEIR_OK;

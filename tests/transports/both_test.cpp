@@ -3,8 +3,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
+#include <cstring>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "support/stream/greeting.hpp"
@@ -31,6 +34,20 @@ size_t fill(Node& node, const End& end, const std::string& frame) {
     return sent;
 }
 
+std::set<int> connected_sockets() {
+    std::set<int> found;
+    for (int socket = 0; socket < 1024; ++socket) {
+        sockaddr address{};
+        socklen_t size = sizeof address;
+        if (getpeername(socket, &address, &size) == 0) found.insert(socket);
+    }
+    return found;
+}
+
+TEST_P(Transport, TheEndpointSaysWhatItsDialsAndItsPartMean) {
+    EXPECT_EQ(a.info.flags, GetParam() == "tcp" ? WEIR_ENDPOINT_ROUTED : WEIR_ENDPOINT_SHORT_PART);
+}
+
 TEST_P(Transport, GreetingsAndRefusalsArrive) {
     EXPECT_EQ(join(a, b).near.text, "welcome");
     End& end = a.dial(b);
@@ -42,14 +59,109 @@ TEST_P(Transport, GreetingsAndRefusalsArrive) {
     drive({&a}, [&] { return end.closed; });
 }
 
-TEST_P(Transport, AnEndedWorkerOrDamagedAddressIsUnreachable) {
+TEST_P(Transport, AnEndedWorkerIsNotFoundAndADamagedAddressFails) {
     std::optional<Node> gone(GetParam());
     const auto [incarnation, part] = std::pair(gone->incarnation, gone->info.part);
     gone.reset();
     End& end = a.dial(incarnation, part);
     drive({&a}, [&] { return end.broken.has_value(); });
-    EXPECT_EQ(end.broken, GetParam() == std::string("tcp") ? WEIR_ERR_NOT_FOUND : WEIR_ERR_UNREACHABLE);
+    EXPECT_EQ(end.broken, WEIR_ERR_NOT_FOUND);
     EXPECT_TRUE(a.dial(b.incarnation, {200}).broken);
+}
+
+TEST_P(Transport, AnAbandonedHelloIsStillRead) {
+    for (const int pause_us : {0, 100'000}) {  // before and after it is acknowledged
+        b.requests.clear();
+        {
+            Node leaver(GetParam());
+            const End& end = leaver.dial(b);
+            leaver.step();
+            usleep(pause_us);
+            end.close(false);
+            drive({&leaver}, [&] { return end.closed; });
+        }
+        drive({&b}, [&] { return !b.requests.empty(); });
+    }
+}
+
+TEST_P(Transport, AHelloThatCameWhileWeWereStoppedIsNotTooLate) {
+    const Descriptor caller = call(b);
+    drive({&b}, [&] { return b.counter("strangers.used") == 1; });
+    say_hello(caller);
+    b.transport->tick(b.endpoint, now() + 10 * second);
+    EXPECT_EQ(b.requests.size(), 1U);
+}
+
+TEST_P(Transport, AbandonedDialsWedgeNobody) {
+    const size_t idle = open_descriptors();
+    constexpr size_t count = 100;
+    for (size_t i = 0; i < count; ++i) {
+        const End& end = a.dial(b);
+        a.step();
+        end.close(false);
+    }
+    for (size_t i = 0; i < count; ++i) {
+        drive({&a, &b}, [&] { return !b.requests.empty(); });
+        if (i % 2 == 0) {
+            b.transport->refuse(b.requests.front(), "", 0);
+            b.requests.pop_front();
+            continue;
+        }
+        ASSERT_EQ(b.accept(), WEIR_OK);
+        const End& end = b.ends.back();
+        drive({&b}, [&] { return end.broken.has_value(); });
+        EXPECT_EQ(end.broken, WEIR_ERR_PEER_LOST);
+        end.close(false);
+    }
+    EXPECT_EQ(open_descriptors(), idle);
+    join(a, b);
+}
+
+TEST_P(Transport, ALinkCutInMidPayloadHasDeliveredAPrefix) {
+    const std::string sent = pattern(16 << 20);
+    std::minstd_rand random(1);
+    // Each end is closed, or has its socket shut down in each of the three ways.
+    constexpr int by_close = SHUT_RDWR + 1;
+    for (int round = 0; round < 32; ++round) {
+        const int how = round % 4;
+        const int side = round / 4 % 2;
+        const uint64_t flags = round / 8 % 2 * WEIR_BULK_LEND_PAGES;
+        SCOPED_TRACE(fmt::format("round {}", round));
+        const std::set<int> others = connected_sockets();
+        const Ends link = join(a, b);
+        std::vector<int> sockets;
+        std::ranges::set_difference(connected_sockets(), others, std::back_inserter(sockets));
+
+        std::string payload = sent;
+        link.far.landing_step = round < 16 ? SIZE_MAX : 50'000;
+        ASSERT_TRUE(link.near.try_send_bulk("", payload, flags));
+        const size_t cut = random() % (2 << 20);
+        drive({&a, &b},
+              [&] { return !link.far.frames.empty() && link.far.landing_left < sent.size() - cut; });
+        a.step();
+
+        End* closer = how != by_close ? nullptr : side == 0 ? &link.near : &link.far;
+        closer ? closer->close(false) : void(shutdown(sockets.at(side), how));
+        std::set<const End*> open{&link.near, &link.far};
+        open.erase(closer);
+        const Time start = now();
+        drive({}, [&] {
+            for (const auto& [node, end] : {std::pair(&a, &link.near), std::pair(&b, &link.far)}) {
+                node->sleep(1);
+                if (end->broken && open.erase(end)) end->close(false);
+                node->step();
+                if (link.near.closed && payload[0] == sent[0])
+                    std::memset(payload.data(), ~sent[0], payload.size());
+            }
+            return link.near.closed && link.far.closed;
+        });
+        EXPECT_LT(now() - start, 2 * second);
+        for (const End* end : {&link.near, &link.far})
+            EXPECT_TRUE(end == closer || end->broken == WEIR_ERR_PEER_LOST) << end->text;
+        const size_t landed = sent.size() - link.far.landing_left;
+        EXPECT_EQ(link.far.frames.at(0).compare(0, landed, sent, 0, landed), 0);
+        link.far.frames.clear();
+    }
 }
 
 TEST_P(Transport, FramesAndPayloadsOfEverySizeKeepTheirOrder) {
@@ -164,7 +276,7 @@ TEST_P(Transport, NoWakeUpForDataIsLost) {
             end.frames.pop_front();
             if (!serves) end.send("pong");
         }
-        node.step();
+        node.sleep(0);  // the last frame may wait for this
     };
     std::thread other([&] { play(b, link.far, false); });
     play(a, link.near, true);
@@ -191,6 +303,7 @@ TEST_P(Transport, NoWakeUpForRoomIsLost) {
         while (!try_send(i) && !HasFailure()) EXPECT_TRUE(a.sleep(patience_ms));
     }
     while (link.near.transfers_pending > 0 && !HasFailure()) EXPECT_TRUE(a.sleep(patience_ms));
+    a.sleep(0);  // the last piece may wait for this
     reader.join();
 }
 

@@ -1,5 +1,5 @@
 transport_tests = executable('transport-tests',
-  'rig.cpp', 'both_test.cpp', 'copy_test.cpp', 'shmem_test.cpp', 'tcp_test.cpp',
+  'rig.cpp', 'both_test.cpp', 'copy_test.cpp', 'evidence_test.cpp', 'shmem_test.cpp', 'tcp_test.cpp',
   shmem_parser,
   dependencies: [stream, gtest, dependency('dl')])
 test('transports', transport_tests, suite: 'native', depends: transports, timeout: 300,

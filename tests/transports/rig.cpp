@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -11,6 +12,8 @@
 #include <sys/wait.h>
 
 #include <cstring>
+
+#include "support/stream/greeting.hpp"
 
 bool weir_owner::try_send(const std::string& frame) const {
     void* room = transport->reserve(link, frame.size());
@@ -233,6 +236,11 @@ Descriptor call(const Node& node) {
     return caller;
 }
 
+void say_hello(const Descriptor& socket) {
+    const auto hello = stream::Greeting::make(stream::Greeting::Kind::hello, "hello", 5);
+    send(socket.get(), &hello, sizeof hello, MSG_NOSIGNAL);
+}
+
 bool has_ended(const Descriptor& socket) {
     pollfd state{socket.get(), POLLRDHUP};
     return poll(&state, 1, 0) > 0;
@@ -263,5 +271,16 @@ void in_child(const std::function<void()>& body) {
     waitpid(child, &status, 0);
     EXPECT_EQ(status, 0);
 }
+
+void in_network(const std::string& setup, const std::function<void()>& body) {
+    if (std::system("unshare --net true 2>/dev/null") != 0) GTEST_SKIP() << "a network namespace needs root";
+    in_child([&] {
+        ASSERT_EQ(unshare(CLONE_NEWNET), 0);
+        ASSERT_EQ(std::system(("set -e; ip link set lo up; " + setup).c_str()), 0);
+        body();
+    });
+}
+
+bool mentions(const std::string& text, const char* words) { return text.find(words) != std::string::npos; }
 
 }  // namespace weir::test

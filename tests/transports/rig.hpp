@@ -94,6 +94,7 @@ Ends join(Node& dialler, Node& acceptor);
 
 // A bare socket, connected to the node's listener.
 Descriptor call(const Node& node);
+void say_hello(const Descriptor& socket);
 bool has_ended(const Descriptor& socket);
 
 std::string pattern(size_t length, unsigned seed = 0);
@@ -101,5 +102,9 @@ size_t open_descriptors();
 
 // Runs `body` in a forked child, where it may lower limits or change user. A failure there fails the test.
 void in_child(const std::function<void()>& body);
+// Runs `body` in a private network, once `setup` has built it. Loopback is up, and has IPv6.
+void in_network(const std::string& setup, const std::function<void()>& body);
+
+bool mentions(const std::string& text, const char* words);
 
 }  // namespace weir::test

@@ -110,8 +110,7 @@ TEST_F(Shmem, AnOldPayloadNeverPassesForAStamp) {
 TEST_F(Shmem, UnsealedOrShortMemoryIsRefused) {
     for (const bool sealed : {false, true}) {
         const Descriptor dialler = call(b);
-        const auto hello = stream::Greeting::make(stream::Greeting::Kind::hello, "hello", 5);
-        send(dialler.get(), &hello, sizeof hello, 0);
+        say_hello(dialler);
         drive({&b}, [&] { return !b.requests.empty(); });
         ASSERT_EQ(b.accept(), WEIR_OK);
 
@@ -134,8 +133,7 @@ TEST_F(Shmem, AnotherUserIsRefusedAtBothEnds) {
         EXPECT_EQ(end.broken, WEIR_ERR_UNREACHABLE);
         EXPECT_NE(end.text.find("user 0"), std::string::npos) << end.text;
 
-        const auto hello = stream::Greeting::make(stream::Greeting::Kind::hello, "hello", 5);
-        send(call(b).get(), &hello, sizeof hello, 0);
+        say_hello(call(b));
     });
     drive({&b}, [&] { return b.counter("strangers.dropped") == 2 || !b.requests.empty(); });
     EXPECT_TRUE(b.requests.empty());
@@ -168,6 +166,16 @@ TEST_F(Shmem, AnotherHostIsNotDialled) {
     weir_part elsewhere = b.info.part;
     elsewhere.bytes[0] ^= 1;
     EXPECT_EQ(a.dial(b.incarnation, elsewhere).broken, WEIR_ERR_UNSUPPORTED);
+}
+
+TEST_F(Shmem, APartMayBeCutToTwoBytes) {
+    b.info.part = {2, {b.info.part.bytes[0], b.info.part.bytes[1]}};
+    join(a, b);
+    b.info.part.length = 1;
+    EXPECT_EQ(a.dial(b).broken, WEIR_ERR_UNSUPPORTED);
+    b.info.part.length = 2;
+    b.info.part.bytes[1] ^= 1;
+    EXPECT_EQ(a.dial(b).broken, WEIR_ERR_UNSUPPORTED);
 }
 
 TEST_F(Shmem, AForkedChildHoldsNothing) {

@@ -1,14 +1,11 @@
-// What is particular to tcp: names, interfaces, lent pages and hosts that vanish.
-#include <linux/filter.h>
+// What is particular to tcp: names, interfaces and lent pages.
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <sys/socket.h>
 
 #include <csignal>
 #include <fstream>
 
-#include "support/stream/greeting.hpp"
 #include "tcp/record.hpp"
 #include "tests/transports/rig.hpp"
 
@@ -21,8 +18,6 @@ struct Tcp : testing::Test {
     Node a{"tcp"};
     Node b{"tcp"};
 };
-
-bool mentions(const std::string& text, const char* words) { return text.find(words) != std::string::npos; }
 
 std::string failure_of(const Options& options) {
     try {
@@ -46,16 +41,6 @@ std::vector<int> sockets_with(decltype(&getsockname) end, uint16_t port) {
     return found;
 }
 
-// Runs `body` in a private network, once `setup` has built it. Loopback is up, and has IPv6.
-void in_network(const std::string& setup, const std::function<void()>& body) {
-    if (std::system("unshare --net true 2>/dev/null") != 0) GTEST_SKIP() << "a network namespace needs root";
-    in_child([&] {
-        ASSERT_EQ(unshare(CLONE_NEWNET), 0);
-        ASSERT_EQ(std::system(("set -e; ip link set lo up; " + setup).c_str()), 0);
-        body();
-    });
-}
-
 TEST_F(Tcp, ALyingRecordBreaksTheLink) {
     using Kind = Prefix::Kind;
     for (const Prefix lie : {Prefix{}, Prefix{Kind{9}, 8}, Prefix{Kind::frame, 0}, Prefix{Kind::frame, 8, 1},
@@ -63,8 +48,7 @@ TEST_F(Tcp, ALyingRecordBreaksTheLink) {
                              Prefix{Kind::bulk, WEIR_MAX_HEADER + 1, 1}, Prefix{Kind::bulk, 8, UINT32_MAX},
                              Prefix{Kind::receipt, 8}, Prefix{Kind::receipt}}) {
         const Descriptor liar = call(b);
-        const auto hello = stream::Greeting::make(stream::Greeting::Kind::hello, "hello", 5);
-        send(liar.get(), &hello, sizeof hello, 0);
+        say_hello(liar);
         send(liar.get(), &lie, sizeof lie, 0);
         drive({&b}, [&] { return !b.requests.empty(); });
         ASSERT_EQ(b.accept(), WEIR_OK);
@@ -95,7 +79,7 @@ TEST_F(Tcp, LentPagesAreDoneOnlyOnceTheReceiverHasThem) {
     EXPECT_EQ(a.counter("bytes_lent"), payload.size());
 }
 
-TEST_F(Tcp, PagesTakenBackNeverCompleteAFrame) {
+TEST_F(Tcp, PagesTakenBackAreNeverCounted) {
     const Ends link = join(a, b);
     std::string payload = pattern(256 << 10);
     const int roomy = 4 << 20;
@@ -106,7 +90,7 @@ TEST_F(Tcp, PagesTakenBackNeverCompleteAFrame) {
     drive({&a}, [&] { return link.near.closed; });
     std::fill(payload.begin(), payload.end(), 'x');
     drive({&b}, [&] { return link.far.broken.has_value(); });
-    EXPECT_GT(link.far.landing_left, 0U);
+    EXPECT_EQ(link.far.landing_left, payload.size());
 }
 
 TEST_F(Tcp, AStoppedPeerHoldingThePipeDelaysNobody) {
@@ -227,44 +211,6 @@ TEST(TcpInterface, TheBestIsAdvertised) {
         EXPECT_EQ(after(":", "10.2.0.1"), "10.2.0.1");
         EXPECT_PRED2(mentions, failure_of({.interface = "eth9"}), "one (10.1.0.1)");
     });
-}
-
-// To its peer, a socket that drops every packet and sends none is on a host that has vanished.
-void vanish(int socket) {
-    sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
-    const sock_fprog filter{1, &drop};
-    const int off = 0;
-    ASSERT_EQ(setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &off, sizeof off), 0);
-    ASSERT_EQ(setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter), 0);
-}
-
-TEST(TcpSilence, AVanishedHostIsLostButAStoppedProcessIsNot) {
-    if (geteuid() != 0) GTEST_SKIP() << "filtering a TCP socket needs root";
-    Node node("tcp", {.numbers = {{"PEER_TIMEOUT", 2000}}});
-    Node gone("tcp");
-    Node stopped("tcp");
-    const std::string payload = pattern(32 << 20);
-    End& idle = join(node, gone).near;
-    End& in_flight = join(node, gone).near;
-    End& window_full = join(node, gone).near;
-    End& stopped_idle = join(node, stopped).near;
-    End& stopped_full = join(node, stopped).near;
-    ASSERT_TRUE(window_full.try_send_bulk("", payload) && stopped_full.try_send_bulk("", payload));
-    while (node.sleep(300)) continue;
-    for (const int socket : sockets_with(getsockname, gone.info.port)) vanish(socket);
-    in_flight.send("anyone there?");
-
-    const Time start = now();
-    drive({}, [&] {
-        node.sleep(100);
-        for (End& end : node.ends) node.transport->probe(end.link);
-        return idle.broken && in_flight.broken && window_full.broken && now() - start > 4 * second;
-    });
-    for (const End* end : {&idle, &in_flight, &window_full}) {
-        EXPECT_EQ(end->broken, WEIR_ERR_PEER_LOST);
-        EXPECT_PRED2(mentions, end->text, "WEIR_PEER_TIMEOUT");
-    }
-    EXPECT_FALSE(stopped_idle.broken || stopped_full.broken);
 }
 
 }  // namespace

@@ -147,8 +147,10 @@ static weir_status dial(weir_endpoint* endpoint, const weir_dial* request, weir_
     if (!hold_socket(&link->socket) ||
         connect(link->socket.number, (struct sockaddr*)&name, name_length) != 0 ||
         !listen_for(link, EPOLL_CTL_ADD, EPOLLIN)) {
+        /* Only a refusal shows that the peer has gone. A full backlog gives EAGAIN. */
+        const weir_status cause = errno == ECONNREFUSED ? WEIR_ERR_NOT_FOUND : WEIR_ERR_SYSTEM;
         const weir_status status =
-            errno == EAGAIN ? WEIR_AGAIN : failure(reason, "dialling a Unix socket", WEIR_ERR_UNREACHABLE);
+            errno == EAGAIN ? WEIR_AGAIN : failure(reason, "dialling a Unix socket", cause);
         free_link(link);
         return status;
     }
