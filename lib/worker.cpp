@@ -1,148 +1,70 @@
 #include "lib/worker.hpp"
 
-namespace weir {
+#include "lib/api/short_path.hpp"
 
+namespace weir {
+namespace {
+
+// Nothing wakes a worker when a silent peer has had its time to answer a goodbye.
+constexpr Time parting_period = 20 * millisecond;
+
+Inlets inlets_with_short_path() {
+    Inlets inlets = Connections::inlets;
+    inlets.received = short_path::received;
+    return inlets;
+}
+
+}  // namespace
+
+// A layer is given the one above it only as the interface that it declares, and does not call it yet.
 Worker::Worker(Context& context, const weir_worker_options& options)
     : context(context),
       gate(options.flags & WEIR_WORKER_THREAD_SAFE),
-      peers(context.settings.number("MAX_GUESTS")),
-      operations(*this, context.settings.number("MAX_OPERATIONS")),
-      handshake(address, context.settings.text("KEY")),
-      sessions(*this, options.flags) {
-    open_rails(options.listen);
+      retained_(context.settings.number("MAX_RETAINED")),
+      rails(context, context.drivers, links, watches, inlets_with_short_path()),
+      links(rails, pace, context.log, connections),
+      handshake(rails.address(), context.settings.text("KEY")),
+      peers(peer_store_, context.settings.number("MAX_GUESTS")),
+      sessions(peers, names, liveness, links, retained_, dispatcher),
+      exchange(sessions, links, rails, handshake, pace, dispatcher),
+      dialer(sessions, peers, names, liveness, links, rails, link_store_, handshake, context.log, dispatcher),
+      keep_alives(sessions, peers, liveness, probes, links, rails, dispatcher,
+                  options.flags & WEIR_WORKER_EVENTS),
+      connections(sessions, exchange, dialer, probes, keep_alives, admission, links, link_store_, dispatcher),
+      losses(completions, names, context.log, options.flags),
+      operations(context.settings, sessions, names, retained_, completions, losses, express, pace,
+                 [this] { sleep.offer_room(); }),
+      engine({pace, *context.budget, watches, rails, links, sessions, exchange, dialer, keep_alives,
+              completions, operations, endings},
+             options.flags & WEIR_WORKER_EVENTS) {
+    rails.open(options.listen ? clean_name(options.listen, true).c_str() : nullptr);
 }
 
-void Worker::open_rails(const char* listen) {
-    const std::string name = listen ? clean_name(listen, true) : "";
-    Driver* const door = listen ? &context.door() : nullptr;
-    std::string reasons;
-    weir_status status = WEIR_ERR_UNSUPPORTED;
-    size_t usable = 0;
-    for (const auto& driver : context.drivers()) {
-        const bool is_door = driver.get() == door;
-        try {
-            const Rail& rail = rail_for(*driver, is_door ? name.c_str() : nullptr);
-            if (address.part(rail.transport.id) || !address.set_part(rail.transport.id, rail.info.part)) {
-                rails.pop_back();
-                fail(WEIR_ERR_LIMIT,
-                     "its id is taken, or the address has no room for it; name fewer WEIR_TRANSPORTS");
-            }
-            ++usable;
-        } catch (const Error& error) {
-            if (is_door || error.status() == WEIR_ERR_INVALID) throw;
-            reasons += context.pass_over(driver->name(), error);
-            status = error.status();
-        }
-    }
-    if (usable == 0) fail(status, "no transport can be used{}", reasons);
-    if (door) names.listen_on(rail_for(*door, name.c_str()));
-}
-
-Rail& Worker::rail_for(Driver& driver, const char* listen) {
-    for (const auto& rail : rails) {
-        if (&rail->driver == &driver) return *rail;
-    }
-    return *rails.emplace_back(std::make_unique<Rail>(*this, driver, rails.size(), listen));
-}
-
-size_t Worker::poll(weir_completion* to, size_t capacity) {
-    const bool look = pace.is_look_due();
-    pace.count_poll();
-    if (look) look_around();
-    if (progress() || !completions.empty()) pace.note_work();
-    return completions.take(to, capacity);
-}
-
-[[gnu::noinline]] void Worker::look_around() {
-    const Time time = now();
-    keep_house(time, pace.look(time, connector.is_unsettled(time)), true);
-}
-
-void Worker::keep_house(Time time, bool descriptors, bool by_owner) {
-    pace.set_clock(time);
-    if (descriptors && watches.dispatch()) pace.note_event();
-    for (const auto& rail : rails) {
-        if (rail->tick_due > time) continue;
-        rail->tick_due = never;
-        if (rail->transport.tick) rail->transport.tick(rail->endpoint, time);
-    }
-    if (operations.due() <= time) endings.expire(time);
-    connector.on_time(time);
-    if (sessions.due() > time) return;
-    sessions.patrol(time, by_owner);
-    operations.offer_room();
-    context.budget->sweep();
-}
-
-Time Worker::due() const {
-    Time time = std::min({operations.due(), connector.due(), sessions.due()});
-    for (const auto& rail : rails) time = std::min(time, rail->tick_due);
-    return time;
-}
-
-// A link that is left with work after a push is full, and its transport will say when it has room.
-bool Worker::arm() {
-    pace.alert(Pace::descriptors);
-    return !push() && std::all_of(rails.begin(), rails.end(), [](const auto& rail) {
-        return rail->transport.arm(rail->endpoint) == WEIR_OK;
-    });
-}
-
-bool Worker::run_until(const std::function<bool()>& done, Time deadline) {
-    while (!done()) {
-        const Time time = now();
-        keep_house(time, true, false);
-        const bool moved = progress();
-        if (done()) break;
-        if (time >= deadline) return false;
-        if (!moved && arm()) watches.wait(std::min(deadline, due()));
-    }
-    return true;
+WholeLink& Worker::LinkStore::take() {
+    WholeLink& link = StoreOf::take();
+    link.worker = &worker_;
+    return link;
 }
 
 void Worker::close(Time deadline) {
-    stage = Stage::closing;
+    departure.begin();
     operations.for_each([&](Operation& operation) {
         if (operation.kind == WEIR_RECEIVE) endings.stop(operation, WEIR_ERR_CANCELED);
     });
     receiver.discard_messages(nullptr);
-    if (!run_until([&] { return operations.gauge.used == 0; }, deadline)) {
+    if (!engine.run_until([&] { return operations.gauge.used == 0 && !operations.has_copies(); }, deadline)) {
         operations.for_each([&](const Operation& operation) {
             if (!operation.peer) return;
-            fail(WEIR_ERR_TIMEOUT, "closed with {} operations unfinished, such as a {} for {}",
-                 operations.gauge.used, kind_name(operation.kind), describe(*operation.peer));
+            fail(WEIR_ERR_TIMEOUT, "closed with operations unfinished, such as a {} for {}",
+                 kind_name(operation.kind), names.describe(*operation.peer));
         });
     }
-    stage = Stage::parting;
-    if (!run_until([&] { return part(); }, deadline)) {
+    if (!engine.run_until([&] { return departure.part(); }, deadline, parting_period))
         fail(WEIR_ERR_TIMEOUT,
              "closed before every peer had confirmed what it was sent; allow a longer timeout");
-    }
-    if (undelivered_) fail(undelivered_->status(), "{}", undelivered_->what());
-    sessions.throw_unreported_loss();
-}
-
-// True once every link has gone. A peer's Bye is its word that all before ours has arrived.
-bool Worker::part() {
-    bool gone = true;
-    for (const auto& rail : rails) {
-        for (Link& link : rail->links) {
-            if (link.is_unanswered() || link.state == Link::State::accepted) connector.abandon(link);
-            connector.drain(link);
-            gone = false;
-        }
-    }
-    return gone;
-}
-
-void Worker::note_undelivered(weir_status status, const std::string& sentence) {
-    if (stage != Stage::open && !undelivered_) undelivered_.emplace(status, sentence);
-}
-
-std::string Worker::describe(const Peer& peer) {
-    if (!peer.named) return peers.describe(peer);
-    const bool met = peers.address(peer.handle).identity() != 0;
-    return met ? fmt::format("{}, {}", names.text(peer), peers.describe(peer)) : names.text(peer);
+    engine.run_until([&] { return departure.say_goodbyes(); }, deadline, parting_period);
+    if (const std::optional<Error> loss = completions.first_loss()) throw Error(*loss);
+    if (const std::optional<Error> loss = losses.any()) throw Error(*loss);
 }
 
 }  // namespace weir

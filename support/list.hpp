@@ -63,6 +63,11 @@ public:
     void push_back(T& element) { node(element).link_before(head_); }
     void push_front(T& element) { node(element).link_before(*head_.next); }
 
+    // With no successor, at the back.
+    void insert_before(T* successor, T& element) {
+        node(element).link_before(successor ? node(*successor) : head_);
+    }
+
     // Joins at the back, unless it is in a list of this kind already.
     void include(T& element) {
         if (!contains(element)) push_back(element);

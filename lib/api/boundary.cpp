@@ -1,25 +1,34 @@
 #include "lib/api/boundary.hpp"
 
+#include "lib/base/best_effort.hpp"
+#include "lib/base/per_thread.hpp"
+
 namespace weir {
 namespace {
 
 thread_local weir_reason last_error{};  // needs no heap
-thread_local std::string whole_error;   // preferred, since a sentence may list several causes
+
+// Preferred, since a sentence may list several causes.
+struct WholeError {
+    std::string text;
+};
+thread_local WholeError* whole_error = nullptr;
 
 }  // namespace
 
 [[gnu::noinline]] weir_status remember_exception() noexcept {
-    whole_error.clear();
+    whole_error = nullptr;
     try {
         throw;
     } catch (const std::exception& error) {
-        guarded(&last_error, [&] { whole_error = printable(error.what()); });
+        auto* whole = per_thread<WholeError>();
+        if (whole && best_effort([&] { whole->text = printable(error.what()); })) whole_error = whole;
         return explain_exception(last_error);
     }
 }
 
 [[gnu::noinline]] weir_status remember(weir_status status, const char* sentence) noexcept {
-    whole_error.clear();
+    whole_error = nullptr;
     std::strncpy(last_error.text, sentence, sizeof last_error.text - 1);
     return status;
 }
@@ -54,7 +63,7 @@ Buffer checked_vector(const iovec* segments, size_t count) {
 }  // namespace weir
 
 const char* weir_last_error(void) {
-    return weir::whole_error.empty() ? weir::last_error.text : weir::whole_error.c_str();
+    return weir::whole_error ? weir::whole_error->text.c_str() : weir::last_error.text;
 }
 
 const char* weir_version(void) { return WEIR_VERSION_TEXT; }
@@ -75,8 +84,9 @@ const char* weir_status_name(weir_status status) {
                                      "WEIR_ERR_TRUNCATED",
                                      "WEIR_ERR_CANCELED",
                                      "WEIR_ERR_TIMEOUT",
-                                     "WEIR_ERR_NOT_FOUND"};
-    static_assert(std::size(names) == 1 - WEIR_ERR_NOT_FOUND);
+                                     "WEIR_ERR_NOT_FOUND",
+                                     "WEIR_ERR_PARTIAL"};
+    static_assert(std::size(names) == 1 - WEIR_ERR_PARTIAL);
     const auto index = static_cast<size_t>(-static_cast<int64_t>(status));
     return index < std::size(names) ? names[index] : "an unknown status";
 }

@@ -43,7 +43,7 @@ template <typename Body>
 weir_status visit(weir_worker* handle, Body&& body) noexcept {
     return entry([&] {
         Worker& worker = unwrap(handle);
-        const Visit visit(worker);
+        const Visit visit(worker.gate, worker.sleep);
         return body(worker);
     });
 }
@@ -87,7 +87,7 @@ inline Time deadline_after(int timeout_ms) {
 }
 
 inline Peer* peer_or_any(Worker& worker, weir_peer handle) {
-    return handle == WEIR_ANY_PEER ? nullptr : &worker.peers.state(handle);
+    return handle == WEIR_ANY_PEER ? nullptr : &worker.peer(handle);
 }
 
 inline void check_memory(const void* data, size_t length) {
@@ -112,11 +112,7 @@ inline void check_inject(const weir_options& options, size_t length) {
 
 // Ends a call that has queued an operation, or been told "again".
 inline weir_status pushed(Worker& worker, weir_status status) {
-    try {
-        worker.push();
-    } catch (const std::exception&) {
-        // The operation is accepted all the same, and the next poll tries again.
-    }
+    worker.engine.push();
     return status == WEIR_OK
                ? status
                : remember(status, "too many quiet operations wait; poll or wait, then try again");

@@ -29,11 +29,15 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = send_options(given, length);
         check_memory(buffer, length);
-        Peer& peer = worker.peers.state(to);
-        if (peer.link && peer.link->flowing && peer.messages.empty() && !peer.loss_unreported)
-            worker.express.add(peer.handle, *peer.link);
-        Link* link = short_path::link_for(worker, peer.handle, buffer, length, options);
-        if (link && short_path::send(worker, *link, peer.handle, tag, buffer, length, user, options))
+        Peer& peer = worker.peer(to);
+        if (Channel* open = peer.channel();
+            open && open->is_flowing() && peer.messages.empty() && !peer.unreported) {
+            worker.express.add(peer.handle(), *open);
+            if (open->account.fits_eagerly(length) && !(options.flags & (WEIR_DELIVERED | WEIR_MATCHED)))
+                open->make_room_for_copy(sizeof(wire::Message) + length);
+        }
+        Channel* link = short_path::link_for(worker, peer.handle(), buffer, length, options);
+        if (link && short_path::send(worker, *link, peer.handle(), tag, buffer, length, user, options))
             return WEIR_OK;
         return queue_send(worker, peer, tag, {buffer, length}, user, options);
     });
@@ -48,8 +52,8 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
                     "a receive");
         check_memory(buffer, length);
         if (from == WEIR_ANY_PEER) worker.peers.look_up_any();
-        Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
-        receive.buffer.point_at(buffer, length);
+        Operation& receive =
+            worker.receiver.prepare(peer_or_any(worker, from), tag, {buffer, length}, user, options);
         return worker.receiver.start(receive) ? pushed(worker, WEIR_OK) : WEIR_OK;
     });
 }
@@ -60,9 +64,9 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
                                                const void* buffer, size_t length, void* user,
                                                const weir_options& options) {
     auto* worker = reinterpret_cast<Worker*>(handle);
-    Link* link = worker && worker->gate.try_enter()
-                     ? short_path::link_for(*worker, to, buffer, length, options)
-                     : nullptr;
+    Channel* link = worker && worker->gate.try_enter()
+                        ? short_path::link_for(*worker, to, buffer, length, options)
+                        : nullptr;
     if (!link) [[unlikely]]
         return send_in_general(handle, to, tag, buffer, length, user, &options);
     if (!short_path::send(*worker, *link, to, tag, buffer, length, user, options)) [[unlikely]] {
@@ -99,7 +103,7 @@ weir_status weir_sendv(weir_worker* handle, weir_peer to, uint64_t tag, const io
     return visit(handle, [&](Worker& worker) {
         Buffer buffer = checked_vector(segments, count);
         const weir_options& options = send_options(given, buffer.size());
-        return queue_send(worker, worker.peers.state(to), tag, std::move(buffer), user, options);
+        return queue_send(worker, worker.peer(to), tag, std::move(buffer), user, options);
     });
 }
 
@@ -116,9 +120,8 @@ weir_status weir_receivev(weir_worker* handle, weir_peer from, uint64_t tag, con
         check_flags(options.flags, WEIR_UNTAGGED | WEIR_NO_CANCEL | WEIR_PERSISTENT,
                     "a receive into a vector");
         Buffer buffer = checked_vector(segments, count);
-        Operation& receive = worker.receiver.prepare(peer_or_any(worker, from), tag, user, options);
-        receive.buffer = std::move(buffer);
-        receive.plain &= count <= 1;
+        Operation& receive =
+            worker.receiver.prepare(peer_or_any(worker, from), tag, std::move(buffer), user, options);
         worker.receiver.start(receive);
         return pushed(worker, WEIR_OK);
     });
@@ -131,7 +134,7 @@ weir_status weir_probe(weir_worker* handle, weir_peer from, uint64_t tag, weir_m
         check_flags(options.flags, WEIR_UNTAGGED | WEIR_CLAIM, "a probe");
         weir_message& result = sized_output(message, "message");
         if (worker.receiver.probe(peer_or_any(worker, from), tag, options, result)) return WEIR_OK;
-        worker.poll(nullptr, 0);
+        worker.engine.poll(nullptr, 0);
         Peer* peer = peer_or_any(worker, from);
         if (worker.receiver.probe(peer, tag, options, result)) return WEIR_OK;
         worker.credits.on_failed_probe(peer);

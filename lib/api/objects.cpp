@@ -67,14 +67,14 @@ weir_status weir_worker_close(weir_worker* handle, int timeout_ms) {
 
 weir_status weir_worker_port(weir_worker* handle, uint16_t* port) {
     return inspect(handle, [&](Worker& worker) {
-        if (!worker.names.is_listening())
+        if (!worker.rails.listener())
             fail(WEIR_ERR_INVALID, "the worker does not listen by name; open it with `listen`");
-        required(port, "port") = worker.names.door().info.port;
+        required(port, "port") = worker.rails.listener()->info().port;
     });
 }
 
 weir_status weir_worker_address(weir_worker* worker, weir_address* address) {
-    return entry([&] { required(address, "address") = unwrap(worker).address.bytes(); });
+    return entry([&] { required(address, "address") = unwrap(worker).rails.address().bytes(); });
 }
 
 weir_status weir_address_to_text(const weir_address* address, char* text, size_t capacity) {
@@ -114,11 +114,16 @@ weir_status weir_peer_release(weir_worker* handle, weir_peer peer) {
 
 weir_status weir_peer_disconnect(weir_worker* handle, weir_peer peer) {
     return visit(handle, [&](Worker& worker) {
-        Peer& state = worker.peers.state(peer);
-        worker.sessions.disconnect(state, WEIR_ERR_CANCELED, "the application disconnected it");
+        Peer& state = worker.peer(peer);
+        worker.sessions.end(state, WEIR_ERR_CANCELED, "the application disconnected it");
         worker.receiver.discard_messages(&state);
         // So that the next operation belongs to a new connection.
-        worker.run_until([&] { return !state.link || !state.link->is_ending(); }, never);
+        worker.engine.run_until(
+            [&] {
+                const Session* session = worker.peers.state_if_current(peer);
+                return !session || !session->link() || !session->link()->is_ending();
+            },
+            never);
     });
 }
 
@@ -126,11 +131,11 @@ weir_status weir_peer_query(weir_worker* handle, weir_peer peer, weir_peer_info*
     return inspect(handle, [&](Worker& worker) {
         weir_peer_info& result = sized_output(info, "info");
         const Address& address = worker.peers.address(peer);
-        const Peer* state = worker.peers.state_if_any(peer);
+        const Session* state = worker.peers.state_if_any(peer);
         result.address = address.bytes();
         result.incarnation = address.incarnation();
         result.transport =
-            state && state->last_rail ? worker.rails[state->last_rail - 1]->driver.name().c_str() : "";
+            state && state->has_connected() ? worker.rails[state->last_rail()].name().c_str() : "";
     });
 }
 
@@ -142,7 +147,7 @@ weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, con
         check_flags(sized(options).flags, 0, "a pin");
         check_memory(memory, length);
         auto opened = std::make_unique<weir_pin>(weir_pin{context, {}});
-        if (Registrar* registrar = length > 0 ? context.registrar() : nullptr) {
+        if (Registrar* registrar = length > 0 ? context.drivers.registrar() : nullptr) {
             opened->pin = registrar->keep(memory, length);
             if (!opened->pin) {
                 fail(WEIR_ERR_LIMIT,

@@ -19,12 +19,12 @@ weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint
         Buffer buffer = make_buffer();
         check_inject(options, buffer.size());
         // A process that was stopped must hear of revoked leases before it uses one.
-        if (worker.context.registrar() && now() - worker.pace.clock() > Endings::grace / 2) {
+        if (worker.context.drivers.registrar() && now() - worker.pace.clock() > Endings::grace / 2) {
             worker.pace.hurry();
-            worker.poll(nullptr, 0);
+            worker.engine.poll(nullptr, 0);
         }
-        return pushed(worker, worker.initiator.access(kind, worker.peers.state(peer), key, offset,
-                                                      std::move(buffer), user, options));
+        return pushed(worker, worker.initiator.access(kind, worker.peer(peer), key, offset, std::move(buffer),
+                                                      user, options));
     });
 }
 
@@ -43,7 +43,8 @@ weir_status weir_region_open(weir_worker* handle, void* memory, size_t length, u
             length > UINT64_MAX - options.base) {
             fail(WEIR_ERR_INVALID, "a region of {} bytes runs past the end of the address space", length);
         }
-        result = reinterpret_cast<weir_region*>(&worker.regions.open(memory, length, access, options));
+        result =
+            reinterpret_cast<weir_region*>(&worker.regions.open(handle, memory, length, access, options));
     });
 }
 
@@ -52,10 +53,12 @@ weir_status weir_region_key(const weir_region* region, uint64_t* key) {
 }
 
 weir_status weir_region_close(weir_region* handle) {
-    if (!handle || region_of(handle).worker.context.is_inherited()) return WEIR_OK;
+    if (!handle || unwrap(region_of(handle).owner).context.is_inherited()) return WEIR_OK;
     Region& region = *reinterpret_cast<Region*>(handle);
-    return visit(reinterpret_cast<weir_worker*>(&region.worker),
-                 [&](Worker& worker) { worker.regions.close(region); });
+    return visit(region.owner, [&](Worker& worker) {
+        worker.regions.close(
+            region, [&](const auto& done, Time deadline) { worker.engine.run_until(done, deadline); });
+    });
 }
 
 weir_status weir_put(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset, const void* buffer,
@@ -87,7 +90,7 @@ weir_status weir_atomic(weir_worker* handle, weir_peer peer, uint64_t key, uint6
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
         check_flags(options.flags, WEIR_QUIET, "an atomic");
-        return pushed(worker, worker.initiator.atomic(worker.peers.state(peer), key, offset,
+        return pushed(worker, worker.initiator.atomic(worker.peer(peer), key, offset,
                                                       sized(&required(args, "args")), user, options));
     });
 }

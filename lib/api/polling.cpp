@@ -13,9 +13,9 @@ namespace {
         if (capacity > 0) required(completions, "completions");
         bool may_rest = false;
         {
-            const Visit visit(worker);
+            const Visit visit(worker.gate, worker.sleep);
             if (visit.is_locked()) worker.sleep.on_poll();
-            result = worker.poll(completions, capacity);
+            result = worker.engine.poll(completions, capacity);
             may_rest = worker.pace.may_rest();
         }
         if (may_rest) [[unlikely]]
@@ -27,7 +27,7 @@ namespace {
 [[gnu::noinline]] weir_status finish_poll(Worker& worker, weir_completion* completions, size_t capacity,
                                           size_t& count) {
     const weir_status status = entry([&] {
-        if (worker.push()) worker.pace.note_work();
+        if (worker.engine.push()) worker.pace.note_work();
         count = worker.completions.take(completions, capacity);
     });
     worker.gate.leave();
@@ -44,8 +44,8 @@ weir_status weir_poll(weir_worker* handle, weir_completion* completions, size_t 
         return poll_in_general(handle, completions, capacity, count);
     worker->pace.count_poll();
     *count = 0;
-    if (worker->poll_rails()) worker->pace.note_work();
-    if (worker->connector.has_work()) [[unlikely]]
+    if (worker->rails.poll()) worker->pace.note_work();
+    if (worker->links.has_work()) [[unlikely]]
         return finish_poll(*worker, completions, capacity, *count);
     if (!worker->completions.empty()) {
         worker->pace.note_work();
@@ -82,7 +82,7 @@ weir_status weir_worker_descriptor(weir_worker* handle, int* descriptor) {
 weir_status weir_arm(weir_worker* handle) {
     return entry([&] {
         Worker& worker = unwrap(handle);
-        const Visit visit(worker, true);
+        const Visit visit(worker.gate, worker.sleep, true);
         return worker.sleep.arm_for_application()
                    ? WEIR_OK
                    : remember(WEIR_AGAIN, "the worker has something to do; poll it first");

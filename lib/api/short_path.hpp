@@ -16,34 +16,33 @@ inline bool is_ordinary(const weir_options& options, uint32_t flags) {
 inline bool is_missing(const void* data, size_t length) { return __builtin_expect(!data, 0) && length > 0; }
 
 // The link on which a message can go straight into the transport, with no Operation; or null.
-[[gnu::always_inline]] inline Link* link_for(Worker& worker, weir_peer to, const void* data, size_t length,
-                                             const weir_options& options) {
+[[gnu::always_inline]] inline Channel* link_for(Worker& worker, weir_peer to, const void* data, size_t length,
+                                                const weir_options& options) {
     constexpr uint32_t flags = WEIR_QUIET | WEIR_INJECT | WEIR_WITH_DATA | WEIR_UNTAGGED | WEIR_NO_CANCEL;
     if (!worker.express.has(to)) [[unlikely]]
         return nullptr;
     if (!(options.flags & WEIR_QUIET) && worker.operations.is_full(worker.completions.size())) [[unlikely]]
         return nullptr;
-    Link& link = worker.express[to];
-    if (link.allowed.messages <= 0 || !is_ordinary(options, flags) || is_missing(data, length) ||
+    Channel& link = worker.express[to];
+    if (!link.account.may_send() || !is_ordinary(options, flags) || is_missing(data, length) ||
         worker.completions.full()) [[unlikely]] {
         return nullptr;
     }
     if (length > WEIR_INJECT_SIZE) [[unlikely]] {
-        if (!link.fits_whole(length) || (options.flags & WEIR_INJECT)) return nullptr;
+        if (!link.account.fits_eagerly(length) || (options.flags & WEIR_INJECT)) return nullptr;
     }
-    return &link;
+    return link.has_room_for_copy(sizeof(wire::Message) + length) ? &link : nullptr;
 }
 
 // False if the link is full. The completion is drafted first, so that little need be kept across the call.
-[[gnu::always_inline]] inline bool send(Worker& worker, Link& link, weir_peer to, uint64_t tag,
+[[gnu::always_inline]] inline bool send(Worker& worker, Channel& link, weir_peer to, uint64_t tag,
                                         const void* data, size_t length, void* user,
                                         const weir_options& options) {
     worker.completions.draft(WEIR_SEND, user, options.label, to, tag, length);
-    const uint64_t head = static_cast<uint8_t>(wire::Kind::message) | uint64_t{wire::flags_for(options.flags)}
-                                                                          << 8;
-    if (link.send_short(link.short_carrier, head, tag, options.data, data, length) != WEIR_OK) [[unlikely]]
+    const uint32_t head = static_cast<uint8_t>(wire::Kind::message) | wire::flags_for(options.flags) << 8;
+    if (!link.post_short(head, tag, options.data, data, length)) [[unlikely]]
         return false;
-    link.spend(worker.completions.drafted().length, worker.pace.polls());
+    link.count_departure(length, worker.pace.polls());
     if (!(options.flags & WEIR_QUIET)) worker.completions.publish();
     worker.pace.note_work();
     return true;
@@ -52,8 +51,8 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
 // No message waits, so it is only posted.
 [[gnu::always_inline]] inline bool receive(Worker& worker, weir_peer from, uint64_t tag, void* data,
                                            size_t length, void* user, const weir_options& options) {
-    Peer& peer = worker.peers.recent(from);
-    if (peer.handle != from) [[unlikely]]
+    Session& peer = worker.peers.recent(from);
+    if (peer.handle() != from) [[unlikely]]
         return false;
     Receiver::Queue& queue = worker.receiver.tagged();
     if (!is_ordinary(options, WEIR_NO_CANCEL | WEIR_PERSISTENT) || is_missing(data, length) ||
@@ -68,14 +67,14 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
         receive.tag = tag;
         receive.ignore = options.ignore;
         receive.buffer.point_at(data, length);
-        worker.receiver.post(queue, receive);
+        Receiver::post(worker.operations, queue, receive);
     };
-    from == WEIR_ANY_PEER ? post(nullptr) : post(&peer);
+    from == WEIR_ANY_PEER ? post(nullptr) : post(&Peer::of(peer));
     return true;
 }
 
 // A small tagged message for the oldest receive. `frame` has at least a header.
-[[gnu::always_inline]] inline bool arrive(Link& link, const std::byte* frame, size_t length) {
+[[gnu::always_inline]] inline bool arrive(WholeLink& link, const std::byte* frame, size_t length) {
     // Each is read once, since the peer may still be writing there.
     const auto word = [&](size_t at) {
         uint64_t value = 0;
@@ -85,31 +84,44 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     };
     Worker& worker = *link.worker;
     List<Operation>& posted = worker.receiver.tagged().posted.all();
-    if (!link.flowing || link.lent.messages - 1 <= link.low.messages || posted.empty() ||
+    if (!link.takes_short_path || link.account.is_running_low() || posted.empty() ||
         worker.completions.full()) [[unlikely]] {
         return false;
     }
     Operation& receive = posted.front();
     const uint64_t tag = word(1);
-    if (!selector_of(receive).accepts(link.peer, tag) || !receive.plain || length > receive.buffer.size() ||
-        Posted::is_indexed(receive)) [[unlikely]] {
+    if (!selector_of(receive).accepts(&link.peer(), tag) || !receive.plain ||
+        length > receive.buffer.size() || Posted::is_indexed(receive)) [[unlikely]] {
         return false;
     }
 
-    worker.completions.draft_receipt(receive, *link.peer, tag, length);
-    constexpr uint64_t bare = static_cast<uint8_t>(wire::Kind::message);
-    if (const uint64_t head = word(0); head != bare) {
-        if (head != (bare | wire::has_data << 8)) [[unlikely]]
+    worker.completions.draft_receipt(receive, link.peer(), tag, length);
+    constexpr uint32_t bare = static_cast<uint8_t>(wire::Kind::message);
+    const uint64_t head = word(0);
+    if (static_cast<uint32_t>(head) != bare) {
+        if (static_cast<uint32_t>(head) != (bare | wire::has_data << 8)) [[unlikely]]
             return false;
         worker.completions.attach_data(word(2));
     }
     worker.completions.publish();
-    --link.lent.messages;
-    link.count_arrival(length, worker.pace.polls());
-    worker.receiver.unpost_unindexed(receive);
+    link.count_arrival(head >> 32);
+    link.account.charge_small();
+    link.count_message(length, worker.pace.polls());
+    Receiver::unpost_unindexed(worker.operations, receive);
     worker.operations.release_plain(receive);
     copy_bytes(receive.buffer.data(), frame + sizeof(wire::Message), length);
     return true;
+}
+
+// The transports' upcall.
+inline void received(weir_owner* owner, const void* data, size_t length, size_t bulk) {
+    const size_t payload = length - sizeof(wire::Message);  // huge if the frame is too short
+    if (bulk != 0 || payload > WEIR_INJECT_SIZE) [[unlikely]]
+        return Connections::received(owner, data, length, bulk);
+    if (arrive(static_cast<WholeLink&>(Connection::of(owner)), static_cast<const std::byte*>(data), payload))
+        [[likely]]
+        return;
+    Connections::received(owner, data, payload + sizeof(wire::Message), 0);
 }
 
 }  // namespace weir::short_path

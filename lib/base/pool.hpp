@@ -51,6 +51,11 @@ public:
 
     T& take() { return has_spare() ? take_spare() : this->grow(); }
 
+    // After this, take() cannot fail.
+    void stock() {
+        if (!has_spare()) give(this->grow());
+    }
+
     T& take_spare() {
         Hook<>& item = *spare_;
         spare_ = item.previous;

@@ -19,7 +19,7 @@ weir_transport load_transport(const std::string& name, const Settings& settings)
 
 class Driver {
 public:
-    // One that carries no data only holds meetings by name, or serves a worker's sends to itself.
+    // One that carries no data only holds meetings and keep-alives, or serves a worker's sends to itself.
     Driver(std::string name, const weir_transport& transport, const weir_host& host, bool carries_data);
     Driver(const Driver&) = delete;
     Driver& operator=(const Driver&) = delete;

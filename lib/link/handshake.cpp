@@ -15,10 +15,9 @@ Handshake::Handshake(const Address& own, std::string_view key) : own_(own) {
                        reinterpret_cast<const uint8_t*>(key.data()), key.size(), nullptr, 0);
 }
 
-wire::Hello Handshake::hello(wire::Purpose purpose, uint64_t sought, uint32_t session) const {
-    wire::Hello hello{.purpose = purpose, .session = session, .sought = sought};
+wire::Hello Handshake::complete(wire::Hello hello) const {
     // Whoever answers at a name has proved nothing yet, so it learns nothing.
-    if (purpose != wire::Purpose::meet) {
+    if (hello.purpose != wire::Purpose::meet) {
         hello.pid = getpid();
         hello.address = own_.bytes();
         hello.host = host_;
@@ -31,7 +30,7 @@ wire::Hello Handshake::hello(wire::Purpose purpose, uint64_t sought, uint32_t se
 wire::Verdict Handshake::judge(const wire::Hello& hello) const {
     using enum wire::Verdict;
     if (hello.magic != wire::magic || hello.version != wire::version ||
-        hello.purpose > wire::Purpose::knock) {
+        hello.purpose > wire::Purpose::goodbye) {
         return wrong_version;
     }
     if (hello.purpose != wire::Purpose::meet && hello.sought != own_.identity()) return wrong_worker;
@@ -48,6 +47,20 @@ wire::Reply Handshake::reply(const wire::Hello& hello, wire::Verdict verdict) co
     if (verdict == wire::Verdict::met) reply.address = toggle_hiding(own_.bytes(), reply.challenge);
     reply.signature = sign(&reply, offsetof(wire::Reply, signature));
     return reply;
+}
+
+wire::Reply Handshake::read_reply(Bytes bytes) {
+    const auto preamble = wire::peek<wire::Preamble>(bytes);
+    wire::require(preamble.magic == wire::magic, "a reply that is not weir's");
+    if (preamble.version != wire::version) fail(WEIR_ERR_PROTOCOL, "{}", version_mismatch(preamble.version));
+    return wire::peek<wire::Reply>(bytes);
+}
+
+std::string Handshake::version_mismatch(uint8_t theirs) {
+    return fmt::format(
+        "it speaks wire version {}, and this worker version {}; upgrade both ends to the same release of "
+        "weir",
+        theirs, wire::version);
 }
 
 bool Handshake::is_genuine(const wire::Reply& reply, const wire::Nonce& nonce) const {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "lib/base/address.hpp"
-#include "lib/base/wire.hpp"
+#include "lib/link/greeting.hpp"
 
 namespace weir {
 
@@ -12,7 +12,8 @@ class Handshake {
 public:
     Handshake(const Address& own, std::string_view key);
 
-    wire::Hello hello(wire::Purpose purpose, uint64_t sought, uint32_t session = 0) const;
+    // Adds who this worker is to what the hello asks, and signs it.
+    wire::Hello complete(wire::Hello hello) const;
     // `welcome`, or why not.
     wire::Verdict judge(const wire::Hello& hello) const;
     wire::Reply reply(const wire::Hello& hello, wire::Verdict verdict) const;
@@ -20,6 +21,10 @@ public:
     // Whether a `welcome` or `met` comes from a holder of the key, in answer to this nonce.
     bool is_genuine(const wire::Reply& reply, const wire::Nonce& nonce) const;
     Address address_in(const wire::Reply& reply) const;
+
+    // Throws unless it is a reply of this version.
+    static wire::Reply read_reply(Bytes bytes);
+    static std::string version_mismatch(uint8_t theirs);
 
     wire::Signature response(const wire::Nonce& challenge) const;
     static bool same(const wire::Signature& left, const wire::Signature& right);

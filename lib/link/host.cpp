@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "support/error.hpp"
+#include "lib/base/best_effort.hpp"
 
 namespace weir {
 namespace {
@@ -26,11 +26,8 @@ Host::Host(const weir_context_options& options)
            .number = [](const weir_host* host, const char* name) { return of(host).settings.number(name); },
            .text = [](const weir_host* host,
                       const char* name) { return of(host).settings.text(name).c_str(); },
-           .log =
-               [](const weir_host* host, weir_log_level level, const char* line) {
-                   weir_reason dropped;
-                   guarded(&dropped, [&] { of(host).log(level, "{}", line); });
-               },
+           .log = [](const weir_host* host, weir_log_level level,
+                     const char* line) { best_effort([&] { of(host).log(level, "{}", line); }); },
            .charge_pinned =
                [](const weir_host* host, size_t bytes, weir_reason* reason) {
                    return guarded(reason, [&] { charge(*of(host).budget, bytes); });

@@ -1,46 +1,32 @@
 #include "lib/link/links.hpp"
 
-#include "lib/progress/pump.hpp"
-#include "lib/worker.hpp"
+#include "lib/base/best_effort.hpp"
 #include "support/short_frame.hpp"
 
 namespace weir {
 namespace {
 
-using enum Link::State;
-
-// Frames that a link may still send once it is to be drained, so that each connection achieves something.
-constexpr int drain_quantum = 64;
-
 constexpr Time unsettled_span = 20 * millisecond;
+constexpr Time starved_span = 10 * millisecond;
 
 }  // namespace
 
-void Connector::wake(Peer& peer) {
-    if (peer.link) return wake(*peer.link);
-    worker_.dialer.want(peer);
-}
-
-[[gnu::noinline]] bool Connector::advance() {
+[[gnu::noinline]] bool Links::advance() {
     bool moved = false;
     if (std::exchange(stirred_, false)) {
-        worker_.dialer.route_waiting();
-        for (const auto& rail : worker_.rails) serve(*rail);
+        for (const auto& rail : rails_) serve(*rail);
     }
     // Pumping one link may add others, or itself, but only ever takes its own out.
     for (Link* link = ready_.first(); link;) {
         bool again = false;
-        if (link->state == doomed) {
-            change(*link, closing);
-            link->rail->transport.close(link->carrier, link->graceful);
+        if (link->state_ == Link::State::doomed) {
+            change(*link, Link::State::closing);
+            link->rail_->transport.close(link->carrier_, link->graceful_);
             moved = true;
-        } else if (link->state == knocking) {
-            again = worker_.dialer.is_in_the_way(*link->peer);
-            if (again) abandon(*link);
-        } else if (link->state != closing) {
-            const Pumped pumped = pump(worker_, *link);
+        } else if (link->state_ != Link::State::closing) {
+            const Pumped pumped = events_.pump(*link);
             moved |= pumped.moved;
-            again = pumped.again || link->state == doomed;
+            again = pumped.again || link->state_ == Link::State::doomed;
         }
         Link* next = ready_.after(*link);
         if (!again) List<Link, Ready>::remove(*link);
@@ -49,186 +35,152 @@ void Connector::wake(Peer& peer) {
     return moved || stirred_;
 }
 
-void Connector::on_time(Time time) {
+void Links::on_time(Time time) {
     if (time < due_) return;
     due_ = never;
-    worker_.dialer.end_rests(time);
     stir();
 }
 
-Link& Connector::create(Rail& rail, Peer& peer, Link::State state) {
-    Link& link = links_.take();
-    link.state = closing;
-    ++in_flux_;
-    link.worker = &worker_;
-    link.rail = &rail;
-    link.peer = &peer;
-    link.serial = ++serials_;
-    link.dialled = state != accepted;
-    change(link, state);
-    rail.links.push_back(link);
-    rail.connections.add(1);
-    List<Peer>::remove(peer);
-    peer.link = &link;
-    return link;
+// ---- Beginnings ----
+
+void Links::enqueue(Rail& rail, Caller& caller) {
+    (caller.silences ? rail.silent_callers_ : rail.callers_).push_back(caller);
+    stir();
 }
 
-void Connector::discard(Link& link) {
-    change(link, closing);
-    if (link.peer) link.peer->link = nullptr;
+Links::Outcome Links::connect(Rail& rail, Caller& caller, Link& link, const weir_dial& dial) {
+    link.silences_ = caller.silences;
+    link.timeout_ = dial.timeout_ms * millisecond;
+    enter(rail, link, Link::State::dialing);
+    Outcome outcome{};
+    outcome.status =
+        rail.transport.connect(rail.endpoint_, &dial, link.owner(), &link.carrier_, &outcome.reason);
+    if (outcome.status == WEIR_OK) return outcome;
+    leave(link);
+    outcome.starved = outcome.status == WEIR_ERR_LIMIT && starve(rail, outcome.reason.text);
+    if (outcome.starved) (caller.silences ? rail.silent_callers_ : rail.callers_).push_front(caller);
+    // The transport may have a limit on dials of its own.
+    if (outcome.status == WEIR_AGAIN && rail.is_silent())
+        displace_dials(rail, !caller.silences, !!caller.silences);
+    return outcome;
+}
+
+Links::Outcome Links::accept(Rail& rail, const Request& request, Link& link, const wire::Reply& reply) {
+    link.carrier_ = request.carrier;
+    enter(rail, link, Link::State::accepted);
+    Outcome outcome{};
+    outcome.status =
+        rail.transport.accept(request.carrier, link.owner(), &reply, sizeof reply, &outcome.reason);
+    if (outcome.status == WEIR_OK) return outcome;
+    leave(link);
+    outcome.starved = outcome.status == WEIR_ERR_LIMIT && starve(rail, outcome.reason.text);
+    return outcome;
+}
+
+void Links::refuse(Rail& rail, const Request& request, const wire::Reply& reply) {
+    rail.transport.refuse(request.carrier, &reply, sizeof reply);
+}
+
+// False if no eviction could help.
+bool Links::starve(Rail& rail, const char* reason) {
+    const uint64_t used = rail.connections_.used;
+    if (!std::exchange(rail.warned_of_limit_, true)) {
+        best_effort([&] {
+            log_(WEIR_LOG_INFO, "{} has room for only {} connections: {}", rail.name(), used, reason);
+        });
+    }
+    if (used == 0) return false;
+    rail.starved_until_ = now() + starved_span;
+    // Where links share a queue pair, many may have to go before one is free.
+    rail.hunger_ = std::clamp<size_t>(2 * rail.hunger_, 1, std::max<size_t>(used / 8, 1));
+    return true;
+}
+
+void Links::on_reply(Link& link, bool accepted, Bytes reply) noexcept {
+    if (link.state_ != Link::State::dialing)
+        return on_broken(link, WEIR_ERR_PROTOCOL, "it sent a second reply to one dial");
+    Time& usual = link.rail_->usual_answer_;
+    if (!link.has_outlived_timeout()) usual = (7 * usual + link.age()) / 8;
+    events_.on_reply(link, accepted, reply);
+}
+
+// ---- Moves ----
+
+void Links::greet(Link& link) {
+    change(link, Link::State::greeting);
+    wake(link);
+    stir();
+}
+
+void Links::open(Link& link) {
+    Rail& rail = *link.rail_;
+    wire::require(link.max_frame() >= WEIR_MIN_FRAME, "a frame limit that is too small");
+    const auto own_send = rail.transport.send;
+    link.send_short_ = own_send ? own_send : send_in_steps<Link>;
+    link.short_carrier_ = own_send ? link.carrier_ : reinterpret_cast<weir_link*>(link.owner());
+    link.max_rdma_ = rail.driver.registrar() ? link.carrier_->max_rdma : 0;
+    link.note_use(pace_.polls());
+    ++rail.counters.connects;
+    change(link, Link::State::open);
+    wake(link);
+    stir();
+}
+
+void Links::drain(Link& link) {
+    change(link, Link::State::draining);
+    wake(link);
+}
+
+void Links::close(Link& link, bool graceful) {
+    if (link.is_ending()) return;
+    link.graceful_ = graceful;
+    change(link, Link::State::doomed);
+    wake(link);
+    stir();
+}
+
+void Links::change(Link& link, Link::State state) {
+    const int dials = (state == Link::State::dialing) - (link.state_ == Link::State::dialing);
+    link.rail_->unanswered_ += dials;
+    if (link.silences_) link.rail_->silent_dials_ += dials;
+    in_flux_ += (link.state_ == Link::State::open) - (state == Link::State::open);
+    link.state_ = state;
+    link.since_ = now();
+    unsettled_until_ = link.since_ + unsettled_span;
+    pace_.hurry();
+}
+
+void Links::enter(Rail& rail, Link& link, Link::State state) {
+    link.rail_ = &rail;
+    link.serial_ = ++serials_;
+    ++in_flux_;
+    change(link, state);
+    link.born_ = link.since_;
+    rail.links_.push_back(link);
+    rail.connections_.add(1);
+}
+
+// ---- Ends ----
+
+void Links::on_broken(Link& link, weir_status status, std::string_view cause) noexcept {
+    if (link.is_ending()) return;
+    events_.on_broken(link, status, cause);
+    close(link);
+}
+
+void Links::on_closed(Link& link) noexcept {
+    link.rail_->starved_until_ = 0;
+    leave(link);
+    stir();
+    events_.on_closed(link);
+}
+
+void Links::leave(Link& link) {
+    change(link, Link::State::closing);
     --in_flux_;
-    --link.rail->connections.used;
+    --link.rail_->connections_.used;
     List<Link>::remove(link);
     List<Link, Ready>::remove(link);
-    link = {};
-    links_.give(link);
-}
-
-void Connector::change(Link& link, Link::State state) {
-    if (link.peer) worker_.express.remove(link.peer->handle);
-    link.rail->unanswered -= link.is_unanswered();
-    in_flux_ += (link.state == open) - (state == open);
-    link.state = state;
-    link.flowing = state == open && !link.open_due;
-    link.rail->unanswered += link.is_unanswered();
-    link.since = now();
-    unsettled_until_ = link.since + unsettled_span;
-    worker_.pace.hurry();
-}
-
-Flow Connector::send_open(Link& link) {
-    std::byte* room = link.reserve(sizeof(wire::Open));
-    if (!room) return Flow::blocked;
-    wire::Open open{.session = link.peer->session, .credit = worker_.credits.first_credit(link)};
-    if (link.dialled) {
-        open.proposal = link.proposal = random_nonzero<uint32_t>();
-        open.response = worker_.handshake.response(link.nonce);
-    }
-    std::memcpy(room, &open, sizeof open);
-    link.commit(sizeof open);
-    link.open_due = false;
-    link.flowing = link.state == Link::State::open;
-    return Flow::moved;
-}
-
-void Connector::on_open(Link& link, const wire::Open& frame) {
-    Peer& peer = *link.peer;
-    uint32_t session = frame.session;
-    if (link.state == accepted) {
-        wire::require(Handshake::same(frame.response, worker_.handshake.response(link.nonce)),
-                      "a wrong response to the challenge of WEIR_KEY");
-        if (session == 0 || session != peer.session) session = frame.proposal;
-        link.open_due = true;
-    } else {
-        wire::require(link.state == greeting && !link.open_due, "an Open frame out of turn");
-        // A worker's link to itself hears its own Open.
-        if (session == 0) session = link.proposal;
-    }
-    wire::require(session != 0, "an Open frame with no session");
-    const weir_link& limits = *link.carrier;
-    wire::require(limits.max_frame >= WEIR_MIN_FRAME, "a frame limit that is too small");
-    const auto own_send = link.rail->transport.send;
-    link.send_short = own_send ? own_send : send_in_steps<Link>;
-    link.short_carrier = own_send ? link.carrier : reinterpret_cast<weir_link*>(link.owner());
-    link.max_eager = limits.max_frame - sizeof(wire::Message);
-    link.max_rdma = link.rail->driver.registrar() ? limits.max_rdma : 0;
-    link.last_use = worker_.pace.polls();
-    change(link, open);
-    ++link.rail->counters.connects;
-    if (std::exchange(peer.last_rail, link.rail->index + 1) != link.rail->index + 1) peer.witnessed = false;
-    if (Log& log = worker_.context.log; log.wants(WEIR_LOG_DEBUG)) {
-        log(WEIR_LOG_DEBUG, "connected to {} over {}", worker_.describe(peer), link.rail->driver.name());
-    }
-    worker_.dialer.on_open(link);
-    if (session != peer.session) worker_.sessions.begin(peer, session);
-    worker_.credits.on_credit(link, frame.credit);
-    wake(link);
-    stir();
-}
-
-void Connector::drain(Link& link) {
-    if (link.state != open) return;
-    change(link, leaving);
-    link.quantum = drain_quantum;
-    wake(link);
-}
-
-Flow Connector::send_bye(Link& link) {
-    const uint8_t flags = worker_.stage == Worker::Stage::parting ? wire::Bye::closing : 0;
-    if (link.send(wire::Bye{{.flags = flags}}) == Flow::blocked) return Flow::blocked;
-    link.bye_sent = true;
-    finish_drain(link);
-    return Flow::moved;
-}
-
-void Connector::on_bye(Link& link, const wire::Bye& bye) {
-    drain(link);
-    link.bye_received = true;
-    link.revoking.reset();  // a Bye follows the peer's last RDMA
-    link.revoke_due = false;
-    link.peer_closing = bye.head.flags & wire::Bye::closing;
-    if (link.peer_closing) link.quantum = 0;
-    finish_drain(link);
-}
-
-void Connector::finish_drain(Link& link) {
-    if (!link.bye_sent || !link.bye_received) return;
-    Peer& peer = *link.peer;
-    worker_.sessions.on_drained(link);
-    link.graceful = true;
-    doom(link);
-    detach(link);
-    if (link.peer_closing) {
-        peer.closed = true;
-        worker_.sessions.lose(peer, WEIR_ERR_PEER_CLOSED, "it closed its worker");
-    }
-}
-
-void Connector::abandon(Link& link) {
-    doom(link);
-    detach(link);
-}
-
-void Connector::break_link(Link& link, weir_status status, std::string_view cause) {
-    if (link.is_ending()) return;
-    if (link.is_up()) {
-        // The peer's operations end only when the transport has let go of their buffers.
-        link.failure = status == WEIR_AGAIN || status == WEIR_OK ? WEIR_ERR_PEER_LOST : status;
-        doom(link);
-        link.cause = fmt::format("over {}, {}", link.rail->driver.name(), cause);
-    } else if (link.dialled) {
-        worker_.dialer.on_broken(link, status, cause);
-    } else {
-        worker_.context.log(WEIR_LOG_INFO, "a dial from {} came to nothing: {}", worker_.describe(*link.peer),
-                            cause);
-        abandon(link);
-    }
-}
-
-void Connector::on_closed(Link& link) noexcept {
-    Peer* const peer = link.peer;
-    const weir_status failure = link.failure;
-    const std::string cause = std::move(link.cause);
-    if (peer && link.unflushed) peer->unflushed = true;
-    if (peer && (link.has_sent || link.unflushed)) peer->unconfirmed = true;
-    link.rail->starved_until = 0;
-    worker_.credits.take_back(link);
-    discard(link);
-    stir();
-    weir_reason reason;  // with no memory for their completions, the operations end at the next failed dial
-    if (peer) guarded(&reason, [&] { worker_.sessions.lose(*peer, failure, cause); });
-}
-
-void Connector::detach(Link& link) {
-    Peer& peer = *std::exchange(link.peer, nullptr);
-    peer.link = nullptr;
-    worker_.dialer.want(peer);
-}
-
-void Connector::doom(Link& link) {
-    change(link, doomed);
-    wake(link);
-    stir();
 }
 
 }  // namespace weir

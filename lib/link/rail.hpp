@@ -4,54 +4,119 @@
 #include <deque>
 
 #include "lib/base/pool.hpp"
-#include "lib/base/wire.hpp"
 #include "lib/link/driver.hpp"
-#include "support/clock.hpp"
+#include "lib/link/greeting.hpp"
+#include "lib/link/watches.hpp"
 
 namespace weir {
 
-class Worker;
-struct Link;
-struct Peer;
+class Link;
+class LinkEvents;
+class Links;
+
+// Something that waits its turn to dial.
+struct Caller : Hook<> {
+    // After so many, a dial is left to run its course.
+    static constexpr uint8_t most_silences = 8;
+
+    uint8_t silences = 0;  // its dials in a row that had no answer
+    bool is_probe = false;
+};
+
+// Another worker's dial.
+struct Request {
+    weir_link* carrier;
+    wire::Hello hello;
+    bool whole;  // it had a hello's length
+};
+
+// The upcalls that bring data. They go straight to the layers above.
+struct Inlets {
+    decltype(weir_core::received) received;
+    decltype(weir_core::landing) landing;
+    decltype(weir_core::landed) landed;
+    decltype(weir_core::done) done;
+};
 
 // Its base is the table of upcalls that the transport holds.
-struct Rail : weir_core {
-    struct Request {
-        weir_link* carrier;
-        wire::Hello hello;
-        bool whole;  // it had a hello's length
-    };
-
+class Rail : weir_core {
+public:
     struct Counters {
         uint64_t messages_sent, messages_received, bytes_sent, bytes_received;
         uint64_t rma_operations, rma_bytes, rdma_bytes, connects, evictions;
     };
+    struct Wiring {
+        Links& links;
+        Watches& watches;
+        Inlets inlets;
+        uint64_t incarnation;
+        uint32_t max_links;
+    };
 
-    Rail(Worker& worker, Driver& driver, uint8_t index, const char* listen);
+    Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen);
     Rail(const Rail&) = delete;
     Rail& operator=(const Rail&) = delete;
-    ~Rail() { transport.endpoint_close(endpoint); }
+    ~Rail() { transport.endpoint_close(endpoint_); }
 
-    Worker& worker;
+    const std::string& name() const { return driver.name(); }
+    const weir_endpoint_info& info() const { return info_; }
+    bool carries_data() const { return driver.carries_data(); }
+    // The way to a peer can fail and come back.
+    bool is_routed() const { return info_.flags & (WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_SILENT_DEAD); }
+    // No kernel answers a dial, so a stopped worker, an ended one and a cut path all look alike.
+    bool is_silent() const { return info_.flags & WEIR_ENDPOINT_SILENT_DEAD; }
+
+    // The layer above, for the inlets.
+    LinkEvents& events() const { return events_; }
+
+    int poll() { return transport.poll(endpoint_); }
+    bool arm() { return transport.arm(endpoint_) == WEIR_OK; }
+    Time due() const { return tick_due_; }
+    void on_time(Time time);
+    void report(weir_sink& sink);
+
+    const Gauge& connections() const { return connections_; }
+    List<Link>& links() { return links_; }
+    bool has_callers() const { return !callers_.empty() || !silent_callers_.empty(); }
+    // A dial now would evict nothing, and keep nobody waiting.
+    bool has_spare_slot() const { return free_slots() > 0 && unanswered_ < most_dials() && !has_callers(); }
+
     Driver& driver;
     const weir_transport transport;
     const uint8_t index;
-    weir_endpoint* endpoint = nullptr;
-    weir_endpoint_info info{};
     Counters counters{};
-    Time tick_due = never;
 
-    Gauge connections;
-    List<Link> links;
-    size_t unanswered = 0;
-    List<Peer> dialers;
-    std::deque<Request> arrivals;  // not yet looked at
-    std::deque<Request> lobby;     // admitted as soon as there is a slot
-    Time starved_until = 0;        // the transport ran out of something below `connections.limit`
-    size_t hunger = 0;             // links to evict at once while it is starved
-    bool dialers_turn = false;
-    bool warned_of_fall = false;
-    bool warned_of_limit = false;
+private:
+    friend Links;
+    struct Upcalls;
+
+    size_t free_slots() const { return starved_until_ ? 0 : connections_.limit - connections_.used; }
+    // Unanswered dials hold at most half the slots. The rest can be drained, so full pools don't deadlock.
+    size_t most_dials() const { return std::max<size_t>(connections_.limit / 2, 1); }
+    // And those to peers that have been silent hold at most half of that, so the dead don't delay the living.
+    size_t most_silent_dials() const { return std::max<size_t>(most_dials() / 2, 1); }
+
+    Links& pool_;
+    LinkEvents& events_;
+    Watches& watches_;
+    weir_endpoint* endpoint_ = nullptr;
+    weir_endpoint_info info_{};
+    Time tick_due_ = never;
+
+    Gauge connections_;
+    List<Link> links_;
+    size_t unanswered_ = 0;
+    size_t silent_dials_ = 0;
+    Time usual_answer_ = 0;  // how long dials take, smoothed
+    List<Caller> callers_;
+    List<Caller> silent_callers_;
+    std::deque<Request> arrivals_;  // not yet looked at
+    std::deque<Request> lobby_;     // admitted as soon as there is a slot
+    Time starved_until_ = 0;        // the transport ran out of something below the limit
+    size_t hunger_ = 0;             // links to evict at once while it is starved
+    unsigned contested_turns_ = 0;
+    bool callers_turn_ = false;
+    bool warned_of_limit_ = false;
 };
 
 }  // namespace weir

@@ -1,112 +1,140 @@
-// Who gets a transport's capped connections, and who gives one up.
+// Who gets a rail's capped connections, and who gives one up. A session loses nothing with its link, so a
+// slot may be taken from a peer that is slow to give it.
 #include "lib/link/links.hpp"
 
-#include "lib/worker.hpp"
+#include <algorithm>
 
 namespace weir {
 namespace {
 
-using enum Link::State;
-
 constexpr Time retry_span = 10 * millisecond;
-// A drain that takes longer is not counted on, and a handshake that does may be given up. The peer is
-// stopped.
-constexpr Time slow_drain = 100 * millisecond;
+// A drain or a handshake that takes longer is broken off when its slot is wanted. The peer is likely stopped.
+constexpr Time slow_drain = 250 * millisecond;
+constexpr Time slow_transfer = second;
 constexpr Time slow_handshake = 2 * second;
-
-// Unanswered dials hold at most half the slots. The rest can always be drained, so full caches don't
-// deadlock.
-size_t most_dials(const Rail& rail) { return std::max<size_t>(rail.connections.limit / 2, 1); }
+// The least time for which a dial keeps its turn while others wait.
+constexpr Time least_patience = 50 * millisecond;
 
 // To wait here costs a request little, and to be refused costs its dialler a queue pair.
-size_t lobby_size(const Rail& rail) { return std::max<size_t>(rail.connections.limit / 4, 32); }
+size_t lobby_size(const Rail& rail) { return std::max<size_t>(rail.connections().limit / 4, 32); }
 
-size_t free_slots(const Rail& rail) {
-    return rail.starved_until ? 0 : rail.connections.limit - rail.connections.used;
+size_t count_up_to(List<Caller>& callers, size_t most) {
+    size_t count = 0;
+    for (Caller* caller = callers.first(); caller && count < most; caller = callers.after(*caller)) ++count;
+    return count;
 }
 
 }  // namespace
 
-void Connector::serve(Rail& rail) {
-    worker_.admission.screen(rail);
-    if (rail.lobby.empty() && rail.dialers.empty()) return;
-    if (rail.starved_until && rail.starved_until <= now()) rail.starved_until = 0;
-    fill_slots(rail);
-    while (rail.lobby.size() > lobby_size(rail)) {
-        worker_.admission.refuse(rail, rail.lobby.back(), wire::Verdict::busy);
-        rail.lobby.pop_back();
+void Links::serve(Rail& rail) {
+    // Memory may run out on the way.
+    const Time due = std::exchange(due_, std::min(due_, now() + retry_span));
+    for (; !rail.arrivals_.empty(); rail.arrivals_.pop_front()) {
+        if (events_.screen(rail, rail.arrivals_.front())) rail.lobby_.push_back(rail.arrivals_.front());
     }
-    if (rail.lobby.empty() && rail.dialers.empty()) return;
+    if (rail.starved_until_ && rail.starved_until_ <= now()) rail.starved_until_ = 0;
+    fill_slots(rail);
+    for (; rail.lobby_.size() > lobby_size(rail); rail.lobby_.pop_back())
+        refuse(rail, rail.lobby_.back(), {.verdict = wire::Verdict::busy});
+    if (rail.lobby_.empty() && !rail.has_callers()) {
+        due_ = due;
+        return;
+    }
 
-    size_t wanted = rail.lobby.size();
-    size_t dials = rail.unanswered;
-    for (Peer* peer = rail.dialers.first(); peer && dials++ < most_dials(rail);
-         peer = rail.dialers.after(*peer))
-        ++wanted;
-    make_room(rail, rail.starved_until ? rail.hunger : wanted);
-    stir_at(now() + retry_span);
+    const size_t fresh = count_up_to(rail.callers_, rail.most_dials());
+    const size_t silent = count_up_to(rail.silent_callers_, rail.most_silent_dials());
+    const size_t turns = rail.most_dials() - rail.unanswered_;
+    const size_t fresh_turns = std::min(fresh, turns);
+    const size_t silent_turns =
+        std::min({silent, turns - fresh_turns, rail.most_silent_dials() - rail.silent_dials_});
+    displace_dials(rail, fresh - fresh_turns, silent - silent_turns);
+    make_room(rail, rail.starved_until_ ? rail.hunger_ : rail.lobby_.size() + fresh_turns + silent_turns);
 }
 
 // Dials and requests take turns. One that the transport had no room for keeps its turn, or the links evicted
 // for it would come straight back.
-void Connector::fill_slots(Rail& rail) {
-    while (free_slots(rail) > 0) {
-        const bool may_dial = !rail.dialers.empty() && rail.unanswered < most_dials(rail);
-        if (may_dial && (rail.dialers_turn || rail.lobby.empty())) {
-            worker_.dialer.dial(rail, rail.dialers.front());
-            rail.dialers_turn = rail.starved_until != 0;
-        } else if (!rail.lobby.empty()) {
-            if (worker_.admission.admit(rail, rail.lobby.front())) rail.lobby.pop_front();
-            rail.dialers_turn = rail.starved_until == 0;
+void Links::fill_slots(Rail& rail) {
+    while (rail.free_slots() > 0) {
+        Caller* caller = next_caller(rail);
+        if (caller && (rail.callers_turn_ || rail.lobby_.empty())) {
+            List<Caller>::remove(*caller);
+            events_.dial(rail, *caller);
+            rail.callers_turn_ = rail.starved_until_ != 0;
+        } else if (!rail.lobby_.empty()) {
+            if (events_.admit(rail, rail.lobby_.front())) rail.lobby_.pop_front();
+            rail.callers_turn_ = rail.starved_until_ == 0;
         } else {
             return;
         }
-        if (!rail.starved_until) rail.hunger = 0;
+        if (!rail.starved_until_) rail.hunger_ = 0;
     }
 }
 
-void Connector::make_room(Rail& rail, size_t wanted) {
+// Those that have met no silence go first, but the others are never left out for long.
+Caller* Links::next_caller(Rail& rail) {
+    if (rail.unanswered_ >= rail.most_dials()) return nullptr;
+    Caller* fresh = rail.callers_.first();
+    Caller* silent = rail.silent_dials_ < rail.most_silent_dials() ? rail.silent_callers_.first() : nullptr;
+    if (!fresh || !silent) return fresh ? fresh : silent;
+    constexpr unsigned fresh_in_a_row = 7;
+    return ++rail.contested_turns_ % (fresh_in_a_row + 1) == 0 ? silent : fresh;
+}
+
+// The oldest go first. Among silent callers patience doubles, until a dial lasts long enough to tell
+// something.
+void Links::displace_dials(Rail& rail, size_t for_fresh, size_t for_silent) {
+    const Time patience = std::max(least_patience, 4 * rail.usual_answer_);
+    const Time time = now();
+    for (Link& link : rail.links_) {
+        if (for_fresh + for_silent == 0) return;
+        if (link.state_ != Link::State::dialing) continue;
+        const Time age = time - std::min(time, link.born_);
+        const bool has_told = age > link.timeout_ + Link::timeout_slack;
+        const bool is_spared = link.silences_ >= Caller::most_silences && !has_told;
+        const bool frees_silent_turn = link.silences_ > 0 || rail.silent_dials_ < rail.most_silent_dials();
+        if (for_fresh > 0 && !is_spared && (has_told || age > patience)) {
+            --for_fresh;
+        } else if (for_silent > 0 && frees_silent_turn &&
+                   (has_told || age > patience << (link.silences_ + 1))) {
+            --for_silent;
+        } else {
+            continue;
+        }
+        displace(link);
+    }
+}
+
+void Links::make_room(Rail& rail, size_t wanted) {
     const Time time = now();
     size_t coming = 0;
-    Link* stalled = nullptr;
-    std::vector<Link*> candidates;
-    for (Link& link : rail.links) {
-        const bool waits_for_peer = link.state == leaving || link.state == greeting;
-        if (waits_for_peer && (!stalled || link.since < stalled->since)) stalled = &link;
-        if (link.state == open) {
-            candidates.push_back(&link);
-        } else if (link.state >= leaving) {
-            coming += time - link.since < slow_drain;
-        } else if (link.state != greeting && time - link.since > slow_handshake) {
-            abandon(link);  // not when greeting: by then the acceptor may have begun to send
-            ++coming;
+    std::vector<Link*> idle;
+    std::vector<Link*> slow;
+    for (Link& link : rail.links_) {
+        const Time spent = time - std::min(time, link.since_);
+        if (link.state_ == Link::State::open) {
+            idle.push_back(&link);
+        } else if (link.is_ending()) {
+            coming += spent < slow_drain;
+        } else if (link.state_ == Link::State::draining) {
+            spent > (link.tokens_ ? slow_transfer : slow_drain) ? slow.push_back(&link) : void(++coming);
+        } else if (spent > slow_handshake) {
+            slow.push_back(&link);
         }
     }
+    for (; coming < wanted && !slow.empty(); ++coming, slow.pop_back()) displace(*slow.back());
     if (coming >= wanted) return;
-    if (candidates.empty() && coming == 0 && stalled && time - stalled->since > worker_.dialer.timeout()) {
-        return break_link(*stalled, WEIR_ERR_PEER_LOST,
-                          "it was silent past WEIR_CONNECT_TIMEOUT while others waited for its connection; "
-                          "raise WEIR_MAX_CONNECTIONS");
-    }
-    const auto last = candidates.begin() + std::min(wanted - coming, candidates.size());
-    std::partial_sort(candidates.begin(), last, candidates.end(),
-                      [](const Link* left, const Link* right) { return left->last_use < right->last_use; });
-    std::for_each(candidates.begin(), last, [&](Link* link) {
-        drain(*link);
+    const auto last = idle.begin() + std::min(wanted - coming, idle.size());
+    std::partial_sort(idle.begin(), last, idle.end(),
+                      [](const Link* left, const Link* right) { return left->last_use_ < right->last_use_; });
+    std::for_each(idle.begin(), last, [&](Link* link) {
+        events_.evict(*link);
         ++rail.counters.evictions;
     });
 }
 
-bool Connector::starve(Rail& rail, const char* reason) {
-    if (!std::exchange(rail.warned_of_limit, true)) {
-        worker_.context.log(WEIR_LOG_INFO, "{} has room for only {} connections: {}", rail.driver.name(),
-                            rail.connections.used, reason);
-    }
-    if (rail.connections.used == 0) return false;
-    rail.starved_until = now() + retry_span;
-    // Where links share a queue pair, many may have to go before one is free.
-    rail.hunger = std::clamp<size_t>(2 * rail.hunger, 1, std::max<size_t>(rail.connections.used / 8, 1));
-    return true;
+void Links::displace(Link& link) {
+    events_.on_displaced(link);
+    close(link);
 }
 
 }  // namespace weir

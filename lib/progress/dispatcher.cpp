@@ -1,83 +1,193 @@
 #include "lib/progress/dispatcher.hpp"
 
-#include "lib/worker.hpp"
-
 namespace weir {
-namespace {
 
-using wire::take;
+// ---- Sessions ----
 
-// The part of a payload that came inside the frame.
-void land(Worker& worker, Link& link, Bytes bytes) {
-    while (!bytes.empty()) {
-        size_t room = link.arrival.remaining;
-        std::byte* place = landing(worker, link, room);
-        room = std::min(room, bytes.size());
-        if (place) std::memcpy(place, bytes.data(), room);
-        bytes = bytes.subspan(room);
-        link.arrival.remaining -= room;
-        landed(worker, link, room);
-    }
+Demand Dispatcher::demand(Session& session) {
+    Peer& peer = Peer::of(session);
+    if (peer.operations == 0 && !peer.excused) return peer.envelopes > 0 ? Demand::messages : Demand::none;
+    const bool has_traffic = !peer.control.empty() || !peer.streams.empty() || Initiator::can_start(peer) ||
+                             (!peer.messages.empty() && !peer.held) || peer.excused;
+    return has_traffic ? Demand::traffic : Demand::waiting;
 }
 
-[[gnu::noinline]] void dispatch_other(Worker& worker, Link& link, wire::Kind kind, Bytes frame, size_t bulk) {
+void Dispatcher::on_begin(Session& session, const Beginning& beginning) {
+    if (!to_.rails.is_to_self(to_.rails[session.last_rail()]))
+        to_.losses.on_begin(Peer::of(session), beginning);
+}
+
+Aftermath Dispatcher::on_end(Session& session, const Ending& ending) noexcept {
+    Peer& peer = Peer::of(session);
+    peer.held = peer.holding = peer.excused = false;
+    Initiator::on_end(peer);
+    to_.receiver.drop_requests(peer);
+    Aftermath aftermath = to_.endings.fail_operations(peer, ending);
+    aftermath.reported = to_.losses.on_end(peer, ending, aftermath.reported);
+    return aftermath;
+}
+
+void Dispatcher::on_merge(Session& named_session, Session& kept_session,
+                          const std::function<void()>& finish) {
+    Peer& named = Peer::of(named_session);
+    Peer& kept = Peer::of(kept_session);
+    to_.express.remove(kept.handle());
+    kept.requests.take(named.requests);
+    kept.messages.take(named.messages);
+    kept.backlog += named.backlog;
+    List<Operation> receives;
+    to_.receiver.reassign(named, kept, receives);
+    to_.operations.for_each(&named, [&](Operation& operation) { to_.operations.assign(operation, &kept); });
+    to_.losses.on_forget(named);
+    finish();
+    while (Operation* receive = receives.pop_front()) to_.receiver.start(*receive);
+}
+
+// ---- Connections ----
+
+wire::Terms Dispatcher::terms(Connection& link) {
+    const wire::Credit credit = to_.credits.first_credit(Channel::of(link));
+    fail_if_jammed(Channel::of(link).peer());
+    return std::bit_cast<wire::Terms>(credit);
+}
+
+void Dispatcher::fail_if_jammed(Peer& peer) {
+    if (to_.credits.is_jammed(peer))
+        to_.receiver.fail_waiting(peer, WEIR_ERR_LIMIT, to_.credits.describe_jam(peer));
+}
+
+void Dispatcher::on_open(Connection& connection, const wire::Terms& terms) {
+    Channel& link = Channel::of(connection);
+    link.takes_short_path = !link.peer().after_gap;
+    Initiator::on_open(link.peer());
+    to_.credits.on_open(link, std::bit_cast<wire::Credit>(terms));
+}
+
+void Dispatcher::on_pause(Connection& link) noexcept {
+    Channel::of(link).takes_short_path = false;
+    to_.express.remove(link.session()->handle());
+}
+
+void Dispatcher::on_close(Connection& connection, bool drained) noexcept {
+    RmaChannel& link = RmaChannel::of(connection);
+    to_.credits.on_close(link, drained);
+    if (drained) return;
+    Initiator::on_broken(link);
+    to_.transfers.on_broken(link);
+}
+
+// ---- Sending ----
+
+// Control frames overtake all else. Then messages, requests and bulk data get a frame each.
+Flow Dispatcher::send_round(Connection& connection, bool link_only) {
+    RmaChannel& link = RmaChannel::of(connection);
+    if (const Flow flow = send_link_frame(link); flow != Flow::idle || link_only) return flow;
+    if (const Flow flow = send_control(link); flow != Flow::idle || link.initiator.has_revocation())
+        return flow;
+    Flow flow = to_.sender.send_next(link);
+    flow = std::min(flow, to_.initiator.start_next(link));
+    return std::min(flow, send_stream(link));
+}
+
+Flow Dispatcher::send_link_frame(RmaChannel& link) {
+    if (link.account.is_renewal_due()) {
+        const Flow flow = to_.credits.renew(link);
+        fail_if_jammed(link.peer());
+        return flow;
+    }
+    if (link.target.has_frames_due()) return to_.regions.send_due(link);
+    return link.initiator.has_revocation() ? Initiator::confirm_revocation(link) : Flow::idle;
+}
+
+Flow Dispatcher::send_control(RmaChannel& link) {
+    Operation* operation = link.peer().control.first();
+    if (!operation) return Flow::idle;
+    if (operation->step == Step::clearing) return to_.placements.send_clearance(link, *operation);
+    if (link.post(Bytes(operation->buffer.data(), operation->buffer.size())) == Flow::blocked)
+        return Flow::blocked;
+    to_.operations.release(*operation);
+    return Flow::moved;
+}
+
+Flow Dispatcher::send_stream(RmaChannel& link) {
+    Operation* operation = link.peer().streams.first();
+    if (!operation) return Flow::idle;
+    return operation->step == Step::accessing ? to_.initiator.proceed(link, *operation)
+                                              : to_.sender.stream(link, *operation);
+}
+
+void Dispatcher::done(Connection& connection, void* token) {
+    RmaChannel& link = RmaChannel::of(connection);
+    if (link.tokens() == 0 && link.initiator.has_revocation()) to_.sessions.wake(link);
+    to_.transfers.on_done(link, *static_cast<Piece*>(token));
+}
+
+// ---- Receiving. A malformed frame throws, and that ends the session ----
+
+[[gnu::flatten]] void Dispatcher::received(Connection& connection, wire::Kind kind, Bytes frame,
+                                           size_t bulk) {
+    RmaChannel& link = RmaChannel::of(connection);
+    if (kind != wire::Kind::message || bulk != 0) [[unlikely]]
+        return receive_other(link, kind, frame, bulk);
+    const auto message = wire::take<wire::Message>(frame);
+    to_.receiver.on_message(link, message, frame);
+}
+
+[[gnu::noinline]] void Dispatcher::receive_other(RmaChannel& link, wire::Kind kind, Bytes frame,
+                                                 size_t bulk) {
     using enum wire::Kind;
+    using wire::take;
     const bool has_payload = kind == data || kind == put;
-    wire::require(bulk == 0 || (has_payload && bulk <= longest_message),
+    wire::require(bulk == 0 || (has_payload && bulk <= UINT32_MAX),
                   "a payload behind a frame that takes none");
-    if (kind == open) return worker.connector.on_open(link, take<wire::Open>(frame));
-    wire::require(link.is_up() && !link.bye_received, "a frame before its Open or after its Bye");
     switch (kind) {
-        case offer: return worker.receiver.on_offer(link, take<wire::Offer>(frame));
-        case grant: return worker.sender.on_grant(link, take<wire::Grant>(frame));
+        case request_to_send: return to_.receiver.on_request(link, take<wire::RequestToSend>(frame));
+        case clear_to_send: return to_.sender.on_clearance(link, take<wire::ClearToSend>(frame));
         case data: {
             const auto header = take<wire::Data>(frame);
-            worker.placements.on_data(link, header, frame.size() + bulk);
-            return land(worker, link, frame);
+            to_.placements.on_data(link, header, frame.size() + bulk);
+            return land(link, frame);
         }
-        case written: return worker.placements.on_written(link, take<wire::Written>(frame));
-        case withdraw: return worker.receiver.on_withdraw(link, take<wire::Withdraw>(frame));
-        case decline: return worker.sender.on_decline(link, take<wire::Decline>(frame));
+        case written: return to_.placements.on_written(link, take<wire::Written>(frame));
+        case withdraw: return to_.receiver.on_withdraw(link, take<wire::Withdraw>(frame));
+        case decline: return to_.sender.on_decline(link, take<wire::Decline>(frame));
         case put: {
             const auto header = take<wire::Put>(frame);
-            worker.regions.on_put(link, header, frame.size() + bulk);
-            return land(worker, link, frame);
+            to_.regions.on_put(link, header, frame.size() + bulk);
+            return land(link, frame);
         }
-        case get: return worker.regions.on_get(link, take<wire::Get>(frame));
-        case atomic: return worker.regions.on_atomic(link, take<wire::Atomic>(frame));
-        case ping:
-            return worker.regions.answer(*link.peer, take<wire::Ping>(frame).operation,
-                                         link.peer->dropped ? wire::Refusal::closing : wire::Refusal::none);
-        case result: return worker.initiator.on_result(link, take<wire::Result>(frame));
-        case credit: return worker.credits.on_credit(link, take<wire::Credit>(frame));
-        case bye: return worker.connector.on_bye(link, take<wire::Bye>(frame));
-        case ask_lease: return worker.regions.on_ask_lease(link, take<wire::AskLease>(frame));
-        case lease: return worker.initiator.on_lease(link, take<wire::Lease>(frame));
-        case revoke: return worker.initiator.on_revoke(link, take<wire::Revoke>(frame));
+        case get: return to_.regions.on_get(link, take<wire::Get>(frame));
+        case atomic: return to_.regions.on_atomic(link, take<wire::Atomic>(frame));
+        case fence: return to_.regions.answer(link.peer(), take<wire::Fence>(frame).operation);
+        case result: return to_.initiator.on_result(link, take<wire::Result>(frame));
+        case credit: return to_.credits.on_credit(link, take<wire::Credit>(frame));
+        case ask_lease: return to_.regions.on_ask_lease(link, take<wire::AskLease>(frame));
+        case lease: return to_.initiator.on_lease(link, take<wire::Lease>(frame));
+        case revoke: return to_.initiator.on_revoke(link, take<wire::Revoke>(frame));
         case revoked: return Regions::on_revoked(link, take<wire::Revoked>(frame));
         default: fail(WEIR_ERR_PROTOCOL, "it sent a frame of unknown kind {}", static_cast<int>(kind));
     }
 }
 
-}  // namespace
-
-void dispatch(Worker& worker, Link& link, Bytes frame, size_t bulk) {
-    Bytes start = frame;
-    const auto kind = take<wire::Kind>(start);
-    link.last_use = worker.pace.polls();
-    if (kind != wire::Kind::message || bulk != 0 || !link.is_up() || link.bye_received) [[unlikely]] {
-        return dispatch_other(worker, link, kind, frame, bulk);
+// The part of a payload that came inside the frame.
+void Dispatcher::land(RmaChannel& link, Bytes bytes) {
+    while (!bytes.empty()) {
+        size_t room = bytes.size();
+        if (std::byte* place = landing(link, room)) std::memcpy(place, bytes.data(), room);
+        bytes = bytes.subspan(room);
+        landed(link, room);
     }
-    const auto message = take<wire::Message>(frame);
-    worker.receiver.on_message(link, message, frame);
 }
 
-std::byte* landing(Worker& worker, Link& link, size_t& room) {
-    return link.arrival.is_put ? worker.regions.place(link) : worker.placements.place(link, room);
+std::byte* Dispatcher::landing(Connection& connection, size_t& room) {
+    RmaChannel& link = RmaChannel::of(connection);
+    return link.target.is_put_arriving() ? to_.regions.place(link) : to_.placements.place(link, room);
 }
 
-void landed(Worker& worker, Link& link, size_t length) {
-    link.arrival.is_put ? worker.regions.on_placed(link, length) : worker.placements.on_placed(link, length);
+void Dispatcher::landed(Connection& connection, size_t length) {
+    RmaChannel& link = RmaChannel::of(connection);
+    link.target.is_put_arriving() ? to_.regions.on_placed(link, length)
+                                  : to_.placements.on_placed(link, length);
 }
 
 }  // namespace weir

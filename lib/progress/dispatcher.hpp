@@ -1,14 +1,67 @@
-// Hands each arriving frame to its handler. A malformed one throws, and that drops the link.
+// Where the sessions' events enter the protocol: it hands each frame to its handler, and chooses the next to
+// send.
 #pragma once
 
-#include "lib/link/link.hpp"
+#include "lib/protocol/replay.hpp"
+#include "lib/protocol/sender.hpp"
+#include "lib/rma/initiator.hpp"
+#include "lib/rma/regions.hpp"
 
 namespace weir {
 
-void dispatch(Worker& worker, Link& link, Bytes frame, size_t bulk);
+class Dispatcher final : public SessionEvents {
+public:
+    struct Parts {
+        Operations& operations;
+        Express& express;
+        Losses& losses;
+        Credits& credits;
+        Transfers& transfers;
+        Placements& placements;
+        Receiver& receiver;
+        Endings& endings;
+        Sender& sender;
+        Replay& replay;
+        Initiator& initiator;
+        Regions& regions;
+        Sessions& sessions;
+        Rails& rails;
+    };
 
-// The payload of a Data or Put frame. `room` comes as all that remains; landed() finds that already reduced.
-std::byte* landing(Worker& worker, Link& link, size_t& room);
-void landed(Worker& worker, Link& link, size_t length);
+    explicit Dispatcher(const Parts& parts) : to_(parts) {}
+
+private:
+    Demand demand(Session& session) override;
+    bool may_part() override { return !to_.operations.has_copies(); }
+
+    void on_begin(Session& session, const Beginning& beginning) override;
+    Aftermath on_end(Session& session, const Ending& ending) noexcept override;
+    void on_forget(Session& session) noexcept override { to_.losses.on_forget(Peer::of(session)); }
+    void on_merge(Session& named, Session& kept, const std::function<void()>& finish) override;
+
+    wire::Terms terms(Connection& link) override;
+    void on_open(Connection& link, const wire::Terms& terms) override;
+    void on_pause(Connection& link) noexcept override;
+    void on_close(Connection& link, bool drained) noexcept override;
+
+    Flow send_round(Connection& link, bool link_only) override;
+    bool on_record(Session& session, Bytes record, Delivery delivery, uint32_t cut) override {
+        return to_.replay.on_record(Peer::of(session), record, delivery, cut);
+    }
+
+    void received(Connection& link, wire::Kind kind, Bytes frame, size_t bulk) override;
+    std::byte* landing(Connection& link, size_t& room) override;
+    void landed(Connection& link, size_t length) override;
+    void done(Connection& link, void* token) override;
+
+    void receive_other(RmaChannel& link, wire::Kind kind, Bytes frame, size_t bulk);
+    void land(RmaChannel& link, Bytes bytes);
+    Flow send_link_frame(RmaChannel& link);
+    Flow send_control(RmaChannel& link);
+    Flow send_stream(RmaChannel& link);
+    void fail_if_jammed(Peer& peer);
+
+    const Parts to_;
+};
 
 }  // namespace weir

@@ -54,14 +54,14 @@ ProgressThread::~ProgressThread() {
 
 void ProgressThread::add(Worker& worker) {
     const CallerLock lock(mutex_, callers_);
-    control(EPOLL_CTL_ADD, worker.watches.descriptor(), EPOLLONESHOT, worker.incarnation);
-    wards_.emplace(worker.incarnation, Ward{&worker});
+    control(EPOLL_CTL_ADD, worker.watches.descriptor(), EPOLLONESHOT, worker.rails.incarnation());
+    wards_.emplace(worker.rails.incarnation(), Ward{&worker});
     rouse();
 }
 
 void ProgressThread::remove(Worker& worker) {
     const CallerLock lock(mutex_, callers_);
-    wards_.erase(worker.incarnation);
+    wards_.erase(worker.rails.incarnation());
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, worker.watches.descriptor(), nullptr);
 }
 
@@ -163,12 +163,12 @@ void ProgressThread::tend(Ward& ward) {
         const weir_status status = guarded(&reason, [&] {
             bool armed = false;
             for (int round = 0; !armed && round < rounds_per_turn && !worker.gate.is_contended(); ++round) {
-                worker.keep_house(now(), true, false);
-                const bool moved = worker.progress();
+                worker.engine.keep_house(now(), true, false);
+                const bool moved = worker.engine.progress();
                 if (moved && taking_over) period_ = shortest_period;
-                armed = !moved && worker.arm();
+                armed = !moved && worker.engine.arm();
             }
-            ward.due = armed ? worker.due() : 0;
+            ward.due = armed ? worker.engine.due() : 0;
         });
         worker.sleep.on_tended();
         worker.gate.unlock(true);
@@ -182,7 +182,7 @@ void ProgressThread::tend(Ward& ward) {
 void ProgressThread::watch(Ward& ward) {
     if (ward.watched) return;
     control(EPOLL_CTL_MOD, ward.worker->watches.descriptor(), EPOLLIN | EPOLLONESHOT,
-            ward.worker->incarnation);
+            ward.worker->rails.incarnation());
     ward.watched = true;
 }
 

@@ -2,8 +2,6 @@
 
 #include <sys/epoll.h>
 
-#include "lib/worker.hpp"
-
 namespace weir {
 namespace {
 
@@ -18,23 +16,23 @@ bool Sleep::wait(weir_completion* to, size_t capacity, size_t& count, Time deadl
     for (bool slept = false, rang = false;;) {
         Time until = deadline;
         {
-            const Visit visit(worker_, true);
+            const Visit visit(gate_, *this, true);
             sleepers_ -= std::exchange(slept, false);
             if (!offers) offers = offers_;
             on_poll();
-            worker_.pace.hurry();
-            count = worker_.poll(to, capacity);
+            pace_.hurry();
+            count = engine_.poll(to, capacity);
             if (count > 0 || woken_.exchange(false) || offers != offers_) return true;
             const Time time = now();
             if (time >= deadline) return false;
-            if (worker_.pace.has_worked()) spin_until = time + spin_span;
+            if (pace_.has_worked()) spin_until = time + spin_span;
             if (time < spin_until && !Pace::is_crowded()) continue;
             if (!arm(std::exchange(rang, false))) continue;
-            until = std::min(until, worker_.due());
+            until = std::min(until, engine_.due());
             ++sleepers_;
             asleep_ = slept = true;
         }
-        rang = worker_.watches.wait(until, &bell_);
+        rang = watches_.wait(until, &bell_);
     }
 }
 
@@ -48,14 +46,14 @@ void Sleep::wake() {
 // The bell is silenced before the flag is read, and wake() does the opposite, so no wake is lost.
 bool Sleep::arm(bool silence) {
     if (std::exchange(rung_, false) || silence) bell_.silence();
-    armed_ = !woken_ && worker_.completions.empty() && worker_.arm() && worker_.completions.empty();
+    armed_ = !woken_ && completions_.empty() && engine_.arm() && completions_.empty();
     return armed_;
 }
 
 int Sleep::descriptor() {
     if (outer_) return outer_.get();
     Descriptor outer = open_epoll();
-    for (const int inner : {worker_.watches.descriptor(), bell_.descriptor()}) {
+    for (const int inner : {watches_.descriptor(), bell_.descriptor()}) {
         epoll_event event{.events = EPOLLIN};
         if (epoll_ctl(outer.get(), EPOLL_CTL_ADD, inner, &event) != 0)
             fail_errno("making the worker's descriptor");
@@ -67,32 +65,32 @@ int Sleep::descriptor() {
 bool Sleep::arm_for_application() {
     if (arm(true)) return application_listens_ = true;
     // A poll would not show a wake, so the descriptor must.
-    if (!woken_ || !worker_.completions.empty()) return false;
+    if (!woken_ || !completions_.empty()) return false;
     if (sleepers_ == 0) woken_ = false;
     bell_.ring();
     return true;
 }
 
 // With one thread, a poll shows that it is awake.
-void Sleep::on_poll() { application_listens_ &= worker_.gate.is_thread_safe(); }
+void Sleep::on_poll() { application_listens_ &= gate_.is_thread_safe(); }
 
 [[gnu::noinline]] void Sleep::on_return() {
-    worker_.gate.lock();
+    gate_.lock();
     armed_ = false;
     if (!asleep_ && !tended_) return;
     asleep_ = tended_ = false;
-    worker_.context.progress_thread.rouse();
-    worker_.context.log.flush();
+    progress_thread_.rouse();
+    log_.flush();
 }
 
 [[gnu::noinline]] void Sleep::on_leave() {
     if (!armed_) alert_sleepers();
-    worker_.gate.unlock(sleepers_ > 0 || application_listens_);
+    gate_.unlock(sleepers_ > 0 || application_listens_);
 }
 
 void Sleep::on_tended() {
     tended_ = true;
-    if (!worker_.completions.empty() || sleepers_ > 0) alert_sleepers();
+    if (!completions_.empty() || sleepers_ > 0) alert_sleepers();
 }
 
 void Sleep::alert_sleepers() {

@@ -8,15 +8,23 @@
 
 #include <atomic>
 
-#include "lib/link/watches.hpp"
+#include "lib/progress/engine.hpp"
+#include "lib/progress/gate.hpp"
+#include "lib/progress/progress_thread.hpp"
 
 namespace weir {
 
-class Worker;
-
 class Sleep {
 public:
-    explicit Sleep(Worker& worker) : worker_(worker) {}
+    Sleep(Gate& gate, Pace& pace, Watches& watches, Engine& engine, const Completions& completions,
+          ProgressThread& progress_thread, Log& log)
+        : gate_(gate),
+          pace_(pace),
+          watches_(watches),
+          engine_(engine),
+          completions_(completions),
+          progress_thread_(progress_thread),
+          log_(log) {}
 
     // Enters and leaves the gate by itself. False on timeout.
     bool wait(weir_completion* to, size_t capacity, size_t& count, Time deadline);
@@ -42,7 +50,13 @@ private:
     bool arm(bool silence);
     void alert_sleepers();
 
-    Worker& worker_;
+    Gate& gate_;
+    Pace& pace_;
+    Watches& watches_;
+    Engine& engine_;
+    const Completions& completions_;
+    ProgressThread& progress_thread_;
+    Log& log_;
     Bell bell_;
     Descriptor outer_;  // the application's: the watches and the bell
     std::atomic<bool> woken_ = false;
@@ -53,6 +67,32 @@ private:
     bool application_listens_ = false;
     bool armed_ = false;
     bool rung_ = false;
+};
+
+// The owner's stay inside the gate, for one call.
+class Visit {
+public:
+    Visit(Gate& gate, Sleep& sleep, bool lock = false)
+        : gate_(gate), sleep_(sleep), locked_(lock || !gate.try_enter()) {
+        if (locked_) [[unlikely]]
+            sleep.on_return();
+    }
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit() {
+        if (locked_) [[unlikely]] {
+            sleep_.on_leave();
+        } else {
+            gate_.leave();
+        }
+    }
+
+    bool is_locked() const { return locked_; }
+
+private:
+    Gate& gate_;
+    Sleep& sleep_;
+    const bool locked_;
 };
 
 }  // namespace weir

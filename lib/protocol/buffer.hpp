@@ -28,6 +28,7 @@ public:
         length_ = length;
     }
 
+    bool is_vector() const { return vector_ != nullptr; }
     size_t size() const { return length_; }
     std::byte* data() const { return data_; }  // null for a vector
 

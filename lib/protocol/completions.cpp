@@ -1,34 +1,77 @@
 #include "lib/protocol/completions.hpp"
 
+#include "lib/base/best_effort.hpp"
+#include "lib/base/per_thread.hpp"
 #include "support/text.hpp"
 
 namespace weir {
+namespace {
 
-void Completions::add_failure(const weir_completion& completion, std::string_view sentence) {
-    make_room();
-    std::string text = printable(sentence);
-    // A lost peer fails many operations for one reason.
-    const bool repeated = !sentences_.empty() && *sentences_.back() == text;
-    sentences_.push_back(repeated ? sentences_.back() : std::make_shared<const std::string>(std::move(text)));
-    add(completion);
+constexpr const char* no_sentence = "it failed while memory had run out, so the cause could not be kept";
+
+// A receive that was canceled, or whose peer closed, has lost nothing.
+bool is_loss(const weir_completion& completion) {
+    if (completion.status == WEIR_OK) return false;
+    if (completion.kind == WEIR_EVENT_PEER_LOST) return completion.flags & WEIR_UNDELIVERED;
+    return completion.kind != WEIR_RECEIVE ||
+           (completion.status != WEIR_ERR_CANCELED && completion.status != WEIR_ERR_PEER_CLOSED);
 }
 
-// Moves those that wait to the front, and leaves at least as much room behind them.
+}  // namespace
+
+void Completions::add_failure(const weir_completion& completion, std::string_view sentence) noexcept {
+    best_effort([&] {
+        if (sentence.empty()) return;
+        std::string text = printable(sentence);
+        // A lost peer fails many operations for one reason.
+        const bool repeated = !sentences_.empty() && *sentences_.back().text == text;
+        sentences_.push_back(
+            {failures_taken_ + failures_,
+             repeated ? sentences_.back().text : std::make_shared<const std::string>(std::move(text))});
+    });
+    ++failures_;
+    *tail_ = completion;
+    publish();
+}
+
+std::optional<Error> Completions::first_loss() const {
+    uint64_t failure = failures_taken_;
+    for (const weir_completion& completion : std::span(tail_ - count_, count_)) {
+        if (is_loss(completion)) {
+            const auto found = std::find_if(sentences_.begin(), sentences_.end(),
+                                            [&](const Sentence& each) { return each.failure == failure; });
+            return Error(completion.status, found == sentences_.end() ? no_sentence : *found->text);
+        }
+        failure += completion.status != WEIR_OK;
+    }
+    return std::nullopt;
+}
+
 [[gnu::noinline]] void Completions::grow() {
-    if (count_ < store_.size()) std::copy(tail_ - count_, tail_, store_.data());
-    if (2 * count_ > store_.size()) store_.resize(2 * store_.size());
+    if (!try_grow(1)) throw std::bad_alloc();
+}
+
+// Moves those that wait to the front, and leaves at least as much room behind them if memory allows.
+[[gnu::noinline]] bool Completions::try_grow(size_t room) noexcept {
+    if (tail_ - count_ != store_.data()) std::copy(tail_ - count_, tail_, store_.data());
+    if (2 * count_ > store_.size()) best_effort([&] { store_.resize(2 * store_.size()); });
     tail_ = store_.data() + count_;
     end_ = store_.data() + store_.size();
+    return store_.size() - count_ >= room;
 }
 
-[[gnu::noinline]] void Completions::hand_over_sentences(weir_completion* taken, size_t count) {
+[[gnu::noinline]] void Completions::hand_over_sentences(weir_completion* taken, size_t count) noexcept {
     // They become the thread's, since another thread may poll this worker at any time.
-    thread_local std::vector<std::shared_ptr<const std::string>> shown;
-    shown.clear();
-    for (size_t at = 0; at < count; ++at) {
-        if (taken[at].status == WEIR_OK) continue;
-        taken[at].error = sentences_.front()->c_str();
-        shown.push_back(std::move(sentences_.front()));
+    auto* shown = per_thread<std::vector<std::shared_ptr<const std::string>>>();
+    if (shown) shown->clear();
+    for (weir_completion& completion : std::span(taken, count)) {
+        if (completion.status == WEIR_OK) continue;
+        completion.error = no_sentence;
+        --failures_;
+        const uint64_t failure = failures_taken_++;
+        if (sentences_.empty() || sentences_.front().failure != failure) continue;
+        if (shown && best_effort([&] { shown->push_back(sentences_.front().text); }))
+            completion.error = shown->back()->c_str();
         sentences_.pop_front();
     }
 }

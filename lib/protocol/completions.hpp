@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "lib/protocol/peer.hpp"
+#include "support/error.hpp"
 
 namespace weir {
 
@@ -29,7 +31,14 @@ public:
         *tail_ = completion;
         publish();
     }
-    void add_failure(const weir_completion& completion, std::string_view sentence);
+    // False if there is no memory for so many more.
+    bool try_reserve(size_t count) noexcept {
+        return static_cast<size_t>(end_ - tail_) >= count || try_grow(count);
+    }
+    // There is room. With no memory for the sentence, the failure gets a general one.
+    void add_failure(const weir_completion& completion, std::string_view sentence) noexcept;
+    // The oldest that says that something may not have arrived.
+    std::optional<Error> first_loss() const;
 
     // Writes a success behind the last, where it counts only after publish(). Must not be full. Field by
     // field, because the compiler clears a whole struct with a slow instruction.
@@ -56,7 +65,7 @@ public:
         completion.label = receive.label;
         completion.kind = WEIR_RECEIVE;
         completion.flags = 0;
-        completion.peer = from.handle;
+        completion.peer = from.handle();
         completion.data = 0;
         completion.buffer = receive.buffer.data();
     }
@@ -67,7 +76,7 @@ public:
     const weir_completion& drafted() const { return *tail_; }
     void publish() { ++count_, ++tail_; }
 
-    bool has_failures() const { return !sentences_.empty(); }
+    bool has_failures() const { return failures_ > 0; }
     size_t take(weir_completion* to, size_t capacity) {
         const size_t count = take_successes(to, capacity);
         if (count > 0 && has_failures()) hand_over_sentences(to, count);
@@ -88,6 +97,11 @@ public:
     }
 
 private:
+    struct Sentence {
+        uint64_t failure;  // its number among all of the worker's
+        std::shared_ptr<const std::string> text;
+    };
+
     // A lone one has just been written, and a load wider than a field would wait for those stores to finish.
     static void copy_fresh(weir_completion& to, const volatile weir_completion& from) {
         to.user = from.user;
@@ -105,14 +119,17 @@ private:
         to.reserved[0] = to.reserved[1] = 0;
     }
     void grow();
-    void hand_over_sentences(weir_completion* taken, size_t count);
+    bool try_grow(size_t room) noexcept;
+    void hand_over_sentences(weir_completion* taken, size_t count) noexcept;
 
     // `error` is always null here. A failure gets its sentence as it is taken.
     std::vector<weir_completion> store_ = std::vector<weir_completion>(16);
     weir_completion* tail_ = store_.data();
     weir_completion* end_ = tail_ + store_.size();
     size_t count_ = 0;
-    std::deque<std::shared_ptr<const std::string>> sentences_;  // one for each failure, in order
+    size_t failures_ = 0;
+    uint64_t failures_taken_ = 0;
+    std::deque<Sentence> sentences_;  // in order
 };
 
 }  // namespace weir

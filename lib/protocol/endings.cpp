@@ -1,16 +1,17 @@
 #include "lib/protocol/endings.hpp"
 
-#include "lib/worker.hpp"
+#include "lib/base/best_effort.hpp"
 
 namespace weir {
 namespace {
 
 constexpr int scans_before_sorting = 16;
 constexpr uint8_t most_graces = 120;
-constexpr Time persistence = 5 * second;
+constexpr Time closing_span = 5 * millisecond;  // about what a transport takes to let go
+constexpr Time persistence = 5 * second;        // of a receive with WEIR_PERSISTENT
 
 bool is_cancelable(const Operation& operation, void* user) {
-    return operation.user == user && operation.step != Step::free && operation.kind != Operation::internal &&
+    return operation.user == user && Operations::is_under_way(operation) && operation.is_visible() &&
            !operation.transfer.parent && operation.transfer.verdict == WEIR_OK;
 }
 
@@ -19,15 +20,21 @@ bool has_begun(const Operation& operation) {
            operation.step != Step::unstarted;
 }
 
-bool outlasts_failed_dial(const Operation& receive) {
-    return (receive.flags & WEIR_PERSISTENT) && receive.peer->last_rail == 0 &&
-           now() < receive.began + persistence;
+bool is_receiving(const Operation& operation) {
+    return operation.kind == WEIR_RECEIVE &&
+           (operation.step == Step::clearing || operation.step == Step::receiving);
 }
 
-// A peer that closes reads its link to the end, so it has had such a message, though it never says so.
-bool lacks_only_proof(const Operation& operation) {
-    return operation.kind == WEIR_SEND &&
-           (operation.step == Step::unproven || operation.step == Step::awaiting);
+// The peer may be writing there by RDMA until it answers, or the connection on which it was cleared has gone.
+bool is_open_to_writes(const Operation& operation) {
+    const Connection* link = operation.peer ? operation.peer->link() : nullptr;
+    return operation.step == Step::receiving && link && link->serial() == operation.transfer.rdma_link;
+}
+
+bool persists(const Operation& operation, const Ending& ending) {
+    return operation.step == Step::posted && (operation.flags & WEIR_PERSISTENT) &&
+           ending.status == WEIR_ERR_UNREACHABLE && !operation.peer->has_connected() &&
+           now() - operation.began < persistence;
 }
 
 }  // namespace
@@ -42,15 +49,14 @@ void Endings::cancel(void* user) {
 }
 
 Operation* Endings::find(void* user) {
-    Operations& operations = worker_.operations;
     for (auto at = std::lower_bound(by_user_.begin(), by_user_.end(), std::pair(user, uint32_t{0}));
          at != by_user_.end() && at->first == user; ++at) {
-        if (is_cancelable(operations.at(at->second), user)) return &operations.at(at->second);
+        if (is_cancelable(operations_.at(at->second), user)) return &operations_.at(at->second);
     }
     const bool sort = ++scans_ % scans_before_sorting == 0;
     if (sort) by_user_.clear();
     Operation* found = nullptr;
-    operations.for_each([&](Operation& operation) {
+    operations_.for_each([&](Operation& operation) {
         if (!found && is_cancelable(operation, user)) found = &operation;
         if (sort) by_user_.emplace_back(operation.user, operation.index);
     });
@@ -59,59 +65,75 @@ Operation* Endings::find(void* user) {
 }
 
 void Endings::stop(Operation& operation, weir_status status) {
-    Operations& operations = worker_.operations;
     Transfer& transfer = operation.transfer;
     if (transfer.verdict != WEIR_OK) return;
     operation.plain = false;
-    const Step step = operation.step;
-    const bool receiving =
-        operation.kind == WEIR_RECEIVE && (step == Step::granting || step == Step::landing);
 
     // It keeps its place in the window until the answer comes.
-    const bool answer_due =
-        !receiving && (step == Step::landing || step == Step::awaiting) && transfer.out == 0;
+    const bool answer_due = !is_receiving(operation) && transfer.out == 0 &&
+                            (operation.step == Step::receiving || operation.step == Step::awaiting);
     if (answer_due || (operation.kind == WEIR_FLUSH && has_begun(operation)))
-        return operations.orphan(operation, status);
+        return operations_.orphan(operation, status);
 
+    tell_peer(operation);
     transfer.verdict = status;
-    if (operation.kind == WEIR_SEND && (step == Step::offered || step == Step::streaming)) {
-        operations.note(*operation.peer,
-                        wire::Withdraw{{.flags = transfer.matched ? wire::Withdraw::granted : uint8_t{0}},
-                                       operation.id(),
-                                       transfer.remote});
-    }
-    if (receiving) {
-        operations.note(*operation.peer, wire::Decline{.send = transfer.remote});
-        // The peer may be writing by RDMA until it answers.
-        if (step == Step::landing && transfer.pin && allow_grace(operation)) return;
+    if (is_open_to_writes(operation)) {
+        allow_grace(operation);
+        return;
     }
     leave_queue(operation);
-    if (transfer.out == 0) return operations.finish(operation, status);
-    if (!(operation.flags & WEIR_MULTIPLE) && allow_grace(operation)) return;
-    operations.for_each([&](Operation& child) {
-        if (child.transfer.parent == &operation) stop(child, status);
+    if (transfer.out == 0) return operations_.finish(operation, status);
+    if (!(operation.flags & WEIR_MULTIPLE)) {
+        allow_grace(operation);
+        return;
+    }
+    operations_.for_each([&](Operation& child) {
+        if (child.transfer.parent == &operation) best_effort([&] { stop(child, status); });
     });
 }
 
+void Endings::tell_peer(Operation& operation) {
+    const Transfer& transfer = operation.transfer;
+    const bool is_rendezvous = operation.step == Step::announced || operation.step == Step::streaming ||
+                               (operation.step == Step::confirming && transfer.matched);
+    if (operation.kind == WEIR_SEND && is_rendezvous) {
+        const uint8_t flags = transfer.matched ? wire::Withdraw::matched : 0;
+        operations_.note(*operation.peer, wire::Withdraw{{.flags = flags}, operation.id(), transfer.remote});
+    } else if (is_receiving(operation)) {
+        const uint8_t flags = sessions_.is_closing() ? wire::Decline::closing : 0;
+        operations_.note(*operation.peer, wire::Decline{{.flags = flags}, transfer.remote});
+    }
+}
+
 // The first is always allowed, and another only while payload is moving.
-bool Endings::allow_grace(Operation& operation) {
+bool Endings::allow_grace(Operation& operation) noexcept {
     Transfer& transfer = operation.transfer;
-    const uint32_t advances = operation.peer->link ? operation.peer->link->advances : 0;
+    const Channel* link = operation.peer->channel();
+    const uint32_t advances = link ? link->pipeline.advances() : 0;
     const bool moving = std::exchange(transfer.advances, advances) != advances;
     if (transfer.graces > 0 && (!moving || transfer.graces == most_graces)) return false;
     ++transfer.graces;
-    worker_.operations.set_deadline(operation, now() + grace);
-    return true;
+    return best_effort([&] { operations_.set_deadline(operation, now() + grace); });
 }
 
-void Endings::leave_queue(Operation& operation) {
+// The buffer of an operation that has been stopped.
+void Endings::take_back(Operation& operation) {
+    if (operation.transfer.out == 0 && !is_open_to_writes(operation)) {
+        leave_queue(operation);
+        return operations_.finish(operation, operation.transfer.verdict);
+    }
+    if (allow_grace(operation)) return;
+    sessions_.drop(*operation.peer->link());
+    operations_.set_deadline(operation, now() + closing_span);
+}
+
+void Endings::leave_queue(Operation& operation) noexcept {
     switch (operation.step) {
-        case Step::posted: worker_.receiver.unpost(operation); break;
+        case Step::posted: receiver_.unpost(operation); break;
         case Step::unsent:
         case Step::unstarted:
-        case Step::unproven:
-            worker_.operations.dequeue(operation);
-            worker_.connector.wake(*operation.peer);  // it may have kept others waiting
+            operations_.dequeue(operation);
+            sessions_.wake(*operation.peer);  // it may have kept others waiting
             break;
         default: List<Operation>::remove(operation);
     }
@@ -119,34 +141,40 @@ void Endings::leave_queue(Operation& operation) {
 }
 
 void Endings::expire(Time time) {
-    while (Operation* operation = worker_.operations.take_overdue(time)) {
-        if (operation->transfer.verdict == WEIR_OK) {
-            stop(*operation, WEIR_ERR_TIMEOUT);
-        } else if (!(operation->flags & WEIR_MULTIPLE) && !allow_grace(*operation)) {
-            worker_.sessions.disconnect(
-                *operation->peer, WEIR_ERR_PEER_LOST,
-                "it stalled while it held the buffer of an operation that was to end, so "
-                "the connection was reset");
+    while (Operation* operation = operations_.take_overdue(time)) {
+        try {
+            if (operation->transfer.verdict == WEIR_OK) {
+                stop(*operation, WEIR_ERR_TIMEOUT);
+            } else if (!(operation->flags & WEIR_MULTIPLE)) {
+                take_back(*operation);
+            }
+        } catch (const std::bad_alloc&) {
+            // Its place among the deadlines has just been freed.
+            return operations_.set_deadline(*operation, time);
         }
     }
 }
 
-void Endings::fail_operations(Peer& peer, weir_status status, std::string_view cause, bool everything) {
-    worker_.operations.for_each(&peer, [&](Operation& operation) {
-        if (!everything && !has_begun(operation)) return;
-        if (status == WEIR_ERR_UNREACHABLE && outlasts_failed_dial(operation)) return;
+Aftermath Endings::fail_operations(Peer& peer, const Ending& ending) noexcept {
+    Aftermath aftermath{};
+    operations_.for_each(&peer, [&](Operation& operation) {
+        if ((ending.spares_unstarted && !has_begun(operation)) || persists(operation, ending)) return;
         Transfer& transfer = operation.transfer;
-        const bool delivered = status == WEIR_ERR_PEER_CLOSED && lacks_only_proof(operation);
+        const bool is_stopped = transfer.verdict != WEIR_OK;
+        const Operation& owner = transfer.parent ? *transfer.parent : operation;
+        aftermath.reported |= owner.is_visible() && !is_stopped;
+        aftermath.lost_message |= transfer.copy && operation.step != Step::confirming;
         operation.plain = false;
         leave_queue(operation);
         if ((operation.flags & WEIR_MULTIPLE) && transfer.out > 0) {
-            transfer.verdict = status;  // it ends with its last child
-        } else if (transfer.verdict != WEIR_OK || delivered) {
-            worker_.operations.finish(operation, transfer.verdict);
+            transfer.verdict = ending.status;  // it ends with its last child
+        } else if (is_stopped) {
+            operations_.finish(operation, transfer.verdict);
         } else {
-            worker_.operations.finish(operation, status, cause);
+            operations_.finish(operation, ending.status, ending.cause);
         }
     });
+    return aftermath;
 }
 
 }  // namespace weir

@@ -1,34 +1,36 @@
 // Ends operations early: cancellation, deadlines and lost peers.
 #pragma once
 
-#include <string_view>
-
-#include "lib/protocol/peer.hpp"
+#include "lib/protocol/receiver.hpp"
 
 namespace weir {
 
-class Worker;
-
 class Endings {
 public:
-    explicit Endings(Worker& worker) : worker_(worker) {}
+    Endings(Operations& operations, Receiver& receiver, Sessions& sessions)
+        : operations_(operations), receiver_(receiver), sessions_(sessions) {}
 
     void cancel(void* user);
-    // The operation completes with `status`, as soon as nobody else can touch its buffer.
+    // The operation completes with `status`, as soon as nobody else can touch its buffer. If memory runs out,
+    // this throws and changes nothing.
     void stop(Operation& operation, weir_status status);
     void expire(Time time);
-    // No transport holds the buffers. Operations that have not begun are spared unless `everything`.
-    void fail_operations(Peer& peer, weir_status status, std::string_view cause, bool everything);
+    // No transport holds the buffers.
+    Aftermath fail_operations(Peer& peer, const Ending& ending) noexcept;
 
-    // How long a peer may hold memory, with nothing moving, before its connection is reset.
+    // How long a peer may hold memory, with nothing moving, before its connection is dropped.
     static constexpr Time grace = 500 * millisecond;
 
 private:
     Operation* find(void* user);
-    bool allow_grace(Operation& operation);
-    void leave_queue(Operation& operation);
+    void tell_peer(Operation& operation);
+    bool allow_grace(Operation& operation) noexcept;
+    void take_back(Operation& operation);
+    void leave_queue(Operation& operation) noexcept;
 
-    Worker& worker_;
+    Operations& operations_;
+    Receiver& receiver_;
+    Sessions& sessions_;
     // Made only for an application that cancels much, so that posting costs nothing.
     std::vector<std::pair<void*, uint32_t>> by_user_;
     int scans_ = 0;

@@ -1,8 +1,6 @@
 // The receiver's keeping of messages that came before their receives.
 #include "lib/protocol/receiver.hpp"
 
-#include "lib/worker.hpp"
-
 namespace weir {
 
 using Place = Envelope::Place;
@@ -19,12 +17,13 @@ Envelope& Receiver::store(const Heading& heading) {
     envelope.tag = heading.tag;
     envelope.data = heading.data;
     envelope.length = heading.length;
-    envelope.flags = heading.flags;
+    envelope.flags = heading.flags & (wire::has_data | wire::untagged);
+    envelope.after_gap = heading.after_gap;
     envelope.claimed = false;
     envelope.place = Place::withdrawn;  // until it has a payload
     queue_for_frame(heading.flags).unexpected.add(envelope);
     ++heading.peer->envelopes;
-    worker_.credits.envelopes.add(1);
+    credits_.envelopes.add(1);
     return envelope;
 }
 
@@ -33,28 +32,28 @@ void Receiver::store_payload(Envelope& envelope, Bytes payload) {
     if (payload.size() <= sizeof envelope.within) {
         envelope.place = Place::within;
     } else if (payload.size() <= sizeof(SmallBlock::bytes)) {
-        envelope.block = &worker_.operations.blocks.take();
+        envelope.block = &operations_.blocks.take();
         envelope.place = Place::block;
         copy = envelope.block->bytes;
     } else {
         copy = envelope.heap = new std::byte[payload.size()];
         envelope.place = Place::heap;
-        worker_.credits.payload.add(payload.size());
+        credits_.payload.add(payload.size());
     }
     std::memcpy(copy, payload.data(), payload.size());
 }
 
 void Receiver::discard(Envelope& envelope) {
     queue_for_frame(envelope.flags).unexpected.remove(envelope);
-    if (envelope.place == Place::block) worker_.operations.blocks.give(*envelope.block);
+    if (envelope.place == Place::block) operations_.blocks.give(*envelope.block);
     if (envelope.place == Place::heap) {
         delete[] envelope.heap;
-        worker_.credits.payload.used -= envelope.length;
+        credits_.payload.used -= envelope.length;
     }
     --envelope.peer->envelopes;
-    --worker_.credits.envelopes.used;
+    --credits_.envelopes.used;
     envelopes_.give(envelope);
-    worker_.credits.on_envelope_taken();
+    credits_.on_envelope_taken();
 }
 
 // The application has seen a claimed one, so that stays, to fail its receive.
@@ -63,22 +62,22 @@ void Receiver::withdraw(Envelope& envelope) {
     if (!envelope.claimed) discard(envelope);
 }
 
-void Receiver::on_withdraw(Link& link, const wire::Withdraw& frame) {
-    if (frame.head.flags & wire::Withdraw::granted) return worker_.placements.on_withdrawn(link, frame);
-    if (link.peer->envelopes == 0) return;
+void Receiver::on_withdraw(Channel& link, const wire::Withdraw& frame) {
+    if (frame.head.flags & wire::Withdraw::matched) return placements_.on_withdrawn(link, frame);
+    if (link.peer().envelopes == 0) return;
     for (List<Envelope>* list : {&queues_[0].unexpected.all(), &queues_[1].unexpected.all(), &claimed_}) {
         // From both ends, since sends are canceled oldest or newest first.
         for (Envelope *older = list->first(), *newer = list->last(); older;
              older = list->after(*older), newer = list->before(*newer)) {
             for (Envelope* envelope : {older, newer}) {
-                const bool is_offer = envelope->peer == link.peer && envelope->place == Place::sender;
-                if (is_offer && envelope->send == frame.send) return withdraw(*envelope);
+                const bool is_request = envelope->peer == &link.peer() && envelope->place == Place::sender;
+                if (is_request && envelope->send == frame.send) return withdraw(*envelope);
             }
         }
     }
 }
 
-void Receiver::drop_offers(Peer& peer) {
+void Receiver::drop_requests(Peer& peer) {
     if (peer.envelopes == 0) return;
     for_each_envelope([&](Envelope& envelope) {
         if (envelope.peer == &peer && envelope.place == Place::sender) withdraw(envelope);
@@ -89,8 +88,7 @@ void Receiver::discard_messages(Peer* from) {
     for_each_envelope([&](Envelope& envelope) {
         if (from && (envelope.peer != from || envelope.claimed)) return;
         if (!from && envelope.place == Place::sender) {
-            worker_.operations.note(*envelope.peer,
-                                    wire::Decline{{.flags = wire::Decline::closing}, envelope.send});
+            operations_.note(*envelope.peer, wire::Decline{{.flags = wire::Decline::closing}, envelope.send});
         }
         discard(envelope);
     });

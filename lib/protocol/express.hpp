@@ -1,4 +1,4 @@
-// Links on which a send may skip every queue: they are open, and no message waits for their peers.
+// Connections on which a send may skip every queue: they are open, and no message waits for their peers.
 #pragma once
 
 #include <weir/weir.h>
@@ -7,7 +7,7 @@
 
 namespace weir {
 
-struct Link;
+struct Channel;
 
 // A cache by the peer's handle. A send fills it, and whatever ends either condition calls remove().
 class Express {
@@ -17,9 +17,9 @@ public:
     }
 
     bool has(weir_peer handle) const { return handles_[handle % slots] == handle; }
-    Link& operator[](weir_peer handle) const { return *links_[handle % slots]; }
+    Channel& operator[](weir_peer handle) const { return *links_[handle % slots]; }
 
-    void add(weir_peer handle, Link& link) {
+    void add(weir_peer handle, Channel& link) {
         handles_[handle % slots] = handle;
         links_[handle % slots] = &link;
     }
@@ -30,7 +30,7 @@ private:
     static constexpr size_t slots = 256;
 
     std::array<weir_peer, slots> handles_;
-    std::array<Link*, slots> links_{};
+    std::array<Channel*, slots> links_{};
 };
 
 }  // namespace weir

@@ -13,7 +13,6 @@ namespace weir {
 
 struct Operation;
 struct Peer;
-struct Region;
 
 // Room for an injected payload, or for a control frame that waits its turn.
 struct SmallBlock : Hook<> {
@@ -23,34 +22,38 @@ struct SmallBlock : Hook<> {
 // Where an operation stands, and which of its peer's queues holds it.
 enum class Step : uint8_t {
     free,
-    posted,     // a receive, in the matcher
-    unsent,     // a send, in `messages`
-    unstarted,  // a one-sided operation, in `requests`
-    offered,    // a send that waits for a grant
-    streaming,  // a send or the answer to a get, in `streams` unless a transfer's pin is out
-    unproven,   // a WEIR_DELIVERED send, in `requests` for its ping
-    granting,   // a matched receive, in `control`
-    landing,    // a receive or a get that waits for bytes
-    accessing,  // a put or a get with more to move, in `streams` unless a transfer's pin is out
-    awaiting,   // waits for a result
-    noting,     // a control frame, in `control`
-    ending      // waits only for its transfers or children
+    posted,      // a receive, in the matcher
+    unsent,      // a send, in `messages`
+    unstarted,   // a one-sided operation, in `requests`
+    announced,   // a send that waits to be cleared
+    streaming,   // a send or the answer to a get, in `streams` unless a transfer's pin is out
+    confirming,  // all of it has gone, and its buffer is kept in case some must go again
+    clearing,    // a matched receive, in `control`
+    receiving,   // a receive or a get that waits for bytes
+    accessing,   // a put or a get with more to move, in `streams` unless a transfer's pin is out
+    awaiting,    // waits for a result
+    noting,      // a control frame, in `control`
+    ending,      // waits only for its transfers or children
+    ended        // waits only for memory for its completion
 };
 
 // What only an operation that takes several steps needs.
 struct Transfer {
     uint64_t done = 0;            // bytes moved
-    uint64_t granted = 0;         // bytes that may be moved so far
+    uint64_t cleared = 0;         // bytes that may be moved so far
     uint64_t remote = 0;          // the operation at the other end
-    uint64_t remote_address = 0;  // of the next byte, if the grant allows RDMA
+    uint64_t rdma_link = 0;       // the serial of the connection on which a rendezvous may use RDMA
+    uint64_t unreported = 0;      // bytes written there that no Written frame has told of
+    uint64_t remote_address = 0;  // of the buffer's first byte
     uint64_t remote_key = 0;
     uint64_t compare = 0;
     Time deadline = never;
     Pin pin;
     std::pair<uint64_t, size_t> pinned;  // the offset and length that it was taken for
     SmallBlock* block = nullptr;
+    std::unique_ptr<std::byte[]> copy;  // of a message that is to go again, whose send has completed
     Operation* parent = nullptr;
-    Region* region = nullptr;       // the one whose bytes answer a get
+    uint32_t* readers = nullptr;    // counts it, in the region whose bytes answer a get
     uint32_t out = 0;               // transfers with the transport, or children
     weir_status verdict = WEIR_OK;  // why it is ending early
     uint32_t advances = 0;          // its link's, when its grace began
@@ -59,10 +62,11 @@ struct Transfer {
     uint8_t atomic_type = 0;
     bool pin_in_use = false;  // by the transport
     bool matched = false;
-    bool last_grant = false;
+    bool last_clearance = false;
     bool in_window = false;  // counts in its peer's `awaiting`
     bool owed = false;       // counts in its peer's `owed`
     bool sent_data = false;  // a put that needs its result
+    bool wrote = false;      // a put of which RDMA may have placed something
 };
 
 // Aligned, so that a plain receive touches two cache lines.
@@ -95,6 +99,8 @@ struct alignas(64) Operation : Hook<> {
     uint64_t length = 0;  // of the message that a receive matched
     Transfer transfer;
 
+    // The application knows of it.
+    bool is_visible() const { return kind != internal && !transfer.copy; }
     uint64_t key() const { return tag; }
     uint64_t offset() const { return ignore; }
 };

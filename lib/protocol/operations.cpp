@@ -1,6 +1,6 @@
 #include "lib/protocol/operations.hpp"
 
-#include "lib/worker.hpp"
+#include "lib/base/best_effort.hpp"
 
 namespace weir {
 namespace {
@@ -11,7 +11,8 @@ constexpr uint32_t quiet_backlog = 1024;
 // But a peer that holds our messages may be waiting, through others, for one that we have yet to send. So
 // while it takes none, the backlog may grow by a step each period, up to MAX_OPERATIONS.
 constexpr uint32_t backlog_step = 16384;
-constexpr uint32_t stall_ms = 500;
+constexpr int tick_bits = 24;  // of a nanosecond clock: about 17 ms
+constexpr uint16_t stall_ticks = 500 * millisecond >> tick_bits;
 
 // Far above what an honest peer's window of requests can cause.
 constexpr uint16_t most_owed = 4096;
@@ -20,6 +21,7 @@ std::string_view usual_cause(weir_status status) {
     switch (status) {
         case WEIR_ERR_CANCELED: return "it was canceled";
         case WEIR_ERR_ACCESS: return "the target refused it: a wrong key, a missing right, or out of bounds";
+        case WEIR_ERR_PARTIAL: return "its region was closed meanwhile, and a part may have been written";
         case WEIR_ERR_TIMEOUT: return "its deadline passed";
         case WEIR_ERR_PEER_CLOSED: return "the peer is closing its worker";
         default: return weir_status_name(status);
@@ -28,7 +30,18 @@ std::string_view usual_cause(weir_status status) {
 
 }  // namespace
 
-Operations::Operations(Worker& worker, uint64_t limit) : gauge{.limit = limit}, worker_(worker) {}
+Operations::Operations(const Settings& settings, Sessions& sessions, Names& names, RetentionBudget& retained,
+                       Completions& completions, Losses& losses, Express& express, const Pace& pace,
+                       std::function<void()> on_room)
+    : gauge{.limit = static_cast<uint64_t>(settings.number("MAX_OPERATIONS"))},
+      sessions_(sessions),
+      names_(names),
+      retained_(retained),
+      completions_(completions),
+      losses_(losses),
+      express_(express),
+      pace_(pace),
+      on_room_(std::move(on_room)) {}
 
 const char* kind_name(uint8_t kind) {
     constexpr const char* names[] = {"answer", "send", "receive", "put", "get", "atomic", "flush"};
@@ -36,7 +49,7 @@ const char* kind_name(uint8_t kind) {
 }
 
 bool Operations::admit(Peer* peer, uint32_t flags) {
-    const uint64_t used = gauge.used + worker_.completions.size();
+    const uint64_t used = gauge.used + completions_.size();
     if (used < gauge.limit && !(flags & WEIR_QUIET)) [[likely]]
         return true;
     if (!(flags & WEIR_QUIET)) {
@@ -52,30 +65,59 @@ bool Operations::admit(Peer* peer, uint32_t flags) {
 }
 
 bool Operations::admit_quiet(Peer& peer) {
-    if (peer.backlog < quiet_backlog + peer.backlog_extension) return true;
+    if (peer.backlog < quiet_backlog + uint64_t{backlog_step} * peer.backlog_steps) return true;
     if (!peer.held) return false;
-    if (!peer.stalled_at) peer.stalled_at = worker_.milliseconds();
-    if (worker_.milliseconds() - peer.stalled_at < stall_ms) return false;
+    const auto tick = static_cast<uint16_t>(now() >> tick_bits | 1);
+    if (!peer.stalled_at) peer.stalled_at = tick;
+    if (static_cast<uint16_t>(tick - peer.stalled_at) <= stall_ticks) return false;
     peer.stalled_at = 0;
-    peer.backlog_extension += backlog_step;
+    ++peer.backlog_steps;
     return true;
 }
 
 void Operations::offer_room() {
-    if (std::exchange(said_again_, false)) worker_.sleep.offer_room();
+    if (std::exchange(said_again_, false)) on_room_();
 }
 
-Operation& Operations::open(uint8_t kind, Peer* peer, void* user, const weir_options& options) {
-    if (!pool_.has_spare()) {
-        Operation& fresh = pool_.grow();
-        fresh.index = pool_.size() - 1;
-        pool_.give(fresh);
-        gauge.peak = pool_.size();
+void Operations::stock() {
+    if (pool_.has_spare()) return;
+    Operation& fresh = pool_.grow();
+    fresh.index = pool_.size() - 1;
+    pool_.give(fresh);
+}
+
+Operation& Operations::open(uint8_t kind, Peer* peer, void* user, const weir_options& options,
+                            Buffer buffer) {
+    if (kind != Operation::internal && !reserve_) [[unlikely]] {
+        stock();
+        reserve_block_ = &blocks.take();
+        reserve_ = &pool_.take_spare();
     }
-    Operation& operation = open_spare(kind, peer, user, options, worker_.pace.clock());
-    if (options.timeout_ms > 0) [[unlikely]] {
-        set_deadline(operation, now() + std::min<uint64_t>(options.timeout_ms, UINT32_MAX) * millisecond);
+    stock();
+    Operation& operation = open_spare(kind, peer, user, options, pace_.clock());
+    operation.buffer = std::move(buffer);
+    gauge.peak = std::max(gauge.peak, gauge.used);
+    try {
+        if (options.flags & WEIR_INJECT) inject(operation);
+        if (options.timeout_ms > 0) [[unlikely]]
+            set_deadline(operation, now() + std::min<uint64_t>(options.timeout_ms, UINT32_MAX) * millisecond);
+    } catch (const std::bad_alloc&) {
+        release(operation);
+        throw;
     }
+    return operation;
+}
+
+Operation& Operations::open_copy(Peer& peer, Bytes payload) {
+    auto copy = std::make_unique_for_overwrite<std::byte[]>(payload.size());
+    std::copy(payload.begin(), payload.end(), copy.get());
+    stock();
+    Operation& operation = open_spare(WEIR_SEND, &peer, nullptr, {}, pace_.clock());
+    operation.buffer.point_at(copy.get(), payload.size());
+    operation.transfer.copy = std::move(copy);
+    --gauge.used;
+    ++copies_;
+    retained_.gauge.used += payload.size();
     return operation;
 }
 
@@ -86,13 +128,13 @@ void Operations::inject(Operation& operation) {
 }
 
 [[gnu::noinline]] void Operations::set_deadline(Operation& operation, Time deadline) {
-    deadlines_.erase({operation.transfer.deadline, &operation});
-    operation.transfer.deadline = deadline;
+    if (deadline == operation.transfer.deadline) return;
     if (deadline != never) deadlines_.emplace(deadline, &operation);
+    deadlines_.erase({std::exchange(operation.transfer.deadline, deadline), &operation});
 }
 
 Operation* Operations::take_overdue(Time time) {
-    if (due() > time) return nullptr;
+    if (deadlines_.empty() || deadlines_.begin()->first > time) return nullptr;
     Operation* operation = deadlines_.begin()->second;
     set_deadline(*operation, never);
     return operation;
@@ -104,14 +146,24 @@ void Operations::assign(Operation& operation, Peer* peer) {
     ++peer->operations;
 }
 
-void Operations::enqueue(Operation& operation, Step step) {
+void Operations::submit(Operation& operation, Step step) {
+    if (!operation.peer->unreported) [[likely]]
+        return enqueue(operation, step);
+    operation.peer->lost_puts = false;
+    if (!best_effort([&] {
+            const Error loss = losses_.take(*operation.peer);
+            finish(operation, loss.status(), loss.what());
+        }))
+        finish(operation, WEIR_ERR_PEER_LOST);
+}
+
+void Operations::enqueue(Operation& operation, Step step, Operation* successor) {
     Peer& peer = *operation.peer;
-    if (peer.loss_unreported) return worker_.sessions.report_loss(operation);
     operation.step = step;
-    if (step == Step::unsent) worker_.express.remove(peer.handle);
-    (step == Step::unsent ? peer.messages : peer.requests).push_back(operation);
+    if (step == Step::unsent) express_.remove(peer.handle());
+    (step == Step::unsent ? peer.messages : peer.requests).insert_before(successor, operation);
     peer.backlog += (operation.flags & WEIR_QUIET) != 0;
-    worker_.connector.wake(peer);
+    sessions_.wake(peer);
 }
 
 void Operations::dequeue(Operation& operation) {
@@ -121,18 +173,21 @@ void Operations::dequeue(Operation& operation) {
     if (!(operation.flags & WEIR_QUIET)) return;
     peer.stalled_at = 0;
     if (--peer.backlog > quiet_backlog / 2) return;
-    peer.backlog_extension = 0;
+    peer.backlog_steps = 0;
     offer_room();
 }
 
-void Operations::note(Peer& peer, Bytes frame, bool is_answer) {
-    Operation& operation = open_internal(peer);
-    operation.buffer = {frame.data(), frame.size()};
-    inject(operation);
+Operation& Operations::note(Peer& peer, Bytes frame, Operation* successor) {
+    if (reserve_ && !best_effort([&] { stock(), blocks.stock(); })) [[unlikely]] {
+        pool_.give(*std::exchange(reserve_, nullptr));
+        blocks.give(*reserve_block_);
+    }
+    Operation& operation =
+        open(Operation::internal, &peer, nullptr, {.flags = WEIR_INJECT}, {frame.data(), frame.size()});
     operation.step = Step::noting;
-    peer.control.push_back(operation);
-    worker_.connector.wake(peer);
-    if (is_answer) count_as_answer(operation);
+    peer.control.insert_before(successor, operation);
+    sessions_.wake(peer);
+    return operation;
 }
 
 void Operations::count_as_answer(Operation& operation) {
@@ -144,24 +199,43 @@ Operation* Operations::find(uint64_t id, const Peer* peer) {
     const auto index = static_cast<uint32_t>(id);
     if (index >= pool_.size()) return nullptr;
     Operation& operation = pool_[index];
-    return operation.id() == id && operation.step != Step::free && operation.peer == peer ? &operation
-                                                                                          : nullptr;
+    return operation.id() == id && is_under_way(operation) && operation.peer == peer ? &operation : nullptr;
 }
 
-[[gnu::noinline]] void Operations::finish(Operation& operation, weir_status status, std::string_view cause) {
+[[gnu::noinline]] void Operations::finish(Operation& operation, weir_status status,
+                                          std::string_view cause) noexcept {
+    // A child may complete its parent too.
+    if ((operation.is_visible() || operation.transfer.parent) && !completions_.try_reserve(2)) [[unlikely]] {
+        List<Operation>::remove(operation);
+        set_deadline(operation, never);
+        operation.step = Step::ended;
+        operation.plain = false;
+        operation.transfer.verdict = status;
+        return ended_.push_back(operation);
+    }
     if (operation.transfer.parent) return end_child(operation, status, cause);
     complete(operation, status, cause, operation.flags & WEIR_MULTIPLE ? WEIR_NO_MESSAGE : 0);
     release(operation);
 }
 
+void Operations::complete_ended() {
+    while (!ended_.empty() && completions_.try_reserve(2)) {
+        Operation& operation = *ended_.pop_front();
+        operation.step = Step::ending;
+        finish(operation, operation.transfer.verdict);
+    }
+}
+
 // The parent is a receive into a WEIR_MULTIPLE buffer, or a flush of all peers.
-void Operations::end_child(Operation& child, weir_status status, std::string_view cause) {
+void Operations::end_child(Operation& child, weir_status status, std::string_view cause) noexcept {
     Operation& parent = *child.transfer.parent;
     const bool last = --parent.transfer.out == 0 && parent.step == Step::ending;
     const bool speaks_for_parent = last && child.kind == WEIR_RECEIVE && parent.transfer.verdict == WEIR_OK;
     complete(child, status, cause, speaks_for_parent ? 0 : WEIR_MORE);
     if (parent.kind == WEIR_FLUSH && status != WEIR_OK) {
-        complete(parent, status, fmt::format("{}: {}", worker_.describe(*child.peer), cause), 0);
+        std::string why;
+        best_effort([&] { why = fmt::format("{}: {}", names_.describe(*child.peer), cause); });
+        complete(parent, status, why, 0);
         parent.kind = Operation::internal;
     }
     release(child);
@@ -173,22 +247,26 @@ void Operations::end_child(Operation& child, weir_status status, std::string_vie
 }
 
 void Operations::orphan(Operation& operation, weir_status status) {
+    completions_.make_room();
     complete(operation, status, {}, 0);
     operation.kind = Operation::internal;
     operation.buffer = {};
     set_deadline(operation, never);
 }
 
-void Operations::complete(Operation& operation, weir_status status, std::string_view cause, uint32_t flags) {
+void Operations::complete(Operation& operation, weir_status status, std::string_view cause,
+                          uint32_t flags) noexcept {
     const uint8_t kind = operation.kind;
-    if (kind == Operation::internal || (status == WEIR_OK && (operation.flags & WEIR_QUIET))) return;
+    // A receiver that cancels has had its error.
+    if (operation.transfer.copy && status != WEIR_OK && status != WEIR_ERR_CANCELED)
+        operation.peer->broke_promise = true;
+    if (!operation.is_visible() || (status == WEIR_OK && (operation.flags & WEIR_QUIET))) return;
     const bool receive = kind == WEIR_RECEIVE;
     if (status == WEIR_OK && !receive) {
-        worker_.completions.make_room();
-        worker_.completions.draft(static_cast<weir_kind>(kind), operation.user, operation.label,
-                                  operation.peer ? operation.peer->handle : WEIR_ANY_PEER,
-                                  kind == WEIR_SEND ? operation.tag : 0, operation.buffer.size());
-        return worker_.completions.publish();
+        completions_.draft(static_cast<weir_kind>(kind), operation.user, operation.label,
+                           operation.peer ? operation.peer->handle() : WEIR_ANY_PEER,
+                           kind == WEIR_SEND ? operation.tag : 0, operation.buffer.size());
+        return completions_.publish();
     }
     const bool matched =
         receive && !(flags & WEIR_NO_MESSAGE) && (status == WEIR_OK || operation.transfer.matched);
@@ -201,43 +279,51 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
         .label = operation.label,
         .kind = kind,
         .flags = flags | (receive && operation.has_data ? WEIR_HAS_DATA : 0),
-        .peer = operation.peer ? operation.peer->handle : WEIR_ANY_PEER,
+        .peer = operation.peer ? operation.peer->handle() : WEIR_ANY_PEER,
         .tag = kind <= WEIR_RECEIVE ? operation.tag : 0,
         .data = receive && operation.has_data ? operation.data : 0,
         .length = status == WEIR_OK || status == WEIR_ERR_TRUNCATED ? std::min(length, size) : 0,
         .full_length = receive ? length : 0,
         .buffer = receive ? operation.buffer.data() : nullptr};
     if (status == WEIR_OK) {
-        worker_.completions.add(completion);
+        completions_.add(completion);
         return;
     }
-    const std::string why = status == WEIR_ERR_TRUNCATED
-                                ? fmt::format("the message has {} bytes and the buffer only {}", length, size)
-                                : std::string(cause.empty() ? usual_cause(status) : cause);
-    const std::string sentence =
-        fmt::format("{} {} {} failed: {}", kind_name(kind), receive || kind == WEIR_GET ? "from" : "to",
-                    operation.peer ? worker_.describe(*operation.peer) : "any peer", why);
-    if (!receive) worker_.note_undelivered(status, sentence);
-    worker_.completions.add_failure(completion, sentence);
+    std::string sentence;
+    best_effort([&] {
+        const std::string why =
+            status == WEIR_ERR_TRUNCATED
+                ? fmt::format("the message has {} bytes and the buffer only {}", length, size)
+                : std::string(cause.empty() ? usual_cause(status) : cause);
+        sentence =
+            fmt::format("{} {} {} failed: {}", kind_name(kind), receive || kind == WEIR_GET ? "from" : "to",
+                        operation.peer ? names_.describe(*operation.peer) : "any peer", why);
+    });
+    completions_.add_failure(completion, sentence);
 }
 
-void Operations::release(Operation& operation) {
+void Operations::release(Operation& operation) noexcept {
     if (!operation.plain) [[unlikely]]
         tidy(operation);
     ++operation.generation;
     release_plain(operation);
 }
 
-[[gnu::noinline]] void Operations::tidy(Operation& operation) {
+[[gnu::noinline]] void Operations::tidy(Operation& operation) noexcept {
     Transfer& transfer = operation.transfer;
     List<Operation>::remove(operation);
     if (transfer.deadline != never) set_deadline(operation, never);
     if (transfer.block) blocks.give(*transfer.block);
-    if (transfer.region) --transfer.region->readers;
+    if (transfer.copy) {
+        ++gauge.used;
+        --copies_;
+        retained_.gauge.used -= operation.buffer.size();
+    }
+    if (transfer.readers) --*transfer.readers;
     if (transfer.owed) --operation.peer->owed;
     if (transfer.in_window) {
         --operation.peer->awaiting;
-        if (!operation.peer->requests.empty()) worker_.connector.wake(*operation.peer);
+        if (!operation.peer->requests.empty()) sessions_.wake(*operation.peer);
     }
     transfer = {};
     operation.buffer = {};

@@ -3,24 +3,32 @@
 
 #include <set>
 
-#include "lib/base/pool.hpp"
-#include "lib/protocol/peer.hpp"
-
-#include "lib/base/wire.hpp"
+#include "lib/protocol/channel.hpp"
+#include "lib/protocol/express.hpp"
+#include "lib/protocol/losses.hpp"
+#include "lib/session/sessions.hpp"
 
 namespace weir {
 
-class Worker;
+inline constexpr uint64_t longest_message = (uint64_t{1} << 48) - 1;
 
 class Operations {
 public:
-    Operations(Worker& worker, uint64_t limit);
+    // on_room() ends a sleep that followed WEIR_AGAIN.
+    Operations(const Settings& settings, Sessions& sessions, Names& names, RetentionBudget& retained,
+               Completions& completions, Losses& losses, Express& express, const Pace& pace,
+               std::function<void()> on_room);
 
     // Whether the application may post one more. Throws at the ceiling, unless a quiet one can try again.
     bool admit(Peer* peer, uint32_t flags);
     bool is_full(size_t completions) const { return gauge.used + completions >= gauge.limit; }
 
-    Operation& open(uint8_t kind, Peer* peer, void* user, const weir_options& options);
+    // With WEIR_INJECT the buffer is copied. If this throws, nothing was opened.
+    Operation& open(uint8_t kind, Peer* peer, void* user, const weir_options& options, Buffer buffer = {});
+    // A send of a copy, for a message that was lost after its own send had completed. It counts against
+    // MAX_RETAINED, as it did, and not against MAX_OPERATIONS.
+    Operation& open_copy(Peer& peer, Bytes payload);
+    bool has_copies() const { return copies_ > 0; }
     Operation& open_internal(Peer& peer) { return open(Operation::internal, &peer, nullptr, {}); }
     // One is ready, within the limit; open_spare() takes it, and sets no deadline.
     bool has_spare(size_t completions) const { return pool_.has_spare() && !is_full(completions); }
@@ -40,33 +48,34 @@ public:
         operation.buffer.point_at(nullptr, 0);
         return operation;
     }
-    // Replaces the buffer by a copy.
-    void inject(Operation& operation);
     void set_deadline(Operation& operation, Time deadline);
     void assign(Operation& operation, Peer* peer);
 
-    // Joins the peer's `messages` or `requests`, and leaves them.
-    void enqueue(Operation& operation, Step step);
+    // Joins the peer's `messages` or `requests`, unless it is to fail for an earlier loss.
+    void submit(Operation& operation, Step step);
+    // Joins them, at the back unless it has a successor, and leaves them.
+    void enqueue(Operation& operation, Step step, Operation* successor = nullptr);
     void dequeue(Operation& operation);
 
-    // Queues a control frame. An answer counts against what a peer may make us hold.
+    // Queues a control frame.
     template <typename Frame>
-    void note(Peer& peer, const Frame& frame, bool is_answer = false) {
-        static_assert(sizeof frame <= sizeof(SmallBlock::bytes));
-        note(peer, bytes_of(frame), is_answer);
+    Operation& note(Peer& peer, const Frame& frame) {
+        static_assert(sizeof frame <= RetentionBudget::slip_size);
+        return note(peer, bytes_of(frame), nullptr);
     }
-    void note(Peer& peer, Bytes frame, bool is_answer);
-    void count_as_answer(Operation& operation);
+    Operation& note(Peer& peer, Bytes frame, Operation* successor);
+    // Counts it against what a peer may make us hold.
+    static void count_as_answer(Operation& operation);
 
     // Null unless the peer names one of its own operations that still exists.
     Operation* find(uint64_t id, const Peer* peer);
 
     // Completes and frees it. Nothing else refers to it.
-    void finish(Operation& operation, weir_status status = WEIR_OK, std::string_view cause = {});
+    void finish(Operation& operation, weir_status status = WEIR_OK, std::string_view cause = {}) noexcept;
     // Only completes it: it lives on unseen, and leaves the application's buffer alone.
     void orphan(Operation& operation, weir_status status);
     // Only frees it.
-    void release(Operation& operation);
+    void release(Operation& operation) noexcept;
     // One whose id no peer has been told.
     void release_plain(Operation& operation) {
         if (operation.peer) --operation.peer->operations;
@@ -80,7 +89,7 @@ public:
     template <typename Visit>
     void for_each(Visit&& visit) {
         for (uint32_t at = 0; at < pool_.size(); ++at) {
-            if (pool_[at].step != Step::free) visit(pool_[at]);
+            if (is_under_way(pool_[at])) visit(pool_[at]);
         }
     }
     template <typename Visit>
@@ -92,24 +101,45 @@ public:
     }
     Operation& at(uint32_t index) { return pool_[index]; }
 
+    static bool is_under_way(const Operation& operation) {
+        return operation.step != Step::free && operation.step != Step::ended;
+    }
+
     Time due() const { return deadlines_.empty() ? never : deadlines_.begin()->first; }
+    // Completes those that had ended while memory was short.
+    void complete_ended();
     Operation* take_overdue(Time time);
     // Ends a sleep that followed WEIR_AGAIN.
     void offer_room();
 
     Gauge gauge;
+    uint64_t undirected = 0;  // posted receives for any peer
     Pool<SmallBlock> blocks;
 
 private:
     bool admit_quiet(Peer& peer);
-    void complete(Operation& operation, weir_status status, std::string_view cause, uint32_t flags);
-    void tidy(Operation& operation);
-    void end_child(Operation& child, weir_status status, std::string_view cause);
-
-    Worker& worker_;
+    void stock();
+    void inject(Operation& operation);
+    void complete(Operation& operation, weir_status status, std::string_view cause, uint32_t flags) noexcept;
+    void tidy(Operation& operation) noexcept;
+    void end_child(Operation& child, weir_status status, std::string_view cause) noexcept;
 
     Pool<Operation> pool_;
+    Sessions& sessions_;
+    Names& names_;
+    RetentionBudget& retained_;
+    Completions& completions_;
+    Losses& losses_;
+    Express& express_;
+    const Pace& pace_;
+    const std::function<void()> on_room_;
+
     std::set<std::pair<Time, Operation*>> deadlines_;
+    List<Operation> ended_;
+    // For a control frame when the heap has run out, since ending an operation may take one.
+    Operation* reserve_ = nullptr;
+    SmallBlock* reserve_block_ = nullptr;
+    uint64_t copies_ = 0;
     bool said_again_ = false;
 };
 

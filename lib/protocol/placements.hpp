@@ -1,29 +1,32 @@
-// Takes in the payloads of matched offers and of gets.
+// Places the payloads of matched rendezvous, and of gets, in their buffers.
 #pragma once
 
-#include "lib/link/link.hpp"
+#include "lib/protocol/transfers.hpp"
 
 namespace weir {
 
 class Placements {
 public:
-    explicit Placements(Worker& worker) : worker_(worker) {}
+    Placements(Operations& operations, Transfers& transfers, Sessions& sessions)
+        : operations_(operations), transfers_(transfers), sessions_(sessions) {}
 
-    // The receive has matched the offer `send`.
+    // The receive has matched the rendezvous `send`.
     void draw(Operation& receive, uint64_t send);
-    Flow send_grant(Link& link, Operation& receive);
+    Flow send_clearance(Channel& link, Operation& receive);
 
-    void on_data(Link& link, const wire::Data& data, uint64_t length);
-    std::byte* place(Link& link, size_t& room);
-    void on_placed(Link& link, size_t length);
-    void on_written(Link& link, const wire::Written& written);
-    void on_withdrawn(Link& link, const wire::Withdraw& withdraw);
+    void on_data(Channel& link, const wire::Data& data, uint64_t length);
+    std::byte* place(Channel& link, size_t& room);
+    void on_placed(Channel& link, size_t length);
+    void on_written(Channel& link, const wire::Written& written);
+    void on_withdrawn(Channel& link, const wire::Withdraw& withdraw);
 
 private:
-    Operation* expecting(Link& link, uint64_t id, uint64_t length);
-    void advance(Link& link, Operation& operation, uint64_t length);
+    Operation* expecting(Channel& link, uint64_t id, uint64_t length);
+    void advance(Channel& link, Operation& operation, uint64_t length);
 
-    Worker& worker_;
+    Operations& operations_;
+    Transfers& transfers_;
+    Sessions& sessions_;
 };
 
 }  // namespace weir

@@ -1,34 +1,54 @@
 #include "lib/protocol/receiver.hpp"
 
-#include "lib/worker.hpp"
 #include "support/copy.hpp"
 
 namespace weir {
+namespace {
 
-Operation& Receiver::prepare(Peer* peer, uint64_t tag, void* user, const weir_options& options) {
-    worker_.operations.admit(peer, 0);
-    Operation& receive = worker_.operations.open(WEIR_RECEIVE, peer, user, options);
+constexpr const char* gap_cause =
+    "messages from it were lost when the path was out past WEIR_PEER_TIMEOUT; the later ones can still be "
+    "received";
+
+void close_gap(Peer& peer) {
+    peer.after_gap = false;
+    if (Channel* link = peer.channel()) link->takes_short_path = link->state() == Link::State::open;
+}
+
+}  // namespace
+
+Operation& Receiver::prepare(Peer* peer, uint64_t tag, Buffer buffer, void* user,
+                             const weir_options& options) {
+    operations_.admit(peer, 0);
+    const bool is_one_piece = !buffer.is_vector();
+    Operation& receive = operations_.open(WEIR_RECEIVE, peer, user, options, std::move(buffer));
     receive.tag = tag;
     receive.ignore = options.ignore;
     receive.data = options.min_space;
-    receive.plain = options.timeout_ms <= 0 && !(options.flags & WEIR_MULTIPLE);
+    receive.plain = is_one_piece && options.timeout_ms <= 0 && !(options.flags & WEIR_MULTIPLE);
     return receive;
 }
 
-bool Receiver::start(Operation& receive) {
-    const bool any_waiting = !queue_for_options(receive.flags).unexpected.all().empty();
-    any_waiting ? take_waiting(receive) : post(receive);
-    return any_waiting;
+bool Receiver::start(Operation& receive) noexcept {
+    if (queue_for_options(receive.flags).unexpected.all().empty()) {
+        post(receive);
+        return false;
+    }
+    try {
+        take_waiting(receive);
+    } catch (const std::bad_alloc&) {
+        give_back(receive, WEIR_ERR_NO_MEMORY, "memory ran out; its message still waits");
+    }
+    return true;
 }
 
 void Receiver::post(Operation& receive) {
-    post(queue_for_options(receive.flags), receive);
-    worker_.credits.need(receive.peer);
+    post(operations_, queue_for_options(receive.flags), receive);
+    credits_.need(receive.peer);
 }
 
 void Receiver::unpost(Operation& receive) {
     queue_for_options(receive.flags).posted.unindex(receive);
-    unpost_unindexed(receive);
+    unpost_unindexed(operations_, receive);
 }
 
 [[gnu::noinline]] void Receiver::take_waiting(Operation& receive) {
@@ -39,54 +59,68 @@ void Receiver::unpost(Operation& receive) {
     Envelope* envelope = unexpected.find(selector);
     if (multiple || !envelope) post(receive);
     while (envelope) {
-        Operation* bound =
-            bind(receive, {envelope->peer, envelope->tag, envelope->data, envelope->length, envelope->flags});
+        Operation* bound = bind(receive, heading_of(*envelope));
         if (bound) consume(*bound, *envelope);
         const bool goes_on = multiple && receive.id() == id && receive.step == Step::posted;
         envelope = goes_on ? unexpected.find(selector) : nullptr;
     }
 }
 
-void Receiver::on_message(Link& link, const wire::Message& message, Bytes payload) {
+void Receiver::on_message(Channel& link, const wire::Message& message, Bytes payload) {
     const size_t length = payload.size();
-    worker_.credits.charge(link, eager_cost(length));
-    link.count_arrival(length, worker_.pace.polls());
+    credits_.charge(link, eager_cost(length));
+    link.count_message(length, pace_.polls());
 
-    Peer& peer = *link.peer;
+    Peer& peer = link.peer();
     Operation* receive = queue_for_frame(message.head.flags).posted.find(&peer, message.tag);
-    if (!receive || !receive->plain || length > receive->buffer.size()) [[unlikely]] {
-        return deliver_slowly({&peer, message.tag, message.data, length, message.head.flags}, payload);
+    if (!receive || !receive->plain || length > receive->buffer.size() || peer.after_gap) [[unlikely]] {
+        return deliver_slowly({&peer, message.tag, message.data, length, message.head.flags, peer.after_gap},
+                              payload);
     }
-    worker_.completions.make_room();
-    worker_.completions.draft_receipt(*receive, peer, message.tag, length);
-    if (message.head.flags & wire::has_data) worker_.completions.attach_data(message.data);
-    worker_.completions.publish();
+    completions_.make_room();
+    completions_.draft_receipt(*receive, peer, message.tag, length);
+    if (message.head.flags & wire::has_data) completions_.attach_data(message.data);
+    completions_.publish();
     copy_bytes(receive->buffer.data(), payload.data(), length);
     unpost(*receive);
-    worker_.operations.release(*receive);
+    operations_.release(*receive);
 }
 
 [[gnu::noinline]] void Receiver::deliver_slowly(const Heading& heading, Bytes payload) {
     if (Operation* receive = match(heading)) return fill(*receive, payload);
-    if (worker_.stage == Worker::Stage::open) return store_payload(store(heading), payload);
-    heading.peer->dropped = true;
+    if (sessions_.is_closing()) return;
+    Envelope& envelope = store(heading);
+    try {
+        store_payload(envelope, payload);
+    } catch (const std::bad_alloc&) {
+        discard(envelope);
+        throw;
+    }
 }
 
-void Receiver::on_offer(Link& link, const wire::Offer& offer) {
-    wire::require(offer.length <= longest_message, "an offer of an impossible length");
-    worker_.credits.charge(link, 0);
-    if (offer.length > WEIR_INJECT_SIZE && offer.length <= link.max_eager) worker_.credits.want_bytes(link);
-    link.rail->counters.messages_received += 1;
+void Receiver::on_request(Channel& link, const wire::RequestToSend& request) {
+    wire::require(request.length <= longest_message, "a message of an impossible length");
+    credits_.charge(link, 0);
+    if (request.length > WEIR_INJECT_SIZE && request.length <= link.account.max_eager())
+        credits_.want_bytes(link);
+    link.rail().counters.messages_received += 1;
 
-    const Heading heading{link.peer, offer.tag, offer.data, offer.length, offer.head.flags};
-    if (Operation* receive = match(heading)) return worker_.placements.draw(*receive, offer.send);
-    if (worker_.stage != Worker::Stage::open) {
-        return worker_.operations.note(*link.peer,
-                                       wire::Decline{{.flags = wire::Decline::closing}, offer.send});
+    Peer& peer = link.peer();
+    const Heading heading{&peer,          request.tag,        request.data,
+                          request.length, request.head.flags, peer.after_gap};
+    if (Operation* receive = match(heading)) return placements_.draw(*receive, request.send);
+    if (sessions_.is_closing()) {
+        operations_.note(peer, wire::Decline{{.flags = wire::Decline::closing}, request.send});
+        return;
     }
     Envelope& envelope = store(heading);
     envelope.place = Envelope::Place::sender;
-    envelope.send = offer.send;
+    envelope.send = request.send;
+}
+
+Receiver::Heading Receiver::heading_of(const Envelope& envelope) {
+    return {envelope.peer,   envelope.tag,   envelope.data,
+            envelope.length, envelope.flags, envelope.after_gap && !envelope.claimed};
 }
 
 Operation* Receiver::match(const Heading& heading) {
@@ -98,19 +132,24 @@ Operation* Receiver::match(const Heading& heading) {
 
 // Gives the operation that takes the message: the receive itself, or a child for a stretch of a WEIR_MULTIPLE
 // buffer. Such a buffer that is in use and has too little left is given back instead, as is any at
-// MAX_OPERATIONS.
+// MAX_OPERATIONS. And the first receive to reach a message behind a gap fails, and leaves the message.
 Operation* Receiver::bind(Operation& receive, const Heading& heading) {
-    Operations& operations = worker_.operations;
+    if (heading.after_gap && heading.peer->after_gap) [[unlikely]] {
+        close_gap(*heading.peer);
+        if (receive.step == Step::posted) unpost(receive);
+        operations_.assign(receive, heading.peer);
+        give_back(receive, WEIR_ERR_PEER_LOST, gap_cause);
+        return nullptr;
+    }
     Operation* bound = &receive;
     if (receive.flags & WEIR_MULTIPLE) {
         uint64_t& used = receive.transfer.done;
         const uint64_t left = receive.buffer.size() - used;
-        if ((heading.length > left && used > 0) || operations.is_full(worker_.completions.size())) {
-            unpost(receive);
-            if (receive.transfer.out == 0) operations.finish(receive);
+        if ((heading.length > left && used > 0) || operations_.is_full(completions_.size())) {
+            give_back(receive, WEIR_OK, {});
             return nullptr;
         }
-        bound = &operations.open(WEIR_RECEIVE, nullptr, receive.user, {.label = receive.label});
+        bound = &operations_.open(WEIR_RECEIVE, nullptr, receive.user, {.label = receive.label});
         bound->buffer.point_at(receive.buffer.data() + used, std::min(left, heading.length));
         bound->transfer.parent = &receive;
         ++receive.transfer.out;
@@ -119,7 +158,7 @@ Operation* Receiver::bind(Operation& receive, const Heading& heading) {
     } else if (receive.step == Step::posted) {
         unpost(receive);
     }
-    operations.assign(*bound, heading.peer);
+    operations_.assign(*bound, heading.peer);
     bound->plain = false;
     bound->transfer.matched = true;
     bound->tag = heading.tag;
@@ -129,9 +168,17 @@ Operation* Receiver::bind(Operation& receive, const Heading& heading) {
     return bound;
 }
 
+// A WEIR_MULTIPLE buffer ends with its last child.
+void Receiver::give_back(Operation& receive, weir_status status, std::string_view cause) noexcept {
+    if (receive.step == Step::posted) unpost(receive);
+    receive.plain = false;
+    receive.transfer.verdict = status;
+    if (receive.transfer.out == 0) operations_.finish(receive, status, cause);
+}
+
 void Receiver::fill(Operation& receive, Bytes payload) {
     receive.buffer.write(0, payload.data(), std::min(payload.size(), receive.buffer.size()));
-    worker_.operations.finish(receive);
+    operations_.finish(receive);
 }
 
 void Receiver::consume(Operation& receive, Envelope& envelope) {
@@ -140,11 +187,10 @@ void Receiver::consume(Operation& receive, Envelope& envelope) {
         case within: fill(receive, {envelope.within, envelope.length}); break;
         case block: fill(receive, {envelope.block->bytes, envelope.length}); break;
         case heap: fill(receive, {envelope.heap, envelope.length}); break;
-        case sender: worker_.placements.draw(receive, envelope.send); break;
+        case sender: placements_.draw(receive, envelope.send); break;
         case withdrawn:
-            worker_.operations.finish(receive,
-                                      envelope.peer->session ? WEIR_ERR_CANCELED : WEIR_ERR_PEER_LOST,
-                                      "the sender gave the message up, or was lost, after it was claimed");
+            operations_.finish(receive, envelope.peer->is_live() ? WEIR_ERR_CANCELED : WEIR_ERR_PEER_LOST,
+                               "the sender gave the message up, or was lost, after it was claimed");
     }
     discard(envelope);
 }
@@ -153,9 +199,13 @@ bool Receiver::probe(Peer* peer, uint64_t tag, const weir_options& options, weir
     Unexpected& unexpected = queue_for_options(options.flags).unexpected;
     Envelope* envelope = unexpected.find({peer, tag, options.ignore});
     if (!envelope) return false;
+    if (envelope->after_gap && envelope->peer->after_gap) {
+        close_gap(*envelope->peer);
+        fail(WEIR_ERR_PEER_LOST, "{}", gap_cause);
+    }
     const bool has_data = envelope->flags & wire::has_data;
     message = {.size = message.size,
-               .peer = envelope->peer->handle,
+               .peer = envelope->peer->handle(),
                .tag = envelope->tag,
                .data = has_data ? envelope->data : 0,
                .length = envelope->length,
@@ -174,11 +224,9 @@ void Receiver::receive_claimed(uint64_t claim, Buffer buffer, void* user, const 
     if (found == claims_.end())
         fail(WEIR_ERR_INVALID, "{} is not a claim from weir_probe, or it was received already", claim);
     Envelope& envelope = *found->second;
-    Operation& receive = prepare(nullptr, 0, user, options);
-    receive.buffer = std::move(buffer);
+    Operation& receive = prepare(nullptr, 0, std::move(buffer), user, options);
     claims_.erase(found);
-    consume(*bind(receive, {envelope.peer, envelope.tag, envelope.data, envelope.length, envelope.flags}),
-            envelope);
+    consume(*bind(receive, heading_of(envelope)), envelope);
 }
 
 void Receiver::fail_waiting(const Peer& peer, weir_status status, std::string_view cause) {
@@ -186,7 +234,7 @@ void Receiver::fail_waiting(const Peer& peer, weir_status status, std::string_vi
         for (Operation& receive : queue.posted.all()) {
             if ((receive.peer && receive.peer != &peer) || receive.transfer.out > 0) continue;
             unpost(receive);
-            worker_.operations.finish(receive, status, cause);
+            operations_.finish(receive, status, cause);
         }
     }
 }

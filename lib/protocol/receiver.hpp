@@ -3,13 +3,12 @@
 
 #include <unordered_map>
 
-#include "lib/link/link.hpp"
+#include "lib/protocol/credits.hpp"
+#include "lib/protocol/placements.hpp"
 #include "lib/protocol/posted.hpp"
 #include "lib/protocol/unexpected.hpp"
 
 namespace weir {
-
-inline constexpr uint64_t longest_message = (uint64_t{1} << 48) - 1;
 
 class Receiver {
 public:
@@ -18,46 +17,51 @@ public:
         Unexpected unexpected;
     };
 
-    explicit Receiver(Worker& worker) : worker_(worker) {}
+    Receiver(Operations& operations, Completions& completions, Credits& credits, Placements& placements,
+             const Sessions& sessions, const Pace& pace)
+        : operations_(operations),
+          completions_(completions),
+          credits_(credits),
+          placements_(placements),
+          sessions_(sessions),
+          pace_(pace) {}
     Receiver(const Receiver&) = delete;
     Receiver& operator=(const Receiver&) = delete;
     ~Receiver();
 
-    // The caller gives the operation its buffer, then calls start().
-    Operation& prepare(Peer* peer, uint64_t tag, void* user, const weir_options& options);
+    // start() follows.
+    Operation& prepare(Peer* peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options);
     // True if messages were waiting, so that there may be something to send.
-    bool start(Operation& receive);
+    bool start(Operation& receive) noexcept;
     void unpost(Operation& receive);
 
     Queue& tagged() { return queues_[0]; }
-    void post(Queue& queue, Operation& receive) {
+    static void post(Operations& operations, Queue& queue, Operation& receive) {
         receive.step = Step::posted;
         queue.posted.all().push_back(receive);
-        receive.peer ? ++receive.peer->receives : ++undirected_;
+        receive.peer ? ++receive.peer->receives : ++operations.undirected;
     }
-    void unpost_unindexed(Operation& receive) {
+    static void unpost_unindexed(Operations& operations, Operation& receive) {
         receive.cut_out();
-        receive.peer ? --receive.peer->receives : --undirected_;
+        receive.peer ? --receive.peer->receives : --operations.undirected;
         receive.step = Step::ending;
     }
 
     bool probe(Peer* peer, uint64_t tag, const weir_options& options, weir_message& message);
     void receive_claimed(uint64_t claim, Buffer buffer, void* user, const weir_options& options);
 
-    void on_message(Link& link, const wire::Message& message, Bytes payload);
-    void on_offer(Link& link, const wire::Offer& offer);
-    void on_withdraw(Link& link, const wire::Withdraw& withdraw);
+    void on_message(Channel& link, const wire::Message& message, Bytes payload);
+    void on_request(Channel& link, const wire::RequestToSend& request);
+    void on_withdraw(Channel& link, const wire::Withdraw& withdraw);
 
     // Fails the posted receives that could match this peer.
     void fail_waiting(const Peer& peer, weir_status status, std::string_view cause);
-    void drop_offers(Peer& peer);
-    // One peer's unclaimed messages or, when the worker closes, all; then senders of offers are told.
+    void drop_requests(Peer& peer);
+    // One peer's unclaimed messages or, when the worker closes, all; then senders of rendezvous are told.
     void discard_messages(Peer* from);
     // Moves waiting messages to another Peer that is the same worker. Its receives are left to be started
     // again.
     void reassign(Peer& from, Peer& to, List<Operation>& receives);
-
-    uint64_t undirected() const { return undirected_; }
 
     // `visit` may discard the envelope.
     template <typename Visit>
@@ -69,14 +73,16 @@ public:
     }
 
 private:
-    // What a Message and an Offer have in common.
+    // What a Message and a RequestToSend have in common.
     struct Heading {
         Peer* peer;
         uint64_t tag;
         uint64_t data;
         uint64_t length;
         uint8_t flags;
+        bool after_gap;
     };
+    static Heading heading_of(const Envelope& envelope);
 
     Queue& queue_for_options(uint32_t flags) { return queues_[(flags & WEIR_UNTAGGED) != 0]; }
     Queue& queue_for_frame(uint8_t flags) { return queues_[(flags & wire::untagged) != 0]; }
@@ -86,6 +92,7 @@ private:
     void deliver_slowly(const Heading& heading, Bytes payload);
     Operation* match(const Heading& heading);
     Operation* bind(Operation& receive, const Heading& heading);
+    void give_back(Operation& receive, weir_status status, std::string_view cause) noexcept;
     void fill(Operation& receive, Bytes payload);
     void consume(Operation& receive, Envelope& envelope);
 
@@ -94,9 +101,13 @@ private:
     void withdraw(Envelope& envelope);
     void discard(Envelope& envelope);
 
-    Worker& worker_;
     Queue queues_[2];
-    uint64_t undirected_ = 0;
+    Operations& operations_;
+    Completions& completions_;
+    Credits& credits_;
+    Placements& placements_;
+    const Sessions& sessions_;
+    const Pace& pace_;
     Pool<Envelope> envelopes_;
     List<Envelope> claimed_;
     std::unordered_map<uint64_t, Envelope*> claims_;

@@ -1,102 +1,137 @@
 #include "lib/protocol/sender.hpp"
 
-#include "lib/worker.hpp"
-
 namespace weir {
 
 weir_status Sender::send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options) {
-    Operations& operations = worker_.operations;
-    if (!operations.admit(&peer, options.flags)) return WEIR_AGAIN;
-    Operation& operation = operations.open(WEIR_SEND, &peer, user, options);
+    if (!operations_.admit(&peer, options.flags)) return WEIR_AGAIN;
+    Operation& operation = operations_.open(WEIR_SEND, &peer, user, options, std::move(buffer));
     operation.tag = tag;
     operation.data = options.data;
-    operation.buffer = std::move(buffer);
-    if (options.flags & WEIR_INJECT) operations.inject(operation);
-    operations.enqueue(operation, Step::unsent);
+    operations_.submit(operation, Step::unsent);
     return WEIR_OK;
 }
 
-Flow Sender::send_next(Link& link) {
-    Operation* const operation = link.peer->messages.first();
-    if (!operation || link.allowed.messages <= 0) return Flow::idle;
+Flow Sender::send_next(Channel& link) {
+    Operation* const operation = link.peer().messages.first();
+    if (!operation || !link.account.may_send()) return Flow::idle;
     const size_t length = operation->buffer.size();
-    const uint8_t flags = wire::flags_for(operation->flags);
-
-    if (!link.fits_whole(length) || (operation->flags & WEIR_MATCHED)) {
-        const wire::Offer offer{{.flags = flags}, operation->tag, operation->data, length, operation->id()};
-        if (link.send(offer) == Flow::blocked) return Flow::blocked;
-        link.spend(0, worker_.pace.polls());
-        worker_.operations.dequeue(*operation);
-        operation->step = Step::offered;
-        return Flow::moved;
+    if (operation->flags & WEIR_MATCHED) return announce(link, *operation);
+    if (link.account.fits_eagerly(length)) return send_eagerly(link, *operation);
+    // Its send has completed, so its program may be counting on its not waiting for a receive.
+    if (operation->transfer.copy && length <= link.account.max_eager()) {
+        if (const std::optional<Flow> flow = Credits::request_bytes(link)) return *flow;
     }
-    const wire::Message message{{.flags = flags}, operation->tag, operation->data};
-    if (send_copy(link, bytes_of(message), operation->buffer, 0, length) == Flow::blocked)
-        return Flow::blocked;
-    link.spend(length, worker_.pace.polls());
-    worker_.operations.dequeue(*operation);
-    worker_.transfers.end(*operation);
+    return announce(link, *operation);
+}
+
+// It completes at once if the session can keep a copy. Otherwise its own buffer is kept until the peer has
+// it.
+Flow Sender::send_eagerly(Channel& link, Operation& operation) {
+    Buffer& buffer = operation.buffer;
+    const size_t length = buffer.size();
+    const wire::Message message{{.flags = wire::flags_for(operation.flags)}, operation.tag, operation.data};
+    const bool is_copied =
+        !(operation.flags & WEIR_DELIVERED) && link.make_room_for_copy(sizeof message + length);
+    const Flow flow =
+        is_copied
+            ? link.post_copy(message, length, [&](std::byte* place) { buffer.read(0, place, length); })
+            : link.post(message, Memo{{wire::Kind::message, 0, Memo::last_piece}, operation.id(), 0, length},
+                        [&](Bytes header) { return send_copy(link, header, buffer, 0, length); },
+                        {.watched = true, .at_once = true});
+    if (flow == Flow::blocked) return flow;
+    link.count_departure(length, pace_.polls());
+    if (operation.transfer.copy) Credits::forget_request(link);
+    operations_.dequeue(operation);
+    is_copied ? operations_.finish(operation) : void(operation.step = Step::confirming);
+    return flow;
+}
+
+Flow Sender::announce(Channel& link, Operation& operation) {
+    const wire::RequestToSend request{{.flags = wire::flags_for(operation.flags)},
+                                      operation.tag,
+                                      operation.data,
+                                      operation.buffer.size(),
+                                      operation.id()};
+    if (link.post(request) == Flow::blocked) return Flow::blocked;
+    link.count_departure(0, pace_.polls());
+    operations_.dequeue(operation);
+    operation.step = Step::announced;
     return Flow::moved;
 }
 
-void Sender::on_grant(Link& link, const wire::Grant& grant) {
-    Operation* const operation = worker_.operations.find(grant.send, link.peer);
+void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
+    Operation* const operation = operations_.find(clearance.send, &link.peer());
     if (!operation || operation->transfer.verdict != WEIR_OK) {
-        const Gauge& operations = worker_.operations.gauge;
-        wire::require(operations.used < 2 * operations.limit, "more grants than there can have been offers");
-        return worker_.operations.note(
-            *link.peer, wire::Withdraw{{.flags = wire::Withdraw::granted}, grant.send, grant.receive});
+        wire::require(operations_.gauge.used < 2 * operations_.gauge.limit,
+                      "more clearances than there can have been requests");
+        operations_.note(
+            link.peer(),
+            wire::Withdraw{{.flags = wire::Withdraw::matched}, clearance.send, clearance.receive});
+        return;
     }
     Transfer& transfer = operation->transfer;
-    wire::require(operation->step == Step::offered, "a grant for something that is not on offer");
-    wire::require(grant.length <= operation->buffer.size() - transfer.done,
-                  "a grant for more than was offered");
+    wire::require(operation->step == Step::announced, "a clearance for something that was not announced");
+    wire::require(clearance.length <= operation->buffer.size() - transfer.done,
+                  "a clearance for more than was announced");
     transfer.matched = true;
-    transfer.remote = grant.receive;
-    transfer.granted = transfer.done + grant.length;
-    transfer.last_grant = grant.head.flags & wire::Grant::last;
-    transfer.remote_address = grant.head.flags & wire::Grant::rdma ? grant.address : 0;
-    transfer.remote_key = grant.key;
-    if (grant.length == 0) return worker_.transfers.end(*operation);
+    transfer.remote = clearance.receive;
+    transfer.cleared = transfer.done + clearance.length;
+    transfer.last_clearance = clearance.head.flags & wire::ClearToSend::last;
+    transfer.rdma_link = clearance.head.flags & wire::ClearToSend::rdma ? link.serial() : 0;
+    transfer.remote_address = clearance.address - transfer.done;
+    transfer.remote_key = clearance.key;
+    if (clearance.length == 0) return transfers_.end(*operation);
     operation->step = Step::streaming;
-    worker_.transfers.resume(*operation);
+    transfers_.resume(*operation);
 }
 
-void Sender::on_decline(Link& link, const wire::Decline& decline) {
-    Operation* const operation = worker_.operations.find(decline.send, link.peer);
+void Sender::on_decline(Channel& link, const wire::Decline& decline) {
+    Operation* const operation = operations_.find(decline.send, &link.peer());
     if (!operation || operation->kind != WEIR_SEND) return;
-    if (operation->step != Step::offered && operation->step != Step::streaming) return;
-    // With no grant out, the receiver has forgotten it already, and needs no Withdraw.
+    const Step step = operation->step;
+    if (step != Step::announced && step != Step::streaming && step != Step::confirming) return;
+    // With no clearance out, the receiver has forgotten it already, and needs no Withdraw.
     if (!operation->transfer.matched) operation->step = Step::ending;
-    worker_.endings.stop(
-        *operation, decline.head.flags & wire::Decline::closing ? WEIR_ERR_PEER_CLOSED : WEIR_ERR_CANCELED);
+    endings_.stop(*operation,
+                  decline.head.flags & wire::Decline::closing ? WEIR_ERR_PEER_CLOSED : WEIR_ERR_CANCELED);
 }
 
-Flow Sender::stream(Link& link, Operation& operation) {
-    Transfers& transfers = worker_.transfers;
+Flow Sender::stream(Channel& link, Operation& operation) {
     Transfer& transfer = operation.transfer;
-    const uint64_t remaining = transfer.granted - transfer.done;
-    size_t moved = transfer.remote_address ? transfers.pin(link, operation, remaining, 0) : 0;
-    if (moved > 0) {
-        const Remote remote{transfer.remote_address, transfer.remote_key};
-        if (transfers.start_rdma(link, operation, Direction::write, remote, moved) == Flow::blocked)
-            return Flow::blocked;
-        worker_.operations.note(*link.peer, wire::Written{.receive = transfer.remote, .length = moved});
-    } else {
-        moved = transfers.send_piece(link, operation, bytes_of(wire::Data{.operation = transfer.remote}),
-                                     remaining);
-        if (moved == 0) return Flow::blocked;
-    }
-    if (transfer.remote_address) transfer.remote_address += moved;
-    if (operation.kind == WEIR_SEND) link.rail->counters.bytes_sent += moved;
-    if (transfer.done < transfer.granted) return Flow::moved;
+    const uint64_t before = transfer.done;
+    const Flow flow = move_piece(link, operation);
+    if (operation.kind == WEIR_SEND) link.rail().counters.bytes_sent += transfer.done - before;
+    if (flow == Flow::blocked) return flow;
+    if (transfer.done == transfer.cleared)
+        operation.step = transfer.last_clearance ? Step::confirming : Step::announced;
+    if (transfer.done == transfer.cleared || transfer.pin_in_use) List<Operation>::remove(operation);
+    return flow;
+}
 
-    List<Operation>::remove(operation);
-    if (transfer.last_grant) {
-        transfers.end(operation);
-    } else {
-        operation.step = Step::offered;
+// By a Data frame; or by an RDMA write and then a Written frame, which may have to wait for room.
+Flow Sender::move_piece(Channel& link, Operation& operation) {
+    Transfer& transfer = operation.transfer;
+    if (transfer.unreported == 0) {
+        const uint64_t remaining = transfer.cleared - transfer.done;
+        const size_t pinned =
+            transfer.rdma_link == link.serial() ? transfers_.pin(link, operation, remaining, 0) : 0;
+        if (pinned == 0) {
+            const wire::Data data{.operation = transfer.remote};
+            return transfers_.send_piece(link, operation, data, remaining, transfer.last_clearance)
+                       ? Flow::moved
+                       : Flow::blocked;
+        }
+        const Remote remote{transfer.remote_address + transfer.done, transfer.remote_key};
+        if (transfers_.start_rdma(link, operation, Direction::write, remote, pinned) == Flow::blocked)
+            return Flow::blocked;
+        transfer.unreported = pinned;
     }
+    const wire::Written written{.receive = transfer.remote, .length = transfer.unreported};
+    const bool last = transfer.last_clearance && transfer.done == transfer.cleared;
+    if (!transfers_.post(link, operation, written, transfer.done - written.length, written.length, last,
+                         [&](Bytes frame) { return link.send(frame); }))
+        return Flow::blocked;
+    transfer.unreported = 0;
     return Flow::moved;
 }
 

@@ -1,25 +1,34 @@
-// Sends messages: whole while the credit lasts, otherwise as an offer that the receiver draws on.
+// Sends messages: eagerly while credit lasts, otherwise by rendezvous.
 #pragma once
 
-#include "lib/link/link.hpp"
+#include "lib/protocol/endings.hpp"
+#include "lib/protocol/transfers.hpp"
 
 namespace weir {
 
 class Sender {
 public:
-    explicit Sender(Worker& worker) : worker_(worker) {}
+    Sender(Operations& operations, Transfers& transfers, Endings& endings, const Pace& pace)
+        : operations_(operations), transfers_(transfers), endings_(endings), pace_(pace) {}
 
     weir_status send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options);
 
     // The first of the peer's `messages`.
-    Flow send_next(Link& link);
-    // The next piece of a granted offer, or of the answer to a get.
-    Flow stream(Link& link, Operation& operation);
-    void on_grant(Link& link, const wire::Grant& grant);
-    void on_decline(Link& link, const wire::Decline& decline);
+    Flow send_next(Channel& link);
+    // The next piece of a rendezvous that has been cleared, or of the answer to a get.
+    Flow stream(Channel& link, Operation& operation);
+    void on_clearance(Channel& link, const wire::ClearToSend& clearance);
+    void on_decline(Channel& link, const wire::Decline& decline);
 
 private:
-    Worker& worker_;
+    Flow send_eagerly(Channel& link, Operation& operation);
+    Flow announce(Channel& link, Operation& operation);
+    Flow move_piece(Channel& link, Operation& operation);
+
+    Operations& operations_;
+    Transfers& transfers_;
+    Endings& endings_;
+    const Pace& pace_;
 };
 
 }  // namespace weir

@@ -23,7 +23,8 @@ struct Envelope : Hook<> {
     uint64_t data = 0;
     uint64_t length : 48 = 0;
     Place place : 8 = Place::within;
-    uint8_t flags : 7 = 0;  // the frame's
+    uint8_t flags : 6 = 0;  // the frame's
+    bool after_gap : 1 = false;
     bool claimed : 1 = false;
     union {
         std::byte within[8];

@@ -1,5 +1,6 @@
 #include "lib/report/counters.hpp"
 
+#include "lib/base/best_effort.hpp"
 #include "lib/worker.hpp"
 
 namespace weir {
@@ -7,8 +8,7 @@ namespace {
 
 template <typename Keep>
 void collect(weir_sink* sink, Keep&& keep) noexcept {
-    weir_reason dropped;
-    guarded(&dropped, [&] { keep(static_cast<Collector&>(*sink)); });
+    best_effort([&] { keep(static_cast<Collector&>(*sink)); });
 }
 
 void add_gauge(Counters& counters, const std::string& name, const Gauge& gauge) {
@@ -53,13 +53,13 @@ Counters read_counters(Worker& worker) {
     Context& context = worker.context;
     bool has_self = false;
     for (const auto& rail : worker.rails) {
-        const bool is_self = &rail->driver == &context.loopback();
-        if (!is_self && !rail->driver.carries_data()) continue;
+        const bool is_self = worker.rails.is_to_self(*rail);
+        if (!is_self && !rail->carries_data()) continue;
         has_self |= is_self;
-        const std::string& name = rail->driver.name();
-        add_rail(counters, name, rail->counters, rail->connections);
+        const std::string& name = rail->name();
+        add_rail(counters, name, rail->counters, rail->connections());
         Collector collector;
-        if (rail->transport.counters) rail->transport.counters(rail->endpoint, &collector);
+        rail->report(collector);
         for (const auto& [own_name, value] : collector.numbers)
             counters.emplace_back(fmt::format("{}.{}", name, own_name), value);
     }
@@ -67,13 +67,16 @@ Counters read_counters(Worker& worker) {
 
     add_gauge(counters, "unexpected", worker.credits.payload);
     add_gauge(counters, "envelopes", worker.credits.envelopes);
+    add_gauge(counters, "retained", worker.retained());
     add_gauge(counters, "operations", worker.operations.gauge);
     add_gauge(counters, "guests", worker.peers.guests);
     add_gauge(counters, "pinned", {context.budget->limit(), context.budget->used(), context.budget->peak()});
     const Registrar::Counters cache =
-        context.registrar() ? context.registrar()->counters() : Registrar::Counters{};
+        context.drivers.registrar() ? context.drivers.registrar()->counters() : Registrar::Counters{};
     counters.insert(counters.end(), {{"peers.known", worker.peers.known()},
-                                     {"peers.lost", worker.sessions.losses()},
+                                     {"peers.lost", worker.sessions.counters().lost},
+                                     {"sessions.resumed", worker.sessions.counters().resumed},
+                                     {"sessions.replayed", worker.sessions.counters().replayed},
                                      {"registrations.made", cache.made},
                                      {"registrations.hits", cache.hits},
                                      {"registrations.invalidated", cache.invalidated},

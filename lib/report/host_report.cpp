@@ -86,7 +86,7 @@ private:
         const weir_log_function silence = [](void*, weir_log_level, const char*) {};
         Context context({.settings = settings.data(), .log = silence}, /*trial=*/true);
         const Worker worker(context, {});
-        const Registrar* registrar = context.registrar();
+        const Registrar* registrar = context.drivers.registrar();
         if (registrar && host_.settings.number("REGISTRATION_CACHE") && !registrar->why_uncached().empty()) {
             problem("large transfers register their memory each time", registrar->why_uncached());
         }

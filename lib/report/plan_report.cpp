@@ -37,7 +37,7 @@ void plan_transport(Host& host, const std::string& name, uint64_t peers, uint64_
         own[what] = amount;
         if (process.contains(what)) process[what] = process[what].get<uint64_t>() + amount;
         if (what == "links")
-            process["memory_bytes"] = process["memory_bytes"].get<uint64_t>() + amount * sizeof(Link);
+            process["memory_bytes"] = process["memory_bytes"].get<uint64_t>() + amount * sizeof(WholeLink);
     }
 }
 
@@ -61,7 +61,7 @@ std::string report_plan(const weir_context_options& options, const weir_job& job
         5;  // the worker's epoll and bell; the progress thread's, and its socket
     Json plan{{"schema", report_schema},
               {"process",
-               {{"memory_bytes", sizeof(Worker) + job.ranks * Peers::bytes_for_each()},
+               {{"memory_bytes", sizeof(Worker) + job.ranks * (Peers::bytes_for_each() + sizeof(Peer))},
                 {"pinned_bytes", 0},
                 {"queue_pairs", 0},
                 {"cq_entries", 0},

@@ -14,7 +14,7 @@ constexpr size_t most_listed = 100;
 Json describe_wait(Worker& worker, Operation& operation, Time time) {
     const Wait wait = explain_wait(worker, operation);
     return {{"operation", kind_name(operation.kind)},
-            {"peer", operation.peer ? worker.describe(*operation.peer) : "any"},
+            {"peer", operation.peer ? worker.names.describe(*operation.peer) : "any"},
             {"tag", operation.kind <= WEIR_RECEIVE ? operation.tag : 0},  // never a key
             {"ignore", operation.step == Step::posted ? operation.ignore : 0},
             {"bytes", operation.buffer.size()},
@@ -24,7 +24,7 @@ Json describe_wait(Worker& worker, Operation& operation, Time time) {
 }
 
 Json describe_worker(Worker& worker) {
-    Json json{{"incarnation", fmt::format("{:016x}", worker.incarnation)}};
+    Json json{{"incarnation", fmt::format("{:016x}", worker.rails.incarnation())}};
     for (const auto& [name, value] : read_counters(worker)) json["counters"][name] = value;
 
     std::vector<Operation*> waiting;
@@ -43,7 +43,7 @@ Json describe_worker(Worker& worker) {
     Json& unexpected = json["unexpected"] = Json::array();
     worker.receiver.for_each_envelope([&](const Envelope& envelope) {
         if (unexpected.size() == most_listed) return;
-        unexpected.push_back({{"peer", worker.describe(*envelope.peer)},
+        unexpected.push_back({{"peer", worker.names.describe(*envelope.peer)},
                               {"tag", envelope.tag},
                               {"bytes", uint64_t{envelope.length}}});
     });

@@ -6,12 +6,12 @@ namespace weir {
 namespace {
 
 Wait explain_connection(Worker& worker, Peer& peer) {
-    if (peer.link && peer.link->is_up()) return {"room on the connection: the peer is not reading"};
-    if (peer.link) return {"the peer to answer a dial"};
+    if (peer.link() && peer.link()->is_up()) return {"room on the connection: the peer is not reading"};
+    if (peer.link()) return {"the peer to answer a dial"};
     const bool full = std::any_of(worker.rails.begin(), worker.rails.end(),
-                                  [](const auto& rail) { return !rail->dialers.empty(); });
-    if (full && List<Peer>::contains(peer)) return {"a free connection", "WEIR_MAX_CONNECTIONS"};
-    return {"another dial: the peer was busy or absent"};
+                                  [](const auto& rail) { return rail->has_callers(); });
+    if (full && List<Caller>::contains(peer)) return {"a free connection", "WEIR_MAX_CONNECTIONS"};
+    return {"another dial: the peer was busy or absent, or the path is out"};
 }
 
 }  // namespace
@@ -19,10 +19,11 @@ Wait explain_connection(Worker& worker, Peer& peer) {
 Wait explain_wait(Worker& worker, Operation& operation) {
     switch (operation.step) {
         case Step::posted: return {"a matching message"};
-        case Step::offered:
+        case Step::announced:
             if (operation.transfer.done > 0) return {"the receiver to ask for more"};
-            if (const Link* link = operation.peer->link;
-                link && operation.buffer.size() <= link->max_eager && !(operation.flags & WEIR_MATCHED)) {
+            if (const Channel* link = operation.peer->channel();
+                link && operation.buffer.size() <= link->account.max_eager() &&
+                !(operation.flags & WEIR_MATCHED)) {
                 return {"a matching receive, since the peer has no room to hold it", "WEIR_MAX_UNEXPECTED"};
             }
             return {"a matching receive"};
@@ -33,7 +34,13 @@ Wait explain_wait(Worker& worker, Operation& operation) {
         case Step::unstarted:
             if (!Initiator::can_start(*operation.peer)) return {"earlier one-sided operations"};
             break;
-        case Step::landing: return {"the peer's data"};
+        case Step::confirming:
+            if (operation.kind == WEIR_SEND && !operation.transfer.matched &&
+                !(operation.flags & WEIR_DELIVERED))
+                return {"the peer's acknowledgement, since there was no room to keep a copy",
+                        "WEIR_MAX_RETAINED"};
+            return {"the peer's acknowledgement"};
+        case Step::receiving: return {"the peer's data"};
         case Step::awaiting: return {"the peer's answer"};
         case Step::ending: return {"transfers under way"};
         default: break;

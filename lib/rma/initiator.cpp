@@ -1,7 +1,6 @@
 #include "lib/rma/initiator.hpp"
 
 #include "lib/rma/atomics.hpp"
-#include "lib/worker.hpp"
 
 namespace weir {
 namespace {
@@ -9,15 +8,20 @@ namespace {
 constexpr uint16_t request_window = 128;  // bounds what a target holds for us
 constexpr size_t most_leases = 32;
 
-auto find_lease(Link& link, uint64_t key) {
-    return std::find_if(link.leases.begin(), link.leases.end(),
+auto find_lease(std::vector<wire::Lease>& leases, uint64_t key) {
+    return std::find_if(leases.begin(), leases.end(),
                         [&](const wire::Lease& lease) { return lease.key == key; });
 }
 
 bool covers(const wire::Lease& lease, const Operation& operation) {
     const uint32_t right = operation.kind == WEIR_PUT ? WEIR_ACCESS_WRITE : WEIR_ACCESS_READ;
-    return (lease.head.number & right) &&
+    return (lease.head.code & right) &&
            within(lease.base, lease.length, operation.offset(), operation.buffer.size());
+}
+
+// Or a part of one, for one peer.
+bool is_flush(const Operation& operation) {
+    return operation.kind == WEIR_FLUSH || operation.kind == Operation::internal;
 }
 
 std::string_view explain(wire::Refusal refusal) {
@@ -32,16 +36,23 @@ std::string_view explain(wire::Refusal refusal) {
 
 }  // namespace
 
-weir_status Initiator::access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer,
-                              void* user, const weir_options& options) {
-    Operations& operations = worker_.operations;
-    if (!operations.admit(&peer, options.flags)) return WEIR_AGAIN;
-    Operation& operation = operations.open(kind, &peer, user, options);
+// ---- Posting ----
+
+// Null for "again".
+Operation* Initiator::open(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer,
+                           void* user, const weir_options& options) {
+    if (!operations_.admit(&peer, options.flags)) return nullptr;
+    Operation& operation = operations_.open(kind, &peer, user, options, std::move(buffer));
     operation.tag = key;
     operation.ignore = offset;
-    operation.buffer = std::move(buffer);
-    if (options.flags & WEIR_INJECT) operations.inject(operation);
-    operations.enqueue(operation, Step::unstarted);
+    return &operation;
+}
+
+weir_status Initiator::access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer,
+                              void* user, const weir_options& options) {
+    Operation* operation = open(kind, peer, key, offset, std::move(buffer), user, options);
+    if (!operation) return WEIR_AGAIN;
+    operations_.submit(*operation, Step::unstarted);
     return WEIR_OK;
 }
 
@@ -54,227 +65,257 @@ weir_status Initiator::atomic(Peer& peer, uint64_t key, uint64_t offset, const w
         fail(WEIR_ERR_INVALID, "the atomic lacks its `operand`, `compare` or `fetched`");
     }
     const size_t size = size_of(args.type);
-    const bool fails_at_once = peer.loss_unreported;
-    if (access(WEIR_ATOMIC, peer, key, offset, {args.fetched, size}, user, options) == WEIR_AGAIN)
-        return WEIR_AGAIN;
-    if (fails_at_once) return WEIR_OK;
-    Operation& operation = *peer.requests.last();
-    operation.transfer.atomic_op = args.op;
-    operation.transfer.atomic_type = args.type;
-    operation.data = 0;
-    if (!loads) std::memcpy(&operation.data, args.operand, size);
-    if (compares) std::memcpy(&operation.transfer.compare, args.compare, size);
+    Operation* operation = open(WEIR_ATOMIC, peer, key, offset, {args.fetched, size}, user, options);
+    if (!operation) return WEIR_AGAIN;
+    operation->transfer.atomic_op = args.op;
+    operation->transfer.atomic_type = args.type;
+    operation->data = 0;
+    if (!loads) std::memcpy(&operation->data, args.operand, size);
+    if (compares) std::memcpy(&operation->transfer.compare, args.compare, size);
+    operations_.submit(*operation, Step::unstarted);
     return WEIR_OK;
 }
 
+bool Initiator::is_unsettled(const Peer& peer) {
+    return peer.unflushed || peer.lost_puts || !peer.requests.empty() || peer.awaiting > 0 ||
+           (peer.link() && RmaChannel::of(*peer.link()).initiator.unflushed_);
+}
+
 weir_status Initiator::flush(Peer* peer, void* user, const weir_options& options) {
-    Operations& operations = worker_.operations;
-    if (!operations.admit(peer, options.flags)) return WEIR_AGAIN;
-    Operation& whole = operations.open(WEIR_FLUSH, peer, user, options);
-    const auto is_unsettled = [](const Peer& each) {
-        return each.unflushed || !each.requests.empty() || each.awaiting > 0 ||
-               (each.link && each.link->unflushed);
-    };
-    if (peer && (peer->loss_unreported || is_unsettled(*peer))) {
-        operations.enqueue(whole, Step::unstarted);
-        return WEIR_OK;
+    if (!operations_.admit(peer, options.flags)) return WEIR_AGAIN;
+    Operation& whole = operations_.open(WEIR_FLUSH, peer, user, options);
+    if (!peer) {
+        flush_all(whole);
+    } else if (peer->unreported || is_unsettled(*peer)) {
+        operations_.submit(whole, Step::unstarted);
+    } else {
+        operations_.finish(whole);
     }
-    Slab<Peer>& peers = worker_.peers.states();
-    for (uint32_t at = 0; !peer && at < peers.size(); ++at) {
-        if (!is_unsettled(peers[at])) continue;
-        Operation& part = operations.open_internal(peers[at]);
-        part.transfer.parent = &whole;
-        ++whole.transfer.out;
-        operations.enqueue(part, Step::unstarted);
-    }
-    if (whole.transfer.out == 0) operations.finish(whole);
     return WEIR_OK;
 }
+
+void Initiator::flush_all(Operation& whole) {
+    Store<Session>& all = peers_.states();
+    try {
+        for (uint32_t at = 0; at < all.size(); ++at) {
+            Peer& peer = Peer::of(all[at]);
+            if (!is_unsettled(peer)) continue;
+            Operation& part = operations_.open_internal(peer);
+            part.transfer.parent = &whole;
+            ++whole.transfer.out;
+            operations_.enqueue(part, Step::unstarted);
+        }
+    } catch (const std::bad_alloc&) {
+        whole.transfer.verdict = WEIR_ERR_NO_MEMORY;
+    }
+    if (whole.transfer.out == 0) operations_.finish(whole, whole.transfer.verdict);
+}
+
+// ---- Starting ----
 
 bool Initiator::can_start(Peer& peer) {
     const Operation* next = peer.requests.first();
     if (!next) return false;
-    const bool is_flush = next->kind == WEIR_FLUSH || next->kind == Operation::internal;
-    return is_flush ? peer.awaiting == 0 : peer.awaiting < request_window;
+    return is_flush(*next) ? peer.awaiting == 0 : peer.awaiting < request_window;
 }
 
-Flow Initiator::start_next(Link& link) {
-    if (!can_start(*link.peer)) return Flow::idle;
-    Operation& operation = link.peer->requests.front();
-    const Transfer& transfer = operation.transfer;
-    switch (operation.kind) {
-        case WEIR_PUT:
-        case WEIR_GET: return start_access(link, operation);
-        case WEIR_SEND: return request(link, operation, bytes_of(wire::Ping{.operation = operation.id()}));
-        case WEIR_ATOMIC:
-            return request(link, operation,
-                           bytes_of(wire::Atomic{
-                               .head = {.flags = operation.buffer.data() ? wire::Atomic::fetch : uint8_t{0},
-                                        .code = transfer.atomic_op,
-                                        .number = transfer.atomic_type},
-                               .operation = operation.id(),
-                               .key = operation.key(),
-                               .offset = operation.offset(),
-                               .operand = operation.data,
-                               .compare = transfer.compare}));
-        default: return start_flush(link, operation);
-    }
+Flow Initiator::start_next(RmaChannel& link) {
+    if (!can_start(link.peer())) return Flow::idle;
+    Operation& operation = link.peer().requests.front();
+    if (is_flush(operation)) return start_flush(link, operation);
+    if (operation.kind != WEIR_ATOMIC) return start_access(link, operation);
+    return request(
+        link, operation,
+        bytes_of(wire::Atomic{.head = {.flags = operation.buffer.data() ? wire::Atomic::fetch : uint8_t{0}},
+                              .op = operation.transfer.atomic_op,
+                              .type = operation.transfer.atomic_type,
+                              .operation = operation.id(),
+                              .key = operation.key(),
+                              .offset = operation.offset(),
+                              .operand = operation.data,
+                              .compare = operation.transfer.compare}));
 }
 
-Flow Initiator::request(Link& link, Operation& operation, Bytes frame) {
-    if (link.send(frame) == Flow::blocked) return Flow::blocked;
+Flow Initiator::request(RmaChannel& link, Operation& operation, Bytes frame) {
+    if (link.post(frame) == Flow::blocked) return Flow::blocked;
     begin(link, operation, Step::awaiting);
     return Flow::moved;
 }
 
-void Initiator::begin(Link& link, Operation& operation, Step step) {
-    worker_.operations.dequeue(operation);
+void Initiator::begin(RmaChannel& link, Operation& operation, Step step) {
+    operations_.dequeue(operation);
     operation.step = step;
     operation.transfer.in_window = true;
-    ++link.peer->awaiting;
-    if (operation.kind < WEIR_PUT || operation.kind > WEIR_ATOMIC) return;
-    link.rail->counters.rma_operations += 1;
-    link.rail->counters.rma_bytes += operation.buffer.size();
+    ++link.peer().awaiting;
+    if (is_flush(operation)) return;
+    link.rail().counters.rma_operations += 1;
+    link.rail().counters.rma_bytes += operation.buffer.size();
 }
 
 // All earlier requests have ended. Those that went as frames are visible; RDMA writes may not be yet.
-Flow Initiator::start_flush(Link& link, Operation& flush) {
-    if (link.peer->unflushed) {
-        link.peer->unflushed = false;
-        worker_.operations.dequeue(flush);
-        worker_.operations.finish(flush, WEIR_ERR_PEER_LOST,
-                                  "the connection broke before earlier puts were seen to land");
+Flow Initiator::start_flush(RmaChannel& link, Operation& flush) {
+    AsInitiator& own = link.initiator;
+    if (link.peer().lost_puts) {
+        link.peer().lost_puts = false;
+        operations_.dequeue(flush);
+        operations_.finish(flush, WEIR_ERR_PEER_LOST, "it was lost before earlier puts were seen to land");
         return Flow::moved;
     }
-    if (link.unflushed) {
-        const auto lease = std::find_if(link.leases.begin(), link.leases.end(),
-                                        [](const wire::Lease& each) { return each.head.number != 0; });
+    if (own.unflushed_) {
+        const auto lease = std::find_if(own.leases_.begin(), own.leases_.end(),
+                                        [](const wire::Lease& each) { return each.head.code != 0; });
         // With every lease revoked, a frame serves as well.
-        if (lease == link.leases.end()) {
-            const Flow flow = request(link, flush, bytes_of(wire::Ping{.operation = flush.id()}));
-            link.unflushed = flow == Flow::blocked;
+        if (lease == own.leases_.end()) {
+            const Flow flow = request(link, flush, bytes_of(wire::Fence{.operation = flush.id()}));
+            own.unflushed_ = flow == Flow::blocked;
             return flow;
         }
-        if (worker_.transfers.read_back(link, flush, *lease) == Flow::blocked) return Flow::blocked;
+        if (read_back(link, flush, *lease) == Flow::blocked) return Flow::blocked;
     }
     begin(link, flush, Step::ending);
-    worker_.transfers.end(flush);
+    transfers_.end(flush);
     return Flow::moved;
 }
 
-Flow Initiator::start_access(Link& link, Operation& operation) {
-    // A link that is leaving may never answer, and frames need no lease.
-    if (link.max_rdma && link.state == Link::State::open &&
-        find_lease(link, operation.key()) == link.leases.end()) {
-        if (link.lease_asked) return Flow::idle;
-        if (link.send(wire::AskLease{.key = operation.key()}) == Flow::blocked) return Flow::blocked;
-        link.lease_asked = true;
+Flow Initiator::read_back(RmaChannel& link, Operation& operation, const wire::Lease& lease) {
+    const size_t length = lease.head.code & WEIR_ACCESS_READ ? 1 : 0;
+    const Flow flow = transfers_.read_back(link, operation, {lease.address, lease.remote_key}, length);
+    link.initiator.unflushed_ &= flow == Flow::blocked;
+    return flow;
+}
+
+Flow Initiator::start_access(RmaChannel& link, Operation& operation) {
+    AsInitiator& own = link.initiator;
+    // A connection that is draining may never answer, and frames need no lease.
+    if (link.max_rdma() && link.state() == Link::State::open &&
+        find_lease(own.leases_, operation.key()) == own.leases_.end()) {
+        if (own.lease_asked_) return Flow::idle;
+        if (link.tell(wire::AskLease{.key = operation.key()}) == Flow::blocked) return Flow::blocked;
+        own.lease_asked_ = true;
         return Flow::moved;
     }
     begin(link, operation, Step::accessing);
-    link.peer->streams.push_back(operation);
-    return link.peer->streams.first() == &operation ? proceed(link, operation) : Flow::moved;
+    link.peer().streams.push_back(operation);
+    return link.peer().streams.first() == &operation ? proceed(link, operation) : Flow::moved;
 }
 
-Flow Initiator::proceed(Link& link, Operation& operation) {
-    const auto lease = find_lease(link, operation.key());
-    if (lease != link.leases.end()) {
-        if (!operation.transfer.sent_data && operation.buffer.size() > 0 && covers(*lease, operation)) {
+// ---- Moving ----
+
+Flow Initiator::proceed(RmaChannel& link, Operation& operation) {
+    // Its read was cut off by a break, and this connection's opening has shown as much as that would have.
+    if (is_flush(operation)) {
+        transfers_.end(operation);
+        return Flow::moved;
+    }
+    std::vector<wire::Lease>& leases = link.initiator.leases_;
+    const auto lease = find_lease(leases, operation.key());
+    const bool sent_data = operation.transfer.sent_data;
+    if (lease != leases.end()) {
+        if (!sent_data && operation.buffer.size() > 0 && covers(*lease, operation))
             return proceed_by_rdma(link, operation, *lease);
-        }
-        if (lease->head.flags & wire::Lease::unknown_key) link.leases.erase(lease);  // it may be opened later
+        if (lease->head.flags & wire::Lease::unknown_key) leases.erase(lease);  // it may be opened later
+    }
+    // It turns to frames only once its RDMA is done, so that a break leaves no gap behind them.
+    if (!sent_data && operation.transfer.out > 0) {
+        List<Operation>::remove(operation);
+        return Flow::moved;
     }
     return proceed_by_frames(link, operation);
 }
 
-Flow Initiator::proceed_by_rdma(Link& link, Operation& operation, const wire::Lease& lease) {
-    Transfers& transfers = worker_.transfers;
+Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const wire::Lease& lease) {
+    Transfer& transfer = operation.transfer;
     const bool is_put = operation.kind == WEIR_PUT;
-    const uint64_t done = operation.transfer.done;
+    const uint64_t done = transfer.done;
     const uint64_t remaining = operation.buffer.size() - done;
     if (remaining == 0) {  // a put that must be visible
-        if (transfers.read_back(link, operation, lease) == Flow::blocked) return Flow::blocked;
-        transfers.end(operation);
+        if (read_back(link, operation, lease) == Flow::blocked) return Flow::blocked;
+        transfers_.end(operation);
         return Flow::moved;
     }
-    size_t length = transfers.pin(link, operation, remaining, is_put ? 0 : WEIR_REGISTER_LOCAL_WRITE);
-    if (length == 0) length = std::min(operation.buffer.piece(done).size(), link.carrier->max_frame);
+    size_t length = transfers_.pin(link, operation, remaining, is_put ? 0 : WEIR_REGISTER_LOCAL_WRITE);
+    if (length == 0) length = std::min(operation.buffer.piece(done).size(), link.max_frame());
     const Remote remote{lease.address + (operation.offset() - lease.base) + done, lease.remote_key};
-    if (transfers.start_rdma(link, operation, is_put ? Direction::write : Direction::read, remote, length) ==
-        Flow::blocked) {
+    if (transfers_.start_rdma(link, operation, is_put ? Direction::write : Direction::read, remote, length) ==
+        Flow::blocked)
         return Flow::blocked;
-    }
-    link.unflushed |= is_put;
-    if (length == remaining && !(is_put && (operation.flags & WEIR_DELIVERED))) transfers.end(operation);
+    link.initiator.unflushed_ |= is_put;
+    transfer.wrote |= is_put;
+    if (transfer.pin_in_use) List<Operation>::remove(operation);
+    if (length == remaining && !(is_put && (operation.flags & WEIR_DELIVERED))) transfers_.end(operation);
     return Flow::moved;
 }
 
-Flow Initiator::proceed_by_frames(Link& link, Operation& operation) {
+Flow Initiator::proceed_by_frames(RmaChannel& link, Operation& operation) {
     Transfer& transfer = operation.transfer;
     const uint64_t length = operation.buffer.size();
     const uint64_t remaining = length - transfer.done;
     if (operation.kind == WEIR_GET) {
         const wire::Get get{
             {}, operation.id(), operation.key(), operation.offset() + transfer.done, remaining};
-        if (link.send(get) == Flow::blocked) return Flow::blocked;
-        transfer.granted = length;
-        transfer.last_grant = true;
+        if (link.post(get) == Flow::blocked) return Flow::blocked;
+        transfer.cleared = length;
+        transfer.last_clearance = true;
     } else {
         const wire::Put put{{}, operation.id(), operation.key(), operation.offset(), length, transfer.done};
-        const bool sent = remaining == 0
-                              ? link.send(put) == Flow::moved
-                              : worker_.transfers.send_piece(link, operation, bytes_of(put), remaining) > 0;
-        if (!sent) return Flow::blocked;
+        if (!transfers_.send_piece(link, operation, put, remaining, false)) return Flow::blocked;
         transfer.sent_data = true;
         if (transfer.done < length) return Flow::moved;
     }
     List<Operation>::remove(operation);
-    operation.step = operation.kind == WEIR_GET ? Step::landing : Step::awaiting;
+    operation.step = operation.kind == WEIR_GET ? Step::receiving : Step::awaiting;
     return Flow::moved;
 }
 
-void Initiator::on_result(Link& link, const wire::Result& result) {
-    Operation* const operation = worker_.operations.find(result.operation, link.peer);
+// ---- Answers ----
+
+void Initiator::on_result(RmaChannel& link, const wire::Result& result) {
+    Operation* const operation = operations_.find(result.operation, &link.peer());
     if (!operation || operation->step == Step::ending) return;  // it ended early
     Transfer& transfer = operation->transfer;
     const auto refusal = static_cast<wire::Refusal>(result.head.code);
-    const bool get_is_over = operation->step == Step::landing && transfer.in_window &&
-                             (refusal != wire::Refusal::none || transfer.done == transfer.granted);
-    const bool put_is_refused =
-        operation->step == Step::accessing && transfer.sent_data && refusal != wire::Refusal::none;
+    const bool refused = refusal != wire::Refusal::none;
+    const bool get_is_over = operation->step == Step::receiving && transfer.in_window &&
+                             (refused || transfer.done == transfer.cleared);
+    const bool put_is_refused = operation->step == Step::accessing && transfer.sent_data && refused;
     wire::require(operation->step == Step::awaiting || get_is_over || put_is_refused,
                   "a result that nobody had asked for");
-    if (refusal == wire::Refusal::closing) {
-        transfer.verdict = WEIR_ERR_PEER_CLOSED;
-    } else if (refusal != wire::Refusal::none) {
-        if (transfer.out == 0)
-            return worker_.operations.finish(*operation, WEIR_ERR_ACCESS, explain(refusal));
-        transfer.verdict = WEIR_ERR_ACCESS;
+    if (refused) {
+        const bool is_partial = operation->kind == WEIR_PUT && (result.value > 0 || transfer.wrote);
+        transfer.verdict = is_partial ? WEIR_ERR_PARTIAL : WEIR_ERR_ACCESS;
+        if (transfer.out == 0 && !is_partial)
+            return operations_.finish(*operation, WEIR_ERR_ACCESS, explain(refusal));
     } else if (operation->kind == WEIR_ATOMIC && operation->buffer.data()) {
         std::memcpy(operation->buffer.data(), &result.value, operation->buffer.size());
     }
-    worker_.transfers.end(*operation);
+    transfers_.end(*operation);
 }
 
-void Initiator::on_lease(Link& link, const wire::Lease& lease) {
-    wire::require(std::exchange(link.lease_asked, false), "a lease that nobody had asked for");
-    if (link.leases.size() == most_leases) link.leases.erase(link.leases.begin());
-    link.leases.push_back(lease);
-    worker_.connector.wake(link);
+void Initiator::on_lease(RmaChannel& link, const wire::Lease& lease) {
+    AsInitiator& own = link.initiator;
+    wire::require(std::exchange(own.lease_asked_, false), "a lease that nobody had asked for");
+    if (own.leases_.size() == most_leases) own.leases_.erase(own.leases_.begin());
+    own.leases_.push_back(lease);
+    sessions_.wake(link);
 }
 
-// The confirmation follows our writes on the link, so they are in place when the target has it.
-void Initiator::on_revoke(Link& link, const wire::Revoke& revoke) {
-    std::erase_if(link.leases, [&](const wire::Lease& lease) { return lease.key == revoke.key; });
-    link.revoked_due = revoke.key;
-    worker_.connector.wake(link);
+// The confirmation follows our writes on the connection, so they are in place when the target has it.
+void Initiator::on_revoke(RmaChannel& link, const wire::Revoke& revoke) {
+    std::erase_if(link.initiator.leases_, [&](const wire::Lease& lease) { return lease.key == revoke.key; });
+    link.initiator.revoked_due_ = revoke.key;
+    sessions_.wake(link);
 }
 
-Flow Initiator::confirm_revocation(Link& link) {
-    if (link.transfers > 0) return Flow::idle;
-    if (link.send(wire::Revoked{.key = *link.revoked_due}) == Flow::blocked) return Flow::blocked;
-    link.revoked_due.reset();
+Flow Initiator::confirm_revocation(RmaChannel& link) {
+    if (link.tokens() > 0) return Flow::idle;
+    if (link.tell(wire::Revoked{.key = *link.initiator.revoked_due_}) == Flow::blocked) return Flow::blocked;
+    link.initiator.revoked_due_.reset();
     return Flow::moved;
+}
+
+void Initiator::on_end(Peer& peer) {
+    peer.lost_puts |= peer.unflushed;
+    peer.unflushed = false;
 }
 
 }  // namespace weir

@@ -1,17 +1,19 @@
 // Puts, gets, atomics and flushes, at the side that asks for them.
 //
-// On a link with RDMA the first use of a key asks the target for a lease: where the region is and what it
-// allows. Only accesses that the lease covers use the adapter, so a bad one never breaks the link. All others
-// travel as frames, and the target judges them.
+// On a connection with RDMA the first use of a key asks the target for a lease: where the region is and what
+// it allows. Only accesses that the lease covers use the adapter, so a bad one never breaks the connection.
+// All others travel as frames, and the target judges them.
 #pragma once
 
-#include "lib/link/link.hpp"
+#include "lib/protocol/transfers.hpp"
+#include "lib/rma/channel.hpp"
 
 namespace weir {
 
 class Initiator {
 public:
-    explicit Initiator(Worker& worker) : worker_(worker) {}
+    Initiator(Operations& operations, Transfers& transfers, Sessions& sessions, Peers& peers)
+        : operations_(operations), transfers_(transfers), sessions_(sessions), peers_(peers) {}
 
     weir_status access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer, void* user,
                        const weir_options& options);
@@ -21,24 +23,38 @@ public:
 
     static bool can_start(Peer& peer);
     // The first of the peer's `requests`.
-    Flow start_next(Link& link);
+    Flow start_next(RmaChannel& link);
     // The next piece of a put or a get.
-    Flow proceed(Link& link, Operation& operation);
+    Flow proceed(RmaChannel& link, Operation& operation);
 
-    void on_result(Link& link, const wire::Result& result);
-    void on_lease(Link& link, const wire::Lease& lease);
-    void on_revoke(Link& link, const wire::Revoke& revoke);
-    Flow confirm_revocation(Link& link);
+    void on_result(RmaChannel& link, const wire::Result& result);
+    void on_lease(RmaChannel& link, const wire::Lease& lease);
+    void on_revoke(RmaChannel& link, const wire::Revoke& revoke);
+    static Flow confirm_revocation(RmaChannel& link);
+
+    // RDMA writes are in place once the peer has closed the connection that they came by, as it has before it
+    // opens another.
+    static void on_open(Peer& peer) { peer.unflushed = false; }
+    static void on_broken(RmaChannel& link) { link.peer().unflushed |= link.initiator.unflushed_; }
+    static void on_end(Peer& peer);
 
 private:
-    Flow start_access(Link& link, Operation& operation);
-    Flow start_flush(Link& link, Operation& flush);
-    Flow request(Link& link, Operation& operation, Bytes frame);
-    void begin(Link& link, Operation& operation, Step step);
-    Flow proceed_by_rdma(Link& link, Operation& operation, const wire::Lease& lease);
-    Flow proceed_by_frames(Link& link, Operation& operation);
+    static bool is_unsettled(const Peer& peer);
+    Operation* open(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer, void* user,
+                    const weir_options& options);
+    void flush_all(Operation& whole);
+    Flow start_access(RmaChannel& link, Operation& operation);
+    Flow start_flush(RmaChannel& link, Operation& flush);
+    Flow request(RmaChannel& link, Operation& operation, Bytes frame);
+    void begin(RmaChannel& link, Operation& operation, Step step);
+    Flow read_back(RmaChannel& link, Operation& operation, const wire::Lease& lease);
+    Flow proceed_by_rdma(RmaChannel& link, Operation& operation, const wire::Lease& lease);
+    Flow proceed_by_frames(RmaChannel& link, Operation& operation);
 
-    Worker& worker_;
+    Operations& operations_;
+    Transfers& transfers_;
+    Sessions& sessions_;
+    Peers& peers_;
 };
 
 }  // namespace weir

@@ -3,45 +3,44 @@
 
 #include <unordered_map>
 
-#include "lib/link/link.hpp"
+#include "lib/protocol/endings.hpp"
+#include "lib/rma/channel.hpp"
 
 namespace weir {
 
-inline bool within(uint64_t base, uint64_t size, uint64_t offset, uint64_t length) {
-    return offset >= base && offset - base <= size && length <= size - (offset - base);
-}
-
 struct Region {
-    Worker& worker;
+    weir_worker* owner;
     std::byte* memory;
     uint64_t length;
     uint64_t base;
     uint64_t key;
     uint32_t access;
-    Pin pin;                                      // from the first lease on, if it fits the budget
-    std::unordered_map<Link*, uint64_t> lessees;  // with the serial that each link had
-    uint32_t readers = 0;                         // gets being answered
+    Pin pin;                                            // from the first lease on, if it fits the budget
+    std::unordered_map<RmaChannel*, uint64_t> lessees;  // with the serial that each connection had
+    uint32_t readers = 0;                               // gets being answered
 };
 
 class Regions {
 public:
-    explicit Regions(Worker& worker) : worker_(worker) {}
+    Regions(Operations& operations, Transfers& transfers, Endings& endings, Sessions& sessions)
+        : operations_(operations), transfers_(transfers), endings_(endings), sessions_(sessions) {}
 
-    Region& open(void* memory, size_t length, uint32_t access, const weir_region_options& options);
-    // Drives progress until no peer can touch the memory.
-    void close(Region& region);
+    Region& open(weir_worker* owner, void* memory, size_t length, uint32_t access,
+                 const weir_region_options& options);
+    // On return no peer can touch the memory. run_until(done, deadline) drives progress meanwhile.
+    void close(Region& region, const std::function<void(const std::function<bool()>&, Time)>& run_until);
 
-    void on_put(Link& link, const wire::Put& put, uint64_t length);
-    std::byte* place(Link& link);
-    void on_placed(Link& link, size_t length);
-    void on_get(Link& link, const wire::Get& get);
-    void on_atomic(Link& link, const wire::Atomic& atomic);
+    void on_put(RmaChannel& link, const wire::Put& put, uint64_t length);
+    std::byte* place(RmaChannel& link);
+    void on_placed(RmaChannel& link, size_t length);
+    void on_get(RmaChannel& link, const wire::Get& get);
+    void on_atomic(RmaChannel& link, const wire::Atomic& atomic);
     void answer(Peer& peer, uint64_t operation, wire::Refusal refusal = {}, uint64_t value = 0);
 
-    void on_ask_lease(Link& link, const wire::AskLease& ask);
-    Flow send_lease(Link& link);
-    static Flow send_revoke(Link& link);
-    static void on_revoked(Link& link, const wire::Revoked& revoked);
+    void on_ask_lease(RmaChannel& link, const wire::AskLease& ask);
+    // A lease or a revocation.
+    Flow send_due(RmaChannel& link);
+    static void on_revoked(RmaChannel& link, const wire::Revoked& revoked);
 
 private:
     struct Found {
@@ -51,9 +50,14 @@ private:
     };
 
     Found find(uint64_t key, uint64_t offset, uint64_t length, uint32_t access);
+    void refuse_put(RmaChannel& link, wire::Refusal refusal);
     void stop_readers(Region& region);
+    Flow send_lease(RmaChannel& link);
 
-    Worker& worker_;
+    Operations& operations_;
+    Transfers& transfers_;
+    Endings& endings_;
+    Sessions& sessions_;
     std::unordered_map<uint64_t, std::unique_ptr<Region>> regions_;
 };
 

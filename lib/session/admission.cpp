@@ -1,105 +1,135 @@
 #include "lib/session/admission.hpp"
 
-#include "lib/worker.hpp"
+#include "lib/base/best_effort.hpp"
 
 namespace weir {
 
-using enum wire::Verdict;
-
-void Admission::screen(Rail& rail) {
-    for (; !rail.arrivals.empty(); rail.arrivals.pop_front()) {
-        const Rail::Request& request = rail.arrivals.front();
-        const wire::Verdict verdict = judge(rail, request);
-        if (verdict == welcome) {
-            rail.lobby.push_back(request);
-        } else {
-            refuse(rail, request, verdict);
-        }
-    }
+bool Admission::screen(Rail& rail, const Request& request) {
+    const wire::Verdict verdict = judge(rail, request);
+    if (verdict != wire::Verdict::welcome) refuse(rail, request, verdict);
+    return verdict == wire::Verdict::welcome;
 }
 
-wire::Verdict Admission::judge(Rail& rail, const Rail::Request& request) {
+wire::Verdict Admission::judge(Rail& rail, const Request& request) {
+    using enum wire::Verdict;
+    const wire::Hello& hello = request.hello;
+    warn_of_version(rail, hello);
     if (!request.whole) return wrong_version;
-    if (const wire::Verdict verdict = worker_.handshake.judge(request.hello); verdict != welcome)
-        return verdict;
-    if (request.hello.purpose == wire::Purpose::meet) {
-        return worker_.names.answers_on(rail) && worker_.stage == Worker::Stage::open ? met : wrong_worker;
-    }
-    if (!rail.driver.carries_data()) return wrong_worker;
-    try {
-        const Address address = Address::from_bytes(request.hello.address);
-        if (request.hello.purpose == wire::Purpose::knock)
-            return worker_.knocks.judge(address, request.hello.session);
-        return judge_sender(address);
-    } catch (const Error&) {
-        return wrong_version;
-    }
+    if (const wire::Verdict verdict = handshake_.judge(hello); verdict != welcome) return verdict;
+    if (hello.purpose == wire::Purpose::meet)
+        return rails_.listener() == &rail && !sessions_.is_closing() ? met : wrong_worker;
+    if (!best_effort([&] { Address::from_bytes(hello.address); })) return wrong_version;
+    if (hello.purpose == wire::Purpose::goodbye) return on_goodbye(hello), closed;
+    if (hello.purpose == wire::Purpose::link && !rail.carries_data()) return no_data;
+    return judge_sender(hello);
 }
 
-wire::Verdict Admission::judge_sender(const Address& address) {
-    if (worker_.stage == Worker::Stage::parting) return closed;
-    if (address.identity() == worker_.address.identity()) return wrong_worker;
-    const weir_peer handle = worker_.peers.find(address.identity());
-    if (!handle) {
-        const Gauge& guests = worker_.peers.guests;
-        if (guests.used < guests.limit || worker_.sessions.recycle_guest()) return welcome;
-        if (!std::exchange(warned_of_guests_, true)) {
-            worker_.context.log(WEIR_LOG_WARNING,
-                                "refusing workers that were never added: {} of {} are here; "
-                                "add them, or raise WEIR_MAX_GUESTS",
-                                guests.used, guests.limit);
-        }
-        return too_many_guests;
+void Admission::warn_of_version(const Rail& rail, const wire::Hello& hello) {
+    if (hello.magic != wire::magic || hello.version == wire::version ||
+        std::exchange(warned_of_version_, true))
+        return;
+    log_(WEIR_LOG_WARNING, "refusing a worker over {}: {}", rail.name(),
+         Handshake::version_mismatch(hello.version));
+}
+
+Session* Admission::session_of(const wire::Hello& hello) {
+    const weir_peer handle = peers_.find(Address::from_bytes(hello.address).identity());
+    return handle ? peers_.state_if_any(handle) : nullptr;
+}
+
+wire::Verdict Admission::judge_sender(const wire::Hello& hello) {
+    using enum wire::Verdict;
+    const Address address = Address::from_bytes(hello.address);
+    if (address.identity() == rails_.address().identity()) return wrong_worker;
+    Session* const session = session_of(hello);
+    Connection* const link = session ? session->link_ : nullptr;
+    // Until the peer has confirmed all that it was sent, a worker that is going may need it once more.
+    const bool is_needed =
+        session && (sessions_.is_interrupted(*session) || (link && link->state() >= Link::State::open));
+    if (sessions_.is_parting() && !is_needed) return closed;
+    const bool is_known = session && session->state_ != Session::State::none && session->id_ == hello.session;
+    if (hello.session != 0 && !is_known) return forgotten;
+    if (hello.purpose == wire::Purpose::keep_alive) return alive;
+    if (link) return judge_rival(*link, address);
+    return peers_.find(address.identity()) ? welcome : judge_newcomer();
+}
+
+wire::Verdict Admission::judge_newcomer() {
+    const Gauge& guests = peers_.guests;
+    if (guests.used < guests.limit || keep_alives_.recycle_guest()) return wire::Verdict::welcome;
+    if (!std::exchange(warned_of_guests_, true)) {
+        log_(WEIR_LOG_WARNING,
+             "refusing workers that were never added: {} of {} are here; add them, or raise WEIR_MAX_GUESTS",
+             guests.used, guests.limit);
     }
-    const Peer* peer = worker_.peers.state_if_any(handle);
-    Link* link = peer ? peer->link : nullptr;
-    if (!link || link->state < Link::State::dialing || link->state == Link::State::accepted) return welcome;
-    // Of two dials that cross, the one from the greater identity goes on.
-    if (link->state == Link::State::dialing)
-        return address.identity() > worker_.address.identity() ? welcome : busy;
-    // Either its Bye is still on the way, or the link broke and only the peer has noticed.
-    if (link->is_up() && link->rail->transport.probe) link->rail->transport.probe(link->carrier);
+    return wire::Verdict::too_many_guests;
+}
+
+// The session has a link already.
+wire::Verdict Admission::judge_rival(Connection& link, const Address& address) {
+    using enum wire::Verdict;
+    if (link.state() == Link::State::accepted) return welcome;
+    // Of two dials that cross, the one from the greater identity goes on. But a dial to an address that is
+    // known not to lead to the peer must not keep the peer out.
+    if (link.state() == Link::State::dialing) {
+        const bool is_doubtful =
+            link.purpose_ != wire::Purpose::link ||
+            (link.session_->trust_ == Session::Trust::misleading && !link.rail().is_silent());
+        return is_doubtful || address.identity() > rails_.address().identity() ? welcome : busy;
+    }
+    // Either its Bye is still on the way, or the link broke and only the peer has noticed. A frame will show.
+    if (link.is_up()) exchange_.signal(link, 0);
+    if (!link.is_ending()) link.probe();
     return busy;
 }
 
-bool Admission::admit(Rail& rail, const Rail::Request& request) {
-    const Address address = Address::from_bytes(request.hello.address);
-    if (const wire::Verdict verdict = judge_sender(address); verdict != welcome) {
+void Admission::on_goodbye(const wire::Hello& hello) {
+    Session* const session = session_of(hello);
+    if (!session || !session->is_live() || session->id_ != hello.session) return;
+    sessions_.end(*session, {WEIR_ERR_PEER_CLOSED, "it closed its worker"}, hello.taken, false);
+}
+
+bool Admission::admit(Rail& rail, const Request& request) {
+    if (const wire::Verdict verdict = judge_sender(request.hello); verdict != wire::Verdict::welcome) {
         refuse(rail, request, verdict);
         return true;
     }
-    const weir_peer handle = worker_.peers.find(address.identity());
-    Peer& peer = handle ? worker_.peers.state(handle) : worker_.peers.admit_guest(address);
-    Connector& connector = worker_.connector;
-    if (peer.link) connector.abandon(*peer.link);
-
-    Link& link = connector.create(rail, peer, Link::State::accepted);
-    const wire::Reply reply = worker_.handshake.reply(request.hello, welcome);
-    link.carrier = request.carrier;
-    link.nonce = reply.challenge;
-    weir_reason reason{};
-    const weir_status status =
-        rail.transport.accept(request.carrier, link.owner(), &reply, sizeof reply, &reason);
-    if (status == WEIR_OK) {
-        worker_.peers.remember_process(peer, request.hello.pid, text_of(request.hello.host));
+    const Address address = Address::from_bytes(request.hello.address);
+    const weir_peer handle = peers_.find(address.identity());
+    Session& session = handle ? peers_.state(handle) : peers_.admit_guest(address);
+    peers_.remember_process(session, request.hello.pid, text_of(request.hello.host));
+    const wire::Reply reply = handshake_.reply(request.hello, wire::Verdict::welcome);
+    Connection& link = store_.take();
+    if (session.link_) sessions_.abandon(*session.link_);
+    link.nonce_ = reply.challenge;
+    const Links::Outcome outcome = links_.accept(rail, request, link, reply);
+    if (outcome.status == WEIR_OK) {
+        sessions_.attach(session, link);
         return true;
     }
-    connector.discard(link);
-    connector.wake(peer);
-    if (status == WEIR_ERR_LIMIT && connector.starve(rail, reason.text)) return false;
-    if (status != WEIR_AGAIN) {
-        worker_.context.log(
-            status == WEIR_ERR_PEER_LOST || status == WEIR_ERR_UNREACHABLE ? WEIR_LOG_INFO : WEIR_LOG_WARNING,
-            "cannot accept {} over {}: {}", worker_.describe(peer), rail.driver.name(), reason.text);
-    }
-    refuse(rail, request, status == WEIR_AGAIN ? busy : unable);
+    store_.give(link);
+    if (outcome.starved) return false;
+    refuse(rail, request, outcome.status == WEIR_AGAIN ? wire::Verdict::busy : wire::Verdict::unable);
+    if (outcome.status == WEIR_AGAIN) return true;
+    const bool is_peers_doing =
+        outcome.status == WEIR_ERR_PEER_LOST || outcome.status == WEIR_ERR_UNREACHABLE;
+    best_effort([&] {
+        log_(is_peers_doing ? WEIR_LOG_INFO : WEIR_LOG_WARNING, "cannot accept {} over {}: {}",
+             names_.describe(session), rail.name(), outcome.reason.text);
+    });
     return true;
 }
 
-void Admission::refuse(Rail& rail, const Rail::Request& request, wire::Verdict verdict) {
-    wire::Reply reply = worker_.handshake.reply(request.hello, verdict);
-    if (verdict == alive) reply.crowding = worker_.knocks.crowding();
-    rail.transport.refuse(request.carrier, &reply, sizeof reply);
+void Admission::refuse(Rail& rail, const Request& request, wire::Verdict verdict) {
+    wire::Reply reply = handshake_.reply(request.hello, verdict);
+    if (verdict == wire::Verdict::alive) reply.crowding = keep_alives_.crowding();
+    if (verdict == wire::Verdict::closed || verdict == wire::Verdict::forgotten) {
+        const Session* session = session_of(request.hello);
+        const auto count = session ? sessions_.last_count(*session, request.hello.session) : std::nullopt;
+        reply.has_taken = count.has_value();
+        reply.taken = count.value_or(0);
+    }
+    Links::refuse(rail, request, reply);
 }
 
 }  // namespace weir

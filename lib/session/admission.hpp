@@ -1,27 +1,51 @@
 // Answers other workers' dials.
 #pragma once
 
-#include "lib/base/address.hpp"
-#include "lib/link/link.hpp"
+#include "lib/session/keep_alives.hpp"
 
 namespace weir {
 
 class Admission {
 public:
-    explicit Admission(Worker& worker) : worker_(worker) {}
+    Admission(Sessions& sessions, Peers& peers, Names& names, Exchange& exchange, KeepAlives& keep_alives,
+              Links& links, Rails& rails, Store<Connection>& store, const Handshake& handshake, Log& log)
+        : sessions_(sessions),
+          peers_(peers),
+          names_(names),
+          exchange_(exchange),
+          keep_alives_(keep_alives),
+          links_(links),
+          rails_(rails),
+          store_(store),
+          handshake_(handshake),
+          log_(log) {}
 
-    // Refuses the arrivals that need no slot, and moves the rest to the lobby.
-    void screen(Rail& rail);
-    // There is a slot. False if the request must wait all the same.
-    bool admit(Rail& rail, const Rail::Request& request);
-    void refuse(Rail& rail, const Rail::Request& request, wire::Verdict verdict);
+    // As LinkEvents has them.
+    bool screen(Rail& rail, const Request& request);
+    bool admit(Rail& rail, const Request& request);
 
 private:
-    wire::Verdict judge(Rail& rail, const Rail::Request& request);
-    wire::Verdict judge_sender(const Address& address);
+    wire::Verdict judge(Rail& rail, const Request& request);
+    wire::Verdict judge_sender(const wire::Hello& hello);
+    wire::Verdict judge_newcomer();
+    wire::Verdict judge_rival(Connection& link, const Address& address);
+    void on_goodbye(const wire::Hello& hello);
+    void warn_of_version(const Rail& rail, const wire::Hello& hello);
+    void refuse(Rail& rail, const Request& request, wire::Verdict verdict);
+    Session* session_of(const wire::Hello& hello);
 
-    Worker& worker_;
+    Sessions& sessions_;
+    Peers& peers_;
+    Names& names_;
+    Exchange& exchange_;
+    KeepAlives& keep_alives_;
+    Links& links_;
+    Rails& rails_;
+    Store<Connection>& store_;
+    const Handshake& handshake_;
+    Log& log_;
     bool warned_of_guests_ = false;
+    bool warned_of_version_ = false;
 };
 
 }  // namespace weir

@@ -1,295 +1,279 @@
 #include "lib/session/dialer.hpp"
 
-#include "lib/worker.hpp"
+#include "lib/base/random.hpp"
 
 namespace weir {
 namespace {
 
-constexpr Time first_back_off = 100 * microsecond;
+constexpr Time first_rest = 100 * microsecond;
 // Up to 0.2 s; but a worker that stays busy may have thousands of diallers, which wait up to 1.6 s.
 constexpr uint8_t most_doublings = 11;
 constexpr uint8_t most_doublings_when_busy = 14;
-constexpr uint8_t most_broken_greetings = 3;
-// Silence on one transport is waited out only so long while another remains to be tried.
-constexpr uint32_t patience_before_falling_ms = 5'000;
-constexpr uint32_t least_patience_ms = 1'000;
+// A dial that is dropped, or a connection that breaks at once, says little against its rail.
+constexpr uint8_t most_retries = 3;
+// A running worker answers sooner.
+constexpr Time late_answer = 100 * millisecond;
+
+uint32_t bit(const Rail& rail) { return 1U << rail.index; }
 
 }  // namespace
 
-Dialer::Dialer(Worker& worker)
-    : worker_(worker), timeout_ms_(worker.context.settings.number("CONNECT_TIMEOUT")) {}
-
-bool Dialer::has_traffic(Peer& peer) {
-    return !peer.control.empty() || !peer.streams.empty() || Initiator::can_start(peer) ||
-           (!peer.messages.empty() && !peer.held) || peer.excused;
+weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout) {
+    return {.size = sizeof(weir_dial),
+            .incarnation = address.incarnation(),
+            .part = address.part(rail.transport.id).value_or(weir_part{}),
+            .hello = &hello,
+            .hello_length = sizeof hello,
+            .timeout_ms = std::max<Time>(timeout / millisecond, 1)};
 }
 
-bool Dialer::has_work(Peer& peer) const {
-    return worker_.stage != Worker::Stage::parting && (peer.sought || has_traffic(peer));
-}
+// ---- Choosing a rail ----
 
-void Dialer::want(Peer& peer) {
-    if (is_in_the_way(peer)) List<Peer>::remove(peer);
-    if (peer.resting || List<Peer>::contains(peer)) return;
-    unrouted_.push_back(peer);
-    worker_.connector.stir();
-}
-
-void Dialer::route_waiting() {
-    while (Peer* peer = unrouted_.pop_front()) route(*peer);
-}
-
-void Dialer::route(Peer& peer) {
-    if (peer.link || peer.resting) return;
-    if (!has_work(peer)) return stand_down(peer);
-    if (worker_.peers.address(peer.handle).identity() == worker_.address.identity()) {
-        return worker_.rail_to_self().dialers.push_back(peer);
+void Dialer::route_wanted() {
+    while (Session* session = sessions_.take_wanted()) {
+        weir_reason reason;
+        if (const weir_status status = guarded(&reason, [&] { route(*session); }); status != WEIR_OK)
+            sessions_.end(*session, status, reason.text);
     }
-    Rail* const knock_rail = peer.doubted || !has_traffic(peer) ? worker_.knocks.rail_for(peer) : nullptr;
-    if (peer.knocking && !knock_rail)
-        peer.dial_began = 0;  // a knock that gives way uses none of a dial's time
-    peer.knocking = knock_rail;
-    if (knock_rail) return knock_rail->dialers.push_back(peer);
-    if (worker_.names.must_meet(peer)) {
-        try {
-            if (!worker_.names.resolve(peer)) return back_off(peer);
-            return worker_.names.door().dialers.push_back(peer);
-        } catch (const std::exception&) {
-            weir_reason reason;
-            const weir_status status = explain_exception(reason);
-            return give_up(peer, status, reason.text);
-        }
-    }
-    if (peer.closed) return give_up(peer, WEIR_ERR_PEER_CLOSED, "it closed its worker");
-    if (Rail* rail = next_rail(peer, peer.rail)) {
-        peer.rail = rail->index;
-        return rail->dialers.push_back(peer);
-    }
-    const Trail trail = trails_[&peer];
-    give_up(peer, trail.status,
-            trail.text.empty()
-                ? "it has no transport in common with this worker; check WEIR_TRANSPORTS at both ends"
-                : trail.text);
 }
 
-// Its work has ended early, so the next dial has its whole time.
-void Dialer::stand_down(Peer& peer) {
-    List<Peer>::remove(peer);
-    peer.dial_began = peer.doubts = 0;
-    peer.doubted = false;
+void Dialer::route(Session& session) {
+    if (session.link_ || session.resting_) return;
+    if (!sessions_.needs_connection(session)) return liveness_.end_outage(session);
+    if (peers_.address(session.handle_).identity() == rails_.address().identity())
+        return links_.enqueue(rails_.to_self(), session);
+    if (names_.must_meet(session)) {
+        Rail& rail = rails_.for_names();
+        return names_.resolve(session, rail) ? links_.enqueue(rail, session) : rest(session);
+    }
+    if (session.parting_ == Session::Parting::peer_closed)
+        return give_up(session, {WEIR_ERR_PEER_CLOSED, "it closed its worker"});
+    Rail* rail = next_rail(session);
+    rail ? links_.enqueue(*rail, session) : end_round(session);
 }
 
-Rail* Dialer::next_rail(const Peer& peer, size_t from) {
-    const Address& address = worker_.peers.address(peer.handle);
-    for (; from < worker_.rails.size(); ++from) {
-        Rail& rail = *worker_.rails[from];
-        if (rail.driver.carries_data() && address.part(rail.transport.id)) return &rail;
+// The one that worked last, then the others that the peer's address names. One that carries no data comes
+// last, and is only asked whether the peer is there.
+Rail* Dialer::next_rail(const Session& session) {
+    const Outage* outage = liveness_.outage(session);
+    const Address& address = peers_.address(session.handle_);
+    const auto is_open_to_try = [&](const Rail& rail) {
+        return !(outage && (outage->tried & bit(rail))) && !rails_.is_to_self(rail) &&
+               address.part(rail.transport.id);
+    };
+    if (is_open_to_try(rails_[session.rail_])) return &rails_[session.rail_];
+    for (const auto& rail : rails_) {
+        if (is_open_to_try(*rail)) return rail.get();
     }
     return nullptr;
 }
 
-// What is left of the timeout, since a dial may be abandoned for its slot and made again.
-uint64_t Dialer::patience_ms(Peer& peer, Link::State state) {
-    if (peer.knocking && worker_.knocks.needs_witness(peer)) return Knocks::witness_timeout / millisecond;
-    if (!peer.dial_began) peer.dial_began = worker_.milliseconds();
-    const bool last = state != Link::State::dialing || peer.proven || !next_rail(peer, peer.rail + 1);
-    const uint32_t whole = last ? timeout_ms_ : std::min(timeout_ms_, patience_before_falling_ms);
-    const uint32_t spent = std::min(worker_.milliseconds() - peer.dial_began, whole);
-    return std::max(whole - spent, std::min(whole, least_patience_ms));
+// ---- One dial ----
+
+void Dialer::dial(Rail& rail, Session& session) {
+    if (!sessions_.needs_connection(session)) return liveness_.end_outage(session);
+    const Address& address = peers_.address(session.handle_);
+    const bool to_self = rails_.is_to_self(rail);
+    const bool meeting = !to_self && names_.must_meet(session);
+    const wire::Purpose purpose = meeting                          ? wire::Purpose::meet
+                                  : rail.carries_data() || to_self ? wire::Purpose::link
+                                                                   : wire::Purpose::keep_alive;
+    const wire::Hello hello = handshake_.complete({.purpose = purpose,
+                                                   .session = session.is_live() ? session.id_ : 0,
+                                                   .sought = meeting ? 0 : address.identity()});
+    weir_dial dial = dial_for(meeting ? Address{} : address, rail, hello, liveness_.dial_timeout(session));
+    if (meeting) dial.part = names_.part(session);
+
+    Connection& link = store_.take();
+    link.purpose_ = hello.purpose;
+    link.nonce_ = hello.nonce;
+    const Links::Outcome outcome = links_.connect(rail, session, link, dial);
+    if (outcome.status == WEIR_OK) {
+        sessions_.attach(session, link);
+        if (to_self) links_.greet(link);  // it needs no introduction
+        return;
+    }
+    store_.give(link);
+    if (outcome.starved) return;
+    if (outcome.status != WEIR_AGAIN) return set_back(session, {rail, outcome.status, outcome.reason.text});
+    if (!rail.is_silent()) liveness_.note_life(session);  // its backlog is full
+    rest(session);
 }
 
-void Dialer::dial(Rail& rail, Peer& peer) {
-    if (!has_work(peer)) return stand_down(peer);
-    const Address& address = worker_.peers.address(peer.handle);
-    using enum Link::State;
-    const bool to_self = address.identity() == worker_.address.identity();
-    const Link::State state = to_self                         ? greeting
-                              : peer.knocking                 ? knocking
-                              : worker_.names.must_meet(peer) ? meeting
-                                                              : dialing;
-    const wire::Hello hello =
-        state == meeting    ? worker_.handshake.hello(wire::Purpose::meet, 0)
-        : state == knocking ? worker_.handshake.hello(wire::Purpose::knock, address.identity(), peer.session)
-                            : worker_.handshake.hello(wire::Purpose::link, address.identity());
-    const weir_dial dial{.size = sizeof dial,
-                         .incarnation = state == meeting ? 0 : address.incarnation(),
-                         .part = state == meeting ? worker_.names.part(peer)
-                                                  : address.part(rail.transport.id).value_or(weir_part{}),
-                         .hello = &hello,
-                         .hello_length = sizeof hello,
-                         .timeout_ms = patience_ms(peer, state)};
-
-    Connector& connector = worker_.connector;
-    Link& link = connector.create(rail, peer, state);
-    link.nonce = hello.nonce;
-    weir_reason reason{};
-    const weir_status status =
-        rail.transport.connect(rail.endpoint, &dial, link.owner(), &link.carrier, &reason);
-    if (status == WEIR_OK) {
-        link.open_due = to_self;  // it needs no introduction
-        return connector.wake(link);
+void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply) {
+    Session& session = *link.session_;
+    const bool meeting = link.purpose_ == wire::Purpose::meet;
+    const bool as_hoped =
+        meeting ? !accepted && reply.verdict == wire::Verdict::met
+                : accepted && reply.verdict == wire::Verdict::welcome && link.purpose_ == wire::Purpose::link;
+    session.silences = 0;
+    if (link.has_outlived_timeout()) liveness_.note_life(session);
+    if (!as_hoped) {
+        sessions_.abandon(link);
+        return on_refusal(session, {link.rail(), WEIR_OK, {}, link.age()}, reply);
     }
-    connector.discard(link);
-    if (status == WEIR_ERR_LIMIT && connector.starve(rail, reason.text)) return rail.dialers.push_front(peer);
-    if (status == WEIR_AGAIN) return back_off(peer);
-    if (state == knocking) return worker_.knocks.on_failed(peer, status, reason.text);
-    fall(rail, peer, status, reason.text);
-}
-
-void Dialer::on_reply(Link& link, bool accepted, Bytes bytes) {
-    wire::require(link.is_unanswered(), "a second reply to one dial");
-    const auto reply = wire::take<wire::Reply>(bytes);
-    wire::require(reply.magic == wire::magic, "a reply that is not weir's");
-    Rail& rail = *link.rail;
-    Peer& peer = *link.peer;
-    if (link.state == Link::State::knocking) {
-        if (reply.verdict == wire::Verdict::alive) return worker_.knocks.on_alive(link, reply);
-        worker_.connector.abandon(link);
-        if (reply.verdict == wire::Verdict::closed) return on_refusal(rail, peer, reply);
-        return worker_.knocks.on_failed(peer, WEIR_ERR_UNREACHABLE, {});
-    }
-    const bool meeting = link.state == Link::State::meeting;
-    if (reply.verdict != (meeting ? wire::Verdict::met : wire::Verdict::welcome) || accepted == meeting) {
-        worker_.connector.abandon(link);
-        return on_refusal(rail, peer, reply);
-    }
-    if (!worker_.handshake.is_genuine(reply, link.nonce)) {
+    if (!handshake_.is_genuine(reply, link.nonce_))
         fail(WEIR_ERR_ACCESS, "it does not hold this worker's WEIR_KEY; set the same at both ends");
-    }
-    peer.dial_began = 0;
-    worker_.peers.remember_process(peer, reply.pid, text_of(reply.host));
+    peers_.remember_process(session, reply.pid, text_of(reply.host));
     if (meeting) {
-        const Address address = worker_.handshake.address_in(reply);
-        worker_.connector.abandon(link);
-        trails_.erase(&peer);
-        return worker_.names.on_met(peer, address);
+        const Address address = handshake_.address_in(reply);
+        sessions_.abandon(link);
+        return on_met(session, link.rail(), address);
     }
-    link.nonce = reply.challenge;
-    link.open_due = true;
-    worker_.connector.change(link, Link::State::greeting);
-    worker_.connector.wake(link);
-    worker_.connector.stir();
+    Liveness::trust(session, link.rail());
+    link.nonce_ = reply.challenge;
+    links_.greet(link);
 }
 
-void Dialer::on_refusal(Rail& rail, Peer& peer, const wire::Reply& reply) {
-    using enum wire::Verdict;
+void Dialer::on_refusal(Session& session, const Setback& dial, const wire::Reply& reply) {
+    if (const auto death = liveness_.judge(session, reply))
+        return give_up(session, *death, reply.has_taken ? std::optional(reply.taken) : std::nullopt);
+    const Rail& rail = dial.rail;
     switch (reply.verdict) {
-        case busy: peer.dial_began = 0; return back_off(peer, true);
-        case closed: peer.closed = true; return give_up(peer, WEIR_ERR_PEER_CLOSED, "it closed its worker");
-        case wrong_key:
-            return give_up(peer, WEIR_ERR_ACCESS,
-                           "its WEIR_KEY differs from this worker's; set the same at both ends");
-        case too_many_guests:
-            return give_up(peer, WEIR_ERR_LIMIT,
-                           "it admits no more workers that it has not added; raise WEIR_MAX_GUESTS there");
+        using enum wire::Verdict;
+        case busy: liveness_.note_life(session); return rest(session, true);
+        case alive:
+        case no_data:
+            // A worker that runs, and that no data can reach, must not be waited for without end.
+            Liveness::trust(session, rail);
+            if (dial.lasted > late_answer) liveness_.note_life(session);
+            return set_back(session, {rail, WEIR_ERR_UNSUPPORTED, {}});
         case unable:
-            return fall(rail, peer, WEIR_ERR_UNREACHABLE, "it could not make a connection; its log says why");
-        case wrong_worker:
-            return fall(rail, peer, WEIR_ERR_UNREACHABLE,
-                        "another worker answers there: it has restarted, or its address leads elsewhere from "
-                        "this host");
-        default:
-            return fall(rail, peer, WEIR_ERR_PROTOCOL,
-                        fmt::format("it speaks wire version {} and did not follow ours, {}", reply.version,
-                                    wire::version));
+            return set_back(session,
+                            {rail, WEIR_ERR_SYSTEM, "it could not make a connection; its log says why"});
+        case wrong_worker: return set_back(session, {rail, WEIR_ERR_NOT_FOUND, another_worker_answers});
+        default: return set_back(session, {rail, WEIR_ERR_PROTOCOL, "it could not read this worker's hello"});
     }
 }
 
-void Dialer::on_broken(Link& link, weir_status status, std::string_view cause) {
-    Rail& rail = *link.rail;
-    Peer& peer = *link.peer;
-    if (link.state == Link::State::knocking) {
-        worker_.connector.abandon(link);
-        // One that a stopped peer's kernel had accepted is dropped when that peer is killed; the next is
-        // refused.
-        if (status == WEIR_AGAIN && peer.witnessed && peer.attempts < most_doublings) return back_off(peer);
-        return worker_.knocks.on_failed(peer, status, cause);
+void Dialer::on_failure(Connection& link, weir_status status, std::string_view cause) {
+    Session& session = *link.session_;
+    const bool unanswered = link.state() == Link::State::dialing;
+    const Setback setback{link.rail(), status, cause, link.age(), unanswered ? link.timeout() : never};
+    sessions_.abandon(link);
+    if (unanswered && setback.lasted > late_answer) session.silences = 1;
+    if (status != WEIR_ERR_LIMIT || !unanswered) return set_back(session, setback);
+    liveness_.note_life(session);  // its backlog is full
+    rest(session);
+}
+
+void Dialer::on_displaced(Connection& link) {
+    Session& session = *link.session_;
+    if (link.has_outlived_timeout()) liveness_.note_life(session);
+    session.silences =
+        link.has_outlived_timeout() ? 1 : std::min<int>(session.silences + 1, Caller::most_silences);
+    sessions_.abandon(link);
+}
+
+void Dialer::on_open(Connection& link) {
+    Session& session = *link.session_;
+    const Rail& rail = link.rail();
+    session.attempts_ = session.silences = 0;
+    const Outage* outage = liveness_.outage(session);
+    const bool has_fallen = outage && (outage->faulty & (bit(rail) - 1));
+    if (link.was_dialled() && has_fallen) {
+        // A rail that answers and then carries nothing is returned to ever more slowly.
+        session.relapses_ = outage->fruitless ? std::min(session.relapses_ + 1, 6) : 0;
+        session.fallen_ = true;
+        warn_of_fall(link, *outage);
+    } else if (rail.index < session.rail_) {
+        session.fallen_ = false;
     }
-    // Our Open may be lost, and with it the word that the peer is no longer held back.
-    peer.excused |= link.state == Link::State::greeting;
-    // A peer that has been here before is plainly alive if it drops a dial, only too busy to say so.
-    if (status == WEIR_AGAIN && peer.session) peer.dial_began = worker_.milliseconds();
-    // An acceptor may drop a link before it has heard from us, so a break then says little. A new dial will
-    // tell.
-    const bool retry = link.state == Link::State::greeting
-                           ? status == WEIR_ERR_PEER_LOST && ++peer.broken_greetings < most_broken_greetings
-                           : status == WEIR_AGAIN && worker_.milliseconds() - peer.dial_began < timeout_ms_;
-    worker_.connector.abandon(link);
-    if (retry) return back_off(peer);
-    fall(rail, peer, status, cause);
+    if (!rails_.is_to_self(rail) && (link.was_dialled() || rail.index < session.rail_))
+        session.rail_ = rail.index;
+    if (outage && !outage->fruitless) liveness_.end_outage(session);
+    if (log_.wants(WEIR_LOG_DEBUG))
+        log_(WEIR_LOG_DEBUG, "connected to {} over {}", names_.describe(session), rail.name());
 }
 
-void Dialer::on_open(Link& link) {
-    Peer& peer = *link.peer;
-    const auto trail = trails_.find(&peer);
-    Rail* fault = link.dialled && trail != trails_.end() ? trail->second.first_fault : nullptr;
-    if (fault && !std::exchange(fault->warned_of_fall, true)) {
-        worker_.context.log(WEIR_LOG_WARNING, "reaching {} over {}, which is slower ({})",
-                            worker_.describe(peer), link.rail->driver.name(), trail->second.text);
+void Dialer::warn_of_fall(const Connection& link, const Outage& outage) {
+    const uint32_t news = outage.faulty & (bit(link.rail()) - 1) & ~warned_of_;
+    warned_of_ |= news;
+    if (!news) return;
+    log_(WEIR_LOG_WARNING, "reaching {} over {}, which is slower ({})", names_.describe(*link.session_),
+         link.rail().name(), outage.causes.empty() ? outage.origin : outage.causes);
+}
+
+// ---- Setbacks ----
+
+void Dialer::on_break(Session& session, const Connection& link) {
+    const Setback setback{link.rail(), link.status_, link.cause_, link.age()};
+    log_(WEIR_LOG_INFO, "the connection to {} over {} broke: {}", names_.describe(session),
+         link.rail().name(), link.cause_);
+    session.sought_ = true;
+    if (link.fruitful_) liveness_.end_outage(session);
+    liveness_.note_break(session, setback);
+    if (link.fruitful_) return;
+    liveness_.outage(session)->fruitless = true;
+    set_back(session, setback);
+}
+
+void Dialer::set_back(Session& session, const Setback& setback) {
+    const bool meeting = names_.must_meet(session);
+    if (!meeting) {
+        if (const auto death = liveness_.judge(session, setback)) return give_up(session, *death);
     }
-    const bool proven = link.dialled || peer.proven;
-    const uint8_t rail = peer.rail;
-    reset(peer);
-    peer.proven = proven;
-    peer.rail = proven ? rail : 0;
-    peer.attempts = 0;
-    peer.deaf = false;
-    peer.closed = false;
+    Outage& outage = liveness_.note_setback(session, setback);
+    const bool was_dropped = setback.status == WEIR_AGAIN || setback.status == WEIR_ERR_PEER_LOST;
+    if (was_dropped && !outage.overdue && ++outage.retries < most_retries) return rest(session);
+    outage.retries = 0;
+    if (meeting) return names_.try_next_part(session) ? sessions_.want(session) : end_round(session);
+    outage.tried |= bit(setback.rail);
+    if (setback.status != WEIR_ERR_UNSUPPORTED) outage.faulty |= bit(setback.rail);
+    sessions_.want(session);
 }
 
-void Dialer::reset(Peer& peer) {
-    trails_.erase(&peer);
-    worker_.names.unmeet(peer);
-    List<Peer>::remove(peer);
-    peer.rail = peer.broken_greetings = 0;
-    peer.dial_began = 0;
-    peer.doubts = 0;
-    peer.proven = peer.sought = peer.resting = peer.knocking = peer.doubted = false;
+void Dialer::end_round(Session& session) {
+    if (const auto death = liveness_.judge_round(session)) return give_up(session, *death);
+    session.rail_ = 0;
+    rest(session);
 }
 
-void Dialer::fall(Rail& rail, Peer& peer, weir_status status, std::string_view cause) {
-    Trail& trail = trails_[&peer];
-    trail.text += fmt::format("{}{}: {}", trail.text.empty() ? "" : "; ", rail.driver.name(), cause);
-    if (status == WEIR_ERR_LIMIT || status == WEIR_ERR_ACCESS || status == WEIR_ERR_PROTOCOL)
-        trail.status = status;
-    peer.dial_began = 0;
-    peer.broken_greetings = 0;
-    if (worker_.names.must_meet(peer) ? !worker_.names.try_next_part(peer) : peer.proven) {
-        return give_up(peer, trail.status, std::string(trail.text));
-    }
-    if (!worker_.names.must_meet(peer)) {
-        if (status != WEIR_ERR_UNSUPPORTED && !trail.first_fault) trail.first_fault = &rail;
-        ++peer.rail;
-    }
-    want(peer);
+void Dialer::give_up(Session& session, const Death& death, std::optional<uint32_t> count) {
+    sessions_.end(session, death, count, events_.demand(session) == Demand::traffic);
+    rest(session);
 }
 
-void Dialer::give_up(Peer& peer, weir_status status, const std::string& cause) {
-    const bool was_there = peer.session != 0 && status == WEIR_ERR_UNREACHABLE;
-    worker_.sessions.lose(peer, was_there ? WEIR_ERR_PEER_LOST : status, cause);
-    back_off(peer);
-}
-
-void Dialer::back_off(Peer& peer, bool busy) {
-    peer.attempts = std::min(peer.attempts, busy ? most_doublings_when_busy : most_doublings);
-    const Time span = first_back_off << peer.attempts++;
+void Dialer::rest(Session& session, bool busy) {
+    session.attempts_ = std::min(session.attempts_, busy ? most_doublings_when_busy : most_doublings);
+    const Time span = first_rest << session.attempts_++;
     const Time time = now();
-    const Time until = time + span / 2 + mix(time, peer.handle) % span;
-    rests_.emplace(until, peer.handle);
-    List<Peer>::remove(peer);
-    peer.resting = true;
-    peer.rest = static_cast<uint32_t>(until);
-    worker_.connector.stir_at(until);
+    const Time until = time + span / 2 + mix(time, session.handle_) % span;
+    rests_.emplace(until, session.handle_);
+    List<Caller>::remove(session);
+    session.resting_ = true;
+    session.rest_ = static_cast<uint16_t>(until);
 }
 
-void Dialer::end_rests(Time time) {
-    for (; !rests_.empty() && rests_.top().first <= time; rests_.pop()) {
-        Peer* peer = worker_.peers.state_if_current(rests_.top().second);
-        if (!peer || !peer->resting || peer->rest != static_cast<uint32_t>(rests_.top().first)) continue;
-        peer->resting = false;
-        worker_.connector.wake(*peer);
+void Dialer::on_time(Time time) {
+    for (; due() <= time; rests_.pop()) {
+        Session* session = peers_.state_if_current(rests_.top().second);
+        if (!session || !session->resting_ || session->rest_ != static_cast<uint16_t>(due())) continue;
+        session->resting_ = false;
+        sessions_.wake(*session);
     }
-    if (!rests_.empty()) worker_.connector.stir_at(rests_.top().first);
+}
+
+// ---- Meetings ----
+
+void Dialer::on_met(Session& session, const Rail& rail, Address address) {
+    // The route that has just worked is better than the one that the worker advertises.
+    const uint8_t id = rail.transport.id;
+    if (Address routed = address; address.part(id) && routed.set_part(id, names_.part(session)))
+        address = routed;
+
+    liveness_.end_outage(session);
+    const uint64_t former = peers_.address(session.handle_).identity();
+    session.restarted_ |= former != 0 && former != address.identity();
+    session.parting_ = Session::Parting::drained;
+    names_.set_met(session, true);
+    const weir_peer other = peers_.find(address.identity());
+    if (!other || other == session.handle_) {
+        peers_.readdress(session, address);
+        Liveness::trust(session, rail);
+        return sessions_.wake(session);
+    }
+    sessions_.merge(session, peers_.state(other));
 }
 
 }  // namespace weir

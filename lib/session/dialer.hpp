@@ -1,63 +1,73 @@
-// Reaches peers: tries the transports from best to worst, backs off, and gives up with the reasons.
+// Finds a session a connection: tries the rails from best to worst, round after round, with rests between.
 #pragma once
 
 #include <queue>
-#include <unordered_map>
 
-#include "lib/link/link.hpp"
+#include "lib/link/handshake.hpp"
+#include "lib/session/sessions.hpp"
 
 namespace weir {
 
 class Dialer {
 public:
-    explicit Dialer(Worker& worker);
+    Dialer(Sessions& sessions, Peers& peers, Names& names, Liveness& liveness, Links& links, Rails& rails,
+           Store<Connection>& store, const Handshake& handshake, Log& log, SessionEvents& events)
+        : sessions_(sessions),
+          peers_(peers),
+          names_(names),
+          liveness_(liveness),
+          links_(links),
+          rails_(rails),
+          store_(store),
+          handshake_(handshake),
+          log_(log),
+          events_(events) {}
 
-    // The peer has no link. It is dialled if it has something to send.
-    void want(Peer& peer);
-    void route_waiting();
-    void end_rests(Time time);
-    // There is a slot. The peer leaves the rail's queue, unless the transport is short of something.
-    void dial(Rail& rail, Peer& peer);
+    // Queues each session that wants a connection on its next rail.
+    void route_wanted();
+    void dial(Rail& rail, Session& session);
 
-    void on_reply(Link& link, bool accepted, Bytes bytes);
-    void on_broken(Link& link, weir_status status, std::string_view cause);
-    void on_open(Link& link);
+    void on_reply(Connection& link, bool accepted, const wire::Reply& reply);
+    void on_failure(Connection& link, weir_status status, std::string_view cause);
+    void on_displaced(Connection& link);
+    void on_open(Connection& link);
+    // A connection of this session has failed, and gone.
+    void on_break(Session& session, const Connection& link);
 
-    // The next dial starts again from the best transport.
-    void reset(Peer& peer);
-
-    // The first from this index on that the peer's address names.
-    Rail* next_rail(const Peer& peer, size_t from);
-    // A knock gives way to anything that is to be sent.
-    bool is_in_the_way(Peer& peer) const { return peer.knocking && !peer.doubted && has_traffic(peer); }
-    Time timeout() const { return timeout_ms_ * millisecond; }
+    Time due() const { return rests_.empty() ? never : rests_.top().first; }
+    void on_time(Time time);
 
 private:
-    // What went wrong on the transports tried so far.
-    struct Trail {
-        std::string text;
-        Rail* first_fault = nullptr;
-        weir_status status = WEIR_ERR_UNREACHABLE;
-    };
     using Rest = std::pair<Time, weir_peer>;
 
-    static bool has_traffic(Peer& peer);
-    bool has_work(Peer& peer) const;
-    void route(Peer& peer);
-    static void stand_down(Peer& peer);
+    void route(Session& session);
+    Rail* next_rail(const Session& session);
+    void on_refusal(Session& session, const Setback& dial, const wire::Reply& reply);
+    void set_back(Session& session, const Setback& setback);
+    void end_round(Session& session);
+    void give_up(Session& session, const Death& death, std::optional<uint32_t> count = {});
+    void rest(Session& session, bool busy = false);
+    void on_met(Session& session, const Rail& rail, Address address);
+    void warn_of_fall(const Connection& link, const Outage& outage);
 
-    uint64_t patience_ms(Peer& peer, Link::State state);
-    void back_off(Peer& peer, bool busy = false);
-    void fall(Rail& rail, Peer& peer, weir_status status, std::string_view cause);
-    void give_up(Peer& peer, weir_status status, const std::string& cause);
-
-    void on_refusal(Rail& rail, Peer& peer, const wire::Reply& reply);
-
-    Worker& worker_;
-    const uint32_t timeout_ms_;
-    List<Peer> unrouted_;
+    Sessions& sessions_;
+    Peers& peers_;
+    Names& names_;
+    Liveness& liveness_;
+    Links& links_;
+    Rails& rails_;
+    Store<Connection>& store_;
+    const Handshake& handshake_;
+    Log& log_;
+    SessionEvents& events_;
     std::priority_queue<Rest, std::vector<Rest>, std::greater<>> rests_;
-    std::unordered_map<const Peer*, Trail> trails_;
+    uint32_t warned_of_ = 0;  // rails, by index
 };
+
+// A dial for the transport. It borrows the hello.
+weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout);
+
+inline constexpr std::string_view another_worker_answers =
+    "another worker answers there: it has restarted, or its address leads elsewhere from this host";
 
 }  // namespace weir

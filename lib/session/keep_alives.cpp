@@ -1,83 +1,173 @@
 #include "lib/session/keep_alives.hpp"
 
-#include "lib/worker.hpp"
-
 namespace weir {
 namespace {
 
-constexpr Time first_doubt = 300 * millisecond;
-constexpr uint8_t most_doubts = 8;
+constexpr Time watchful_period = 200 * millisecond;
+constexpr Time idle_period = 2 * second;
+constexpr Time unconfirmed_lifetime = 5 * second;  // of a link that was accepted and has had no Open
+constexpr Time suspect_silence = 300 * millisecond;
+constexpr size_t probes_per_sweep = 8;    // beyond free slots; each may cost an eviction
+constexpr uint32_t longest_pause = 2048;  // beats
+constexpr Time first_return = 250 * millisecond;
+constexpr int most_return_doublings = 3;
+
+// Visits the sessions once round from `cursor`, until `visit` has returned true `most` times.
+template <typename Visit>
+bool go_round(Store<Session>& sessions, uint32_t& cursor, size_t most, Visit&& visit) {
+    const uint32_t size = sessions.size();
+    for (uint32_t left = size; left > 0 && most > 0; --left) {
+        cursor = (cursor + 1) % size;
+        Session& session = sessions[cursor];
+        if (session.handle() && visit(session)) --most;
+    }
+    return most == 0;
+}
 
 }  // namespace
 
-bool Knocks::needs_witness(const Peer& peer) {
-    return peer.last_rail && (worker_.rails[peer.last_rail - 1]->info.flags & WEIR_ENDPOINT_SILENT_DEAD);
+Time KeepAlives::due(bool awaited) const {
+    const bool watchful = awaited || sessions_.has_departures() || sessions_.is_closing() ||
+                          liveness_.has_outages() || links_.in_flux() > 0;
+    return swept_ + (watchful ? watchful_period : idle_period);
 }
 
-Rail* Knocks::rail_for(const Peer& peer) {
-    if (!peer.session || !peer.last_rail || peer.deaf) return nullptr;
-    return worker_.dialer.next_rail(peer, needs_witness(peer) ? peer.last_rail : peer.last_rail - 1);
-}
-
-void Knocks::on_alive(Link& link, const wire::Reply& reply) {
-    Peer& peer = *link.peer;
-    // A late answer explains the silence that was doubted. After a prompt one, that dial's time runs on.
-    if (!peer.doubted || now() - link.since > first_doubt) peer.dial_began = 0;
-    peer.witnessed = true;
-    peer.knocking = peer.doubted = peer.sought = false;
-    peer.crowding = std::clamp<uint16_t>(reply.crowding, 1, most_doubts);
-    worker_.sessions.on_seen(peer);
-    worker_.connector.abandon(link);
-}
-
-// Anything short of a believed witness's word leaves the judgement to a real dial.
-void Knocks::on_failed(Peer& peer, weir_status status, std::string_view cause) {
-    const bool witness = needs_witness(peer);
-    if (witness && peer.witnessed && status == WEIR_ERR_NOT_FOUND) {
-        const std::string& name = worker_.rails[peer.last_rail - 1]->driver.name();
-        return worker_.sessions.lose(
-            peer, WEIR_ERR_PEER_LOST,
-            fmt::format("it had no {} connection, and its host says that it has ended: {}", name, cause));
+void KeepAlives::sweep(Time time) {
+    swept_ = time;
+    verifications_left_ = verifications_per_sweep;
+    liveness_.awake_clock();
+    probes_.cancel_stale();
+    for (const auto& rail : rails_) {
+        if (rails_.is_to_self(*rail)) continue;
+        for (Link& link : rail->links()) check(static_cast<Connection&>(link), time);
     }
-    peer.deaf = true;
-    peer.knocking = peer.doubted = false;
-    // A witness is tried at every eviction, so a dial now would evict the next, and so on for ever.
-    if (witness && (!peer.witnessed || peer.operations == 0)) peer.sought = false;
-    worker_.dialer.want(peer);
+    if (sessions_.is_parting()) return;
+
+    // A peer with no connection is asked while it is waited on, and a guest at leisure.
+    const uint64_t spare = spare_slots();
+    go_round(peers_.states(), waiting_cursor_, probes_per_sweep + spare, [&](Session& session) {
+        return events_.demand(session) >= Demand::waiting && visit(session, time, 0);
+    });
+    go_round(peers_.states(), guest_cursor_, 1 + spare, [&](Session& session) {
+        return session.is_live() && peers_.is_guest(session) &&
+               visit(session, time, watches_guests_ ? 8 : 256);
+    });
 }
 
-void Knocks::try_witness(Peer& peer) {
-    if (needs_witness(peer) && !peer.witnessed && rail_for(peer)) peer.sought = true;
-}
-
-void Knocks::check(Link& link, Time time) {
-    Peer& peer = *link.peer;
-    if (link.state == Link::State::meeting || !needs_witness(peer) || time < link.since) return;
-    if (link.state == Link::State::knocking) {
-        if (peer.witnessed || time - link.since < witness_timeout) return;
-        worker_.connector.abandon(link);
-        return on_failed(peer, WEIR_ERR_TIMEOUT, {});
+uint64_t KeepAlives::spare_slots() const {
+    uint64_t spare = UINT16_MAX;
+    for (const auto& rail : rails_) {
+        if (rail->carries_data())
+            spare = std::min(spare, (rail->connections().limit - rail->connections().used) / 2);
     }
-    // Each doubt that proves needless doubles the next, so that a dial can still run to its end.
-    const Time patience = first_doubt << std::min<int>(peer.crowding - 1 + peer.doubts, most_doubts);
-    if (!peer.witnessed || link.rail->index + 1 != peer.last_rail || !rail_for(peer) ||
-        time - link.since < patience)
+    return spare;
+}
+
+// ---- Connections ----
+
+void KeepAlives::check(Connection& link, Time time) {
+    if (link.is_ending()) return;
+    if (link.state() == Link::State::accepted) {
+        if (time > link.since() + unconfirmed_lifetime) sessions_.abandon(link);
         return;
-    peer.doubted = true;
-    peer.doubts = std::min<uint8_t>(peer.doubts + 1, most_doubts);
-    worker_.connector.abandon(link);
+    }
+    const bool is_open = link.state() == Link::State::open;
+    const bool awaited =
+        !is_open || !link.retention_.empty() || events_.demand(*link.session_) >= Demand::waiting;
+    if (awaited || time >= link.probed_ + idle_period) {
+        link.probed_ = time;
+        link.probe();
+    }
+    if (!is_open || sessions_.is_closing()) return;
+    if (link.fruitful_) liveness_.end_outage(*link.session_);
+    verify(link);
+    try_to_return(link, time);
 }
 
-wire::Verdict Knocks::judge(const Address& from, uint32_t session) {
-    if (worker_.stage == Worker::Stage::parting) return wire::Verdict::closed;
-    const weir_peer handle = worker_.peers.find(from.identity());
-    const Peer* peer = handle ? worker_.peers.state_if_any(handle) : nullptr;
-    return peer && peer->session == session ? wire::Verdict::alive : wire::Verdict::forgotten;
+void KeepAlives::on_open(Connection& link) {
+    Session& session = *link.session_;
+    if (rails_.is_to_self(link.rail())) return;
+    probes_.cancel(session.handle_);
+    session.pause_doublings_ = 0;
+    link.next_return_ = now() + (first_return << session.relapses_);
+    verify(link);
 }
 
-// That keeps a worker to about a thousand knocks a second.
-uint8_t Knocks::crowding() {
-    return std::max<uint8_t>(std::bit_width(worker_.peers.states().size() / 256), 1);
+// While the peer is known to live, finds out whether a refusal at its tcp address could be believed later.
+void KeepAlives::verify(Connection& link) {
+    Session& session = *link.session_;
+    if (session.trust_ != Session::Trust::unknown || link.verifying_ || verifications_left_ == 0) return;
+    Rail& rail = probes_.rail_for(session);
+    if (!rail.is_routed() || rail.is_silent() || !rail.has_spare_slot() || probes_.has(session) ||
+        !peers_.address(session.handle_).part(rail.transport.id))
+        return;
+    --verifications_left_;
+    link.verifying_ = true;
+    probes_.send(session, Probe::Errand::verify, rail);
 }
+
+// The better rails take turns.
+void KeepAlives::try_to_return(Connection& link, Time time) {
+    Session& session = *link.session_;
+    if (!session.fallen_ || link.rail().index == 0 || time < link.next_return_ || probes_.has(session))
+        return;
+    Rail& rail = rails_[link.returns_tried_ % link.rail().index];
+    const int doublings = std::min(link.returns_tried_ / link.rail().index, most_return_doublings);
+    ++link.returns_tried_;
+    if (!peers_.address(session.handle_).part(rail.transport.id) || !rail.has_spare_slot()) return;
+    link.next_return_ = time + (first_return << doublings);
+    probes_.send(session, Probe::Errand::go_back, rail);
+}
+
+// ---- Peers with no connection ----
+
+// A dial on a silent rail would not show a kill.
+void KeepAlives::on_break(Session& session) {
+    if (!session.is_live()) return;
+    Rail& rail = probes_.rail_for(session);
+    if (rail.index + 1 != session.last_rail_) probes_.send(session, Probe::Errand::keep_alive, rail);
+}
+
+bool KeepAlives::visit(Session& session, Time time, uint32_t first_pause) {
+    const Connection* link = session.link_;
+    if (link && link->state() != Link::State::dialing) return false;
+    const bool is_dialling = link || session.sought_ || sessions_.needs_connection(session);
+    if (!session.is_live()) {
+        if (is_dialling) return false;
+        session.sought_ = true;
+        sessions_.want(session);
+        return true;
+    }
+    const uint32_t pause = std::min((first_pause + 1) << session.pause_doublings_, longest_pause) - 1;
+    if (static_cast<uint16_t>(Session::beats(time) - session.seen_at_) < pause || probes_.has(session))
+        return false;
+    Rail& rail = probes_.rail_for(session);
+    if (rails_.is_to_self(rail)) return false;
+    if (is_dialling) {
+        // That dial will tell as much, unless it is on a silent rail.
+        const bool is_suspect =
+            link ? link->rail().is_silent() && link->age() > suspect_silence << (session.crowding_ - 1)
+                 : session.silences > 0;
+        if (!is_suspect || rail.index + 1 == session.last_rail_) return false;
+    }
+    session.seen_at_ = Session::beats(time);
+    session.pause_doublings_ = std::min(session.pause_doublings_ + 1, 8);
+    probes_.send(session, Probe::Errand::keep_alive, rail);
+    return true;
+}
+
+// ---- Guests ----
+
+bool KeepAlives::recycle_guest() {
+    return go_round(peers_.states(), guest_cursor_, 1, [&](Session& session) {
+        if (!sessions_.is_idle_guest(session)) return false;
+        sessions_.end(session, WEIR_ERR_LIMIT, "it was idle, and WEIR_MAX_GUESTS was reached");
+        sessions_.forget(session);
+        return true;
+    });
+}
+
+// That keeps a worker to about a thousand keep-alives a second.
+uint8_t KeepAlives::crowding() { return std::max<uint8_t>(std::bit_width(peers_.states().size() / 256), 1); }
 
 }  // namespace weir

@@ -1,38 +1,57 @@
-// Asks whether a peer with no link still lives. A knock is a dial that takes no slot at the other end.
-//
-// Where a dial to the dead meets only silence, as on verbs, the next transport is asked as a witness. A
-// firewall or a wrong route refuses too, so a witness is believed only once the peer has answered through it.
+// The periodic look at every connection and session, which gathers the evidence that Liveness judges.
 #pragma once
 
-#include "lib/base/address.hpp"
-#include "lib/link/link.hpp"
+#include "lib/session/probes.hpp"
 
 namespace weir {
 
-class Knocks {
+class KeepAlives {
 public:
-    explicit Knocks(Worker& worker) : worker_(worker) {}
+    // With `watches_guests`, the application wants to hear soon of a guest that has gone.
+    KeepAlives(Sessions& sessions, Peers& peers, Liveness& liveness, Probes& probes, Links& links,
+               Rails& rails, SessionEvents& events, bool watches_guests)
+        : sessions_(sessions),
+          peers_(peers),
+          liveness_(liveness),
+          probes_(probes),
+          links_(links),
+          rails_(rails),
+          events_(events),
+          watches_guests_(watches_guests) {}
 
-    // Null if the peer cannot be knocked at.
-    Rail* rail_for(const Peer& peer);
-    bool needs_witness(const Peer& peer);
-    // Less than a dial may hold a slot that is wanted, or a knock could be made again for ever.
-    static constexpr Time witness_timeout = 1500 * millisecond;
+    // `awaited`: some operation waits on a peer.
+    Time due(bool awaited) const;
+    void sweep(Time time);
 
-    void on_alive(Link& link, const wire::Reply& reply);
-    void on_failed(Peer& peer, weir_status status, std::string_view cause);
-    // The peer's link has been drained.
-    void try_witness(Peer& peer);
-    // For a dial or knock that has had no answer.
-    void check(Link& link, Time time);
+    void on_open(Connection& link);
+    void on_break(Session& session);
 
-    // As the one knocked at.
-    wire::Verdict judge(const Address& from, uint32_t session);
-    // Asks those who knock to pause twice as long for each doubling of their number.
+    // Ends the session of one idle guest, and forgets it. False if there is none.
+    bool recycle_guest();
+    // Asks those who send keep-alives to pause twice as long for each doubling of their number.
     uint8_t crowding();
 
 private:
-    Worker& worker_;
+    void check(Connection& link, Time time);
+    void verify(Connection& link);
+    void try_to_return(Connection& link, Time time);
+    bool visit(Session& session, Time time, uint32_t first_pause);
+    uint64_t spare_slots() const;
+
+    static constexpr int verifications_per_sweep = 32;
+
+    Sessions& sessions_;
+    Peers& peers_;
+    Liveness& liveness_;
+    Probes& probes_;
+    Links& links_;
+    Rails& rails_;
+    SessionEvents& events_;
+    const bool watches_guests_;
+    Time swept_ = now();
+    int verifications_left_ = verifications_per_sweep;
+    uint32_t waiting_cursor_ = 0;
+    uint32_t guest_cursor_ = 0;
 };
 
 }  // namespace weir

@@ -3,7 +3,6 @@
 #include <charconv>
 #include <thread>
 
-#include "lib/worker.hpp"
 #include "support/text.hpp"
 #include "support/thread.hpp"
 
@@ -46,42 +45,50 @@ std::string clean_name(std::string_view typed, bool listening) {
 weir_peer Names::add(std::string_view typed) {
     std::string text = clean_name(typed, false);
     if (const auto known = handles_.find(text); known != handles_.end()) {
-        if (worker_.peers.state_if_current(known->second)) {
-            worker_.peers.retain(known->second);
+        if (peers_.state_if_current(known->second)) {
+            peers_.retain(known->second);
             return known->second;
         }
     }
-    const weir_peer handle = worker_.peers.add({});
-    worker_.peers.state(handle).named = true;
-    handles_[text] = handle;
-    names_[handle].text = std::move(text);
+    const weir_peer handle = peers_.add({});
+    Session& session = peers_.state(handle);
+    names_[handle].text = text;
+    session.named_ = true;
+    handles_[std::move(text)] = handle;
     return handle;
 }
 
-void Names::forget(const Peer& peer) {
-    if (!peer.named) return;
-    handles_.erase(text(peer));
-    names_.erase(peer.handle);
+void Names::forget(const Session& session) {
+    if (!session.named_) return;
+    handles_.erase(names_.at(session.handle_).text);
+    names_.erase(session.handle_);
 }
 
-Rail& Names::door() {
-    if (!door_) door_ = &worker_.rail_for(worker_.context.door());
-    return *door_;
+void Names::pass_on(Session& heir) {
+    if (heir.named_) names_.erase(heir.handle_);
+    heir.named_ = true;
 }
 
-void Names::unmeet(const Peer& peer) {
-    if (peer.named) names_.at(peer.handle).met = false;
+std::string Names::describe(const Session& session) {
+    if (!session.named_) return peers_.describe(session);
+    const std::string& text = names_.at(session.handle_).text;
+    const bool met = peers_.address(session.handle_).identity() != 0;
+    return met ? fmt::format("{}, {}", text, peers_.describe(session)) : text;
 }
 
-bool Names::resolve(const Peer& peer) {
-    Name& name = names_.at(peer.handle);
+void Names::set_met(const Session& session, bool met) {
+    if (session.named_) names_.at(session.handle_).met = met;
+}
+
+bool Names::resolve(const Session& session, const Rail& rail) {
+    Name& name = names_.at(session.handle_);
     if (!name.parts.empty()) return true;
     if (!name.resolver.valid()) {
         const SignalsBlocked blocked;
         // Detached, so that nothing ever waits for a slow name server.
         std::packaged_task task(look_up_parts);
         std::future answer = task.get_future();
-        std::thread(std::move(task), door().transport.resolve, name.text).detach();
+        std::thread(std::move(task), rail.transport.resolve, name.text).detach();
         name.resolver = std::move(answer);
     }
     if (name.resolver.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
@@ -89,52 +96,10 @@ bool Names::resolve(const Peer& peer) {
     return true;
 }
 
-bool Names::try_next_part(const Peer& peer) {
-    std::vector<weir_part>& parts = names_.at(peer.handle).parts;
+bool Names::try_next_part(const Session& session) {
+    std::vector<weir_part>& parts = names_.at(session.handle_).parts;
     if (!parts.empty()) parts.erase(parts.begin());
     return !parts.empty();
-}
-
-void Names::on_met(Peer& peer, Address address) {
-    // The route that has just worked is better than the one that the worker advertises.
-    const uint8_t id = door().transport.id;
-    if (Address routed = address; address.part(id) && routed.set_part(id, part(peer))) address = routed;
-
-    const uint64_t former = worker_.peers.address(peer.handle).identity();
-    if (former != 0 && former != address.identity()) {
-        worker_.sessions.interrupt(peer, "it has restarted");
-        worker_.dialer.reset(peer);
-        peer.restarted = true;
-        peer.closed = false;
-    }
-    names_.at(peer.handle).met = true;
-    const weir_peer other = worker_.peers.find(address.identity());
-    if (other && other != peer.handle) return merge(peer, worker_.peers.state(other));
-    worker_.peers.readdress(peer, address);
-    worker_.connector.wake(peer);
-}
-
-// The worker behind the name had been here under another handle. The named side has started nothing with it.
-void Names::merge(Peer& named, Peer& kept) {
-    const bool restarted = named.restarted;
-    worker_.express.remove(kept.handle);
-    if (kept.named) names_.erase(kept.handle);
-    kept.named = true;
-    kept.sought = named.sought && !kept.link;
-    kept.requests.take(named.requests);
-    kept.messages.take(named.messages);
-    kept.backlog += named.backlog;
-    List<Operation> receives;
-    worker_.receiver.reassign(named, kept, receives);
-    worker_.operations.for_each(&named,
-                                [&](Operation& operation) { worker_.operations.assign(operation, &kept); });
-    worker_.dialer.reset(named);
-    worker_.peers.merge(named, kept);
-    names_.at(kept.handle).met = !kept.link;
-    kept.restarted = restarted;
-    if (kept.session) worker_.sessions.announce(kept);
-    while (Operation* receive = receives.pop_front()) worker_.receiver.start(*receive);
-    worker_.connector.wake(kept);
 }
 
 }  // namespace weir

@@ -1,11 +1,10 @@
-// Peers known as "host:port". Before each dial such a peer is met at that port, and says who it is now.
+// Peers known as "host:port". Before each session such a peer is met at that port, and says who it is now.
 #pragma once
 
 #include <future>
 #include <unordered_map>
 
-#include "lib/base/address.hpp"
-#include "lib/link/link.hpp"
+#include "lib/session/peers.hpp"
 
 namespace weir {
 
@@ -14,25 +13,22 @@ std::string clean_name(std::string_view typed, bool listening);
 
 class Names {
 public:
-    explicit Names(Worker& worker) : worker_(worker) {}
+    explicit Names(Peers& peers) : peers_(peers) {}
 
     weir_peer add(std::string_view typed);
-    void forget(const Peer& peer);
-    const std::string& text(const Peer& peer) { return names_.at(peer.handle).text; }
+    void forget(const Session& session);
+    // It is about to take over a named peer's handle.
+    void pass_on(Session& heir);
 
-    void listen_on(Rail& rail) { door_ = &rail, listening_ = true; }
-    bool answers_on(const Rail& rail) const { return listening_ && door_ == &rail; }
-    bool is_listening() const { return listening_; }
-    // The rail on which meetings take place.
-    Rail& door();
+    // Any peer, for a message.
+    std::string describe(const Session& session);
 
-    bool must_meet(const Peer& peer) { return peer.named && !names_.at(peer.handle).met; }
-    void unmeet(const Peer& peer);
+    bool must_meet(const Session& session) { return session.named_ && !names_.at(session.handle_).met; }
+    void set_met(const Session& session, bool met);
     // False while the resolver is still at work.
-    bool resolve(const Peer& peer);
-    weir_part part(const Peer& peer) { return names_.at(peer.handle).parts.front(); }
-    bool try_next_part(const Peer& peer);
-    void on_met(Peer& peer, Address address);
+    bool resolve(const Session& session, const Rail& rail);
+    weir_part part(const Session& session) { return names_.at(session.handle_).parts.front(); }
+    bool try_next_part(const Session& session);
 
 private:
     struct Name {
@@ -42,11 +38,7 @@ private:
         bool met = false;
     };
 
-    void merge(Peer& named, Peer& kept);
-
-    Worker& worker_;
-    Rail* door_ = nullptr;
-    bool listening_ = false;
+    Peers& peers_;
     std::unordered_map<weir_peer, Name> names_;
     std::unordered_map<std::string, weir_peer> handles_;
 };

@@ -11,8 +11,8 @@ constexpr size_t most_host_names = 256;  // they only decorate messages
 
 }  // namespace
 
-Peers::Peers(uint64_t most_guests) : guests{.limit = most_guests} {
-    nobody_.handle = WEIR_ANY_PEER;
+Peers::Peers(Store<Session>& store, uint64_t most_guests) : guests{.limit = most_guests}, states_(store) {
+    nobody_.handle_ = WEIR_ANY_PEER;
     recent_.fill(&nobody_);
 }
 
@@ -42,13 +42,21 @@ void Peers::release(weir_peer handle) {
     }
 }
 
-Peer& Peers::admit_guest(const Address& address) {
-    Peer& peer = state(handle_of(create_entry(address)));
-    guests.add(1);
-    return peer;
+Session& Peers::admit_guest(const Address& address) {
+    const uint32_t index = create_entry(address);
+    try {
+        Session& peer = state(handle_of(index));
+        guests.add(1);
+        return peer;
+    } catch (const std::bad_alloc&) {
+        free_entry(index);
+        throw;
+    }
 }
 
-Peer* Peers::state_if_current(weir_peer handle) { return is_current(handle) ? entry(handle).state : nullptr; }
+Session* Peers::state_if_current(weir_peer handle) {
+    return is_current(handle) ? entry(handle).state : nullptr;
+}
 
 weir_peer Peers::find(uint64_t identity) {
     for (uint32_t at = bucket(identity); at != none; at = entries_[at].next) {
@@ -57,15 +65,15 @@ weir_peer Peers::find(uint64_t identity) {
     return 0;
 }
 
-void Peers::readdress(Peer& peer, const Address& address) {
-    unhash(index_of(peer.handle));
-    entry(peer.handle).address = address;
-    hash(index_of(peer.handle));
+void Peers::readdress(Session& peer, const Address& address) {
+    unhash(index_of(peer.handle_));
+    entry(peer.handle_).address = address;
+    hash(index_of(peer.handle_));
 }
 
-void Peers::merge(Peer& named, Peer& kept) {
-    Entry& name = entry(named.handle);
-    Entry& other = entry(kept.handle);
+void Peers::merge(Session& named, Session& kept) {
+    Entry& name = entry(named.handle_);
+    Entry& other = entry(kept.handle_);
     guests.used -= (name.references == 0) + (other.references == 0);
     name.references += other.references;
     guests.used += name.references == 0;
@@ -79,34 +87,35 @@ void Peers::merge(Peer& named, Peer& kept) {
             aliases_.emplace(&kept, alias.mapped());
         }
     }
-    unhash(index_of(kept.handle));
-    aliases_.emplace(&kept, index_of(kept.handle));
+    unhash(index_of(kept.handle_));
+    aliases_.emplace(&kept, index_of(kept.handle_));
     const Address address = std::exchange(other.address, {});
     name.state = &kept;
-    kept.handle = named.handle;
+    kept.handle_ = named.handle_;
     readdress(kept, address);
     free_state(named);
 }
 
-void Peers::forget(Peer& peer) {
+void Peers::forget(Session& peer) {
     while (auto alias = aliases_.extract(&peer)) free_entry(alias.mapped());
-    free_entry(index_of(peer.handle));
+    free_entry(index_of(peer.handle_));
     free_state(peer);
     --guests.used;
 }
 
-void Peers::remember_process(Peer& peer, uint32_t pid, std::string_view host) {
+void Peers::remember_process(Session& peer, uint32_t pid, std::string_view host) {
     auto known = std::find(hosts_.begin(), hosts_.end(), host);
     if (known == hosts_.end())
         known = hosts_.size() < most_host_names ? hosts_.emplace(known, host) : hosts_.begin();
-    peer.pid = pid;
-    peer.host = known - hosts_.begin();
+    peer.pid_ = pid;
+    peer.host_ = known - hosts_.begin();
 }
 
-std::string Peers::describe(const Peer& peer) {
-    std::string text = fmt::format("worker {:016x}", address(peer.handle).incarnation());
-    if (peer.pid)
-        text += fmt::format(" (pid {}{}{})", peer.pid, peer.host ? " on " : "", printable(hosts_[peer.host]));
+std::string Peers::describe(const Session& peer) {
+    std::string text = fmt::format("worker {:016x}", address(peer.handle_).incarnation());
+    if (peer.pid_)
+        text +=
+            fmt::format(" (pid {}{}{})", peer.pid_, peer.host_ ? " on " : "", printable(hosts_[peer.host_]));
     return text;
 }
 
@@ -120,17 +129,16 @@ void Peers::refuse(weir_peer handle) {
     fail(WEIR_ERR_INVALID, "{:#x} is not a peer of this worker; get one from weir_peer_add", handle);
 }
 
-[[gnu::noinline]] Peer& Peers::create_state(Entry& entry, weir_peer handle) {
+[[gnu::noinline]] Session& Peers::create_state(Entry& entry, weir_peer handle) {
     entry.state = &states_.take();
-    entry.state->handle = handle;
+    entry.state->handle_ = handle;
     return *entry.state;
 }
 
-void Peers::free_state(Peer& peer) {
+void Peers::free_state(Session& peer) {
     std::replace(recent_.begin(), recent_.end(), &peer, &nobody_);
-    List<Peer>::remove(peer);
-    std::destroy_at(&peer);
-    states_.give(*std::construct_at(&peer));
+    List<Caller>::remove(peer);
+    states_.give(peer);
 }
 
 uint32_t Peers::create_entry(const Address& address) {

@@ -1,191 +1,340 @@
 #include "lib/session/sessions.hpp"
 
-#include "lib/worker.hpp"
+#include <algorithm>
+
+#include "lib/base/best_effort.hpp"
+#include "lib/base/random.hpp"
 
 namespace weir {
 namespace {
 
-constexpr Time watchful_period = 200 * millisecond;  // while an operation waits on some peer
-constexpr Time idle_period = 2 * second;
-constexpr Time unconfirmed_lifetime = 5 * second;
-constexpr size_t dials_per_patrol = 8;  // beyond free slots; each costs an eviction
-
-// Pauses between visits to a peer with no link are counted in beats of about a quarter of a second.
-uint16_t beats(Time time) { return static_cast<uint16_t>(time >> 28); }
-constexpr uint32_t longest_pause = 2048;
-
-// Visits the peers once round from `cursor`, until `visit` has returned true `most` times.
-template <typename Visit>
-bool go_round(Slab<Peer>& peers, uint32_t& cursor, size_t most, Visit&& visit) {
-    for (uint32_t left = peers.size(); left > 0 && most > 0; --left) {
-        cursor = (cursor + 1) % peers.size();
-        if (peers[cursor].handle && visit(peers[cursor])) --most;
-    }
-    return most == 0;
-}
+// Counts wrap.
+bool is_beyond(uint32_t count, uint32_t other) { return static_cast<int32_t>(count - other) > 0; }
 
 }  // namespace
 
-void Sessions::begin(Peer& peer, uint32_t session) {
-    if (peer.session) interrupt(peer, "it had given this worker up, and has connected afresh");
-    peer.session = session;
-    announce(peer);
+// ---- Wanting a connection ----
+
+void Sessions::want(Session& session) {
+    if (session.resting_ || List<Caller>::contains(session)) return;
+    wanted_.push_back(session);
+    links_.stir();
 }
 
-void Sessions::announce(Peer& peer) {
-    const uint32_t flags = peer.restarted ? WEIR_RESTARTED : 0;
-    peer.restarted = false;
-    if (!events_ || worker_.peers.address(peer.handle).identity() == worker_.address.identity()) return;
-    worker_.completions.add({.kind = WEIR_EVENT_PEER_ARRIVED, .flags = flags, .peer = peer.handle});
+bool Sessions::needs_connection(Session& session) {
+    if (is_interrupted(session)) return true;
+    return !is_parting() && (session.sought_ || events_.demand(session) == Demand::traffic);
 }
 
-void Sessions::on_drained(const Link& link) {
-    link.peer->parted_at = beats(now());
-    if (link.renewed || link.lent.messages != link.booked.messages) link.peer->idle_visits = 0;
-    worker_.knocks.try_witness(*link.peer);
+bool Sessions::is_interrupted(const Session& session) const {
+    const auto found = interruptions_.find(&session);
+    return found != interruptions_.end() && !found->second.retention.empty();
 }
 
-void Sessions::on_seen(Peer& peer) {
-    peer.parted_at = beats(now());
-    peer.idle_visits = peer.crowding;
-    peer.attempts = 0;
+bool Sessions::has_interruptions() const {
+    return std::any_of(interruptions_.begin(), interruptions_.end(),
+                       [](const auto& each) { return !each.second.retention.empty(); });
 }
 
-void Sessions::interrupt(Peer& peer, std::string_view cause) { end(peer, WEIR_ERR_PEER_LOST, cause, false); }
+// ---- Connections ----
 
-void Sessions::lose(Peer& peer, weir_status status, std::string_view cause) {
-    peer.held = peer.holding = peer.excused = false;
-    peer.idle_visits = 0;
-    end(peer, status, cause, true);
-    worker_.dialer.reset(peer);
+void Sessions::attach(Session& session, Connection& link) {
+    List<Caller>::remove(session);
+    session.resting_ = false;
+    session.link_ = &link;
+    link.session_ = &session;
 }
 
-void Sessions::disconnect(Peer& peer, weir_status status, std::string_view cause) {
-    if (Link* link = peer.link) {
-        if (link->is_up() || link->is_ending()) return worker_.connector.break_link(*link, status, cause);
-        worker_.connector.abandon(*link);
+void Sessions::detach(Connection& link) {
+    Session& session = *std::exchange(link.session_, nullptr);
+    session.link_ = nullptr;
+    want(session);
+}
+
+void Sessions::abandon(Connection& link) {
+    if (link.state() == Link::State::greeting) events_.on_close(link, false);
+    links_.close(link);
+    detach(link);
+}
+
+void Sessions::drop(Connection& link) { doom(link, Connection::Fate::dropped, WEIR_OK, {}); }
+
+// Of a connection that has opened. The session keeps it until the transport has let go.
+void Sessions::doom(Connection& link, Connection::Fate fate, weir_status status,
+                    std::string_view cause) noexcept {
+    if (link.fate_ == Connection::Fate::fatal || (link.is_ending() && fate != Connection::Fate::fatal))
+        return;
+    link.fate_ = fate;
+    link.status_ = status;
+    best_effort([&] { link.cause_ = cause; });
+    events_.on_pause(link);
+    links_.close(link);
+}
+
+void Sessions::save_counts(const Connection& link) {
+    // A frame whose payload was cut short counts, and its sender is told how much is missing.
+    link.session_->taken_ = link.taken_ + (link.payload_left_ > 0);
+    link.session_->sent_ = link.retention_.sent();
+}
+
+void Sessions::on_drained(Connection& link) {
+    Session& session = *link.session_;
+    save_counts(link);
+    session.parting_ = Session::Parting::drained;
+    session.seen_at_ = Session::beats(now());
+    liveness_.end_outage(session);
+    events_.on_close(link, true);
+    links_.close(link, true);
+    detach(link);
+    if (link.peer_going_) return finish(session, WEIR_ERR_PEER_CLOSED, "it closed its worker", false);
+    if (link.said_last_) take_leave(session);
+}
+
+bool Sessions::on_closed(Connection& link) noexcept {
+    Session& session = *link.session_;
+    Retention& retention = link.retention_;
+    if (retention.covers(link.peers_count_)) {
+        link.fruitful_ |= link.peers_count_ != retention.confirmed();
+        best_effort([&] { confirm(session, retention, link.peers_count_, link.peer_closing_); });
     }
-    lose(peer, status, cause);
+    link.fruitful_ |= retention.empty() && link.tokens() == 0;
+    save_counts(link);
+    session.parting_ = Session::Parting::broken;
+    events_.on_close(link, false);
+    detach(link);
+
+    Interruption left{std::move(retention), link.cut()};
+    if (link.fate_ == Connection::Fate::fatal) {
+        finish(session, link.status_, link.cause_, false, &left);
+    } else if (link.peer_going_) {
+        finish(session, WEIR_ERR_PEER_CLOSED, "it closed its worker", false, &left);
+    } else if ((left.retention.empty() && left.cut == 0) ||
+               best_effort([&] { std::swap(interruptions_[&session], left); })) {
+        return true;
+    } else {
+        finish(session, WEIR_ERR_NO_MEMORY, "its connection broke while memory had run out", false, &left);
+    }
+    return false;
 }
 
-void Sessions::end(Peer& peer, weir_status status, std::string_view cause, bool everything) {
-    const bool was_there = std::exchange(peer.session, 0) != 0;
-    peer.witnessed = peer.deaf = false;
-    const bool was_needed = peer.operations > 0;
+// ---- Beginning and resuming ----
+
+void Sessions::describe(Connection& link, wire::Open& open) {
+    Session& session = *link.session_;
+    if (session.state_ == Session::State::none) {
+        session.state_ = Session::State::proposed;
+        session.id_ = random_nonzero<uint32_t>();
+    }
+    open.session = session.id_;
+    open.head.flags = (session.is_live() ? wire::Open::live : 0) | (is_closing() ? wire::Open::closing : 0);
+    open.kept = kept(session);
+    if (const auto past = pasts_.find(&session); past != pasts_.end()) open.former = past->second.former;
+    if (link.was_dialled()) {
+        const auto interruption = interruptions_.find(&session);
+        link.taken_ = session.taken_;
+        link.inherit_cut(interruption == interruptions_.end() ? 0 : interruption->second.cut);
+    }
+    open.cut = link.cut();
+}
+
+// The acceptor takes the dialler's session. One that the acceptor has ended was refused with the hello.
+void Sessions::resume(Connection& link, const wire::Open& open) {
+    Session& session = *link.session_;
+    const bool is_known = session.state_ != Session::State::none && open.session == session.id_;
+    wire::require(open.session != 0, "an Open frame with no session");
+    wire::require(is_known || (!link.was_dialled() && !(open.head.flags & wire::Open::live)),
+                  "an Open frame for another session");
+    if (session.is_live() && !is_known) {
+        finish(session, WEIR_ERR_PEER_LOST, "it had given this worker up, and has connected afresh",
+               session.parting_ == Session::Parting::drained);
+    }
+    counters_.resumed += session.is_live() && session.parting_ == Session::Parting::broken;
+    session.last_rail_ = link.rail().index + 1;
+    session.sought_ = false;
+    session.parting_ = Session::Parting::drained;
+    link.taken_ = session.taken_;
+    link.peers_count_ = open.head.taken;
+    link.peer_closing_ = open.head.flags & wire::Open::closing;
+    link.retention_ = {budget_, session.sent_};
+    if (const auto interruption = interruptions_.extract(&session)) {
+        link.retention_ = std::move(interruption.mapped().retention);
+        link.inherit_cut(interruption.mapped().cut);
+    }
+    if (!session.is_live()) begin(session, open);
+
+    wire::require(link.retention_.covers(open.head.taken), "a count of frames that is impossible");
+    link.fruitful_ = open.head.taken != link.retention_.confirmed();
+    replay(session, link.retention_, open);
+    link.retention_ = {budget_, open.head.taken};
+}
+
+void Sessions::begin(Session& session, const wire::Open& open) {
+    session.state_ = Session::State::live;
+    session.id_ = open.session;
+    names_.set_met(session, true);
+    Beginning beginning{.restarted = session.restarted_};
+    session.restarted_ = false;
+    const auto past = pasts_.find(&session);
+    if (past != pasts_.end() && past->second.former.session == open.former.session) {
+        const auto& [ours, reported] = past->second;
+        beginning.after_gap =
+            !reported && open.former.promised && is_beyond(open.former.promised, ours.taken);
+        beginning.all_arrived = ours.promised && !is_beyond(ours.promised, open.former.taken);
+    }
+    events_.on_begin(session, beginning);
+}
+
+// The peer's old connection has closed, as has ours, so its count is final.
+void Sessions::replay(Session& session, Retention& retention, const wire::Open& open) {
+    const bool is_cut = open.cut > 0 && open.head.taken != retention.confirmed();
+    const uint32_t whole = open.head.taken - is_cut;
+    const bool closing = open.head.flags & wire::Open::closing;
+    if (closing && retention.covers(open.kept) && !is_beyond(open.kept, whole))
+        confirm(session, retention, open.kept, false);
+    confirm(session, retention, whole, closing);
+
+    uint32_t cut = is_cut ? open.cut : 0;
+    retention.confirm(retention.sent(), true, [&](Bytes record) {
+        ++counters_.replayed;
+        events_.on_record(session, record, Delivery::missing, std::exchange(cut, 0));
+    });
+}
+
+void Sessions::confirm(Session& session, Retention& retention, uint32_t count, bool dropped) {
+    retention.confirm(count, dropped, [&](Bytes record) {
+        events_.on_record(session, record, dropped ? Delivery::dropped : Delivery::confirmed, 0);
+    });
+}
+
+// ---- Ending ----
+
+void Sessions::end(Session& session, weir_status status, std::string_view cause) noexcept {
+    if (Connection* link = session.link_) {
+        if (link->state() >= Link::State::open) return doom(*link, Connection::Fate::fatal, status, cause);
+        abandon(*link);
+    }
+    finish(session, status, cause, false);
+}
+
+void Sessions::end(Session& session, const Death& death, std::optional<uint32_t> count, bool by_dial) {
+    const auto interruption = interruptions_.find(&session);
+    Retention* retention = interruption != interruptions_.end() ? &interruption->second.retention
+                           : session.link_ && session.link_->state() >= Link::State::open
+                               ? &session.link_->retention_
+                               : nullptr;
+    if (retention && count && retention->covers(*count)) confirm(session, *retention, *count, false);
+
+    // A peer that lives on, or a name that another worker may have by now, can still serve what has not
+    // begun.
+    const bool lost_nothing =
+        session.is_live() && session.parting_ == Session::Parting::drained && !session.link_;
+    const bool has_successor = death.has_successor || session.named_;
+    if (by_dial && lost_nothing && has_successor) return finish(session, death.status, death.cause, true);
+    end(session, death.status, death.cause);
+}
+
+void Sessions::finish(Session& session, weir_status status, std::string_view cause, bool spares_unstarted,
+                      Interruption* left) noexcept {
+    const bool was_live = session.is_live();
+    const auto interruption = interruptions_.extract(&session);
+    if (interruption) left = &interruption.mapped();
+    const bool is_cut = left && left->cut > 0;
+    wire::Former former{.session = session.id_, .taken = session.taken_ - is_cut};
+    if (Retention* retention = left ? &left->retention : nullptr) {
+        retention->confirm(retention->sent(), true, [&](Bytes record) {
+            if (events_.on_record(session, record, Delivery::abandoned, 0))
+                former.promised = retention->confirmed();
+        });
+    }
+
+    session.state_ = Session::State::none;
+    session.trust_ = Session::Trust::unknown;
+    session.parting_ =
+        status == WEIR_ERR_PEER_CLOSED ? Session::Parting::peer_closed : Session::Parting::drained;
+    session.sought_ = session.fallen_ = false;
+    session.rail_ = session.silences = session.pause_doublings_ = session.relapses_ = 0;
+    const uint32_t sent = std::exchange(session.sent_, 0);
+    session.taken_ = 0;
+    List<Caller>::remove(session);
+    names_.set_met(session, false);
+    kept_.erase(&session);
     departures_ = true;
-    worker_.receiver.drop_offers(peer);
-    const size_t completed = worker_.completions.size();
-    worker_.endings.fail_operations(peer, status, cause, everything);
-    const bool undelivered =
-        peer.unconfirmed && status != WEIR_ERR_CANCELED && worker_.completions.size() == completed;
-    peer.unconfirmed = false;
-    if (!was_there) return;
+    counters_.lost += was_live;
 
-    ++losses_;
-    const std::string sentence = fmt::format("lost {}: {}", worker_.describe(peer), cause);
-    const bool alarming =
-        status == WEIR_ERR_PROTOCOL || (status != WEIR_ERR_PEER_CLOSED && was_needed && !events_);
-    worker_.context.log(alarming ? WEIR_LOG_WARNING : WEIR_LOG_INFO, "{}", sentence);
-    if (undelivered) worker_.note_undelivered(status, sentence);
-    if (events_ || (undelivered && loss_events_)) {
-        worker_.completions.add_failure({.status = status,
-                                         .kind = WEIR_EVENT_PEER_LOST,
-                                         .flags = undelivered ? WEIR_UNDELIVERED : 0,
-                                         .peer = peer.handle},
-                                        sentence);
-    } else if (undelivered) {
-        unreported_.try_emplace(&peer, status, "earlier messages may not have arrived: " + sentence);
-        peer.loss_unreported = true;
+    const Aftermath aftermath = events_.on_end(session, {status, cause, was_live, spares_unstarted});
+    liveness_.end_outage(session);
+    if (aftermath.lost_message) former.promised = sent + 1;
+    if (status == WEIR_ERR_CANCELED) former.promised = 0;  // the application chose this
+    if (was_live) best_effort([&] { pasts_[&session] = {former, aftermath.reported}; });
+    if (spares_unstarted && !session.link_) want(session);
+}
+
+std::optional<uint32_t> Sessions::last_count(const Session& session, uint32_t id) const {
+    if (is_closing() && session.id_ == id && kept_.contains(&session)) return kept(session);
+    const auto past = pasts_.find(&session);
+    if (past == pasts_.end() || past->second.former.session != id) return std::nullopt;
+    return past->second.former.taken;
+}
+
+// ---- Closing ----
+
+void Sessions::begin_closing() {
+    stage_ = Stage::closing;
+    Store<Session>& all = peers_.states();
+    for (uint32_t at = 0; at < all.size(); ++at) {
+        Session& session = all[at];
+        if (!session.is_live()) continue;
+        Connection* link =
+            session.link_ && session.link_->state() >= Link::State::open ? session.link_ : nullptr;
+        const auto interruption = interruptions_.find(&session);
+        const bool is_cut = link ? link->payload_left_ == 0 && link->cut() > 0
+                                 : interruption != interruptions_.end() && interruption->second.cut > 0;
+        kept_[&session] = (link ? link->taken_ : session.taken_) - is_cut;
     }
 }
 
-void Sessions::report_loss(Operation& operation) {
-    operation.peer->loss_unreported = false;
-    const auto loss = unreported_.extract(operation.peer);
-    worker_.operations.finish(operation, loss.mapped().status(), loss.mapped().what());
+uint32_t Sessions::kept(const Session& session) const {
+    const auto found = kept_.find(&session);
+    return found == kept_.end() ? 0 : found->second;
 }
 
-void Sessions::throw_unreported_loss() const {
-    if (unreported_.empty()) return;
-    const Error& loss = unreported_.begin()->second;
-    fail(loss.status(), "{}", loss.what());
-}
+// ---- Handles ----
 
-Time Sessions::due() const {
-    const bool watchful = departures_ || worker_.operations.gauge.used > worker_.receiver.undirected() ||
-                          worker_.stage != Worker::Stage::open;
-    return patrolled_ + (watchful ? watchful_period : idle_period);
-}
-
-void Sessions::patrol(Time time, bool by_owner) {
-    patrolled_ = time;
-    check_links(time);
-    Slab<Peer>& peers = worker_.peers.states();
-    // A peer that answers a knock sets the pause. A visit by a real dial may evict a link at each end, and
-    // thousands may be asking, so each doubles it.
-    const auto seek = [&](Peer& peer, uint32_t first_pause) {
-        const uint32_t pause = std::min((first_pause + 1) << peer.idle_visits, longest_pause) - 1;
-        if (peer.link || peer.sought || static_cast<uint16_t>(beats(time) - peer.parted_at) < pause)
-            return false;
-        peer.sought = true;
-        peer.idle_visits = std::min<uint8_t>(peer.idle_visits + 1, 8);
-        worker_.dialer.want(peer);
-        return true;
-    };
-    // A peer with no link is visited while it is waited on, and a guest at leisure.
-    uint64_t spare = UINT16_MAX;
-    for (const auto& rail : worker_.rails) {
-        if (rail->driver.carries_data())
-            spare = std::min(spare, (rail->connections.limit - rail->connections.used) / 2);
-    }
-    go_round(peers, waiting_cursor_, dials_per_patrol + spare,
-             [&](Peer& peer) { return peer.operations > 0 && seek(peer, 0); });
-    go_round(peers, guest_cursor_, 1 + spare, [&](Peer& peer) {
-        return peer.session && worker_.peers.is_guest(peer) && seek(peer, events_ ? 8 : 256);
+void Sessions::merge(Session& named, Session& kept) {
+    const bool restarted = named.restarted_;
+    kept.sought_ = named.sought_ && !kept.link_;
+    if (kept.parting_ == Session::Parting::peer_closed) kept.parting_ = Session::Parting::drained;
+    events_.on_merge(named, kept, [&] {
+        pasts_.erase(&named);
+        names_.pass_on(kept);
+        peers_.merge(named, kept);
+        kept.resting_ = false;  // its rest was booked under the old handle
+        kept.restarted_ = restarted && !kept.is_live();
+        if (kept.is_live()) events_.on_begin(kept, {.restarted = restarted});
     });
+    wake(kept);
+}
 
-    // A handle must last until the application has had the completions that hold it.
-    if (!worker_.completions.empty() || (events_ && !by_owner)) return;
+bool Sessions::is_idle_guest(Session& session) {
+    return !session.link_ && peers_.is_guest(session) && events_.demand(session) == Demand::none &&
+           !is_interrupted(session);
+}
+
+void Sessions::forget(Session& session) {
+    events_.on_forget(session);
+    liveness_.end_outage(session);
+    pasts_.erase(&session);
+    names_.forget(session);
+    peers_.forget(session);
+}
+
+void Sessions::forget_departed() {
     departures_ = false;
-    for (uint32_t at = 0; at < peers.size(); ++at) {
-        if (peers[at].handle && !peers[at].session && is_idle_guest(peers[at])) forget(peers[at]);
+    Store<Session>& all = peers_.states();
+    for (uint32_t at = 0; at < all.size(); ++at) {
+        Session& session = all[at];
+        if (session.handle_ && !session.is_live() && is_idle_guest(session)) forget(session);
     }
-}
-
-void Sessions::check_links(Time time) {
-    for (const auto& rail : worker_.rails) {
-        for (Link& link : rail->links) {
-            if (link.is_unanswered()) worker_.knocks.check(link, time);
-            if (link.state == Link::State::accepted) {
-                if (time > link.since + unconfirmed_lifetime) worker_.connector.abandon(link);
-            } else if (rail->transport.probe && !link.is_ending()) {
-                const bool awaited = link.peer->operations > 0 || link.state != Link::State::open;
-                if (!awaited && time < link.probed + idle_period) continue;
-                link.probed = time;
-                rail->transport.probe(link.carrier);
-            }
-        }
-    }
-}
-
-bool Sessions::recycle_guest() {
-    return go_round(worker_.peers.states(), guest_cursor_, 1, [&](Peer& peer) {
-        if (!is_idle_guest(peer)) return false;
-        lose(peer, WEIR_ERR_LIMIT, "it was idle, and WEIR_MAX_GUESTS was reached");
-        forget(peer);
-        return true;
-    });
-}
-
-bool Sessions::is_idle_guest(Peer& peer) {
-    return !peer.link && peer.operations == 0 && peer.envelopes == 0 && worker_.peers.is_guest(peer);
-}
-
-void Sessions::forget(Peer& peer) {
-    if (const auto loss = unreported_.extract(&peer)) unreported_.emplace(nullptr, loss.mapped());
-    worker_.dialer.reset(peer);
-    worker_.names.forget(peer);
-    worker_.peers.forget(peer);
 }
 
 }  // namespace weir

@@ -1,56 +1,123 @@
-// Peers' arrivals and losses, and the watch that finds out whether they live.
+// A session's beginning and end, and its passage from one connection to the next.
 #pragma once
 
-#include <unordered_map>
-
-#include "lib/link/link.hpp"
-#include "support/error.hpp"
+#include "lib/link/links.hpp"
+#include "lib/session/events.hpp"
+#include "lib/session/liveness.hpp"
+#include "lib/session/names.hpp"
 
 namespace weir {
 
 class Sessions {
 public:
-    Sessions(Worker& worker, uint64_t flags)
-        : worker_(worker), events_(flags & WEIR_WORKER_EVENTS), loss_events_(flags & WEIR_WORKER_LOSSES) {}
+    enum class Stage : uint8_t {
+        open,
+        closing,  // the worker delivers what it has accepted, and drops the messages that come
+        parting   // it says goodbye
+    };
+    struct Counters {
+        uint64_t lost, resumed, replayed;
+    };
 
-    void begin(Peer& peer, uint32_t session);
-    void announce(Peer& peer);
-    void on_drained(const Link& link);
-    // It has answered a knock.
-    void on_seen(Peer& peer);
-    // The peer is there but remembers nothing: what was under way fails, and what had not begun goes on.
-    void interrupt(Peer& peer, std::string_view cause);
-    // Fails all its operations. No transport holds their buffers.
-    void lose(Peer& peer, weir_status status, std::string_view cause);
-    // As lose(), once the link has been broken.
-    void disconnect(Peer& peer, weir_status status, std::string_view cause);
+    Sessions(Peers& peers, Names& names, Liveness& liveness, Links& links, RetentionBudget& budget,
+             SessionEvents& events)
+        : peers_(peers),
+          names_(names),
+          liveness_(liveness),
+          links_(links),
+          budget_(budget),
+          events_(events) {}
 
-    // Fails an operation that has just been opened, for what was lost before it.
-    void report_loss(Operation& operation);
-    void throw_unreported_loss() const;
+    // ---- For the layer above ----
 
-    Time due() const;
-    void patrol(Time time, bool by_owner);
-    // Forgets one idle guest. False if there is none.
-    bool recycle_guest();
+    // It has something to send: its connection is pumped, or it is dialled.
+    void wake(Session& session) { session.link_ ? links_.wake(*session.link_) : want(session); }
+    void wake(Connection& link) { links_.wake(link); }
+    // Breaks the connection, so that the transport and the peer let go of every buffer. Nothing is lost.
+    void drop(Connection& link);
+    // Fails its operations, as soon as no transport holds their buffers.
+    void end(Session& session, weir_status status, std::string_view cause) noexcept;
 
-    uint64_t losses() const { return losses_; }
+    bool is_closing() const { return stage_ != Stage::open; }
+    const Counters& counters() const { return counters_; }
+
+    // ---- For the other parts of this layer ----
+
+    void want(Session& session);
+    Session* take_wanted() { return static_cast<Session*>(wanted_.pop_front()); }
+    bool needs_connection(Session& session);
+    // Some of what it sent on a connection that broke is unconfirmed.
+    bool is_interrupted(const Session& session) const;
+    bool has_interruptions() const;
+
+    void attach(Session& session, Connection& link);
+    // Ends a link that never opened; its session is not affected.
+    void abandon(Connection& link);
+    void doom(Connection& link, Connection::Fate fate, weir_status status, std::string_view cause) noexcept;
+    // Both sides have said Bye, and all is confirmed.
+    void on_drained(Connection& link);
+    // Any other connection that had opened has gone. False if its session has ended with it.
+    bool on_closed(Connection& link) noexcept;
+
+    // What our Open says of the session, and what the peer's means for it.
+    void describe(Connection& link, wire::Open& open);
+    void resume(Connection& link, const wire::Open& open);
+    void confirm(Session& session, Retention& retention, uint32_t count, bool dropped);
+
+    // The peer has given its last count, if it knew it. `by_dial`: traffic was waiting to go.
+    void end(Session& session, const Death& death, std::optional<uint32_t> count, bool by_dial);
+    // For a peer that is known no more: the count to tell it.
+    std::optional<uint32_t> last_count(const Session& session, uint32_t id) const;
+
+    void begin_closing();
+    void begin_parting() { stage_ = Stage::parting; }
+    bool is_parting() const { return stage_ == Stage::parting && events_.may_part(); }
+    // How many of its frames came before the worker began to close.
+    uint32_t kept(const Session& session) const;
+    // This worker has said that it is going.
+    static void take_leave(Session& session) { session.state_ = Session::State::none; }
+
+    // The worker behind a name had been here under another handle.
+    void merge(Session& named, Session& kept);
+
+    bool is_idle_guest(Session& session);
+    void forget(Session& session);
+    // Some guest may be ready to be forgotten.
+    bool has_departures() const { return departures_; }
+    void forget_departed();
 
 private:
-    void end(Peer& peer, weir_status status, std::string_view cause, bool everything);
-    void check_links(Time time);
-    bool is_idle_guest(Peer& peer);
-    void forget(Peer& peer);
+    // What a broken connection has left.
+    struct Interruption {
+        Retention retention;
+        uint32_t cut;
+    };
+    struct Past {
+        wire::Former former;
+        bool reported;
+    };
 
-    Worker& worker_;
-    const bool events_;
-    const bool loss_events_;
-    std::unordered_map<const Peer*, Error> unreported_;  // under null, one of a peer that was forgotten
-    Time patrolled_ = now();
-    bool departures_ = false;  // some guest may be ready to be forgotten
-    uint32_t waiting_cursor_ = 0;
-    uint32_t guest_cursor_ = 0;
-    uint64_t losses_ = 0;
+    void begin(Session& session, const wire::Open& open);
+    void finish(Session& session, weir_status status, std::string_view cause, bool spares_unstarted,
+                Interruption* left = nullptr) noexcept;
+    void replay(Session& session, Retention& retention, const wire::Open& open);
+    void detach(Connection& link);
+    static void save_counts(const Connection& link);
+
+    Peers& peers_;
+    Names& names_;
+    Liveness& liveness_;
+    Links& links_;
+    RetentionBudget& budget_;
+    SessionEvents& events_;
+
+    Stage stage_ = Stage::open;
+    List<Caller> wanted_;
+    std::unordered_map<const Session*, Interruption> interruptions_;
+    std::unordered_map<const Session*, Past> pasts_;
+    std::unordered_map<const Session*, uint32_t> kept_;
+    bool departures_ = false;
+    Counters counters_{};
 };
 
 }  // namespace weir

@@ -53,6 +53,7 @@ typedef enum weir_status {
     WEIR_ERR_CANCELED = -13,   /* by weir_cancel(), here or at the other end */
     WEIR_ERR_TIMEOUT = -14,    /* a deadline passed */
     WEIR_ERR_NOT_FOUND = -15,  /* no such message, operation, counter or process */
+    WEIR_ERR_PARTIAL = -16,    /* the region closed during the put, which may have written a part */
     WEIR_STATUS_RANGE_ = -0x7fffffff /* never used: lets the type hold later statuses in C++ too */
 } weir_status;
 

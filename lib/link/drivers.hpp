@@ -1,0 +1,34 @@
+// The transports of one context.
+#pragma once
+
+#include "lib/link/driver.hpp"
+#include "lib/link/host.hpp"
+#include "support/error.hpp"
+
+namespace weir {
+
+class Drivers {
+public:
+    explicit Drivers(Host& host);
+
+    // Those that carry data, best first.
+    const std::vector<std::unique_ptr<Driver>>& chosen() const { return chosen_; }
+    Driver& loopback() { return loopback_; }
+    // The one that resolves names, loaded for meetings and keep-alives alone if need be.
+    Driver& for_names();
+    // Of the one transport that may use RDMA, or null.
+    Registrar* registrar() { return registrar_; }
+
+    // Logs why a transport is left out, and gives the same as a clause.
+    std::string pass_over(const std::string& transport, const Error& error);
+
+private:
+    Host& host_;
+    std::vector<std::unique_ptr<Driver>> chosen_;
+    Driver loopback_;
+    std::mutex mutex_;  // of the next
+    std::unique_ptr<Driver> for_names_;
+    Registrar* registrar_ = nullptr;
+};
+
+}  // namespace weir

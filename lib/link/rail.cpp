@@ -1,0 +1,83 @@
+#include "lib/link/rail.hpp"
+
+#include "lib/base/best_effort.hpp"
+#include "lib/link/links.hpp"
+
+namespace weir {
+
+struct Rail::Upcalls {
+    static Rail& rail_of(const weir_core* core) { return const_cast<Rail&>(static_cast<const Rail&>(*core)); }
+
+    static weir_status watch(const weir_core* core, int descriptor, uint32_t events, weir_watcher* watcher) {
+        weir_reason reason;
+        return guarded(&reason, [&] { rail_of(core).watches_.set(descriptor, events, watcher); });
+    }
+
+    static void wake_at(const weir_core* core, uint64_t time) {
+        Rail& rail = rail_of(core);
+        rail.tick_due_ = std::min(rail.tick_due_, time);
+    }
+
+    static void requested(const weir_core* core, weir_link* carrier, const void* hello, size_t length) {
+        Rail& rail = rail_of(core);
+        Request request{.carrier = carrier, .whole = length >= sizeof request.hello};
+        std::copy_n(static_cast<const std::byte*>(hello), std::min(length, sizeof request.hello),
+                    reinterpret_cast<std::byte*>(&request.hello));
+        best_effort([&] { rail.arrivals_.push_back(request); });  // or the dial goes unanswered
+        rail.pool_.stir();
+    }
+
+    template <bool accepted>
+    static void replied(weir_owner* owner, const void* reply, size_t length) {
+        Link& link = Link::of(owner);
+        link.rail().pool_.on_reply(link, accepted, {static_cast<const std::byte*>(reply), length});
+    }
+
+    static void broken(weir_owner* owner, weir_status status, const char* reason) {
+        Link& link = Link::of(owner);
+        link.rail().pool_.on_broken(link, status, reason ? reason : "");
+    }
+
+    static void closed(weir_owner* owner) { Link::of(owner).rail().pool_.on_closed(Link::of(owner)); }
+};
+
+Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen)
+    : weir_core{.size = sizeof(weir_core),
+                .watch = Upcalls::watch,
+                .wake_at = Upcalls::wake_at,
+                .requested = Upcalls::requested,
+                .connected = Upcalls::replied<true>,
+                .refused = Upcalls::replied<false>,
+                .broken = Upcalls::broken,
+                .closed = Upcalls::closed,
+                .received = wiring.inlets.received,
+                .landing = wiring.inlets.landing,
+                .landed = wiring.inlets.landed,
+                .done = wiring.inlets.done},
+      driver(driver),
+      transport(driver.transport()),
+      index(index),
+      pool_(wiring.links),
+      events_(wiring.links.events()),
+      watches_(wiring.watches),
+      info_{.size = sizeof info_, .max_links = wiring.max_links} {
+    const weir_endpoint_options options{
+        .size = sizeof options, .core = this, .incarnation = wiring.incarnation, .listen = listen};
+    weir_reason reason{};
+    const weir_status status =
+        transport.endpoint_open(driver.domain(), &options, &info_, &endpoint_, &reason);
+    if (status != WEIR_OK) fail(status, "{}", reason.text);
+    connections_.limit = std::max<uint32_t>(info_.max_links, 1);
+}
+
+void Rail::on_time(Time time) {
+    if (tick_due_ > time) return;
+    tick_due_ = never;
+    if (transport.tick) transport.tick(endpoint_, time);
+}
+
+void Rail::report(weir_sink& sink) {
+    if (transport.counters) transport.counters(endpoint_, &sink);
+}
+
+}  // namespace weir

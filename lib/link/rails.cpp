@@ -1,0 +1,113 @@
+#include "lib/link/rails.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+namespace weir {
+namespace {
+
+constexpr uint8_t shortest_hint = 2;
+
+// Rails that only keep-alives need take a few descriptors each, so a process has a limited number.
+std::atomic<uint64_t> keep_alive_rails = 0;
+
+uint64_t most_keep_alive_rails() {
+    rlimit descriptors{};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    return std::min<uint64_t>(descriptors.rlim_cur / 64, 64);
+}
+
+}  // namespace
+
+Rails::Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets)
+    : host_(host),
+      drivers_(drivers),
+      wiring_{links, watches, inlets, address_.incarnation(),
+              static_cast<uint32_t>(host.settings.number("MAX_CONNECTIONS"))} {}
+
+void Rails::open(const char* listen) {
+    open_chosen(listen);
+    if (listen) listener_ = &rail_for(drivers_.for_names(), listen);
+    open_for_keep_alives();
+}
+
+void Rails::open_chosen(const char* listen) {
+    const Driver* const listening = listen ? &drivers_.for_names() : nullptr;
+    std::string reasons;
+    weir_status status = WEIR_ERR_UNSUPPORTED;
+    for (const auto& driver : drivers_.chosen()) {
+        const bool listens = driver.get() == listening;
+        try {
+            if (advertise(rail_for(*driver, listens ? listen : nullptr))) continue;
+            rails_.pop_back();
+            fail(WEIR_ERR_LIMIT,
+                 "its id is taken, or the address has no room for it; name fewer WEIR_TRANSPORTS");
+        } catch (const Error& error) {
+            if (listens || error.status() == WEIR_ERR_INVALID) throw;
+            reasons += drivers_.pass_over(driver->name(), error);
+            status = error.status();
+        }
+    }
+    if (rails_.empty()) fail(status, "no transport can be used{}", reasons);
+}
+
+// Beside a silent rail, only a kernel can say whether a peer is stopped or has ended. So tcp is opened for
+// that even where it is not to carry data.
+void Rails::open_for_keep_alives() {
+    if (std::none_of(begin(), end(), [](const auto& rail) { return rail->is_silent(); })) return;
+    try {
+        if (drivers_.for_names().carries_data()) return;
+        if (!listener_) {
+            has_keep_alive_rail_ = true;
+            if (++keep_alive_rails > most_keep_alive_rails())
+                fail(WEIR_ERR_LIMIT, "this process has too many workers to spare the descriptors");
+        }
+        if (!advertise(for_names())) fail(WEIR_ERR_LIMIT, "the address has no room for it");
+    } catch (const Error& error) {
+        host_.log(WEIR_LOG_INFO, "not using tcp for keep-alives: {}", error.what());
+    }
+}
+
+void Rails::close() {
+    rails_.clear();
+    keep_alive_rails -= std::exchange(has_keep_alive_rail_, false);
+}
+
+bool Rails::advertise(const Rail& rail) {
+    if (address_.part(rail.transport.id)) return false;
+    if (address_.set_part(rail.transport.id, rail.info().part)) return true;
+    Address cut = address_;
+    for (const auto& each : rails_) {
+        if (!(each->info().flags & WEIR_ENDPOINT_SHORT_PART)) continue;
+        weir_part hint = each->info().part;
+        hint.length = std::min(hint.length, shortest_hint);
+        if (!cut.set_part(each->transport.id, hint)) return false;
+    }
+    if (!cut.part(rail.transport.id) && !cut.set_part(rail.transport.id, rail.info().part)) return false;
+    address_ = cut;
+    return true;
+}
+
+Rail& Rails::rail_for(Driver& driver, const char* listen) {
+    for (const auto& rail : rails_) {
+        if (&rail->driver == &driver) return *rail;
+    }
+    return *rails_.emplace_back(std::make_unique<Rail>(wiring_, driver, rails_.size(), listen));
+}
+
+bool Rails::arm() {
+    return std::all_of(begin(), end(), [](const auto& rail) { return rail->arm(); });
+}
+
+Time Rails::due() const {
+    Time time = never;
+    for (const auto& rail : rails_) time = std::min(time, rail->due());
+    return time;
+}
+
+void Rails::on_time(Time time) {
+    for (const auto& rail : rails_) rail->on_time(time);
+}
+
+}  // namespace weir

@@ -1,0 +1,60 @@
+// A worker's rails, best first, and the address that names them.
+#pragma once
+
+#include "lib/base/address.hpp"
+#include "lib/link/drivers.hpp"
+#include "lib/link/rail.hpp"
+
+namespace weir {
+
+class Rails {
+public:
+    Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets);
+    Rails(const Rails&) = delete;
+    ~Rails() { close(); }
+
+    // `listen` is a clean "host:port", or null.
+    void open(const char* listen);
+    // On return no transport holds a buffer or a pin.
+    void close();
+
+    const Address& address() const { return address_; }
+    uint64_t incarnation() const { return wiring_.incarnation; }
+
+    auto begin() const { return rails_.begin(); }
+    auto end() const { return rails_.end(); }
+    Rail& operator[](size_t index) const { return *rails_[index]; }
+    size_t size() const { return rails_.size(); }
+
+    // These two are opened at first use.
+    Rail& to_self() { return rail_for(drivers_.loopback()); }
+    Rail& for_names() { return rail_for(drivers_.for_names()); }
+    bool is_to_self(const Rail& rail) const { return &rail.driver == &drivers_.loopback(); }
+    // The one on which this worker listens by name, or null.
+    const Rail* listener() const { return listener_; }
+
+    bool poll() {
+        int moved = 0;
+        for (const auto& rail : rails_) moved |= rail->poll();
+        return moved != 0;
+    }
+    bool arm();
+    Time due() const;
+    void on_time(Time time);
+
+private:
+    Rail& rail_for(Driver& driver, const char* listen = nullptr);
+    void open_chosen(const char* listen);
+    void open_for_keep_alives();
+    bool advertise(const Rail& rail);
+
+    Host& host_;
+    Drivers& drivers_;
+    Address address_ = Address::generate();
+    const Rail::Wiring wiring_;
+    std::vector<std::unique_ptr<Rail>> rails_;
+    const Rail* listener_ = nullptr;
+    bool has_keep_alive_rail_ = false;
+};
+
+}  // namespace weir

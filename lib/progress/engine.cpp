@@ -1,0 +1,80 @@
+#include "lib/progress/engine.hpp"
+
+#include "lib/base/best_effort.hpp"
+
+namespace weir {
+
+// What fails here for want of memory is tried again, and must not keep the application from its completions.
+[[gnu::noinline]] bool Engine::advance() noexcept {
+    bool moved = false;
+    best_effort([&] {
+        to_.dialer.route_wanted();
+        moved = to_.links.advance();
+    });
+    return moved;
+}
+
+size_t Engine::poll(weir_completion* to, size_t capacity) {
+    Pace& pace = to_.pace;
+    const bool look = pace.is_look_due();
+    pace.count_poll();
+    if (look) {
+        const Time time = now();
+        keep_house(time, pace.look(time, to_.links.is_unsettled(time)), true);
+    }
+    if (progress() || !to_.completions.empty()) pace.note_work();
+    return to_.completions.take(to, capacity);
+}
+
+[[gnu::noinline]] void Engine::keep_house(Time time, bool descriptors, bool by_owner) noexcept {
+    to_.pace.set_clock(time);
+    // A goodbye that waits at a listener must be heard before a keep-alive finds its sender gone.
+    const bool sweeping = sweep_due() <= time;
+    if ((descriptors || sweeping) && to_.watches.dispatch()) to_.pace.note_event();
+    to_.rails.on_time(time);
+    to_.links.on_time(time);
+    to_.dialer.on_time(time);
+    to_.exchange.on_time(time);
+    to_.operations.complete_ended();
+    if (to_.operations.due() <= time) best_effort([&] { to_.endings.expire(time); });
+    if (sweeping) best_effort([&] { sweep(time, by_owner); });
+}
+
+Time Engine::sweep_due() const {
+    return to_.keep_alives.due(to_.operations.gauge.used > to_.operations.undirected ||
+                               to_.operations.has_copies());
+}
+
+void Engine::sweep(Time time, bool by_owner) {
+    to_.operations.offer_room();
+    to_.keep_alives.sweep(time);
+    // A handle must last until the application has had the completions that hold it.
+    if (to_.completions.empty() && (by_owner || !has_events_)) to_.sessions.forget_departed();
+    to_.pins.sweep();
+}
+
+Time Engine::due() const {
+    return std::min({to_.operations.due(), to_.rails.due(), to_.links.due(), to_.dialer.due(),
+                     to_.exchange.due(), sweep_due()});
+}
+
+// A link that is left with work after a push is full, and its transport will say when it has room.
+bool Engine::arm() {
+    to_.pace.alert(Pace::descriptors);
+    return !push() && to_.rails.arm();
+}
+
+bool Engine::run_until(const std::function<bool()>& done, Time deadline, Time period) {
+    while (!done()) {
+        const Time time = now();
+        keep_house(time, true, false);
+        const bool moved = progress();
+        if (done()) break;
+        if (time >= deadline) return false;
+        if (!moved && arm())
+            to_.watches.wait(std::min({deadline, due(), period == never ? never : time + period}));
+    }
+    return true;
+}
+
+}  // namespace weir

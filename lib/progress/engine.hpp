@@ -1,0 +1,58 @@
+// The loop that drives a worker's parts: transports, then what waits to be sent, and now and then the clock.
+#pragma once
+
+#include <functional>
+
+#include "lib/protocol/endings.hpp"
+#include "lib/session/keep_alives.hpp"
+
+namespace weir {
+
+class Engine {
+public:
+    struct Parts {
+        Pace& pace;
+        PinBudget& pins;
+        Watches& watches;
+        Rails& rails;
+        Links& links;
+        Sessions& sessions;
+        Exchange& exchange;
+        Dialer& dialer;
+        KeepAlives& keep_alives;
+        Completions& completions;
+        Operations& operations;
+        Endings& endings;
+    };
+
+    // With `has_events`, the application is told of guests that go.
+    Engine(const Parts& parts, bool has_events) : to_(parts), has_events_(has_events) {}
+
+    // Each of these returns whether anything moved.
+    bool progress() {
+        const bool moved = to_.rails.poll();
+        return push() || moved;
+    }
+    bool push() noexcept { return to_.links.has_work() && advance(); }
+
+    // One call of the application's. Gives the number of completions.
+    size_t poll(weir_completion* to, size_t capacity);
+    // Descriptors, if asked, and everything that has fallen due.
+    void keep_house(Time time, bool descriptors, bool by_owner) noexcept;
+    Time due() const;
+    // After this, a watched descriptor becomes ready when there is work. False if there is some now.
+    bool arm();
+    // Drives the worker without leaving its gate, and asks `done` at least as often as it needs to. False if
+    // the deadline came first.
+    bool run_until(const std::function<bool()>& done, Time deadline, Time period = never);
+
+private:
+    bool advance() noexcept;
+    Time sweep_due() const;
+    void sweep(Time time, bool by_owner);
+
+    const Parts to_;
+    const bool has_events_;
+};
+
+}  // namespace weir

@@ -1,0 +1,102 @@
+// A connection as the protocol extends it: its credit, and the payloads that pass through it.
+#pragma once
+
+#include <optional>
+
+#include "lib/protocol/frames.hpp"
+#include "lib/protocol/peer.hpp"
+#include "lib/session/connection.hpp"
+
+namespace weir {
+
+struct Credit {
+    int64_t messages = 0;
+    int64_t bytes = 0;
+};
+
+// What a message costs in bytes of credit. The smallest are part of their envelope.
+inline size_t eager_cost(size_t length) { return length > WEIR_INJECT_SIZE ? length : 0; }
+
+// One connection's credit, both ways.
+class Account {
+public:
+    bool may_send() const { return held_.messages > 0; }
+    bool fits_eagerly(size_t length) const {
+        return length <= WEIR_INJECT_SIZE ||
+               (length <= max_eager_ && static_cast<int64_t>(length) <= held_.bytes);
+    }
+    size_t max_eager() const { return max_eager_; }
+    void spend(size_t length) {
+        held_.messages -= 1;
+        if (length > WEIR_INJECT_SIZE) held_.bytes -= static_cast<int64_t>(length);
+    }
+
+    // One more small message would call for a renewal.
+    bool is_running_low() const { return lent_.messages - 1 <= low_.messages; }
+    void charge_small() { --lent_.messages; }
+    bool is_renewal_due() const { return renewal_due_ || unsent_; }
+
+private:
+    friend class Credits;
+    enum class Request : uint8_t { none, made, answered };
+
+    size_t max_eager_ = 0;
+    Credit held_;    // what we may still send
+    Credit lent_;    // what the peer may still send,
+    Credit low_;     // the level at which that is renewed,
+    Credit booked_;  // and what the budgets still set aside for it
+    std::optional<wire::Credit> unsent_;
+    bool renewal_due_ = false;
+    bool wants_bytes_ = false;
+    bool answer_due_ = false;
+    Request request_ = Request::none;
+};
+
+// Part of an operation's buffer that the transport holds. It is the transport's token.
+struct Piece : Hook<> {
+    Operation* operation = nullptr;
+    uint64_t offset = 0;
+    bool by_rdma = false;
+};
+
+// What the Transfers know of one connection.
+class Pipeline {
+public:
+    uint32_t advances() const { return advances_; }
+    void advance() { ++advances_; }
+
+private:
+    friend class Transfers;
+
+    List<Piece> pieces_;        // oldest first
+    uint32_t advances_ = 0;     // pieces of payload moved, either way
+    bool receipt_due_ = false;  // a send waits for an acknowledgement that nothing has asked for
+    uint64_t unasked_ = 0;      // bytes sent since then
+};
+
+struct Channel : Connection {
+    static Channel& of(Connection& link) { return static_cast<Channel&>(link); }
+    Peer& peer() const { return Peer::of(*session()); }
+
+    // Each counts a message with so much payload.
+    void count_departure(size_t length, uint64_t polls) {
+        account.spend(length);
+        note_use(polls);
+        rail().counters.messages_sent += 1;
+        rail().counters.bytes_sent += length;
+    }
+    void count_message(size_t length, uint64_t polls) {
+        note_use(polls);
+        rail().counters.messages_received += 1;
+        rail().counters.bytes_received += length;
+    }
+
+    bool takes_short_path = false;  // a message may arrive by it
+    Account account;
+    Pipeline pipeline;
+    uint64_t arriving_for = 0;  // the operation whose Data is arriving
+};
+
+inline Channel* Peer::channel() const { return static_cast<Channel*>(link()); }
+
+}  // namespace weir

@@ -1,0 +1,87 @@
+// The frames of messages and their flow control.
+#pragma once
+
+#include "lib/base/wire.hpp"
+
+namespace weir::wire {
+
+// Flags of Message and RequestToSend.
+inline constexpr uint8_t has_data = 0x1;
+inline constexpr uint8_t untagged = 0x2;
+
+inline uint8_t flags_for(uint32_t options) {
+    static_assert(WEIR_WITH_DATA >> 2 == has_data && WEIR_UNTAGGED >> 2 == untagged);
+    return (options & (WEIR_WITH_DATA | WEIR_UNTAGGED)) >> 2;
+}
+
+inline uint32_t options_for(uint8_t flags) { return (flags & (has_data | untagged)) << 2; }
+
+// An eager message; its payload follows.
+struct Message {
+    Head<Kind::message> head;
+    uint64_t tag;
+    uint64_t data;
+};
+
+// Begins a rendezvous: the payload stays at the sender until the message is matched.
+struct RequestToSend {
+    Head<Kind::request_to_send> head;
+    uint64_t tag;
+    uint64_t data;
+    uint64_t length;
+    uint64_t send;
+};
+
+// The receiver asks for the next `length` bytes.
+struct ClearToSend {
+    static constexpr uint8_t last = 0x1;
+    static constexpr uint8_t rdma = 0x2;  // they may be written to `address`, through this connection only
+    Head<Kind::clear_to_send> head;
+    uint64_t send;
+    uint64_t receive;
+    uint64_t length;
+    uint64_t address;
+    uint64_t key;
+};
+
+// The next bytes for a receive or a get follow.
+struct Data {
+    Head<Kind::data> head;
+    uint64_t operation;
+};
+
+// The next bytes for a receive were placed by RDMA.
+struct Written {
+    Head<Kind::written> head;
+    uint64_t receive;
+    uint64_t length;
+};
+
+// The sender gives up a rendezvous, and will send no more of it. It also answers a ClearToSend that crossed
+// it.
+struct Withdraw {
+    static constexpr uint8_t matched = 0x1;  // `receive` is known
+    Head<Kind::withdraw> head;
+    uint64_t send;
+    uint64_t receive;
+};
+
+// The receiver wants no more of a rendezvous.
+struct Decline {
+    static constexpr uint8_t closing = 0x1;
+    Head<Kind::decline> head;
+    uint64_t send;
+};
+
+// Leave to send so many more messages, and so many more bytes of eager payload, on this connection.
+struct Credit {
+    static constexpr uint8_t held = 0x1;     // no more until further notice, even on a new connection
+    static constexpr uint8_t request = 0x2;  // gives nothing, and asks for bytes
+    static constexpr uint8_t answer = 0x4;   // to that
+    Head<Kind::credit> head;
+    uint32_t messages;
+    uint32_t unused;
+    uint64_t bytes;
+};
+
+}  // namespace weir::wire

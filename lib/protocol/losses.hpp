@@ -1,0 +1,41 @@
+// Tells the application of peers that come and go, and sees that no message goes missing without an error.
+#pragma once
+
+#include <unordered_map>
+
+#include "lib/base/log.hpp"
+#include "lib/protocol/completions.hpp"
+#include "lib/session/events.hpp"
+#include "lib/session/names.hpp"
+
+namespace weir {
+
+class Losses {
+public:
+    // `flags` are the worker's.
+    Losses(Completions& completions, Names& names, Log& log, uint64_t flags)
+        : completions_(completions), names_(names), log_(log), flags_(flags) {}
+
+    void on_begin(Peer& peer, const Beginning& beginning);
+    // `failed`: an operation has told of it. Gives whether that or an event has.
+    bool on_end(Peer& peer, const Ending& ending, bool failed) noexcept;
+    void on_forget(Peer& peer) noexcept;
+
+    // The peer is `unreported`, and no longer after this.
+    Error take(Peer& peer);
+    // One that nothing has reported.
+    std::optional<Error> any() const;
+
+private:
+    bool add_event(const Peer& peer, const Ending& ending, bool undelivered) noexcept;
+
+    Completions& completions_;
+    Names& names_;
+    Log& log_;
+    const uint64_t flags_;
+    std::unordered_map<const Peer*, Error> unreported_;
+    std::optional<Error> of_forgotten_;
+    uint64_t unreported_count_ = 0;  // more than are kept, if memory ran out
+};
+
+}  // namespace weir

@@ -1,0 +1,53 @@
+// A connection as one-sided operations extend it: leases, which end with it, and the put that is arriving.
+#pragma once
+
+#include <vector>
+
+#include "lib/protocol/channel.hpp"
+#include "lib/rma/frames.hpp"
+
+namespace weir {
+
+inline bool within(uint64_t base, uint64_t size, uint64_t offset, uint64_t length) {
+    return offset >= base && offset - base <= size && length <= size - (offset - base);
+}
+
+class AsInitiator {
+public:
+    // It is confirmed once no transfer is out, so none may start meanwhile.
+    bool has_revocation() const { return revoked_due_.has_value(); }
+
+private:
+    friend class Initiator;
+
+    std::vector<wire::Lease> leases_;
+    bool lease_asked_ = false;
+    std::optional<uint64_t> revoked_due_;
+    bool unflushed_ = false;  // no read has followed the last RDMA write
+};
+
+class AsTarget {
+public:
+    bool has_frames_due() const { return lease_due_ || revoke_due_; }
+    bool is_put_arriving() const { return remaining_ > 0; }
+
+private:
+    friend class Regions;
+
+    std::optional<uint64_t> lease_due_;
+    std::optional<uint64_t> revoking_;  // a key whose revocation is not confirmed,
+    bool revoke_due_ = false;           // or not even sent
+
+    wire::Put put_{};                  // `sent` follows what has arrived
+    uint64_t remaining_ = 0;           // of its piece
+    std::optional<uint64_t> refused_;  // a put whose other pieces are dropped
+};
+
+struct RmaChannel : Channel {
+    static RmaChannel& of(Connection& link) { return static_cast<RmaChannel&>(link); }
+
+    AsInitiator initiator;
+    AsTarget target;
+};
+
+}  // namespace weir

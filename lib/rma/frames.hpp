@@ -1,0 +1,79 @@
+// The frames of one-sided operations.
+#pragma once
+
+#include "lib/base/wire.hpp"
+
+namespace weir::wire {
+
+// One piece follows. Each names the whole range, so a put that is out of bounds writes nothing.
+struct Put {
+    Head<Kind::put> head;
+    uint64_t operation;
+    uint64_t key;
+    uint64_t offset;
+    uint64_t length;
+    uint64_t sent;  // before this piece
+};
+
+struct Get {
+    Head<Kind::get> head;
+    uint64_t operation;
+    uint64_t key;
+    uint64_t offset;
+    uint64_t length;
+};
+
+struct Atomic {
+    static constexpr uint8_t fetch = 0x1;
+    Head<Kind::atomic> head;
+    uint32_t op;    // a weir_atomic_op
+    uint32_t type;  // a weir_type
+    uint64_t operation;
+    uint64_t key;
+    uint64_t offset;
+    uint64_t operand;
+    uint64_t compare;
+};
+
+// Asks for a Result, which shows that the RDMA writes before it are in place.
+struct Fence {
+    Head<Kind::fence> head;
+    uint64_t operation;
+};
+
+enum class Refusal : uint16_t { none, unknown_key, no_right, out_of_bounds, misaligned };
+
+// head.code is a Refusal.
+struct Result {
+    Head<Kind::result> head;
+    uint64_t operation;
+    uint64_t value;  // of an atomic; for a put that is refused, how much of it came before
+};
+
+struct AskLease {
+    Head<Kind::ask_lease> head;
+    uint64_t key;
+};
+
+// How to reach a region by RDMA, for as long as this connection lasts. head.code is the access that RDMA has.
+struct Lease {
+    static constexpr uint8_t unknown_key = 0x1;
+    Head<Kind::lease> head;
+    uint64_t key;
+    uint64_t base;
+    uint64_t length;
+    uint64_t address;
+    uint64_t remote_key;
+};
+
+struct Revoke {
+    Head<Kind::revoke> head;
+    uint64_t key;
+};
+
+struct Revoked {
+    Head<Kind::revoked> head;
+    uint64_t key;  // of the latest Revoke
+};
+
+}  // namespace weir::wire

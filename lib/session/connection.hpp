@@ -1,0 +1,172 @@
+// A link as a session uses it: each frame carries our count, and each counted frame is retained.
+#pragma once
+
+#include <string>
+
+#include "lib/link/link.hpp"
+#include "lib/session/frames.hpp"
+#include "lib/session/retention.hpp"
+#include "lib/session/session.hpp"
+#include "support/copy.hpp"
+
+namespace weir {
+
+struct Probe;
+
+// What a sender wants to hear of a frame.
+struct Receipt {
+    bool watched = false;  // tell the layer above when it is confirmed
+    bool at_once = false;  // ask the peer to acknowledge it now
+};
+
+class Connection : public Link {
+public:
+    static Connection& of(weir_owner* owner) { return static_cast<Connection&>(Link::of(owner)); }
+
+    Session* session() const { return session_; }  // null once the session is free to have another
+    // It is open, and its own Open has gone.
+    bool is_flowing() const { return state() == State::open && said_ == Said::open; }
+    // The peer will start nothing more on it.
+    bool has_heard_bye() const { return heard_ == Said::bye; }
+
+    // A frame that ends with the connection.
+    template <typename Frame>
+    Flow tell(Frame frame) {
+        frame.head.taken = taken_;
+        if (!send(bytes_of(frame))) return Flow::blocked;
+        note_told(frame.head.kind);
+        return Flow::moved;
+    }
+
+    // A counted frame that is its own record.
+    Flow post(Bytes frame);
+    template <typename Frame>
+    Flow post(const Frame& frame) {
+        return post(bytes_of(frame));
+    }
+
+    // A counted frame whose record is a memo. send(header) sends it.
+    template <typename Frame, typename Memo, typename Send>
+    Flow post(Frame frame, const Memo& memo, Send&& send, const Receipt& receipt) {
+        static_assert(sizeof memo <= RetentionBudget::slip_size);
+        if (!make_room(sizeof memo, true)) return Flow::blocked;
+        frame.head.taken = taken_;
+        if (receipt.at_once || retention_.is_on_slip()) frame.head.flags |= wire::wants_ack;
+        if (!send(bytes_of(frame))) return Flow::blocked;
+        retention_.append(bytes_of(memo), receipt.watched);
+        note_told(frame.head.kind);
+        return Flow::moved;
+    }
+
+    // A counted frame that is retained whole, payload and all, needs room in the budget.
+    bool has_room_for_copy(size_t length) const { return retention_.has_room(length); }
+    bool make_room_for_copy(size_t length) noexcept { return make_room(length, false); }
+    // There is room. fill(place) writes the payload.
+    template <typename Frame, typename Fill>
+    Flow post_copy(Frame frame, size_t length, Fill&& fill) {
+        std::byte* room = reserve(sizeof frame + length);
+        if (!room) return Flow::blocked;
+        frame.head.taken = told_ = taken_;
+        std::memcpy(room, &frame, sizeof frame);
+        fill(room + sizeof frame);
+        commit(sizeof frame + length);
+        uint32_t head = 0;
+        std::memcpy(&head, &frame, sizeof head);
+        std::byte* record = retention_.append(head, sizeof frame + length);
+        constexpr size_t rest = sizeof frame - sizeof frame.head;
+        std::memcpy(record, bytes_of(frame).last(rest).data(), rest);
+        fill(record + rest);
+        return Flow::moved;
+    }
+    // The same for a head, two words and a payload. The copy follows the send, and so adds nothing to
+    // latency.
+    [[gnu::always_inline]] bool post_short(uint32_t head, uint64_t second, uint64_t third,
+                                           const void* payload, size_t length) {
+        if (!send_short(head | uint64_t{taken_} << 32, second, third, payload, length)) [[unlikely]]
+            return false;
+        told_ = taken_;
+        const size_t whole = 3 * sizeof second + length;
+        std::byte* record = retention_.append(head, whole);
+        std::memcpy(record, &second, sizeof second);
+        std::memcpy(record + sizeof second, &third, sizeof third);
+        copy_bytes(record + 2 * sizeof second, payload, length);
+        if (!retention_.has_room(whole)) [[unlikely]]
+            make_room_for_copy(whole);
+        return true;
+    }
+
+    // A counted frame with no flag of the session's has been taken by a shorter way. Its count is checked
+    // later.
+    void count_arrival(uint32_t peers_count) {
+        ++taken_;
+        peers_count_ = peers_count;
+    }
+
+private:
+    friend class Admission;
+    friend class Connections;
+    friend class Departure;
+    friend class Dialer;
+    friend class Exchange;
+    friend class KeepAlives;
+    friend class Probes;
+    friend class Sessions;
+
+    // The last of a side's own frames that has passed.
+    enum class Said : uint8_t { nothing, open, bye };
+    // Why it is going.
+    enum class Fate : uint8_t {
+        none,
+        dropped,  // by this side, and the session goes on
+        failed,   // its path did, and the session goes on
+        fatal     // the session ends with it
+    };
+
+    bool make_room(size_t length, bool essential) noexcept;
+    // How much is missing of the last frame that began to arrive, on this connection or an earlier one.
+    uint32_t cut() const { return payload_left_ ? payload_left_ : taken_ == cut_at_ ? inherited_cut_ : 0; }
+    void inherit_cut(uint32_t cut) { inherited_cut_ = cut, cut_at_ = taken_; }
+    // A message may reach the peer by a way that leaves its count for later, so it answers no request for
+    // one.
+    void note_told(wire::Kind kind) {
+        told_ = taken_;
+        ack_due_ &= kind == wire::Kind::message;
+    }
+
+    uint32_t taken_ = 0;
+    uint32_t told_ = 0;
+    uint32_t peers_count_ = 0;
+    Said said_ = Said::nothing;
+    Said heard_ = Said::nothing;
+    bool ack_due_ = false;
+    uint8_t ack_flags_ = 0;  // for an Ack that must go first
+    Session* session_ = nullptr;
+    Retention retention_;
+
+    uint64_t payload_left_ = 0;  // of the frame that is arriving
+    uint64_t to_drop_ = 0;       // the same, counted even once the link is ending
+    bool ack_behind_payload_ = false;
+    uint32_t inherited_cut_ = 0;
+    uint32_t cut_at_ = 0;
+
+    bool peer_closing_ = false;  // its acknowledgements no longer confirm messages
+    bool peer_going_ = false;    // its Bye was its last
+    bool said_last_ = false;     // so was ours
+    bool fruitful_ = false;      // something of ours has got through
+    int quantum_ = 0;            // rounds of frames that may still go before the Bye
+
+    wire::Purpose purpose_{};
+    Probe* probe_ = nullptr;
+    wire::Nonce nonce_{};  // the hello's, then the reply's challenge
+    Time probed_ = 0;
+    Time next_return_ = 0;  // when to ask again whether a better rail works
+    uint8_t returns_tried_ = 0;
+    bool verifying_ = false;
+    weir_status verdict_on_address_ = WEIR_OK;  // how verifying failed, while a pong is awaited
+
+    Fate fate_ = Fate::none;
+    weir_status status_ = WEIR_OK;
+    std::string cause_;
+};
+
+}  // namespace weir

@@ -1,0 +1,64 @@
+#include "lib/session/departure.hpp"
+
+namespace weir {
+namespace {
+
+// For the Bye of a peer that has confirmed everything. It is likely stopped.
+constexpr Time bye_patience = 250 * millisecond;
+
+}  // namespace
+
+void Departure::begin() {
+    sessions_.begin_closing();
+    for (const auto& rail : rails_) {
+        for (Link& link : rail->links()) {
+            if (link.is_up())
+                exchange_.signal(static_cast<Connection&>(link), wire::Ack::closing | wire::wants_ack);
+        }
+    }
+}
+
+bool Departure::part() {
+    sessions_.begin_parting();
+    if (!sessions_.is_parting()) return false;
+    if (!std::exchange(parting_, true)) send_goodbyes();
+    bool gone = true;
+    for (const auto& rail : rails_) {
+        for (Link& link : rail->links()) gone &= part(static_cast<Connection&>(link));
+    }
+    if (!gone || sessions_.has_interruptions()) return false;
+    send_goodbyes();
+    return true;
+}
+
+bool Departure::part(Connection& link) {
+    if (link.probe_) return true;
+    if (!link.session_ || link.is_ending()) return false;
+    if (link.state() == Link::State::open) {
+        exchange_.drain(link);
+    } else if (link.state() == Link::State::draining) {
+        if (link.said_last_ && link.retention_.empty() && now() - link.since() > bye_patience)
+            sessions_.drop(link);
+    } else if (!sessions_.is_interrupted(*link.session_)) {
+        sessions_.abandon(link);
+    }
+    return false;
+}
+
+void Departure::send_goodbyes() {
+    Store<Session>& all = peers_.states();
+    for (uint32_t at = 0; at < all.size(); ++at) {
+        Session& session = all[at];
+        if (!session.is_live() || session.link_ || sessions_.is_interrupted(session)) continue;
+        Rail& rail = probes_.rail_for(session);
+        if (!rails_.is_to_self(rail)) probes_.send(session, Probe::Errand::goodbye, rail);
+        Sessions::take_leave(session);
+    }
+}
+
+bool Departure::say_goodbyes() {
+    probes_.cancel_stale();
+    return probes_.empty();
+}
+
+}  // namespace weir

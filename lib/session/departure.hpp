@@ -1,0 +1,33 @@
+// How a worker that closes takes leave of its peers: by a Bye where there is a connection, and by a dial
+// where there is none.
+#pragma once
+
+#include "lib/session/probes.hpp"
+
+namespace weir {
+
+class Departure {
+public:
+    Departure(Sessions& sessions, Peers& peers, Exchange& exchange, Probes& probes, Rails& rails)
+        : sessions_(sessions), peers_(peers), exchange_(exchange), probes_(probes), rails_(rails) {}
+
+    // From here on the worker drops the messages that come, and its peers are told so.
+    void begin();
+    // Its operations have ended. Call until it is true: then every peer has confirmed what it was sent.
+    bool part();
+    // Then this, until it is true or there is no time left.
+    bool say_goodbyes();
+
+private:
+    bool part(Connection& link);
+    void send_goodbyes();
+
+    Sessions& sessions_;
+    Peers& peers_;
+    Exchange& exchange_;
+    Probes& probes_;
+    Rails& rails_;
+    bool parting_ = false;
+};
+
+}  // namespace weir

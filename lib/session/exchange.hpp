@@ -1,0 +1,59 @@
+// What passes on a connection once its dial is answered: the Open frames, the counts, and the Byes.
+#pragma once
+
+#include "lib/link/handshake.hpp"
+#include "lib/session/sessions.hpp"
+
+namespace weir {
+
+class Exchange {
+public:
+    Exchange(Sessions& sessions, Links& links, Rails& rails, const Handshake& handshake, const Pace& pace,
+             SessionEvents& events)
+        : sessions_(sessions),
+          links_(links),
+          rails_(rails),
+          handshake_(handshake),
+          pace_(pace),
+          events_(events) {}
+
+    Pumped pump(Connection& link);
+    // Each side sends a little more, and then its Bye.
+    void drain(Connection& link);
+    // Sends an Ack with these flags before anything else.
+    void signal(Connection& link, uint8_t flags);
+
+    void on_open(Connection& link, const wire::Open& open);
+    // Gives the flags of an Ack, for whoever sent the ping.
+    uint8_t on_frame(Connection& link, Bytes frame, size_t bulk);
+    void on_payload(Connection& link, size_t length);
+    void on_done(Connection& link, void* token);
+
+    // Acknowledges what no frame has, a while after it came.
+    Time due() const;
+    void on_time(Time time);
+
+private:
+    Flow send_open(Connection& link);
+    Flow send_ack(Connection& link);
+    Flow send_rounds(Connection& link, bool& moved);
+    Flow send_bye(Connection& link);
+    void on_ack(Connection& link, const wire::Ack& ack);
+    void on_bye(Connection& link, const wire::Bye& bye);
+    void take_count(Connection& link, uint32_t count);
+    void owe_ack(Connection& link);
+    void finish_drain(Connection& link);
+    uint64_t arrivals() const;
+
+    Sessions& sessions_;
+    Links& links_;
+    Rails& rails_;
+    const Handshake& handshake_;
+    const Pace& pace_;
+    SessionEvents& events_;
+    uint64_t counted_frames_ = 0;  // that did not take the short path
+    uint64_t arrivals_acked_ = 0;
+    Time acked_at_ = 0;
+};
+
+}  // namespace weir

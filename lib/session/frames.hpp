@@ -1,0 +1,47 @@
+// The frames by which a session begins, keeps count on, and leaves a connection.
+#pragma once
+
+#include "lib/link/greeting.hpp"
+
+namespace weir::wire {
+
+// What the layer above says first on each connection.
+using Terms = std::array<std::byte, 24>;
+
+// The session that a worker last ended with this peer.
+struct Former {
+    uint32_t session = 0;
+    uint32_t taken = 0;
+    uint32_t promised = 0;  // if so many of its frames arrived, every send that had completed did
+};
+
+// Each side's first frame, the dialler's first. head.taken says where the other is to go on.
+struct Open {
+    static constexpr uint8_t live = 0x1;     // the dialler's: `session` is agreed, and not only proposed
+    static constexpr uint8_t closing = 0x2;  // as in Ack
+    Head<Kind::open> head;
+    uint32_t session;
+    uint32_t cut;  // how much of the payload of the last frame taken never came
+    uint32_t kept;
+    Former former;
+    Terms terms;
+    Signature response;  // the dialler's, with a key: of the reply's challenge
+};
+
+// Carries head.taken when no other frame does. It alone may follow a Bye.
+struct Ack {
+    static constexpr uint8_t closing = 0x1;  // the worker drops messages that follow the first `kept` frames
+    static constexpr uint8_t ping = 0x2;     // asks for a pong
+    static constexpr uint8_t pong = 0x4;
+    Head<Kind::ack> head;
+    uint32_t kept;
+    uint32_t unused;
+};
+
+// Each side's last frame on a connection that is drained.
+struct Bye {
+    static constexpr uint8_t closing = 0x1;  // the worker itself is going
+    Head<Kind::bye> head;
+};
+
+}  // namespace weir::wire

@@ -1,0 +1,73 @@
+// What joins this worker and one peer, from first contact until one of them ends. It outlives any connection.
+#pragma once
+
+#include "lib/link/rail.hpp"
+
+namespace weir {
+
+class Connection;
+
+// There may be thousands, so what only a failing one needs is kept by the part that needs it.
+class Session : public Caller {
+public:
+    weir_peer handle() const { return handle_; }  // 0: a free slot
+    Connection* link() const { return link_; }
+    bool has_connected() const { return last_rail_ != 0; }
+    size_t last_rail() const { return last_rail_ - 1; }  // the index of its latest connection's
+    bool is_live() const { return state_ == State::live; }
+
+private:
+    friend class Admission;
+    friend class Departure;
+    friend class Dialer;
+    friend class Exchange;
+    friend class KeepAlives;
+    friend class Liveness;
+    friend class Names;
+    friend class Peers;
+    friend class Probes;
+    friend class Sessions;
+
+    enum class State : uint8_t {
+        none,
+        proposed,  // our Open has gone, so the peer may have begun it
+        live
+    };
+    // Whether a refusal by the kernel at the peer's tcp address is the peer's own. A firewall refuses too.
+    enum class Trust : uint8_t { unknown, verified, misleading };
+    // How its last connection went.
+    enum class Parting : uint8_t { drained, broken, peer_closed };
+
+    // Pauses between keep-alives are counted in beats of about a quarter of a second.
+    static uint16_t beats(Time time) { return static_cast<uint16_t>(time >> 28); }
+
+    State state_ : 2 = State::none;
+    Trust trust_ : 2 = Trust::unknown;
+    Parting parting_ : 2 = Parting::drained;
+    bool named_ : 1 = false;
+    bool restarted_ : 1 = false;  // another worker had its name before
+    bool sought_ : 1 = false;     // to be dialled even with nothing to send
+    bool resting_ : 1 = false;    // between dials
+    bool fallen_ : 1 = false;     // a better rail is out
+    uint8_t crowding_ : 4 = 1;    // as the peer last said
+    uint8_t rail_ = 0;            // the first to dial on
+    uint8_t last_rail_ = 0;       // of the latest connection, plus one
+    uint8_t attempts_ = 0;
+
+    weir_peer handle_ = 0;
+    Connection* link_ = nullptr;
+
+    uint32_t id_ = 0;
+    // As of the end of the last connection.
+    uint32_t sent_ = 0;
+    uint32_t taken_ = 0;
+
+    uint32_t pid_ = 0;
+    uint16_t seen_at_ = 0;  // in beats
+    uint16_t rest_ = 0;     // tells its present rest from earlier ones
+    uint8_t host_ = 0;
+    uint8_t pause_doublings_ : 4 = 0;
+    uint8_t relapses_ : 3 = 0;  // returns in a row to a rail that then carried nothing
+};
+
+}  // namespace weir
