@@ -1,5 +1,5 @@
-// Today's worker still reads, acts on and writes the stored bytes. Nothing here comes from lib/base/wire.hpp.
-#include <gtest/gtest.h>
+// Today's worker still reads, acts on and writes the stored bytes. Nothing here comes from lib/.
+#include <gmock/gmock.h>
 #include <sodium.h>
 
 #include <cstring>
@@ -12,11 +12,12 @@ namespace weir::test {
 namespace {
 
 using script::Wire;
+using testing::HasSubstr;
 
-const Bytes payload = {'w', 'e', 'i', 'r', '-', 'o', 'n', 'e'};
+const Bytes payload = {'w', 'e', 'i', 'r', '-', 't', 'w', 'o'};
 constexpr uint64_t tag = 7, data = 42, key = 9, offset = 16;
 constexpr size_t large = 32 * KiB;
-constexpr weir_options offered = {.flags = WEIR_WITH_DATA | WEIR_MATCHED, .data = data};
+constexpr weir_options by_rendezvous = {.flags = WEIR_WITH_DATA | WEIR_MATCHED, .data = data};
 
 weir_address address_in(const Bytes& bytes) {
     weir_address address;
@@ -24,10 +25,10 @@ weir_address address_in(const Bytes& bytes) {
     return address;
 }
 
-// The test plays a peer of version 1, whose address is the stored one.
-class Version1 : public testing::Test {
+// The test plays a peer of version 2, whose address is the stored one.
+class Version2 : public testing::Test {
 protected:
-    explicit Version1(const std::string& secret = "")
+    explicit Version2(const std::string& secret = "")
         : context_({"TRANSPORTS=script", "TRANSPORT_PATH=" SCRIPT_FOLDER, "KEY=" + secret}) {}
 
     weir_peer_info query(weir_peer peer) {
@@ -42,15 +43,27 @@ protected:
     void expect(const std::string& name, const Bytes& bytes) {
         EXPECT_EQ(bytes, stored_.learn(name, bytes)) << name;
     }
-    void say(const std::string& name) { wire_->send(stored_.fill(name)); }
+    bool is_counted(const Bytes& frame) { return frame[0] < stored_.fill("open")[0]; }
+    void say(const std::string& name) {
+        values_["taken"] = bytes_of(heard_);
+        said_ += is_counted(stored_.fill(name));
+        wire_->send(stored_.fill(name));
+    }
+    // A plain acknowledgement may come at any time.
+    std::optional<Bytes> next_frame(const std::string& awaited) {
+        std::optional<Bytes> frame = wire_->receive();
+        return frame && awaited != "ack" && *frame == stored_.learn("ack", *frame) ? std::nullopt : frame;
+    }
     void hear(const std::string& name) {
         std::optional<Bytes> frame;
-        until([&] { return (frame = wire_->receive()).has_value(); });
+        until([&] { return (frame = next_frame(name)).has_value(); });
         expect(name, *frame);
+        EXPECT_EQ(values_["taken"], bytes_of(said_)) << name;
+        heard_ += is_counted(*frame);
     }
 
     void introduce_self() {
-        values_["address"] = stored_.fill("address");
+        values_["address"] = addresses_.fill("address");
         values_["sought"].assign(worker_.address().bytes + 1, worker_.address().bytes + 9);
     }
     void dial(const Bytes& hello, const std::string& reply, script::Abilities abilities = {}) {
@@ -63,40 +76,54 @@ protected:
         expect(hello, wire_->greeting());
     }
     void say_open(uint8_t messages = 100) {
-        values_["session"] = values_["proposal"] = {1};
         values_["messages"] = {messages};
         say("open");
     }
     void connect(script::Abilities abilities = {}, uint8_t messages = 100) {
         introduce_self();
         dial(stored_.fill("hello"), "welcome", abilities);
+        values_["session"] = {1};
         say_open(messages);
-        hear("open");
+        hear("open_live");
+    }
+    void resume() {
+        introduce_self();
+        dial(stored_.fill("hello"), "welcome");
+        values_["messages"] = {100};
+        say("open_live");
+        hear("open_live");
+    }
+    void drain() {
+        say("bye");
+        hear("bye");
+        until([&] { return !wire_->open(); });
     }
 
-    Stored stored_{COMPAT_FOLDER "/wire-1.hex"};
+    Stored stored_{COMPAT_FOLDER "/wire-2.hex"};
+    Stored addresses_{COMPAT_FOLDER "/address-1.hex"};
     std::map<std::string, Bytes>& values_ = stored_.values;
     Context context_;
     Worker worker_{context_, WEIR_WORKER_EVENTS, "worker:1"};
     Region region_{worker_, Bytes(64), read_write, {.flags = WEIR_REGION_OWN_KEY, .key = key}};
     const uint64_t incarnation_ = query(worker_.add(worker_.address())).incarnation;
-    const weir_peer peer_ = worker_.add(address_in(stored_.fill("address")));
+    const weir_peer peer_ = worker_.add(address_in(addresses_.fill("address")));
     std::optional<Wire> wire_;
+    uint32_t said_ = 0, heard_ = 0;  // counted frames
 };
 
-TEST_F(Version1, Address) {
+TEST_F(Version2, Address) {
     std::string stored_text;
     std::ifstream(COMPAT_FOLDER "/address-1.txt") >> stored_text;
     weir_address address;
     char text[WEIR_ADDRESS_TEXT_SIZE];
     check(weir_address_from_text(stored_text.c_str(), &address));
     check(weir_address_to_text(&address, text, sizeof text));
-    EXPECT_EQ(bytes_of(address), stored_.fill("address"));
+    EXPECT_EQ(bytes_of(address), addresses_.fill("address"));
     EXPECT_EQ(text, stored_text);
-    EXPECT_EQ(bytes_of(query(peer_).incarnation), stored_.fill("incarnation"));
+    EXPECT_EQ(bytes_of(query(peer_).incarnation), addresses_.fill("incarnation"));
 }
 
-TEST_F(Version1, TheWorkerIsMetAndDialled) {
+TEST_F(Version2, TheWorkerIsMetAndDialled) {
     dial(stored_.fill("meet"), "met");
     EXPECT_EQ(values_["address"], bytes_of(worker_.address()));
     EXPECT_EQ(values_["pid"], bytes_of(getpid()));
@@ -107,7 +134,7 @@ TEST_F(Version1, TheWorkerIsMetAndDialled) {
     dial(stored_.fill("hello"), "wrong_worker");
 }
 
-TEST_F(Version1, TheWorkerMeetsAndDials) {
+TEST_F(Version2, TheWorkerMeetsAndDials) {
     weir_peer named = 0;
     check(weir_peer_add_by_name(worker_, "peer:1", &named));
     const Operation send = worker_.send(named, tag, payload, {.flags = WEIR_WITH_DATA, .data = data});
@@ -121,16 +148,18 @@ TEST_F(Version1, TheWorkerMeetsAndDials) {
     EXPECT_EQ(values_["address"], bytes_of(worker_.address()));
     wire_->answer(stored_.fill("welcome"));
     hear("open");
-    say_open();
+    values_["messages"] = {100};
+    say("open_live");
     hear("message");
     send.succeed();
 }
 
-TEST_F(Version1, Refusals) {
+TEST_F(Version2, Refusals) {
     const std::pair<const char*, weir_status> refusals[] = {
         {"wrong_worker", WEIR_ERR_UNREACHABLE}, {"wrong_key", WEIR_ERR_ACCESS},
         {"wrong_version", WEIR_ERR_PROTOCOL},   {"too_many_guests", WEIR_ERR_LIMIT},
-        {"unable", WEIR_ERR_UNREACHABLE},       {"closed", WEIR_ERR_PEER_CLOSED}};
+        {"unable", WEIR_ERR_UNREACHABLE},       {"no_data", WEIR_ERR_UNREACHABLE},
+        {"closed", WEIR_ERR_PEER_CLOSED}};
     for (const auto& refusal : refusals) {
         const Operation send = worker_.send(peer_, tag, payload);
         pick_up("hello");
@@ -139,7 +168,7 @@ TEST_F(Version1, Refusals) {
     }
 }
 
-TEST_F(Version1, Messages) {
+TEST_F(Version2, Messages) {
     connect({}, 0);
     say("untagged");
     say("message");
@@ -152,65 +181,89 @@ TEST_F(Version1, Messages) {
     const Operation send = worker_.send(peer_, tag, payload, {.flags = WEIR_UNTAGGED | WEIR_DELIVERED});
     values_["messages"] = {1};
     say("credit");
-    hear("untagged");
-    hear("ping");
-    say("result");
+    hear("untagged_wants_ack");
+    EXPECT_FALSE(send.done());
+    say("ack");
     send.succeed();
+    say("untagged_wants_ack");
+    hear("ack");
     say("ping");
-    hear("result");
+    hear("pong");
+    say("credit_request");
+    hear("credit_answer");
 }
 
-TEST_F(Version1, Rendezvous) {
+TEST_F(Version2, Resumption) {
     connect();
-    const Operation send = worker_.send(peer_, tag, payload, offered);
-    hear("offer");
-    say("grant");
-    hear("data");
+    say("message");
+    worker_.receive(peer_, tag, 8).succeed();
+    worker_.send(peer_, tag, payload, {.flags = WEIR_WITH_DATA, .data = data});
+    hear("message");
+    wire_->hang_up();
+    --heard_;
+
+    pick_up("hello");
+    EXPECT_EQ(values_["session"], bytes_of(uint32_t{1}));
+    wire_->answer(stored_.fill("welcome"));
+    hear("open_live");
+    values_["messages"] = {100};
+    say("open_live");
+    hear("message");
+}
+
+TEST_F(Version2, Rendezvous) {
+    connect();
+    const Operation send = worker_.send(peer_, tag, payload, by_rendezvous);
+    hear("request_to_send");
+    say("clear_to_send");
+    hear("data_wants_ack");
+    say("ack");
     send.succeed();
 
     const Operation receive = worker_.receive(peer_, tag, 8);
-    say("offer");
-    hear("grant");
+    say("request_to_send");
+    hear("clear_to_send");
     say("data");
     EXPECT_EQ(receive.succeed().bytes, payload);
     EXPECT_EQ(receive.wait().data, data);
 }
 
-TEST_F(Version1, RendezvousByRdma) {
+TEST_F(Version2, RendezvousByRdma) {
     connect({.rdma = true});
     const Operation receive = worker_.receive(peer_, tag, large);
     values_["length"] = bytes_of(large);
-    say("offer");
-    hear("grant_rdma");
+    say("request_to_send");
+    hear("clear_to_write");
     say("written");
     EXPECT_EQ(receive.succeed().length, large);
 
-    const Operation send = worker_.send(peer_, tag, Bytes(large), offered);
-    hear("offer");
-    say("grant_rdma");
-    hear("written");
+    const Operation send = worker_.send(peer_, tag, Bytes(large), by_rendezvous);
+    hear("request_to_send");
+    say("clear_to_write");
+    hear("written_wants_ack");
+    say("ack");
     send.succeed();
 }
 
-TEST_F(Version1, SecondThoughts) {
+TEST_F(Version2, SecondThoughts) {
     connect();
-    const Operation declined = worker_.send(peer_, tag, payload, offered);
-    hear("offer");
+    const Operation declined = worker_.send(peer_, tag, payload, by_rendezvous);
+    hear("request_to_send");
     say("decline");
     EXPECT_EQ(declined.wait().status, WEIR_ERR_CANCELED);
-    const Operation canceled = worker_.send(peer_, tag, payload, offered);
-    hear("offer");
+    const Operation canceled = worker_.send(peer_, tag, payload, by_rendezvous);
+    hear("request_to_send");
     canceled.cancel();
     hear("withdraw");
 
     const Operation withdrawn = worker_.receive(peer_, tag, 8);
-    say("offer");
-    hear("grant");
-    say("abandon");
+    say("request_to_send");
+    hear("clear_to_send");
+    say("withdraw_matched");
     EXPECT_EQ(withdrawn.wait().status, WEIR_ERR_CANCELED);
 }
 
-TEST_F(Version1, OneSidedAsTarget) {
+TEST_F(Version2, OneSidedAsTarget) {
     connect();
     region_.bytes[offset] = 3;
     say("atomic");
@@ -226,7 +279,7 @@ TEST_F(Version1, OneSidedAsTarget) {
     hear("no_such_key");
 }
 
-TEST_F(Version1, OneSidedAsInitiator) {
+TEST_F(Version2, OneSidedAsInitiator) {
     connect();
     const Operation put = worker_.put(peer_, key, offset, payload);
     hear("put");
@@ -251,7 +304,7 @@ TEST_F(Version1, OneSidedAsInitiator) {
     EXPECT_EQ(fetched, 77u);
 }
 
-TEST_F(Version1, Leases) {
+TEST_F(Version2, Leases) {
     connect({.rdma = true});
     const Operation get = worker_.get(peer_, key, offset, 8);
     hear("ask_lease");
@@ -265,51 +318,106 @@ TEST_F(Version1, Leases) {
     EXPECT_EQ(values_["where"], bytes_of(region_.bytes.data()));
     auto confirmation = std::async(std::launch::async, [&] {
         std::optional<Bytes> frame;
-        eventually([&] { return (frame = wire_->receive()).has_value(); });
+        eventually([&] { return (frame = next_frame("revoke")).has_value(); });
         say("revoked");
         return *frame;
     });
     check(region_.close());
     expect("revoke", confirmation.get());
-    say("ping");
+    say("fence");
     hear("result");
 }
 
-TEST_F(Version1, Partings) {
+TEST_F(Version2, Partings) {
     connect();
-    say("bye");
-    hear("bye");
-    until([&] { return !wire_->open(); });
+    drain();
     EXPECT_EQ(worker_.counter("peers.lost"), 0u);
 
-    connect();
+    resume();
     const Operation receive = worker_.receive(peer_, tag, 8);
-    say("farewell");
+    say("last_bye");
     EXPECT_EQ(receive.wait().status, WEIR_ERR_PEER_CLOSED);
 }
 
-TEST_F(Version1, Knocks) {
+TEST_F(Version2, ThePeerClosesAndDropsAMessage) {
     connect();
-    say("bye");
-    hear("bye");
+    const Operation send = worker_.send(peer_, tag, payload, {.flags = WEIR_UNTAGGED | WEIR_DELIVERED});
+    hear("untagged_wants_ack");
+    say("closing");
+    EXPECT_EQ(send.wait().status, WEIR_ERR_PEER_CLOSED);
+}
+
+TEST_F(Version2, ThePeerSaysGoodbye) {
+    connect();
+    drain();
+    const Operation receive = worker_.receive(peer_, tag, 8);
+    dial(stored_.fill("goodbye"), "closed_with_count");
+    EXPECT_EQ(receive.wait().status, WEIR_ERR_PEER_CLOSED);
+}
+
+TEST_F(Version2, TheWorkerSaysGoodbye) {
+    connect();
+    say("fence");
+    hear("result");
+    drain();
+    check(region_.close());
+    check(worker_.close());
+    expect("goodbye", Wire::latest_dial().greeting());
+    EXPECT_EQ(values_["session"], bytes_of(uint32_t{1}));
+    EXPECT_EQ(values_["taken"], bytes_of(said_));
+}
+
+TEST_F(Version2, KeepAlives) {
+    connect();
+    drain();
     const Bytes session = values_["session"];
-    dial(stored_.fill("knock"), "alive");
+    dial(stored_.fill("keep_alive"), "alive");
     values_["session"] = {2};
-    dial(stored_.fill("knock"), "forgotten");
+    dial(stored_.fill("keep_alive"), "forgotten");
 
     const Operation receive = worker_.receive(peer_, tag, 8);
-    pick_up("knock");
+    pick_up("keep_alive");
     EXPECT_EQ(values_["session"], session);
     wire_->answer(stored_.fill("alive"), false);
-    pick_up("knock");
+    pick_up("keep_alive");
     wire_->answer(stored_.fill("forgotten"), false);
     pick_up("hello");
 }
 
-// Signatures depend on the worker's own random numbers, so here the recipe is what is stored.
-class Version1WithAKey : public Version1 {
+class Version1 : public Version2 {
 protected:
-    Version1WithAKey() : Version1("weir-one") {
+    Stored old_{COMPAT_FOLDER "/greetings-1.hex"};
+};
+
+TEST_F(Version1, IsRefusedInAReplyThatItCanRead) {
+    introduce_self();
+    old_.values = values_;
+    dial(old_.fill("hello"), "wrong_version");
+    Bytes refusal = wire_->greeting();
+    ASSERT_GE(refusal.size(), old_.fill("wrong_version").size());
+    refusal.resize(old_.fill("wrong_version").size());
+    --refusal[4];  // all that differs is the version
+    EXPECT_EQ(refusal, old_.fill("wrong_version"));
+    EXPECT_THAT(context_.log(),
+                testing::ElementsAre(AllOf(HasSubstr("wire version 1"), HasSubstr("upgrade both ends"))));
+}
+
+TEST_F(Version1, RefusesUsByAddressAndByName) {
+    weir_peer named = 0;
+    check(weir_peer_add_by_name(worker_, "peer:1", &named));
+    for (const weir_peer peer : {peer_, named}) {
+        const Operation send = worker_.send(peer, tag, payload);
+        pick_up(peer == named ? "meet" : "hello");
+        wire_->answer(old_.fill("wrong_version"), false);
+        EXPECT_EQ(send.wait().status, WEIR_ERR_PROTOCOL);
+        EXPECT_THAT(send.wait().why, AllOf(HasSubstr("wire version 1"), HasSubstr("upgrade both ends")));
+    }
+}
+
+// Signatures depend on the worker's own random numbers, so here the recipe is what is stored.
+class Version2WithAKey : public Version2 {
+protected:
+    Version2WithAKey() : Version2("weir-two") {
         crypto_generichash(keys_, sizeof keys_, payload.data(), payload.size(), nullptr, 0);
     }
 
@@ -327,7 +435,7 @@ protected:
     uint8_t keys_[crypto_auth_KEYBYTES + crypto_stream_KEYBYTES];
 };
 
-TEST_F(Version1WithAKey, TheWorkerIsMetAndDialled) {
+TEST_F(Version2WithAKey, TheWorkerIsMetAndDialled) {
     dial(stored_.fill("meet"), "wrong_key");
     values_["nonce"] = pattern(24);
     dial(signed_form("meet"), "met");
@@ -340,8 +448,9 @@ TEST_F(Version1WithAKey, TheWorkerIsMetAndDialled) {
     introduce_self();
     dial(signed_form("hello"), "welcome");
     values_["response"] = signature(values_["challenge"]);
+    values_["session"] = {1};
     say_open();
-    hear("open");
+    hear("open_live");
     say("message");
     EXPECT_EQ(worker_.receive(peer_, tag, 8).succeed().bytes, payload);
 }

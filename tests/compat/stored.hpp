@@ -64,6 +64,7 @@ private:
         if (const size_t colon = word.find(':'); word[0] == '<') {
             return {word.substr(1, colon - 1), Bytes(std::stoul(word.substr(colon + 1)))};
         }
+        if (word.starts_with("00*")) return {"", Bytes(std::stoul(word.substr(3)))};
         Part part;
         for (size_t at = 0; at < word.size(); at += 2)
             part.bytes.push_back(std::stoul(word.substr(at, 2), nullptr, 16));

@@ -1,7 +1,9 @@
 // What an honest peer would say to open a link, as the start of what a dishonest one says.
 #pragma once
 
-#include "lib/base/wire.hpp"
+#include "lib/protocol/frames.hpp"
+#include "lib/rma/frames.hpp"
+#include "lib/session/frames.hpp"
 #include "tests/fuzz/script.hpp"
 
 namespace weir::script {
@@ -44,7 +46,21 @@ inline wire::Hello hello_from(uint64_t identity, const weir_address& to) {
     return hello;
 }
 
-inline constexpr wire::Open opening{.session = 7, .proposal = 7, .credit = {{.number = 64}, 4096}};
+inline constexpr uint32_t session = 7;
+
+inline wire::Terms terms(uint32_t messages, uint64_t bytes) {
+    return std::bit_cast<wire::Terms>(wire::Credit{.messages = messages, .bytes = bytes});
+}
+
+inline const wire::Open opening{.session = session, .terms = terms(64, 4096)};
+
+// The dialler's Open on a later connection of that session.
+inline wire::Open resuming(uint32_t taken, uint32_t cut = 0) {
+    wire::Open open = opening;
+    open.head = {.flags = wire::Open::live, .taken = taken};
+    open.cut = cut;
+    return open;
+}
 
 inline uint64_t incarnation_of(weir_worker* worker) {
     weir_address address;

@@ -1,72 +1,12 @@
 // A peer that lies is dropped alone, with a sentence that names the lie. A stranger gets and holds nothing.
 #include <gmock/gmock.h>
 
-#include "support/clock.hpp"
-#include "tests/fuzz/forgery.hpp"
-#include "tests/harness/harness.hpp"
+#include "tests/fuzz/victim.hpp"
 
 namespace weir::test {
 namespace {
 
-using script::decode;
-using script::encode;
-using script::Wire;
 using testing::HasSubstr;
-
-Settings scripted(Settings more = {}) {
-    more.insert(more.end(), {"TRANSPORTS=script", "TRANSPORT_PATH=" SCRIPT_FOLDER});
-    return more;
-}
-
-class Victim {
-public:
-    explicit Victim(const Settings& settings = {}) : context(scripted(settings)) {}
-
-    Wire dial(const wire::Hello& hello) { return Wire::dial(incarnation, encode(hello)); }
-    Wire dial(uint64_t identity) { return dial(script::hello_from(identity, worker.address())); }
-
-    Wire connect(uint64_t identity) {
-        Wire link = dial(identity);
-        link.send(encode(script::opening));
-        hear<wire::Open>(link);
-        return link;
-    }
-
-    Bytes hear_any(const Wire& link) {
-        std::optional<Bytes> frame;
-        eventually([&] { return worker.poll(), (frame = link.receive()).has_value(); });
-        return *frame;
-    }
-
-    template <typename Frame>
-    Frame hear(const Wire& link) {
-        for (;;) {
-            const Bytes frame = hear_any(link);
-            if (decode<wire::Kind>(frame) == Frame{}.head.kind) return decode<Frame>(frame);
-        }
-    }
-
-    void await_close(const Wire& link) {
-        eventually([&] { return worker.poll(), !link.open(); });
-    }
-
-    wire::Verdict refusal(const Wire& link) {
-        await_close(link);
-        const auto reply = decode<wire::Reply>(link.greeting());
-        EXPECT_EQ(encode(reply), encode(wire::Reply{.verdict = reply.verdict}))
-            << "a refusal tells nothing more";
-        return reply.verdict;
-    }
-
-    void expect_service(const Wire& link) {
-        link.send(encode(wire::Message{.tag = 99}, 5));
-        EXPECT_EQ(worker.receive(WEIR_ANY_PEER, 99, 5).succeed().bytes, Bytes(5, 'P'));
-    }
-
-    Context context;
-    Worker worker{context, WEIR_WORKER_EVENTS, "victim:1"};
-    uint64_t incarnation = script::incarnation_of(worker);
-};
 
 struct Scene : Victim {
     Wire liar = connect(1), honest = connect(2);
@@ -76,12 +16,12 @@ struct Scene : Victim {
     // Each starts an operation with a buffer of 100 bytes, and gives its name on the wire.
     uint64_t receiving() {
         worker.receive(peer, 1, 100);
-        liar.send(encode(wire::Offer{.tag = 1, .length = 100, .send = 1}));
-        return hear<wire::Grant>(liar).receive;
+        liar.send(encode(wire::RequestToSend{.tag = 1, .length = 100, .send = 1}));
+        return hear<wire::ClearToSend>(liar).receive;
     }
     uint64_t sending() {
         worker.send(peer, 1, Bytes(100), {.flags = WEIR_MATCHED});
-        return hear<wire::Offer>(liar).send;
+        return hear<wire::RequestToSend>(liar).send;
     }
     uint64_t getting() {
         worker.get(peer, 1, 0, 100);
@@ -94,7 +34,7 @@ struct Scene : Victim {
     }
     template <typename Frame>
     void flood(const Frame& frame, size_t payload = 0) {
-        liar.clog();  // so that at most one more allowance is lent
+        liar.clog();  // so that at most one more credit is lent
         for (int count = 0; count < 10000; ++count) say(frame, payload);
     }
 };
@@ -108,36 +48,37 @@ struct Lie {
 using namespace wire;
 
 const Lie lies[] = {
-    {"UnknownKind", "unknown kind 200", [](Scene& s) { s.liar.send(Bytes(8, 200)); }},
+    {"UnknownKind", "unknown kind 200", [](Scene& s) { s.say(AnyHead{Kind{200}}); }},
     {"ShortHeader", "3 bytes where a header needs",
      [](Scene& s) {
          s.liar.send({1, 0, 0});
      }},
     {"SecondOpen", "Open frame out of turn", [](Scene& s) { s.say(script::opening); }},
     {"PayloadBehindAMessage", "takes none", [](Scene& s) { s.say(Message{}, 0, 4096); }},
-    {"ImpossibleOffer", "impossible length", [](Scene& s) { s.say(Offer{.length = UINT64_MAX}); }},
+    {"ImpossibleLength", "impossible length", [](Scene& s) { s.say(RequestToSend{.length = UINT64_MAX}); }},
     {"TooMuchForAReceive", "more data than", [](Scene& s) { s.say(Data{.operation = s.receiving()}, 101); }},
     {"TooMuchInBulk", "more data than", [](Scene& s) { s.say(Data{.operation = s.receiving()}, 50, 51); }},
     {"TooMuchForAGet", "more data than", [](Scene& s) { s.say(Data{.operation = s.getting()}, 101); }},
     {"DataForASend", "nobody had asked for", [](Scene& s) { s.say(Data{.operation = s.sending()}, 1); }},
-    {"WriteNeverGranted", "not been granted",
+    {"WriteNeverCleared", "not been cleared",
      [](Scene& s) {
          s.say(Written{{}, s.receiving(), 100});
      }},
-    {"GreedyGrant", "more than was offered",
-     [](Scene& s) { s.say(Grant{.send = s.sending(), .length = 101}); }},
-    {"GrantForAReceive", "not on offer", [](Scene& s) { s.say(Grant{.send = s.receiving(), .length = 1}); }},
+    {"GreedyClearance", "more than was announced",
+     [](Scene& s) { s.say(ClearToSend{.send = s.sending(), .length = 101}); }},
+    {"ClearanceForAReceive", "not announced",
+     [](Scene& s) { s.say(ClearToSend{.send = s.receiving(), .length = 1}); }},
     {"GetDoneWithoutData", "nobody had asked for", [](Scene& s) { s.say(Result{.operation = s.getting()}); }},
     {"PieceLongerThanItsPut", "outside its put",
      [](Scene& s) { s.say(Put{.key = s.region.key, .length = 64}, 65); }},
     {"PieceThatWraps", "outside its put",
      [](Scene& s) { s.say(Put{.key = s.region.key, .length = 64, .sent = UINT64_MAX}, 2); }},
-    {"UnknownAtomic", "atomic", [](Scene& s) { s.say(Atomic{.head = {.code = 99}, .key = s.region.key}); }},
+    {"UnknownAtomic", "atomic", [](Scene& s) { s.say(Atomic{.op = 99, .key = s.region.key}); }},
     {"UnaskedLease", "lease that nobody", [](Scene& s) { s.say(Lease{}); }},
-    {"AbsurdCredit", "absurd allowance", [](Scene& s) { s.say(Credit{.bytes = UINT64_MAX}); }},
-    {"FloodOfMessages", "more than its allowance", [](Scene& s) { s.flood(Message{}); }},
-    {"FloodOfBytes", "more than its allowance", [](Scene& s) { s.flood(Message{}, 1000); }},
-    {"FloodOfPings", "more requests than", [](Scene& s) { s.flood(Ping{}); }},
+    {"AbsurdCredit", "absurd credit", [](Scene& s) { s.say(Credit{.bytes = UINT64_MAX}); }},
+    {"FloodOfMessages", "more than its credit", [](Scene& s) { s.flood(Message{}); }},
+    {"FloodOfBytes", "more than its credit", [](Scene& s) { s.flood(Message{}, 1000); }},
+    {"FloodOfFences", "more requests than", [](Scene& s) { s.flood(Fence{}); }},
     {"FloodOfGets", "more requests than", [](Scene& s) { s.flood(Get{.key = s.region.key, .length = 64}); }},
 };
 
@@ -224,23 +165,21 @@ TEST(Strangers, CannotReplayAKeyedHandshake) {
     const Operation send = client.worker.send(client.worker.add(server.worker.address()), 5, pattern(8));
 
     // The test carries one honest conversation, and records the client's half.
-    std::optional<Wire> near;
-    eventually([&] { return client.worker.poll(), (near = Wire::pick_up(client.incarnation)).has_value(); });
-    const Bytes hello = near->greeting();
+    const Wire near = client.pick_up();
+    const Bytes hello = near.greeting();
     const Wire far = Wire::dial(server.incarnation, hello);
     eventually([&] { return server.worker.poll(), !far.greeting().empty(); });
     const Bytes reply = far.greeting();
-    near->answer(reply);
-    const Bytes open = client.hear_any(*near);
+    near.answer(reply);
+    const Bytes open = client.hear_any(near);
     far.send(open);
-    near->send(server.hear_any(far));
-    const Bytes message = client.hear_any(*near);
+    near.send(server.hear_any(far));
+    const Bytes message = client.hear_any(near);
     far.send(message);
     EXPECT_EQ(server.worker.receive(WEIR_ANY_PEER, 5, 8).succeed().bytes, pattern(8));
-    far.hang_up();
-    near->hang_up();
+    far.send(encode(Bye{}));
+    near.hang_up();
     server.await_close(far);
-    eventually([&] { return client.worker.poll(), client.worker.counter("peers.lost") == 1; });
 
     const Operation again = server.worker.receive(WEIR_ANY_PEER, 5, 8);
     const Wire replay = Wire::dial(server.incarnation, hello);
@@ -252,12 +191,18 @@ TEST(Strangers, CannotReplayAKeyedHandshake) {
     EXPECT_FALSE(replay.receive());
     EXPECT_FALSE(again.done());
 
-    // Nor does the server's old reply satisfy the client.
-    const Operation next = client.worker.send(client.worker.add(server.worker.address()), 5, pattern(8));
-    eventually([&] { return client.worker.poll(), (near = Wire::pick_up(client.incarnation)).has_value(); });
-    near->answer(reply);
+    // Nor does the server's old reply satisfy the client as it resumes, or a new client.
+    const Wire resumption = client.pick_up();
+    resumption.answer(reply);
+    client.await_close(resumption);
+    EXPECT_FALSE(resumption.receive());
+
+    Victim newcomer({"KEY=secret"});
+    const Operation next = newcomer.worker.send(newcomer.worker.add(server.worker.address()), 5, pattern(8));
+    const Wire first = newcomer.pick_up();
+    first.answer(reply);
     EXPECT_EQ(next.wait().status, WEIR_ERR_ACCESS);
-    EXPECT_FALSE(near->receive());
+    EXPECT_FALSE(first.receive());
 }
 
 }  // namespace

@@ -41,8 +41,9 @@ struct weir_endpoint {
 namespace weir::script {
 namespace {
 
-std::mutex mutex;  // a worker's caretaker may poll while the test speaks
+std::mutex mutex;  // a worker's progress thread may poll while the test speaks
 std::map<uint64_t, weir_endpoint> endpoints;
+std::shared_ptr<Link> last_dialled;
 
 Link& link_of(weir_link* link) { return static_cast<Link&>(*link); }
 
@@ -97,7 +98,8 @@ void endpoint_close(weir_endpoint* endpoint) {
 weir_status connect(weir_endpoint* endpoint, const weir_dial* dial, weir_owner* owner, weir_link** result,
                     weir_reason*) {
     const std::lock_guard lock(mutex);
-    Link& link = *endpoint->links.emplace_back(std::make_shared<Link>());
+    last_dialled = endpoint->links.emplace_back(std::make_shared<Link>());
+    Link& link = *last_dialled;
     link.owner = owner;
     link.unclaimed_dial = true;
     link.greeting = copy(dial->hello, dial->hello_length);
@@ -192,6 +194,11 @@ std::optional<Wire> Wire::pick_up(uint64_t worker, Abilities abilities) {
         return Wire(link);
     }
     return {};
+}
+
+Wire Wire::latest_dial() {
+    const std::lock_guard lock(mutex);
+    return Wire(last_dialled);
 }
 
 Bytes Wire::greeting() const {

@@ -29,6 +29,8 @@ public:
     static Wire dial(uint64_t worker, Bytes hello, Abilities abilities = {});
     // The oldest dial by that worker that has not been picked up.
     static std::optional<Wire> pick_up(uint64_t worker, Abilities abilities = {});
+    // Of any worker, even one that has closed since.
+    static Wire latest_dial();
 
     // The worker's hello, or its reply once it has given one.
     Bytes greeting() const;
