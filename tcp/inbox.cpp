@@ -38,7 +38,7 @@ bool was_reset(int socket) {
 
 Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
     const std::span<std::byte> place =
-        payload_left_ > 0 && streaming_ ? landing(owner) : std::span<std::byte>{};
+        payload_left_ > 0 && streaming_ ? destination(owner) : std::span<std::byte>{};
     const size_t direct = place.data() ? place.size() : 0;
     const size_t kept = partial_.size();
     size_t ahead = buffer.size() - kept;
@@ -69,7 +69,7 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
 }
 
 // A null place of some size means "drop so many".
-std::span<std::byte> Inbox::landing(weir_owner* owner) const {
+std::span<std::byte> Inbox::destination(weir_owner* owner) const {
     size_t room = payload_left_;
     void* place = owner ? core_.landing(owner, &room) : nullptr;
     return {static_cast<std::byte*>(place), std::min(room, payload_left_)};
@@ -87,7 +87,7 @@ void Inbox::landed(int socket, size_t length, weir_owner* owner) {
 }
 
 size_t Inbox::copy_payload(int socket, Bytes bytes, weir_owner* owner) {
-    const std::span<std::byte> place = landing(owner);
+    const std::span<std::byte> place = destination(owner);
     const size_t length = std::min(place.size(), bytes.size());
     if (place.data()) std::memcpy(place.data(), bytes.data(), length);
     landed(socket, length, owner);

@@ -30,7 +30,7 @@ public:
 private:
     using Bytes = std::span<const std::byte>;
 
-    std::span<std::byte> landing(weir_owner* owner) const;
+    std::span<std::byte> destination(weir_owner* owner) const;
     void landed(int socket, size_t length, weir_owner* owner);
     size_t copy_payload(int socket, Bytes bytes, weir_owner* owner);
     size_t take_record(Bytes bytes, weir_owner* owner);

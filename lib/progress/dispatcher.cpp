@@ -173,18 +173,18 @@ void Dispatcher::done(Connection& connection, void* token) {
 void Dispatcher::land(RmaChannel& link, Bytes bytes) {
     while (!bytes.empty()) {
         size_t room = bytes.size();
-        if (std::byte* place = landing(link, room)) std::memcpy(place, bytes.data(), room);
+        if (std::byte* place = destination(link, room)) std::memcpy(place, bytes.data(), room);
         bytes = bytes.subspan(room);
-        landed(link, room);
+        placed(link, room);
     }
 }
 
-std::byte* Dispatcher::landing(Connection& connection, size_t& room) {
+std::byte* Dispatcher::destination(Connection& connection, size_t& room) {
     RmaChannel& link = RmaChannel::of(connection);
     return link.target.is_put_arriving() ? to_.regions.place(link) : to_.placements.place(link, room);
 }
 
-void Dispatcher::landed(Connection& connection, size_t length) {
+void Dispatcher::placed(Connection& connection, size_t length) {
     RmaChannel& link = RmaChannel::of(connection);
     link.target.is_put_arriving() ? to_.regions.on_placed(link, length)
                                   : to_.placements.on_placed(link, length);

@@ -50,8 +50,8 @@ private:
     }
 
     void received(Connection& link, wire::Kind kind, Bytes frame, size_t bulk) override;
-    std::byte* landing(Connection& link, size_t& room) override;
-    void landed(Connection& link, size_t length) override;
+    std::byte* destination(Connection& link, size_t& room) override;
+    void placed(Connection& link, size_t length) override;
     void done(Connection& link, void* token) override;
 
     void receive_other(RmaChannel& link, wire::Kind kind, Bytes frame, size_t bulk);

@@ -8,7 +8,6 @@ namespace {
 constexpr int scans_before_sorting = 16;
 constexpr uint8_t most_graces = 120;
 constexpr Time closing_span = 5 * millisecond;  // about what a transport takes to let go
-constexpr Time persistence = 5 * second;        // of a receive with WEIR_PERSISTENT
 
 bool is_cancelable(const Operation& operation, void* user) {
     return operation.user == user && Operations::is_under_way(operation) && operation.is_visible() &&
@@ -33,8 +32,7 @@ bool is_open_to_writes(const Operation& operation) {
 
 bool persists(const Operation& operation, const Ending& ending) {
     return operation.step == Step::posted && (operation.flags & WEIR_PERSISTENT) &&
-           ending.status == WEIR_ERR_UNREACHABLE && !operation.peer->has_connected() &&
-           now() - operation.began < persistence;
+           ending.status == WEIR_ERR_UNREACHABLE && !ending.timed_out && !operation.peer->has_connected();
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ void* Connections::landing(weir_owner* owner, size_t* room) noexcept {
     Connections& self = of(link);
     void* place = nullptr;
     *room = std::max<uint64_t>(link.to_drop_, 1);
-    self.on_link(link, [&] { place = self.events_.landing(link, *room); });
+    self.on_link(link, [&] { place = self.events_.destination(link, *room); });
     return place;
 }
 
@@ -95,7 +95,7 @@ void Connections::landed(weir_owner* owner, size_t length) noexcept {
     link.to_drop_ -= length;
     if (length == 0) return;
     self.on_link(link, [&] {
-        self.events_.landed(link, length);
+        self.events_.placed(link, length);
         self.exchange_.on_payload(link, length);
     });
 }

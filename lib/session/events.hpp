@@ -34,6 +34,7 @@ struct Ending {
     std::string_view cause;
     bool was_live;
     bool spares_unstarted;  // nothing was lost, so what had not begun may go on in another session
+    bool timed_out;         // no answer told of it
 };
 
 struct Aftermath {
@@ -67,10 +68,11 @@ public:
     // has completed.
     virtual bool on_record(Session& session, Bytes record, Delivery delivery, uint32_t cut) = 0;
 
-    // As the transport's upcalls of these names.
+    // The transport's upcalls: a frame, the place for its payload and what was put there, and a finished
+    // transfer.
     virtual void received(Connection& link, wire::Kind kind, Bytes frame, size_t bulk) = 0;
-    virtual std::byte* landing(Connection& link, size_t& room) = 0;
-    virtual void landed(Connection& link, size_t length) = 0;
+    virtual std::byte* destination(Connection& link, size_t& room) = 0;
+    virtual void placed(Connection& link, size_t length) = 0;
     virtual void done(Connection& link, void* token) = 0;
 
 protected:

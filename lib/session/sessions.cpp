@@ -261,7 +261,9 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
     departures_ = true;
     counters_.lost += was_live;
 
-    const Aftermath aftermath = events_.on_end(session, {status, cause, was_live, spares_unstarted});
+    const Outage* outage = liveness_.outage(session);
+    const Aftermath aftermath =
+        events_.on_end(session, {status, cause, was_live, spares_unstarted, outage && outage->overdue});
     liveness_.end_outage(session);
     if (aftermath.lost_message) former.promised = sent + 1;
     if (status == WEIR_ERR_CANCELED) former.promised = 0;  // the application chose this

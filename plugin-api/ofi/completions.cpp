@@ -55,7 +55,7 @@ size_t Endpoint::collect() {
 // No operation is left to fail for it, and Open MPI follows the context of every error entry.
 void Endpoint::take_loss(const weir_completion& event) {
     if (event.status == WEIR_ERR_PEER_CLOSED) return;
-    std::fprintf(stderr, "weir: %s; what was last sent to it may not have arrived\n", event.error);
+    std::fprintf(stderr, "weir: %s\n", event.error);
     abort_queues();
 }
 

@@ -110,8 +110,7 @@ public:
     // A receive that has been matched is past cancelling, since its message would be lost.
     weir_options receive_options(uint32_t kind, uint64_t flags) const {
         const uint32_t report = (flags | receive_.implied) & FI_COMPLETION;
-        return {
-            .size = sizeof(weir_options), .flags = WEIR_NO_CANCEL | WEIR_PERSISTENT, .label = kind | report};
+        return {.size = sizeof(weir_options), .flags = receive_flags_, .label = kind | report};
     }
 
     // `post` takes the options. Those that will complete are held to the transmit queue's size, since a
@@ -205,6 +204,8 @@ private:
     bool awaits_notice_ = false;
     std::unordered_map<weir_peer, Time> watches_due_;
     const bool under_mpi_;
+    // An MPI program may hold a receive from a rank that has finalized, and cancel it later.
+    const uint32_t receive_flags_ = WEIR_NO_CANCEL | (under_mpi_ ? WEIR_PERSISTENT : 0);
     bool aborted_ = false;
 };
 

@@ -131,7 +131,7 @@ struct Node {
     Owned<fid_ep> endpoint;
 };
 
-// The next entry, good or bad. weir's caretaker drives the other end meanwhile.
+// The next entry, good or bad. weir's progress thread drives the other end meanwhile.
 inline Entry next(const Owned<fid_cq>& queue) {
     Entry entry{};
     const ssize_t result = fi_cq_sreadfrom(queue.get(), &entry, 1, &entry.source, nullptr, patience_ms);

@@ -298,14 +298,12 @@ TEST(Peers, OneThatDiesWithAMessageUnreadFailsOneReadOfEachQueue) {
     }
 }
 
-TEST(Peers, OneThatIsNeverReachedFailsItsReceivesInTheEnd) {
+TEST(Peers, OneThatIsNeverReachedFailsItsReceives) {
     const Remote remote;
     remote.send(SIGKILL);
     const Node node;
     node.insert(remote.address);
     must(fi_recv(node.ep(), nullptr, 0, nullptr, 0, nullptr));
-    fi_cq_tagged_entry entry;
-    EXPECT_EQ(fi_cq_sread(node.received.get(), &entry, 1, nullptr, 2000), -FI_EAGAIN);
     EXPECT_EQ(next(node.received).err, FI_EHOSTUNREACH);
 }
 
