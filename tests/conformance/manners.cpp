@@ -76,7 +76,7 @@ std::function<void()> during_fork;
     nullptr, nullptr);
 
 // Its free() could reach only half of the child's copy of a heap that has pinned pages.
-TEST(Manners, TheCaretakerStandsStillDuringAFork) {
+TEST(Manners, TheProgressThreadStandsStillDuringAFork) {
     Rig job;
     Region region(job[1], Bytes(8));
     job[1].away = true;
@@ -87,15 +87,15 @@ TEST(Manners, TheCaretakerStandsStillDuringAFork) {
     };
     add().succeed();
 
-    Operation served_by_caretaker;
+    Operation served_meanwhile;
     during_fork = [&] {
-        served_by_caretaker = add();
+        served_meanwhile = add();
         for (const Time end = now() + 50 * millisecond; now() < end;) job[0].poll();
-        EXPECT_FALSE(served_by_caretaker.done());
+        EXPECT_FALSE(served_meanwhile.done());
     };
     const Child child([](Channel&) {});
     during_fork = nullptr;
-    served_by_caretaker.succeed();
+    served_meanwhile.succeed();
 }
 #endif
 

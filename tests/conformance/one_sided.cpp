@@ -168,11 +168,17 @@ TEST_F(OneSided, NothingLandsAfterARegionCloses) {
                                  a.put(b, region.key, 0, pattern(large))};
         for (size_t i = 0; i < polls; ++i) job.progress();
         check(region.close());
+        const bool is_untouched = region.bytes == Bytes(large);
         std::fill(region.bytes.begin(), region.bytes.end(), 0);
+        size_t refused = 0;
         for (const Operation& put : racing) {
-            EXPECT_TRUE(put.wait().status == WEIR_OK || put.wait().status == WEIR_ERR_ACCESS)
+            const weir_status status = put.wait().status;
+            refused += status == WEIR_ERR_ACCESS;
+            EXPECT_TRUE(status == WEIR_OK || status == WEIR_ERR_ACCESS || status == WEIR_ERR_PARTIAL)
                 << put.wait().why;
         }
+        EXPECT_TRUE(is_untouched || refused < racing.size())
+            << "WEIR_ERR_ACCESS promises that nothing was written";
         round_trip(a, b);
         ASSERT_EQ(region.bytes, Bytes(large));
     }

@@ -1,4 +1,4 @@
-"""A job whose connections are reset gets every message in order, or ends with the cause. It never hangs."""
+"""A job whose connections are reset gets every message in order. One that stays cut off ends with the cause."""
 
 import re
 
@@ -39,10 +39,8 @@ def assert_ended_with_the_cause(result):
 
 @each_host
 @each_case("midway", "last", "put")
-def test_a_brief_outage_loses_nothing_in_silence(host, case):
-    result = attempt(host, case, 300)
-    if result.returncode != 0:
-        assert_ended_with_the_cause(result)
+def test_a_brief_outage_fails_nothing(host, case):
+    assert attempt(host, case, 300).returncode == 0
 
 
 @each_host

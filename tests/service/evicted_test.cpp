@@ -13,7 +13,7 @@ void wall(const std::string& rule) {
         rule + "'");
 }
 
-// A client that a full server has evicted. tcp is the witness for verbs.
+// A client that a full server has evicted. On verbs, its keep-alives go over tcp.
 struct Evicted {
     static Settings settings(Settings more = {}) {
         more.insert(more.end(), {"TRANSPORTS=tcp," + transport(), "TCP_INTERFACE=lo", "MAX_CONNECTIONS=2"});
@@ -48,7 +48,7 @@ struct Evicted {
     weir_peer peer = client.add(server.address);
 };
 
-TEST(Knocks, ALongWaitEvictsNobodyAndStillEndsWithinASecondOfAKill) {
+TEST(KeepAlives, ALongWaitEvictsNobodyAndStillEndsWithinASecondOfAKill) {
     const Time took = within(second, [] {
         Evicted rig;
         const Operation receive = rig.wait_on_server();
@@ -61,7 +61,7 @@ TEST(Knocks, ALongWaitEvictsNobodyAndStillEndsWithinASecondOfAKill) {
     figure("the kill of a peer with no link was reported after {:.1f} ms", in_ms(took));
 }
 
-TEST(Knocks, ASendToAPeerThatIsStoppedWaitsUntilItIsKilled) {
+TEST(KeepAlives, ASendToAPeerThatIsStoppedWaitsUntilItIsKilled) {
     const Time took = within(second, [] {
         Evicted rig;
         rig.server.stop();
@@ -73,7 +73,7 @@ TEST(Knocks, ASendToAPeerThatIsStoppedWaitsUntilItIsKilled) {
     figure("the kill of a stopped peer with no link was reported after {:.1f} ms", in_ms(took));
 }
 
-TEST(Knocks, ASendToAPeerThatWasKilledFailsWithinASecond) {
+TEST(KeepAlives, ASendToAPeerThatWasKilledFailsWithinASecond) {
     const Time took = within(second, [] {
         Evicted rig;
         const Time start = now();
@@ -84,7 +84,7 @@ TEST(Knocks, ASendToAPeerThatWasKilledFailsWithinASecond) {
     figure("a send to a killed peer with no link failed after {:.1f} ms", in_ms(took));
 }
 
-TEST(Knocks, AStoppedPeerIsReachedByItsOwnTransportWhenItGoesOn) {
+TEST(KeepAlives, AStoppedPeerIsReachedByItsOwnTransportWhenItGoesOn) {
     Evicted rig;
     rig.server.stop();
     const Operation receive = rig.wait_on_server();
@@ -98,7 +98,7 @@ TEST(Knocks, AStoppedPeerIsReachedByItsOwnTransportWhenItGoesOn) {
     EXPECT_EQ(rig.client.counter("peers.lost"), 0U);
 }
 
-TEST(Witness, OneThatHasNeverAnsweredIsNotBelieved) {
+TEST(SecondRail, OneThatHasNeverAnsweredIsNotBelieved) {
     isolated([] {
         enter_sandbox();
         wall("tcp flags syn reject with tcp reset");
@@ -111,7 +111,7 @@ TEST(Witness, OneThatHasNeverAnsweredIsNotBelieved) {
     });
 }
 
-TEST(Witness, OneThatHangsUpIsGivenUp) {
+TEST(SecondRail, OneThatHangsUpIsGivenUp) {
     isolated([] {
         enter_sandbox();
         Evicted rig;
@@ -124,7 +124,7 @@ TEST(Witness, OneThatHangsUpIsGivenUp) {
     });
 }
 
-TEST(Witness, WithNoneAWaitEvictsOnlyNowAndThen) {
+TEST(SecondRail, WithNoneAWaitEvictsOnlyNowAndThen) {
     isolated([] {
         enter_sandbox();
         wall("tcp flags syn reject with tcp reset");
@@ -151,7 +151,7 @@ TEST(Blackout, ADialWhoseHelloIsNeverAcknowledgedEnds) {
     });
 }
 
-TEST(Blackout, AKnockUsesNoneOfTheNextDialsTime) {
+TEST(Blackout, AKeepAliveUsesNoneOfTheNextDialsTime) {
     isolated([] {
         enter_sandbox();
         Evicted rig({"CONNECT_TIMEOUT=5s"});
@@ -167,7 +167,7 @@ TEST(Blackout, AKnockUsesNoneOfTheNextDialsTime) {
     });
 }
 
-// Each knock must give way to the others before its time is up.
+// Each keep-alive must give way to the others before its time is up.
 TEST(Blackout, MoreVanishedPeersThanSlotsAreAllLost) {
     isolated([] {
         constexpr size_t count = 5;
@@ -192,8 +192,8 @@ TEST(Blackout, MoreVanishedPeersThanSlotsAreAllLost) {
     });
 }
 
-// With no link, only a knock can show that the other side has given the session up.
-TEST(Knocks, AnOfferThatThePeerHasForgottenFails) {
+// With no link, only a keep-alive can show that the other side has given the session up.
+TEST(KeepAlives, AnOfferThatThePeerHasForgottenFails) {
     Job job(4, Evicted::settings());
     const Operation offer = job[0].send(job[1], 1, pattern(MiB));
     job[1].await_message(job[0], 1);

@@ -1,6 +1,6 @@
 service = executable('service',
   'rig.cpp', 'hosts.cpp',
-  'chaos_test.cpp', 'churn_test.cpp', 'containers_test.cpp', 'endings_test.cpp', 'knocks_test.cpp',
+  'chaos_test.cpp', 'churn_test.cpp', 'containers_test.cpp', 'endings_test.cpp', 'evicted_test.cpp',
   'names_test.cpp', 'waiting_test.cpp',
   cpp_args: '-DWEIRTEST_VERBS=@0@'.format(ibverbs.found().to_int()),
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
@@ -14,8 +14,8 @@ once = 'Container.*:StoppedProcess.*:Blackout.*'
 # Name: [suite, GoogleTest filter, variables].
 runs = {
   'containers': ['native', 'Container.*', {}],
-  'service-shmem': ['native', '-VanishedHost.*:Witness.*:' + once, short],
-  'service-tcp': ['native', '-Witness.*:' + once, short + {'WEIRTEST_TRANSPORT': 'tcp'}],
+  'service-shmem': ['native', '-VanishedHost.*:SecondRail.*:' + once, short],
+  'service-tcp': ['native', '-SecondRail.*:' + once, short + {'WEIRTEST_TRANSPORT': 'tcp'}],
   'service-shmem-long': ['slow', long_runs, {}],
   'service-tcp-long': ['slow', long_runs + ':Blackout.*', {'WEIRTEST_TRANSPORT': 'tcp'}],
 }
