@@ -10,13 +10,14 @@
  *             afterwards. Every other argument is copied. Buffers need no registering.
  *             On verbs, a peer that breaks the protocol could still write to the pages of a receive buffer
  *             while they stay registered, by the cache or a weir_pin.
- * Threads.    A context may be shared. One thread uses a worker and its regions at a time, unless it was
- *             opened with WEIR_WORKER_THREAD_SAFE. Nothing may use an object while it is being closed,
- *             and a thread inside weir must not be ended by pthread_cancel().
- * fork.       The child holds none of weir's descriptors. It may close the objects that it inherited,
- *             which does nothing, and may open its own.
- * Growth.     A struct that begins with `size` may grow: set `size` to its sizeof, and what you don't use
- *             to zero. Statuses, completion kinds and flags may be added.
+ * Outages.    A connection that breaks loses nothing: operations go on, in order and once each, over the
+ * next. They fail only when the peer is known to have ended, or no path has worked for PEER_TIMEOUT. Threads.
+ * A context may be shared. One thread uses a worker and its regions at a time, unless it was opened with
+ * WEIR_WORKER_THREAD_SAFE. Nothing may use an object while it is being closed, and a thread inside weir must
+ * not be ended by pthread_cancel(). fork.       The child holds none of weir's descriptors. It may close the
+ * objects that it inherited, which does nothing, and may open its own. Growth.     A struct that begins with
+ * `size` may grow: set `size` to its sizeof, and what you don't use to zero. Statuses, completion kinds and
+ * flags may be added.
  */
 #ifndef WEIR_WEIR_H
 #define WEIR_WEIR_H
@@ -45,7 +46,7 @@ typedef enum weir_status {
     WEIR_ERR_UNSUPPORTED = -5, /* no such transport, device or feature here */
     WEIR_ERR_SYSTEM = -6,      /* a system call or a device failed */
     WEIR_ERR_UNREACHABLE = -7, /* no transport reached the peer */
-    WEIR_ERR_PEER_LOST = -8,   /* the peer died, or the path to it broke */
+    WEIR_ERR_PEER_LOST = -8,   /* the peer died, or no path to it worked for PEER_TIMEOUT */
     WEIR_ERR_PEER_CLOSED = -9, /* the peer closed its worker */
     WEIR_ERR_PROTOCOL = -10,   /* the peer sent something malformed */
     WEIR_ERR_ACCESS = -11,     /* a wrong key, a missing right or an access out of bounds */
@@ -117,8 +118,9 @@ WEIR_API weir_status weir_worker_open(weir_context* context, const weir_worker_o
                                       weir_worker** worker);
 
 /* Cancels receives, delivers the sends and one-sided operations already accepted, and frees the worker with
- * its peers and regions, whatever the status. A failure means that something may not have arrived.
- * Completions not yet polled are dropped, and every buffer is the caller's again. */
+ * its peers and regions, whatever the status. A failure means that something may not have arrived, as a
+ * completion that was never polled may have said. Those are dropped, and every buffer is the caller's again.
+ */
 WEIR_API weir_status weir_worker_close(weir_worker* worker, int timeout_ms);
 
 /* The TCP port on which the worker listens by name. */
@@ -191,7 +193,7 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
 #define WEIR_CLAIM 0x80u     /* probe: take the message out of matching, for weir_receive_claimed() */
 #define WEIR_MULTIPLE \
     0x100u /* weir_receive: lay messages end to end until under `min_space` bytes are left */
-/* receive: if its peer has never been reached, stay posted through failed dials for the first 5 s */
+/* receive: stay posted if a peer that was never reached refuses the dial, as one that has closed does */
 #define WEIR_PERSISTENT 0x200u
 
 #define WEIR_INJECT_SIZE 128
@@ -248,7 +250,7 @@ WEIR_API weir_status weir_receive_claimed(weir_worker* worker, uint64_t claim, c
 
 /* Ends one operation that has this `user`, with WEIR_ERR_CANCELED unless it finishes first; it may have had
  * part or all of its effect. If a peer that has stalled holds the buffer, weir takes it back, after half a
- * second with nothing moving, by resetting the connection, which fails that peer's other operations. */
+ * second with nothing moving, by resetting the connection. Other operations go on over the next one. */
 WEIR_API weir_status weir_cancel(weir_worker* worker, void* user);
 
 /* ---- One-sided operations ----
@@ -276,7 +278,7 @@ WEIR_API weir_status weir_region_open(weir_worker* worker, void* memory, size_t 
 WEIR_API weir_status weir_region_key(const weir_region* region, uint64_t* key);
 
 /* On return no peer touches the memory. Waits for peers that are accessing it, under a second if one stalls.
- */
+ * A put that this cuts short ends with WEIR_ERR_PARTIAL. */
 WEIR_API weir_status weir_region_close(weir_region* region);
 
 /* A put completes when the target, or its adapter, has accepted it. */
@@ -347,7 +349,7 @@ typedef enum weir_kind {
 #define WEIR_MORE 0x02000000u     /* WEIR_MULTIPLE: the buffer is still weir's, and more completions follow */
 #define WEIR_NO_MESSAGE 0x04000000u /* WEIR_MULTIPLE: this completion only gives the buffer back */
 #define WEIR_RESTARTED 0x08000000u  /* WEIR_EVENT_PEER_ARRIVED: another worker had this name before */
-/* WEIR_EVENT_PEER_LOST: sends or puts to the peer that had completed may not have arrived, and no operation
+/* WEIR_EVENT_PEER_LOST: sends to the peer that had completed may not have arrived, and no operation
  * failed to say so. A worker that takes no events fails its next send or one-sided operation to that peer
  * instead, or else its close. */
 #define WEIR_UNDELIVERED 0x10000000u
