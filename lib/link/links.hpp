@@ -62,7 +62,10 @@ public:
     void close(Link& link, bool graceful = false);
 
     // It has something to send.
-    void wake(Link& link) { ready_.include(link); }
+    // One that is closing has nothing more to do, and may be about to be freed.
+    void wake(Link& link) {
+        if (link.state_ != Link::State::closing) ready_.include(link);
+    }
     // Slots, requests or callers have changed.
     void stir() { stirred_ = true; }
 

@@ -115,6 +115,8 @@ private:
     Time starved_until_ = 0;        // the transport ran out of something below the limit
     size_t hunger_ = 0;             // links to evict at once while it is starved
     unsigned contested_turns_ = 0;
+    size_t turns_taken_ = 0;  // from silent dials, and not yet used
+    bool newest_next_ = false;
     bool callers_turn_ = false;
     bool warned_of_limit_ = false;
 };

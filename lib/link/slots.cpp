@@ -9,7 +9,7 @@ namespace {
 
 constexpr Time retry_span = 10 * millisecond;
 // A drain or a handshake that takes longer is broken off when its slot is wanted. The peer is likely stopped.
-constexpr Time slow_drain = 250 * millisecond;
+constexpr Time least_slow_drain = 100 * millisecond;
 constexpr Time slow_transfer = second;
 constexpr Time slow_handshake = 2 * second;
 // The least time for which a dial keeps its turn while others wait.
@@ -70,10 +70,16 @@ void Links::fill_slots(Rail& rail) {
     }
 }
 
-// Those that have met no silence go first, but the others are never left out for long.
+// Those that have met no silence go first, but the others are never left out for long. A turn that was taken
+// from a silent dial goes to the newest caller as often as to the oldest, which may head a queue of the dead.
 Caller* Links::next_caller(Rail& rail) {
     if (rail.unanswered_ >= rail.most_dials()) return nullptr;
     Caller* fresh = rail.callers_.first();
+    if (rail.turns_taken_ > 0) {
+        --rail.turns_taken_;
+        rail.newest_next_ = !rail.newest_next_;
+        if (rail.newest_next_) fresh = rail.callers_.last();
+    }
     Caller* silent = rail.silent_dials_ < rail.most_silent_dials() ? rail.silent_callers_.first() : nullptr;
     if (!fresh || !silent) return fresh ? fresh : silent;
     constexpr unsigned fresh_in_a_row = 7;
@@ -94,6 +100,7 @@ void Links::displace_dials(Rail& rail, size_t for_fresh, size_t for_silent) {
         const bool frees_silent_turn = link.silences_ > 0 || rail.silent_dials_ < rail.most_silent_dials();
         if (for_fresh > 0 && !is_spared && (has_told || age > patience)) {
             --for_fresh;
+            ++rail.turns_taken_;
         } else if (for_silent > 0 && frees_silent_turn &&
                    (has_told || age > patience << (link.silences_ + 1))) {
             --for_silent;
@@ -106,6 +113,7 @@ void Links::displace_dials(Rail& rail, size_t for_fresh, size_t for_silent) {
 
 void Links::make_room(Rail& rail, size_t wanted) {
     const Time time = now();
+    const Time slow_drain = std::clamp(4 * rail.usual_answer_, least_slow_drain, slow_transfer);
     size_t coming = 0;
     std::vector<Link*> idle;
     std::vector<Link*> slow;

@@ -175,7 +175,7 @@ void Dialer::on_open(Connection& link) {
         // A rail that answers and then carries nothing is returned to ever more slowly.
         session.relapses_ = outage->fruitless ? std::min(session.relapses_ + 1, 6) : 0;
         session.fallen_ = true;
-        warn_of_fall(link, *outage);
+        if (link.age() <= late_answer) warn_of_fall(link, *outage);  // or the peer was only stopped
     } else if (rail.index < session.rail_) {
         session.fallen_ = false;
     }

@@ -332,6 +332,7 @@ void Sessions::forget(Session& session) {
 
 void Sessions::forget_departed() {
     departures_ = false;
+    if (is_closing()) return;  // goodbyes have yet to go to guests
     Store<Session>& all = peers_.states();
     for (uint32_t at = 0; at < all.size(); ++at) {
         Session& session = all[at];
