@@ -15,9 +15,36 @@ constexpr size_t lengths[] = {0, 1, 8, 100, 128, 129, 256, 900, 1024, 5000, 20'0
 weir_context* context_for(size_t variant) {
     static weir_context* const contexts[] = {
         open_context({"LOG=debug"}),
-        open_context({"MAX_CONNECTIONS=2", "MAX_UNEXPECTED=0", "MAX_ENVELOPES=1024"}),
-        open_context({"MAX_GUESTS=1"}), open_context({"KEY=not known to the fuzzer"})};
+        open_context({"MAX_CONNECTIONS=2", "MAX_UNEXPECTED=0", "MAX_ENVELOPES=1024", "MAX_RETAINED=0"}),
+        open_context({"MAX_GUESTS=1", "MAX_RETAINED=10K"}), open_context({"KEY=not known to the fuzzer"})};
     return contexts[variant];
+}
+
+size_t size_of(wire::Kind kind) {
+    using namespace wire;
+    switch (kind) {
+        case Kind::message: return sizeof(Message);
+        case Kind::request_to_send: return sizeof(RequestToSend);
+        case Kind::clear_to_send: return sizeof(ClearToSend);
+        case Kind::data: return sizeof(Data);
+        case Kind::written: return sizeof(Written);
+        case Kind::withdraw: return sizeof(Withdraw);
+        case Kind::decline: return sizeof(Decline);
+        case Kind::put: return sizeof(Put);
+        case Kind::get: return sizeof(Get);
+        case Kind::atomic: return sizeof(Atomic);
+        case Kind::fence: return sizeof(Fence);
+        case Kind::result: return sizeof(Result);
+        case Kind::open: return sizeof(Open);
+        case Kind::ack: return sizeof(Ack);
+        case Kind::bye: return sizeof(Bye);
+        case Kind::credit: return sizeof(Credit);
+        case Kind::ask_lease: return sizeof(AskLease);
+        case Kind::lease: return sizeof(Lease);
+        case Kind::revoke: return sizeof(Revoke);
+        case Kind::revoked: return sizeof(Revoked);
+    }
+    return sizeof(AnyHead);
 }
 
 uint64_t counter(weir_worker* worker, const char* name) {
@@ -68,7 +95,7 @@ Conversation::~Conversation() {
     } while (!buffers_.empty() || counter(worker_, "script.connections.used") > 0);
 
     insist(readable_ == std::vector(region_size, constant), "a region for reading is never written");
-    for (const std::string budget : {"unexpected", "envelopes", "script.connections"}) {
+    for (const std::string budget : {"unexpected", "envelopes", "retained", "script.connections"}) {
         insist(counter(worker_, (budget + ".peak").c_str()) <= counter(worker_, (budget + ".limit").c_str()),
                "budgets hold");
     }
@@ -95,25 +122,65 @@ script::Abilities Conversation::abilities() {
 size_t Conversation::length() { return lengths[choose(std::size(lengths))]; }
 
 uint64_t Conversation::word() {
-    switch (choose(6)) {
+    switch (choose(7)) {
         case 0: return 0;
         case 1: return choose(4);
         case 2: return length();
         case 3: return overheard_.empty() ? 0 : overheard_[overheard_.size() - 1 - choose(overheard_.size())];
         case 4: return 0 - choose(300);
+        case 5: return choose(16) | uint64_t{choose(8)} << 32;  // such as an atomic's operation and type
         default: return input_.ConsumeIntegral<uint64_t>();
     }
+}
+
+// Mostly one that could be true.
+uint32_t Conversation::count() {
+    if (choose(16) == 15) return word();
+    return peer_->told += choose(std::min(peer_->heard - peer_->told, 255U) + 1);
+}
+
+wire::Open Conversation::open_frame() {
+    if (!peer_->session) return script::opening;
+    wire::Open open = script::resuming(count(), choose(2) ? length() : 0);
+    open.session = peer_->session;
+    peer_->heard = peer_->told = open.head.taken;
+    if (choose(8) == 7) open.head.flags |= wire::Open::closing, open.kept = open.head.taken - choose(4);
+    if (choose(4) == 3) open.terms = script::terms(choose(4), length());
+    return open;
 }
 
 void Conversation::connect_honestly() {
     hang_up();
     peer_->wire =
         Wire::dial(incarnation_, encode(script::hello_from(peer_->identity, address_)), abilities());
-    peer_->wire->send(encode(script::opening));
+    // What it tells of an earlier session decides whether there is a gap.
+    wire::Open open = script::opening;
+    open.former = {std::exchange(peer_->session, 0), peer_->told, static_cast<uint32_t>(choose(8))};
+    open.session = open.former.session + 1;
+    peer_->heard = peer_->told = 0;
+    peer_->wire->send(encode(open));
+}
+
+void Conversation::resume() {
+    if (choose(2)) send_frame(true);
+    hang_up();
+    poll();
+    const bool dials = choose(2);
+    if (dials) {
+        wire::Hello hello = script::hello_from(peer_->identity, address_);
+        hello.session = peer_->session;
+        peer_->wire = Wire::dial(incarnation_, encode(hello), abilities());
+    } else if ((peer_->wire = Wire::pick_up(incarnation_, abilities()))) {
+        peer_->wire->answer(encode(wire::Reply{}));
+        poll();
+    }
+    if (peer_->wire && choose(8) != 7) peer_->wire->send(encode(open_frame()));
 }
 
 void Conversation::dial() {
     wire::Hello hello = script::hello_from(peer_->identity, address_);
+    if (choose(2)) hello.session = peer_->session;
+    if (choose(4) == 3) hello.purpose = static_cast<wire::Purpose>(choose(4)), hello.taken = count();
     if (choose(2)) {
         const script::Bytes address = garble(encode(hello.address));
         std::copy_n(address.begin(), std::min(address.size(), sizeof hello.address), hello.address.bytes);
@@ -121,7 +188,7 @@ void Conversation::dial() {
     }
     hang_up();
     peer_->wire = Wire::dial(incarnation_, garble(encode(hello)), abilities());
-    if (choose(4)) peer_->wire->send(garble(encode(script::opening)));
+    if (choose(4)) peer_->wire->send(garble(encode(open_frame())));
 }
 
 void Conversation::answer_dial() {
@@ -130,42 +197,43 @@ void Conversation::answer_dial() {
     hang_up();
     peer_->wire = wire;
     const bool meeting = script::decode<wire::Hello>(wire->greeting()).purpose == wire::Purpose::meet;
-    const wire::Reply reply{.verdict = meeting ? wire::Verdict::met : wire::Verdict::welcome,
-                            .pid = 4242,
-                            .address = script::address_for(peer_->identity)};
-    const bool accept = meeting == (choose(8) == 7);
+    wire::Reply reply{.verdict = meeting ? wire::Verdict::met : wire::Verdict::welcome,
+                      .pid = 4242,
+                      .address = script::address_for(peer_->identity)};
+    if (choose(4) == 3)
+        reply = {.verdict = static_cast<wire::Verdict>(choose(16)), .has_taken = 1, .taken = count()};
+    const bool accept = (reply.verdict == wire::Verdict::welcome) != (choose(8) == 7);
     wire->answer(garble(encode(reply)), accept);
     if (!accept || choose(4) == 0) return;
     poll();
-    wire->send(garble(encode(script::opening)));
+    wire->send(garble(encode(open_frame())));
 }
 
 // Built from words, so that a frame can name the worker's operations without the fuzzer guessing their names.
-void Conversation::send_frame() {
+void Conversation::send_frame(bool cut_short) {
     if (!peer_->wire) return;
-    constexpr size_t words_by_kind[] = {0, 2, 4, 5, 1, 2, 2, 1, 5, 4, 5, 1, 2, 7, 1, 0, 1, 5, 1, 1, 0};
-    const size_t kind = choose(std::size(words_by_kind));
-    script::Bytes frame(sizeof(uint64_t) * (1 + words_by_kind[kind]));
-    frame[0] = kind;
-    if (choose(2)) {
-        for (const size_t at : {1, 2, 4}) frame[at] = choose(16);
-    }
+    const size_t kind = choose(2 + static_cast<uint8_t>(wire::Kind::revoked));
+    script::Bytes frame(size_of(static_cast<wire::Kind>(kind)));
+    wire::AnyHead head{.kind = static_cast<wire::Kind>(kind), .taken = count()};
+    if (choose(2)) head.flags = choose(8) | (choose(2) ? wire::wants_ack : 0), head.code = choose(8);
+    std::memcpy(frame.data(), &head, sizeof head);
     for (size_t at = sizeof(uint64_t); at < frame.size(); at += sizeof(uint64_t)) {
         const uint64_t value = word();
         std::memcpy(&frame[at], &value, sizeof value);
     }
     script::Bytes bulk;
-    switch (choose(8)) {
+    switch (cut_short ? 5 : choose(8)) {
         case 4: frame = garble(frame); break;
         case 5: bulk.resize(length(), 'B'); break;
         case 6:
         case 7: frame.resize(std::min(frame.size() + length(), script::max_frame), 'P'); break;
         default: break;
     }
-    peer_->wire->send(frame, bulk);
+    peer_->wire->send_part(frame, bulk, cut_short ? choose(bulk.size() + 1) : bulk.size());
 }
 
 void Conversation::hang_up() {
+    overhear(*peer_);
     if (const auto wire = std::exchange(peer_->wire, {})) wire->hang_up();
 }
 
@@ -226,11 +294,19 @@ void Conversation::poll() {
             if (!(done.flags & WEIR_MORE)) buffers_.erase(done.user);
         }
     }
-    for (const Peer& peer : peers_) {
-        while (const auto frame = peer.wire ? peer.wire->receive() : std::nullopt) {
-            for (size_t at = 8; at + 8 <= std::min<size_t>(frame->size(), 48); at += 8) {
-                std::memcpy(&overheard_.emplace_back(), &(*frame)[at], 8);
-            }
+    for (Peer& peer : peers_) overhear(peer);
+}
+
+void Conversation::overhear(Peer& peer) {
+    while (const auto frame = peer.wire ? peer.wire->receive() : std::nullopt) {
+        const auto kind = script::decode<wire::Kind>(*frame);
+        peer.heard += wire::is_counted(kind);
+        if (kind == wire::Kind::open) {
+            const auto open = script::decode<wire::Open>(*frame);
+            if (std::exchange(peer.session, open.session) != open.session) peer.heard = peer.told = 0;
+        }
+        for (size_t at = 8; at + 8 <= std::min<size_t>(frame->size(), 48); at += 8) {
+            std::memcpy(&overheard_.emplace_back(), &(*frame)[at], 8);
         }
     }
     if (overheard_.size() > 16) overheard_.erase(overheard_.begin(), overheard_.end() - 16);

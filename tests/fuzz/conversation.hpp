@@ -22,9 +22,11 @@ public:
     // Each concerns the peer chosen last.
     void choose_peer() { peer_ = &peers_[choose(std::size(peers_))]; }
     void connect_honestly();
+    // Breaks the connection, perhaps within a payload, and goes on with the session on another.
+    void resume();
     void dial();
     void answer_dial();
-    void send_frame();
+    void send_frame(bool cut_short = false);
     void hang_up();
     void call_weir();
     void poll();
@@ -34,10 +36,16 @@ private:
         uint64_t identity;
         weir_peer handle;
         std::optional<script::Wire> wire;
+        uint32_t session = 0;  // as the worker last named it
+        uint32_t heard = 0;    // counted frames from the worker
+        uint32_t told = 0;     // the last count that it was given
     };
 
     script::Bytes garble(script::Bytes bytes);
     script::Abilities abilities();
+    uint32_t count();
+    wire::Open open_frame();
+    void overhear(Peer& peer);
     uint64_t word();
     size_t length();
 

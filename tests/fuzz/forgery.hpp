@@ -40,10 +40,14 @@ inline weir_address address_for(uint64_t identity) {
     return sealed(address);
 }
 
+inline uint64_t identity_in(const weir_address& address) {
+    uint64_t identity = 0;
+    std::memcpy(&identity, address.bytes + 1, sizeof identity);
+    return identity;
+}
+
 inline wire::Hello hello_from(uint64_t identity, const weir_address& to) {
-    wire::Hello hello{.pid = 4242, .address = address_for(identity), .host = {"liar"}};
-    std::memcpy(&hello.sought, to.bytes + 1, sizeof hello.sought);
-    return hello;
+    return {.pid = 4242, .sought = identity_in(to), .address = address_for(identity), .host = {"liar"}};
 }
 
 inline constexpr uint32_t session = 7;

@@ -1,17 +1,19 @@
-// Frames of every kind on links that were opened honestly, while the application has operations under way.
+// Frames of every kind on connections that break and resume, while the application has operations under way.
 #include "tests/fuzz/conversation.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     weir::fuzz::Conversation talk(data, size);
     talk.connect_honestly();
     for (talk.poll(); talk.goes_on();) {
-        switch (talk.choose(12)) {
+        switch (talk.choose(14)) {
             case 0: talk.choose_peer(); break;
             case 1: talk.connect_honestly(); break;
             case 2:
             case 3:
             case 4:
             case 5: talk.call_weir(); break;
+            case 6:
+            case 7: talk.resume(); break;
             default: talk.send_frame();
         }
         if (talk.choose(4) != 3) talk.poll();

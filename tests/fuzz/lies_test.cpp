@@ -28,9 +28,17 @@ struct Scene : Victim {
         return hear<wire::Get>(liar).operation;
     }
 
+    // The connection breaks, the worker dials again, and this Open answers its own.
+    void resume(const wire::Open& open) { liar = reconnect(liar, open); }
+
     template <typename Frame>
     void say(const Frame& frame, size_t payload = 0, size_t bulk = 0) {
         liar.send(encode(frame, payload), Bytes(bulk, 'B'));
+    }
+    // With a frame unacknowledged, so that the connection stays.
+    void say_bye() {
+        sending();
+        say(wire::Bye{});
     }
     template <typename Frame>
     void flood(const Frame& frame, size_t payload = 0) {
@@ -79,6 +87,72 @@ const Lie lies[] = {
     {"FloodOfMessages", "more than its credit", [](Scene& s) { s.flood(Message{}); }},
     {"FloodOfBytes", "more than its credit", [](Scene& s) { s.flood(Message{}, 1000); }},
     {"FloodOfFences", "more requests than", [](Scene& s) { s.flood(Fence{}); }},
+    {"CountInAnAck", "count of frames", [](Scene& s) { s.say(Ack{{.taken = 1}}); }},
+    {"CountInAMessage", "count of frames", [](Scene& s) { s.say(Message{{.taken = 1}}); }},
+    {"CountInARequest", "count of frames", [](Scene& s) { s.say(Fence{{.taken = 1U << 31}}); }},
+    {"CountInABye", "count of frames", [](Scene& s) { s.say(Bye{{.taken = UINT32_MAX}}); }},
+    {"CountThatGoesBack", "count of frames",
+     [](Scene& s) {
+         s.sending();
+         s.say(Ack{{.taken = 1}});
+         s.say(Ack{{.taken = 0}});
+     }},
+    {"CountInAnOpen", "count of frames",
+     [](Scene& s) {
+         s.sending();
+         s.resume(script::resuming(2));
+     }},
+    {"CountInAnOpenThatGoesBack", "count of frames",
+     [](Scene& s) {
+         s.sending();
+         s.say(Ack{{.taken = 1}});
+         s.resume(script::resuming(0));
+     }},
+    {"MoreKeptThanTaken", "count of frames",
+     [](Scene& s) {
+         s.sending();
+         s.say(Ack{.head = {.flags = Ack::closing}, .kept = 1});
+     }},
+    {"CutOfAFrameWithNoPayload", "no payload was cut",
+     [](Scene& s) {
+         s.sending();
+         s.resume(script::resuming(1, 1));
+     }},
+    {"CutOfAMessage", "no payload was cut",
+     [](Scene& s) {
+         s.worker.send(s.peer, 1, Bytes(100)).succeed();
+         s.resume(script::resuming(1, 1));
+     }},
+    {"CutLongerThanItsFrame", "more was missing",
+     [](Scene& s) {
+         s.say(ClearToSend{.head = {.flags = ClearToSend::last}, .send = s.sending(), .length = 100});
+         s.hear<Data>(s.liar);
+         s.resume(script::resuming(2, 101));
+     }},
+    {"OpenForAnotherSession", "another session",
+     [](Scene& s) { s.resume({.session = script::session + 1}); }},
+    {"OpenForNoSession", "no session", [](Scene& s) { s.resume({}); }},
+    {"MessageAfterABye", "after its Bye",
+     [](Scene& s) {
+         s.say_bye();
+         s.say(Message{.tag = 77});
+     }},
+    {"RequestAfterABye", "after its Bye",
+     [](Scene& s) {
+         s.say_bye();
+         s.say(Put{.key = s.region.key, .length = 8}, 8);
+     }},
+    {"SecondBye", "after its Bye",
+     [](Scene& s) {
+         s.say_bye();
+         s.say(Bye{});
+     }},
+    {"OpenAfterABye", "out of turn",
+     [](Scene& s) {
+         s.say_bye();
+         s.say(script::opening);
+     }},
+    {"PayloadBehindAnAck", "takes none", [](Scene& s) { s.say(Ack{}, 0, 4096); }},
     {"FloodOfGets", "more requests than", [](Scene& s) { s.flood(Get{.key = s.region.key, .length = 64}); }},
 };
 

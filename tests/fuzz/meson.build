@@ -3,8 +3,17 @@ script = declare_dependency(
   compile_args: '-DSCRIPT_FOLDER="@0@"'.format(meson.current_build_dir()),
   dependencies: [support, weir_dep])
 
-test('lies', executable('lies', 'lies_test.cpp', dependencies: [script, harness, dependency('gmock')]),
-  suite: 'native', timeout: 300)
+relay = declare_dependency(
+  link_with: static_library('relay', 'relay.cpp', dependencies: [script, harness]),
+  dependencies: [script, harness, dependency('gmock')])
+script_tests = {
+  'lies': ['lies_test.cpp', 'session_lies_test.cpp'],
+  'replay': ['replay_test.cpp'],
+  'retention': ['retention_test.cpp', '../../lib/session/retention.cpp'],
+}
+foreach name, sources : script_tests
+  test(name, executable(name, sources, dependencies: relay), suite: 'native', timeout: 300)
+endforeach
 
 conversation = static_library('conversation', 'conversation.cpp', dependencies: script, build_by_default: false)
 fuzz_targets = {

@@ -19,15 +19,16 @@ struct Link : weir_link {
 
     void enable(Abilities abilities) {
         max_bulk = abilities.bulk ? 1 << 16 : 0;
-        max_rdma = abilities.rdma ? 1 << 16 : 0;
+        max_rdma = abilities.rdma || abilities.real_rdma ? 1 << 16 : 0;
+        real_rdma = abilities.real_rdma;
     }
 
     weir_owner* owner = nullptr;
-    bool unclaimed_dial = false, established = false, broken = false, closing = false;
+    bool unclaimed_dial = false, established = false, broken = false, closing = false, real_rdma = false;
     std::atomic<bool> clogged = false;
     Bytes greeting, hello, reserved;
     std::deque<std::function<void(const weir_core&)>> upcalls;  // those that need an owner
-    std::deque<Bytes> sent;
+    std::deque<Parcel> sent;
 };
 
 }  // namespace weir::script
@@ -133,7 +134,7 @@ void* reserve(weir_link* link, size_t length) {
 
 void commit(weir_link* link, size_t) {
     const std::lock_guard lock(mutex);
-    link_of(link).sent.push_back(std::move(link_of(link).reserved));
+    link_of(link).sent.push_back({std::move(link_of(link).reserved)});
 }
 
 // `touch` uses the buffer at the last moment allowed, so that a sanitizer sees one given back too early.
@@ -148,30 +149,44 @@ weir_status finish_later(Link& link, void* token, std::function<void()> touch) {
 weir_status send_bulk(weir_link* link, const weir_bulk* bulk, int* copied) {
     const std::lock_guard lock(mutex);
     if (link_of(link).clogged) return WEIR_AGAIN;
-    Bytes& frame = link_of(link).sent.emplace_back(copy(bulk->header, bulk->header_length));
-    const Bytes payload = copy(bulk->payload, bulk->length);
-    frame.insert(frame.end(), payload.begin(), payload.end());
+    link_of(link).sent.push_back(
+        {copy(bulk->header, bulk->header_length), copy(bulk->payload, bulk->length)});
     *copied = 0;
     return finish_later(link_of(link), bulk->token, [bulk = *bulk] { copy(bulk.payload, bulk.length); });
 }
 
+weir_status send_transfer(Link& link, void* to, const void* from, const weir_transfer& transfer) {
+    const auto move_bytes = [&link, to, from, length = transfer.length] {
+        const std::lock_guard lock(mutex);
+        if (!link.closing) std::memcpy(to, from, length);
+    };
+    link.sent.push_back({.move_bytes = move_bytes, .token = transfer.token});
+    return WEIR_OK;
+}
+
 weir_status write(weir_link* link, const weir_transfer* transfer) {
     const std::lock_guard lock(mutex);
+    void* const remote = reinterpret_cast<void*>(transfer->remote_address);
+    if (link_of(link).real_rdma) return send_transfer(link_of(link), remote, transfer->local, *transfer);
     return finish_later(link_of(link), transfer->token,
                         [from = *transfer] { copy(from.local, from.length); });
 }
 
 weir_status read(weir_link* link, const weir_transfer* transfer) {
     const std::lock_guard lock(mutex);
+    void* const remote = reinterpret_cast<void*>(transfer->remote_address);
+    if (link_of(link).real_rdma) return send_transfer(link_of(link), transfer->local, remote, *transfer);
     return finish_later(link_of(link), transfer->token,
                         [to = *transfer] { std::fill_n(static_cast<char*>(to.local), to.length, 'R'); });
 }
 
-void land(const weir_core& core, weir_owner* owner, const Bytes& payload) {
-    for (size_t placed = 0, room = 0; placed < payload.size(); placed += room) {
+void land(const weir_core& core, weir_owner* owner, const Bytes& payload, size_t arriving) {
+    for (size_t placed = 0, room = 0; placed < arriving; placed += room) {
         room = payload.size() - placed;
-        if (void* place = core.landing(owner, &room)) std::memcpy(place, &payload[placed], room);
+        void* const place = core.landing(owner, &room);
         if (room == 0 || room > payload.size() - placed) std::abort();
+        room = std::min(room, arriving - placed);
+        if (place) std::memcpy(place, &payload[placed], room);
         core.landed(owner, room);
     }
 }
@@ -221,30 +236,46 @@ void Wire::answer(Bytes reply, bool accept) const {
 }
 
 void Wire::send(Bytes frame, Bytes bulk_payload) const {
+    const size_t all = bulk_payload.size();
+    send_part(std::move(frame), std::move(bulk_payload), all);
+}
+
+void Wire::send_part(Bytes frame, Bytes bulk_payload, size_t arriving) const {
     const std::lock_guard lock(mutex);
-    link_->upcalls.emplace_back(
-        [&link = *link_, frame = std::move(frame), payload = std::move(bulk_payload)](const weir_core& core) {
-            core.received(link.owner, frame.data(), frame.size(), payload.size());
-            land(core, link.owner, payload);
-        });
+    link_->upcalls.emplace_back([&link = *link_, frame = std::move(frame), payload = std::move(bulk_payload),
+                                 arriving](const weir_core& core) {
+        core.received(link.owner, frame.data(), frame.size(), payload.size());
+        land(core, link.owner, payload, arriving);
+    });
+}
+
+std::optional<Parcel> Wire::take() const {
+    const std::lock_guard lock(mutex);
+    if (link_->sent.empty()) return {};
+    Parcel parcel = std::move(link_->sent.front());
+    link_->sent.pop_front();
+    return parcel;
+}
+
+void Wire::finish(const Parcel& transfer) const {
+    const std::lock_guard lock(mutex);
+    finish_later(*link_, transfer.token, [] {});
 }
 
 std::optional<Bytes> Wire::receive() const {
-    const std::lock_guard lock(mutex);
-    if (link_->sent.empty()) return {};
-    Bytes frame = std::move(link_->sent.front());
-    link_->sent.pop_front();
-    return frame;
+    std::optional<Parcel> parcel = take();
+    if (!parcel) return {};
+    parcel->frame.insert(parcel->frame.end(), parcel->bulk_payload.begin(), parcel->bulk_payload.end());
+    return std::move(parcel->frame);
 }
 
 void Wire::clog() const { link_->clogged = true; }
 
-void Wire::hang_up() const {
+void Wire::hang_up(weir_status if_unanswered) const {
     const std::lock_guard lock(mutex);
-    link_->upcalls.emplace_back([&link = *link_](const weir_core& core) {
+    link_->upcalls.emplace_back([&link = *link_, if_unanswered](const weir_core& core) {
         link.broken = true;
-        core.broken(link.owner, link.established ? WEIR_ERR_PEER_LOST : WEIR_ERR_UNREACHABLE,
-                    "the script hung up");
+        core.broken(link.owner, link.established ? WEIR_ERR_PEER_LOST : if_unanswered, "the script hung up");
     });
 }
 

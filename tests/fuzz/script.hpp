@@ -2,7 +2,10 @@
 // likes. A program links libweir-script.so, and the core then loads that same copy by name.
 #pragma once
 
+#include <weir/transport.h>
+
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -14,10 +17,19 @@ using Bytes = std::vector<uint8_t>;
 inline constexpr uint8_t transport_id = 200;
 inline constexpr size_t max_frame = 1024;
 
-// What a link can do besides frames. RDMA reads give 'R's, and writes go nowhere.
+// What a link can do besides frames.
 struct Abilities {
     bool bulk = false;
-    bool rdma = false;
+    bool rdma = false;       // reads give 'R's, and writes go nowhere;
+    bool real_rdma = false;  // or each is a parcel, for a peer in this process
+};
+
+// One thing that a worker has put on a link: a frame, or else an RDMA transfer.
+struct Parcel {
+    Bytes frame;
+    Bytes bulk_payload;
+    std::function<void()> move_bytes;  // does nothing once the link is closing
+    void* token = nullptr;
 };
 
 struct Link;
@@ -38,9 +50,13 @@ public:
 
     void answer(Bytes reply, bool accept = true) const;
     void send(Bytes frame, Bytes bulk_payload = {}) const;
+    // Only the first bytes of the payload arrive, and so nothing but hang_up() may follow.
+    void send_part(Bytes frame, Bytes bulk_payload, size_t arriving) const;
+    std::optional<Parcel> take() const;
+    void finish(const Parcel& transfer) const;
     std::optional<Bytes> receive() const;  // a bulk frame comes whole
     void clog() const;                     // from now on the worker can send nothing
-    void hang_up() const;
+    void hang_up(weir_status if_unanswered = WEIR_ERR_UNREACHABLE) const;
 
 private:
     explicit Wire(std::shared_ptr<Link> link) : link_(std::move(link)) {}

@@ -30,11 +30,21 @@ public:
         return *link;
     }
 
-    Wire connect(uint64_t identity) {
+    Wire connect(uint64_t identity, const wire::Open& open = script::opening) {
         Wire link = dial(identity);
-        link.send(encode(script::opening));
+        link.send(encode(open));
         hear<wire::Open>(link);
         return link;
+    }
+
+    // Breaks the link. The worker dials again, and `open` answers its Open.
+    Wire reconnect(const Wire& link, const wire::Open& open) {
+        link.hang_up();
+        const Wire next = pick_up();
+        next.answer(encode(wire::Reply{.pid = 4242, .host = {"liar"}}));
+        hear<wire::Open>(next);
+        next.send(encode(open));
+        return next;
     }
 
     Bytes hear_any(const Wire& link) {
