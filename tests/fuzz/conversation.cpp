@@ -47,6 +47,12 @@ size_t size_of(wire::Kind kind) {
     return sizeof(AnyHead);
 }
 
+bool is_request(wire::Kind kind) {
+    using enum wire::Kind;
+    return kind == request_to_send || kind == clear_to_send || kind == get || kind == atomic ||
+           kind == ask_lease;
+}
+
 uint64_t counter(weir_worker* worker, const char* name) {
     uint64_t value = 0;
     insist(accepted(weir_worker_counter(worker, name, &value)), name);
@@ -135,13 +141,13 @@ uint64_t Conversation::word() {
 
 // Mostly one that could be true.
 uint32_t Conversation::count() {
-    if (choose(16) == 15) return word();
+    if (choose(64) == 63) return word();
     return peer_->told += choose(std::min(peer_->heard - peer_->told, 255U) + 1);
 }
 
 wire::Open Conversation::open_frame() {
     if (!peer_->session) return script::opening;
-    wire::Open open = script::resuming(count(), choose(2) ? length() : 0);
+    wire::Open open = script::resuming(count(), choose(4) == 3 ? length() : 0);
     open.session = peer_->session;
     peer_->heard = peer_->told = open.head.taken;
     if (choose(8) == 7) open.head.flags |= wire::Open::closing, open.kept = open.head.taken - choose(4);
@@ -155,18 +161,19 @@ void Conversation::connect_honestly() {
         Wire::dial(incarnation_, encode(script::hello_from(peer_->identity, address_)), abilities());
     // What it tells of an earlier session decides whether there is a gap.
     wire::Open open = script::opening;
-    open.former = {std::exchange(peer_->session, 0), peer_->told, static_cast<uint32_t>(choose(8))};
-    open.session = open.former.session + 1;
+    open.former = {peer_->former_session, peer_->told, static_cast<uint32_t>(choose(8))};
+    open.session = ++peer_->former_session;
+    peer_->session = 0;
     peer_->heard = peer_->told = 0;
     peer_->wire->send(encode(open));
 }
 
 void Conversation::resume() {
-    if (choose(2)) send_frame(true);
+    if (choose(2)) play_along(true);
     hang_up();
     poll();
-    const bool dials = choose(2);
-    if (dials) {
+    if (!peer_->session) return connect_honestly();
+    if (choose(2)) {
         wire::Hello hello = script::hello_from(peer_->identity, address_);
         hello.session = peer_->session;
         peer_->wire = Wire::dial(incarnation_, encode(hello), abilities());
@@ -210,7 +217,7 @@ void Conversation::answer_dial() {
 }
 
 // Built from words, so that a frame can name the worker's operations without the fuzzer guessing their names.
-void Conversation::send_frame(bool cut_short) {
+void Conversation::send_frame() {
     if (!peer_->wire) return;
     const size_t kind = choose(2 + static_cast<uint8_t>(wire::Kind::revoked));
     script::Bytes frame(size_of(static_cast<wire::Kind>(kind)));
@@ -222,19 +229,68 @@ void Conversation::send_frame(bool cut_short) {
         std::memcpy(&frame[at], &value, sizeof value);
     }
     script::Bytes bulk;
-    switch (cut_short ? 5 : choose(8)) {
+    switch (choose(8)) {
         case 4: frame = garble(frame); break;
         case 5: bulk.resize(length(), 'B'); break;
         case 6:
         case 7: frame.resize(std::min(frame.size() + length(), script::max_frame), 'P'); break;
         default: break;
     }
-    peer_->wire->send_part(frame, bulk, cut_short ? choose(bulk.size() + 1) : bulk.size());
+    peer_->wire->send(frame, bulk);
+}
+
+template <typename Frame>
+void Conversation::say(Frame frame, size_t payload, bool cut_short) {
+    frame.head.taken = count();
+    peer_->wire->send_part(encode(frame), script::Bytes(payload, 'B'),
+                           cut_short ? choose(payload + 1) : payload);
+}
+
+void Conversation::play_along(bool cut_short) {
+    using namespace wire;
+    using script::decode;
+    if (!peer_->wire) return;
+    if (peer_->requests.empty()) {
+        switch (choose(3)) {
+            case 0: post_receive(); return say(RequestToSend{.length = length(), .send = choose(4)});
+            case 1: return say(Get{.key = 1 + choose(2), .length = length()});
+            default: return say(Put{.key = 1 + choose(2), .length = region_size}, region_size, cut_short);
+        }
+    }
+    const script::Bytes request = peer_->requests.front();
+    peer_->requests.pop_front();
+    const Kind kind = decode<Kind>(request);
+    if (kind == Kind::request_to_send) {
+        const auto send = decode<RequestToSend>(request);
+        say(ClearToSend{
+            .head = {.flags = static_cast<uint8_t>(choose(4))}, .send = send.send, .length = send.length});
+    } else if (kind == Kind::clear_to_send) {
+        const auto clearance = decode<ClearToSend>(request);
+        if (clearance.head.flags & ClearToSend::rdma)
+            return say(Written{{}, clearance.receive, clearance.length});
+        say(Data{.operation = clearance.receive}, clearance.length, cut_short);
+    } else if (kind == Kind::get) {
+        say(Data{.operation = decode<Get>(request).operation}, decode<Get>(request).length, cut_short);
+    } else if (kind == Kind::atomic) {
+        say(Result{.operation = decode<Atomic>(request).operation});
+    } else {
+        say(Lease{.head = {.code = static_cast<uint16_t>(choose(4))},
+                  .key = decode<AskLease>(request).key,
+                  .length = UINT32_MAX});
+    }
 }
 
 void Conversation::hang_up() {
     overhear(*peer_);
+    peer_->requests.clear();
     if (const auto wire = std::exchange(peer_->wire, {})) wire->hang_up();
+}
+
+void Conversation::post_receive() {
+    void* const user = reinterpret_cast<void*>(++posted_);
+    std::vector<uint8_t> buffer(length());
+    if (accepted(weir_receive(worker_, peer_->handle, 0, buffer.data(), buffer.size(), user, nullptr)))
+        buffers_[user] = std::move(buffer);
 }
 
 void Conversation::call_weir() {
@@ -244,7 +300,7 @@ void Conversation::call_weir() {
                                .ignore = choose(2),
                                .min_space = 8};
     const weir_peer peer = choose(4) == 3 ? WEIR_ANY_PEER : peer_->handle;
-    const uint64_t tag = choose(4);
+    const uint64_t tag = choose(3);
     void* const user = reinterpret_cast<void*>(++posted_);
     std::vector<uint8_t> buffer(length());
     const size_t half = buffer.size() / 2;
@@ -287,6 +343,9 @@ void Conversation::poll() {
         for (const weir_completion& done : std::span(completions, count)) {
             if (done.status != WEIR_OK) insist_on_a_sentence(done.error);
             insist(!keyed_ || done.kind != WEIR_EVENT_PEER_ARRIVED, "nobody gets in without the key");
+            for (Peer& peer : peers_) {
+                if (done.kind == WEIR_EVENT_PEER_LOST && done.peer == peer.handle) peer.session = 0;
+            }
             if (done.kind == WEIR_EVENT_PEER_ARRIVED || done.kind == WEIR_EVENT_PEER_LOST) continue;
             insist(buffers_.contains(done.user), "an operation completes once");
             insist(done.kind != WEIR_RECEIVE || done.length <= buffers_[done.user].size(),
@@ -301,6 +360,7 @@ void Conversation::overhear(Peer& peer) {
     while (const auto frame = peer.wire ? peer.wire->receive() : std::nullopt) {
         const auto kind = script::decode<wire::Kind>(*frame);
         peer.heard += wire::is_counted(kind);
+        if (is_request(kind)) peer.requests.push_back(*frame);
         if (kind == wire::Kind::open) {
             const auto open = script::decode<wire::Open>(*frame);
             if (std::exchange(peer.session, open.session) != open.session) peer.heard = peer.told = 0;

@@ -3,6 +3,7 @@
 
 #include <fuzzer/FuzzedDataProvider.h>
 
+#include <deque>
 #include <map>
 
 #include "tests/fuzz/forgery.hpp"
@@ -26,7 +27,9 @@ public:
     void resume();
     void dial();
     void answer_dial();
-    void send_frame(bool cut_short = false);
+    void send_frame();
+    // Does what the worker has asked for, or announces a message, so that transfers get under way.
+    void play_along(bool cut_short = false);
     void hang_up();
     void call_weir();
     void poll();
@@ -36,15 +39,20 @@ private:
         uint64_t identity;
         weir_peer handle;
         std::optional<script::Wire> wire;
-        uint32_t session = 0;  // as the worker last named it
-        uint32_t heard = 0;    // counted frames from the worker
-        uint32_t told = 0;     // the last count that it was given
+        uint32_t session = 0;  // as the worker last named it; 0 once it has ended
+        uint32_t former_session = 0;
+        uint32_t heard = 0;  // counted frames from the worker
+        uint32_t told = 0;   // the last count that it was given
+        std::deque<script::Bytes> requests;
     };
 
     script::Bytes garble(script::Bytes bytes);
     script::Abilities abilities();
     uint32_t count();
     wire::Open open_frame();
+    template <typename Frame>
+    void say(Frame frame, size_t payload = 0, bool cut_short = false);
+    void post_receive();
     void overhear(Peer& peer);
     uint64_t word();
     size_t length();

@@ -5,7 +5,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     weir::fuzz::Conversation talk(data, size);
     talk.connect_honestly();
     for (talk.poll(); talk.goes_on();) {
-        switch (talk.choose(14)) {
+        switch (talk.choose(16)) {
             case 0: talk.choose_peer(); break;
             case 1: talk.connect_honestly(); break;
             case 2:
@@ -14,6 +14,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
             case 5: talk.call_weir(); break;
             case 6:
             case 7: talk.resume(); break;
+            case 8:
+            case 9:
+            case 10: talk.play_along(); break;
             default: talk.send_frame();
         }
         if (talk.choose(4) != 3) talk.poll();

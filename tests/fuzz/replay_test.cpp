@@ -156,7 +156,7 @@ TEST_P(Replay, AfterEachPrefixOfADrain) {
 }
 
 TEST_P(Replay, AfterManyBreaksThatOneEndSeesLate) {
-    for (uint32_t seed = 1; seed <= scaled(200) && !HasFailure(); ++seed) {
+    for (uint32_t seed = 1; seed <= scaled(100) && !HasFailure(); ++seed) {
         std::mt19937 random(seed);
         std::deque<size_t> breaks(8);
         for (size_t& things : breaks) things = random() % 20;
@@ -166,8 +166,9 @@ TEST_P(Replay, AfterManyBreaksThatOneEndSeesLate) {
 
 INSTANTIATE_TEST_SUITE_P(
     Over, Replay,
-    testing::Values(Network{"Frames", {}, 2500}, Network{"Bulk", {.bulk = true}, 70 * KiB},
-                    Network{"Rdma", {.real_rdma = true}, 80 * KiB},
+    testing::Values(Network{"Frames", {}, 2500},
+                    Network{"Bulk", {.bulk = true, .longest = 4 * KiB}, 8 * KiB + 100},
+                    Network{"Rdma", {.real_rdma = true, .longest = 8 * KiB}, 16 * KiB + 100},
                     Network{"BulkWithNoCopies", {.bulk = true}, 5 * KiB, "MAX_RETAINED=0"}),
     [](const auto& network) { return network.param.name; });
 

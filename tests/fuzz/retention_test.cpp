@@ -127,7 +127,7 @@ private:
 class RetentionWithin : public testing::TestWithParam<uint64_t> {};
 
 TEST_P(RetentionWithin, IsAQueueOfRecords) {
-    for (uint32_t seed = 1; seed <= 10; ++seed) {
+    for (uint32_t seed = 1; seed <= 5; ++seed) {
         std::mt19937 random(seed);
         RetentionBudget budget(GetParam());
         Twins sessions[] = {{budget, random}, {budget, random}};

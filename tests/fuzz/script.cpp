@@ -18,8 +18,8 @@ struct Link : weir_link {
     Link() : weir_link{.max_frame = script::max_frame} {}
 
     void enable(Abilities abilities) {
-        max_bulk = abilities.bulk ? 1 << 16 : 0;
-        max_rdma = abilities.rdma || abilities.real_rdma ? 1 << 16 : 0;
+        max_bulk = abilities.bulk ? abilities.longest : 0;
+        max_rdma = abilities.rdma || abilities.real_rdma ? abilities.longest : 0;
         real_rdma = abilities.real_rdma;
     }
 

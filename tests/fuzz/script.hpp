@@ -20,8 +20,9 @@ inline constexpr size_t max_frame = 1024;
 // What a link can do besides frames.
 struct Abilities {
     bool bulk = false;
-    bool rdma = false;       // reads give 'R's, and writes go nowhere;
-    bool real_rdma = false;  // or each is a parcel, for a peer in this process
+    bool rdma = false;         // reads give 'R's, and writes go nowhere;
+    bool real_rdma = false;    // or each is a parcel, for a peer in this process
+    size_t longest = 1 << 16;  // of a bulk payload or an RDMA transfer
 };
 
 // One thing that a worker has put on a link: a frame, or else an RDMA transfer.
