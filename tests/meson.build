@@ -27,6 +27,7 @@ if is_variable('weir_dep')
   subdir('bench')
   subdir('abi')
   subdir('service')
+  subdir('sessions')
   subdir('fuzz')
   subdir('compat')
 endif

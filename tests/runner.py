@@ -18,7 +18,12 @@ SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 # ThreadSanitizer is slow, and has something to say only where there are threads.
 THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "conformance-xrc", "registrar"]
 # Programs that run side by side: the first use one core each, and services mostly sleep.
-TOGETHER = {r"spin-.*|conformance-.*|lies|transports": 2, r"service-.*-long|stopped-process": 4, r"service-.*": 3}
+TOGETHER = {
+    r"spin-.*|conformance-.*|lies|transports": 2,
+    r"service-.*-long|stopped-process": 4,
+    r"service-.*": 3,
+    r"sessions-.*": 10,
+}
 
 
 @dataclass

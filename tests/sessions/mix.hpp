@@ -1,0 +1,49 @@
+// Processes that do every kind of operation to each other at random, and check each against a ledger.
+// WEIRTEST_SEED chooses the operations, and WEIRTEST_OPERATIONS how many there are, not counting receives.
+#pragma once
+
+#include <map>
+
+#include "support/clock.hpp"
+#include "tests/sessions/ledger.hpp"
+#include "tests/sessions/shared.hpp"
+
+namespace weir::test {
+
+class Mix {
+public:
+    struct Plan {
+        Settings settings;
+        size_t operations;                       // unless the environment says
+        size_t members = 6;                      // two to a node of the verbs model
+        size_t operations_per_socket_break = 0;  // 0: none
+        double queue_pair_break_rate = 0;
+        bool cancels = false;  // further operations are posted, to be canceled
+    };
+
+    explicit Mix(const Plan& plan);
+
+    // Calls `meddle` every few milliseconds while operations are under way, then `calm` before the closes.
+    // Throws unless every member found all in order.
+    void run(
+        const std::function<void()>& meddle = [] {}, const std::function<void()>& calm = [] {});
+
+    size_t size() const { return processes_.size(); }
+    uint64_t operations() const { return plan_.operations; }
+    uint64_t posted() const { return ledger_->posted; }
+    void stop(size_t member, Time duration);
+
+    // After the run: a counter of weir's, "breaks" or "canceled", over all members.
+    uint64_t total(const std::string& counter) const { return totals_.at(counter); }
+
+private:
+    void watch_until(const Ledger::Count& stage, const std::function<void()>& meddle);
+
+    Plan plan_;
+    Shared<Ledger> ledger_;
+    std::deque<Child> processes_;
+    std::vector<Time> stopped_until_;
+    std::map<std::string, uint64_t> totals_;
+};
+
+}  // namespace weir::test

@@ -1,0 +1,142 @@
+// The mix, under each kind of harm. Nothing may fail, and each test makes sure that the harm was done.
+#include "tests/sessions/mix.hpp"
+
+#include "tests/service/hosts.hpp"
+#include "tests/sessions/faults.hpp"
+#include "tests/sessions/relay.hpp"
+#include "tests/sessions/rig.hpp"
+
+namespace weir::test {
+namespace {
+
+Mix::Plan with_breaks(Settings settings, size_t operations) {
+    return {.settings = std::move(settings),
+            .operations = operations,
+            .operations_per_socket_break = 100,
+            .queue_pair_break_rate = 0.003};
+}
+
+void expect_breaks(const Mix& mix) {
+    EXPECT_GT(mix.total("breaks"), 0u);
+    EXPECT_GT(mix.total("sessions.resumed"), 0u);
+}
+
+void expect_evictions(const Mix& mix) {
+    EXPECT_GT(mix.total(transport() + ".evictions") + mix.total("verbs.xrc.rebuilds"), 0u);
+}
+
+TEST(Ledger, HoldsWhileConnectionsBreak) {
+    Mix mix(with_breaks(alone(), 30'000));
+    mix.run();
+    expect_breaks(mix);
+    // A ring is read to its end, so shmem may have nothing to send again.
+    if (transport() != "shmem") {
+        EXPECT_GT(mix.total("sessions.replayed"), 0u);
+    }
+}
+
+TEST(Ledger, HoldsWhileConnectionsAreEvicted) {
+    Mix mix({.settings = alone(few_connections()), .operations = 5'000, .members = 8});
+    mix.run();
+    expect_evictions(mix);
+}
+
+TEST(Ledger, HoldsWhileConnectionsBreakAndAreEvicted) {
+    Mix mix(with_breaks(alone(few_connections()), 5'000));
+    mix.run();
+    expect_breaks(mix);
+}
+
+TEST(Ledger, HoldsWithNoRoomToRetain) {
+    Mix mix(with_breaks(alone({"MAX_RETAINED=0"}), 5'000));
+    mix.run();
+    expect_breaks(mix);
+}
+
+TEST(Ledger, HoldsWithTheLeastBudgets) {
+    const Settings least = {"MAX_UNEXPECTED=0", "MAX_ENVELOPES=1024", "MAX_RETAINED=8K", "MAX_CQ_ENTRIES=64",
+                            "MAX_PINNED=256K"};
+    Mix mix(with_breaks(alone(least), 5'000));
+    mix.run();
+    expect_breaks(mix);
+}
+
+TEST(Ledger, HoldsWhileOtherOperationsAreCanceled) {
+    Mix::Plan plan = with_breaks(alone({"MAX_CONNECTIONS=4"}), 10'000);
+    plan.cancels = true;
+    Mix mix(plan);
+    mix.run();
+    expect_breaks(mix);
+    EXPECT_GT(mix.total("canceled"), 0u);
+}
+
+TEST(RelayedLedger, HoldsWhileConnectionsAreReset) {
+    isolated([] {
+        enter_sandbox();
+        Dice dice;
+        // Some end within the handshake.
+        Relay relay([&] { return 1 + dice.below(dice.one_in(5) ? 400 : MiB); });
+        Mix mix({.settings = alone(), .operations = 10'000});
+        mix.run([] {}, [&] { relay.stop_resetting(); });
+        figure("{} resets", relay.resets());
+        EXPECT_GT(relay.resets(), 0u);
+        EXPECT_GT(mix.total("sessions.replayed"), 0u);
+    });
+}
+
+TEST(FailoverLedger, HoldsWhileVerbsComesAndGoes) {
+    isolated([] {
+        Mix mix(with_breaks(with_tcp({"VERBS_TIMEOUT=10ms", "CONNECT_TIMEOUT=1s", "LOG=error"}), 15'000));
+        Dice dice;
+        std::optional<size_t> cut_node;
+        Time next_change = 0;
+        const auto mend = [&] {
+            if (cut_node) model::isolate(*std::exchange(cut_node, {}), false);
+        };
+        const auto meddle = [&] {
+            if (mix.posted() < mix.operations() / 10 || now() < next_change) return;
+            // The first outage outlasts any wait for verbs to return.
+            const Time length = next_change == 0 ? 1500 * millisecond : dice.below(1500) * millisecond;
+            next_change = now() + length;
+            cut_node ? mend() : model::isolate(cut_node.emplace(dice.below(mix.size() / 2)), true);
+        };
+        mix.run(meddle, mend);
+        expect_breaks(mix);
+        EXPECT_GT(mix.total("verbs.messages_sent"), 0u);
+        EXPECT_GT(mix.total("tcp.messages_sent"), 0u);
+    });
+}
+
+TEST(StoppedLedger, HoldsWhileProcessesStopAtRandom) {
+    Mix::Plan plan = with_breaks(alone(brief_timeouts + few_connections() + Settings{"LOG=error"}), 4'000);
+    plan.cancels = true;
+    Mix mix(plan);
+    Dice dice;
+    size_t stops = 0;
+    const uint64_t first_long_stop = mix.operations() / 10;
+    uint64_t next_stop = 0, next_long_stop = first_long_stop;
+    mix.run([&] {
+        if (mix.posted() < next_stop) return;
+        const bool is_long = mix.posted() >= next_long_stop;
+        mix.stop(dice.below(mix.size()), is_long ? long_stop : dice.below(100) * millisecond);
+        ++stops;
+        next_stop = mix.posted() + 200;
+        if (is_long) next_long_stop = mix.posted() + 50'000;
+    });
+    figure("{} stops", stops);
+    EXPECT_GT(next_long_stop, first_long_stop);
+    expect_breaks(mix);
+}
+
+TEST(StoppedLedger, HoldsWhenTheWholeJobIsSuspended) {
+    Mix mix({.settings = alone(brief_timeouts + few_connections()), .operations = 4'000});
+    bool suspended = false;
+    mix.run([&] {
+        if (mix.posted() < mix.operations() / 5 || std::exchange(suspended, true)) return;
+        for (size_t member = 0; member < mix.size(); ++member) mix.stop(member, long_stop);
+    });
+    EXPECT_TRUE(suspended);
+}
+
+}  // namespace
+}  // namespace weir::test
