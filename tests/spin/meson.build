@@ -1,20 +1,43 @@
-# Name: the verdict, then the parameters that links.pml explains.
-parameters = ['WORKERS', 'MESSAGES', 'GENERATIONS', 'MISHAPS', 'CROWDED', 'FLAW']
+# Each search is the model, the verdict, and the parameters that the model explains.
+two_way = ['MESSAGES=2', 'REPLIES=1', 'PAYLOAD=0', 'BREAKS=1', 'CROWDED=1', 'SILENT=0']
+one_way = ['MESSAGES=2', 'REPLIES=0', 'PAYLOAD=0', 'BREAKS=2', 'CROWDED=1', 'SILENT=0']
+transfer = ['MESSAGES=1', 'REPLIES=0', 'PAYLOAD=2', 'BREAKS=2', 'CROWDED=1', 'SILENT=0']
+silent = ['MESSAGES=1', 'REPLIES=1', 'PAYLOAD=2', 'BREAKS=1', 'CROWDED=0', 'SILENT=1']
 searches = {
-  'order-across-evictions': ['errors: 0', [2, 2, 1, 1, 1, 0]],
-  'lost-and-repeated-datagrams': ['errors: 0', [2, 1, 1, 2, 1, 0]],
-  'stale-dials': ['errors: 0', [2, 1, 2, 1, 0, 0]],
-  'three-full-caches': ['errors: 0', [3, 1, 1, 0, 0, 0]],
-  'catches-an-abandoned-greeting': ['assertion violated', [2, 1, 1, 1, 1, 'ABANDONS_GREETING']],
-  'catches-an-early-close': ['assertion violated', [2, 1, 1, 0, 1, 'CLOSES_AT_OWN_BYE']],
-  'catches-a-replaced-link': ['assertion violated', [2, 2, 2, 0, 1, 'REPLACES_LEAVING']],
-  'catches-a-deadlock': ['acceptance cycle', [3, 1, 1, 0, 0, 'EVICTS_FOR_ITSELF']],
+  'messages-both-ways': ['sessions', 'errors: 0', two_way],
+  'messages-across-two-breaks': ['sessions', 'errors: 0', one_way],
+  'a-transfer-across-two-breaks': ['sessions', 'errors: 0', transfer],
+  'a-break-that-one-end-misses': ['sessions', 'errors: 0', silent],
+  'no-deadlock-at-the-ceiling': ['slots', 'errors: 0', []],
 }
 
+# Each flaw is tried in a search that passes without it.
+wrong = 'assertion violated'
+endless = 'acceptance cycle'
+flaws = {
+  'NO_REPLAY': ['sessions', wrong, one_way],
+  'STALE_COUNT': ['sessions', wrong, one_way],
+  'REPLAY_AT_BACK': ['sessions', wrong, one_way],
+  'FORGETS_PROPOSAL': ['sessions', wrong, transfer],
+  'FORGETS_CUT': ['sessions', endless, transfer],
+  'NO_LAST_ACK': ['sessions', wrong, one_way],
+  'NO_QUANTUM': ['sessions', endless, one_way],
+  'BOTH_YIELD': ['sessions', endless, two_way],
+  'IGNORES_RIVAL': ['sessions', endless, silent],
+  'EVICTS_FOR_ITSELF': ['slots', endless, []],
+  'AWAITS_DRAIN': ['slots', endless, []],
+  'AWAITS_DIAL': ['slots', endless, []],
+  'NO_TURNS': ['slots', endless, []],
+}
+foreach flaw, search : flaws
+  name = 'catches-' + flaw.to_lower().replace('_', '-')
+  searches += {name: [search[0], search[1], search[2] + ['FLAW=' + flaw]]}
+endforeach
+
 foreach name, search : searches
-  arguments = [search[0]]
-  foreach i : range(parameters.length())
-    arguments += '-D@0@=@1@'.format(parameters[i], search[1][i])
+  arguments = [search[0], search[1]]
+  foreach definition : search[2]
+    arguments += '-D' + definition
   endforeach
   test('spin-' + name, find_program('check'), args: arguments, suite: 'native', timeout: 300)
 endforeach
