@@ -1,5 +1,5 @@
 project('weir', 'c', 'cpp',
-  version: '1.0.0',
+  version: '1.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
   default_options: ['cpp_std=c++20', 'c_std=gnu11', 'warning_level=2', 'buildtype=release', 'b_ndebug=if-release',

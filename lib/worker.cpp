@@ -7,6 +7,7 @@ namespace {
 
 // Nothing wakes a worker when a silent peer has had its time to answer a goodbye.
 constexpr Time parting_period = 20 * millisecond;
+constexpr Time longest_goodbyes = 100 * millisecond;
 
 Inlets inlets_with_short_path() {
     Inlets inlets = Connections::inlets;
@@ -52,19 +53,28 @@ void Worker::close(Time deadline) {
         if (operation.kind == WEIR_RECEIVE) endings.stop(operation, WEIR_ERR_CANCELED);
     });
     receiver.discard_messages(nullptr);
-    if (!engine.run_until([&] { return operations.gauge.used == 0 && !operations.has_copies(); }, deadline)) {
+
+    // Peers that have had everything get their goodbyes, even if others keep the worker to its deadline.
+    const Time for_goodbyes = std::min(longest_goodbyes, (deadline - std::min(deadline, now())) / 8);
+    const bool finished =
+        engine.run_until([&] { return operations.gauge.used == 0 && !operations.has_copies(); },
+                         deadline == never ? never : deadline - for_goodbyes);
+    const bool parted = engine.run_until([&] { return departure.part(); }, deadline, parting_period);
+    if (!finished) {
         operations.for_each([&](const Operation& operation) {
-            if (!operation.peer) return;
+            // An answer to what crossed the goodbye is no work of the application's.
+            const Transfer& transfer = operation.transfer;
+            if (!operation.peer || !(operation.is_visible() || transfer.copy || transfer.parent)) return;
             fail(WEIR_ERR_TIMEOUT, "closed with operations unfinished, such as a {} for {}",
                  kind_name(operation.kind), names.describe(*operation.peer));
         });
     }
-    if (!engine.run_until([&] { return departure.part(); }, deadline, parting_period))
+    if (!parted)
         fail(WEIR_ERR_TIMEOUT,
              "closed before every peer had confirmed what it was sent; allow a longer timeout");
     engine.run_until([&] { return departure.say_goodbyes(); }, deadline, parting_period);
     if (const std::optional<Error> loss = completions.first_loss()) throw Error(*loss);
-    if (const std::optional<Error> loss = losses.any()) throw Error(*loss);
+    if (const std::optional<Error> loss = losses.any(peers)) throw Error(*loss);
 }
 
 }  // namespace weir

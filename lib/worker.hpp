@@ -63,7 +63,7 @@ public:
     Dialer dialer;
     Probes probes{sessions, peers, liveness, exchange, links, rails, link_store_, handshake};
     KeepAlives keep_alives;
-    Admission admission{sessions, peers, names,       exchange,  keep_alives,
+    Admission admission{sessions, peers, names,       liveness,  exchange,   keep_alives,
                         links,    rails, link_store_, handshake, context.log};
     Departure departure{sessions, peers, exchange, probes, rails};
     Connections connections;

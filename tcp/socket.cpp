@@ -91,7 +91,7 @@ void begin_connecting(int socket, const Address& address) {
     if (connect(socket, address.get(), address.size()) == 0 || errno == EINPROGRESS) return;
     const int error = errno;
     const bool nobody = error == ECONNREFUSED && !was_refused_by_icmp(socket);
-    fail(nobody ? WEIR_ERR_NOT_FOUND : WEIR_ERR_UNREACHABLE, "connecting to {}: {}", address.text(),
+    fail(nobody ? WEIR_ERR_NOT_FOUND : WEIR_ERR_SYSTEM, "connecting to {}: {}", address.text(),
          describe_errno(error));
 }
 

@@ -42,11 +42,15 @@ wire::Reply Handshake::reply(const wire::Hello& hello, wire::Verdict verdict) co
     if (verdict != wire::Verdict::welcome && verdict != wire::Verdict::met) return reply;
     reply.pid = getpid();
     reply.host = host_;
-    reply.answered = hello.nonce;
     if (keys_) randombytes_buf(reply.challenge.data(), reply.challenge.size());
     if (verdict == wire::Verdict::met) reply.address = toggle_hiding(own_.bytes(), reply.challenge);
-    reply.signature = sign(&reply, offsetof(wire::Reply, signature));
+    seal(reply, hello);
     return reply;
+}
+
+void Handshake::seal(wire::Reply& reply, const wire::Hello& hello) const {
+    reply.answered = hello.nonce;
+    reply.signature = sign(&reply, offsetof(wire::Reply, signature));
 }
 
 wire::Reply Handshake::read_reply(Bytes bytes) {
@@ -65,6 +69,10 @@ std::string Handshake::version_mismatch(uint8_t theirs) {
 
 bool Handshake::is_genuine(const wire::Reply& reply, const wire::Nonce& nonce) const {
     return reply.answered == nonce && same(reply.signature, sign(&reply, offsetof(wire::Reply, signature)));
+}
+
+std::optional<uint32_t> Handshake::count_in(const wire::Reply& reply, const wire::Nonce& nonce) const {
+    return reply.has_taken && is_genuine(reply, nonce) ? std::optional(reply.taken) : std::nullopt;
 }
 
 Address Handshake::address_in(const wire::Reply& reply) const {

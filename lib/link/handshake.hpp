@@ -17,9 +17,13 @@ public:
     // `welcome`, or why not.
     wire::Verdict judge(const wire::Hello& hello) const;
     wire::Reply reply(const wire::Hello& hello, wire::Verdict verdict) const;
+    // Signs a reply to a hello that was judged welcome. One that says `welcome` or `met` comes signed.
+    void seal(wire::Reply& reply, const wire::Hello& hello) const;
 
-    // Whether a `welcome` or `met` comes from a holder of the key, in answer to this nonce.
+    // Whether a signed reply comes from a holder of the key, in answer to this nonce.
     bool is_genuine(const wire::Reply& reply, const wire::Nonce& nonce) const;
+    // The last count that a refusal gives, unless a stranger could have made it up.
+    std::optional<uint32_t> count_in(const wire::Reply& reply, const wire::Nonce& nonce) const;
     Address address_in(const wire::Reply& reply) const;
 
     // Throws unless it is a reply of this version.

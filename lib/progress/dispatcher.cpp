@@ -20,10 +20,12 @@ void Dispatcher::on_begin(Session& session, const Beginning& beginning) {
 Aftermath Dispatcher::on_end(Session& session, const Ending& ending) noexcept {
     Peer& peer = Peer::of(session);
     peer.held = peer.holding = peer.excused = false;
+    peer.withdrawn = 0;
     Initiator::on_end(peer);
-    to_.receiver.drop_requests(peer);
+    const bool has_gap = to_.receiver.drop_requests(peer, ending.status != WEIR_ERR_CANCELED);
     Aftermath aftermath = to_.endings.fail_operations(peer, ending);
     aftermath.reported = to_.losses.on_end(peer, ending, aftermath.reported);
+    peer.after_gap |= has_gap && !aftermath.reported;
     return aftermath;
 }
 

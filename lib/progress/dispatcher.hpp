@@ -32,7 +32,9 @@ public:
 
 private:
     Demand demand(Session& session) override;
-    bool may_part() override { return !to_.operations.has_copies(); }
+    bool is_settled(const Session& session) override {
+        return static_cast<const Peer&>(session).operations == 0;
+    }
 
     void on_begin(Session& session, const Beginning& beginning) override;
     Aftermath on_end(Session& session, const Ending& ending) noexcept override;

@@ -97,6 +97,7 @@ void Endings::tell_peer(Operation& operation) {
     if (operation.kind == WEIR_SEND && is_rendezvous) {
         const uint8_t flags = transfer.matched ? wire::Withdraw::matched : 0;
         operations_.note(*operation.peer, wire::Withdraw{{.flags = flags}, operation.id(), transfer.remote});
+        operation.peer->withdrawn += operation.peer->withdrawn != Peer::uncounted;
     } else if (is_receiving(operation)) {
         const uint8_t flags = sessions_.is_closing() ? wire::Decline::closing : 0;
         operations_.note(*operation.peer, wire::Decline{{.flags = flags}, transfer.remote});
@@ -147,16 +148,19 @@ void Endings::expire(Time time) {
                 take_back(*operation);
             }
         } catch (const std::bad_alloc&) {
-            // Its place among the deadlines has just been freed.
             return operations_.set_deadline(*operation, time);
         }
     }
 }
 
 Aftermath Endings::fail_operations(Peer& peer, const Ending& ending) noexcept {
+    // Nothing may go on past a message whose send has completed, and which waits to go again.
+    bool spares_unstarted = ending.spares_unstarted;
+    for (const Operation& send : peer.messages) spares_unstarted &= !send.transfer.copy;
+
     Aftermath aftermath{};
     operations_.for_each(&peer, [&](Operation& operation) {
-        if ((ending.spares_unstarted && !has_begun(operation)) || persists(operation, ending)) return;
+        if ((spares_unstarted && !has_begun(operation)) || persists(operation, ending)) return;
         Transfer& transfer = operation.transfer;
         const bool is_stopped = transfer.verdict != WEIR_OK;
         const Operation& owner = transfer.parent ? *transfer.parent : operation;

@@ -77,11 +77,20 @@ void Receiver::on_withdraw(Channel& link, const wire::Withdraw& frame) {
     }
 }
 
-void Receiver::drop_requests(Peer& peer) {
-    if (peer.envelopes == 0) return;
+bool Receiver::drop_requests(Peer& peer, bool marks_gap) {
+    if (peer.envelopes == 0) return false;
+    std::array<bool, 2> dropped{};  // from each queue
     for_each_envelope([&](Envelope& envelope) {
-        if (envelope.peer == &peer && envelope.place == Place::sender) withdraw(envelope);
+        if (envelope.peer != &peer) return;
+        bool& after_gap = dropped[(envelope.flags & wire::untagged) != 0];
+        if (envelope.place == Place::sender) {
+            after_gap |= marks_gap && !envelope.claimed;
+            withdraw(envelope);
+        } else if (after_gap && !envelope.claimed) {
+            envelope.after_gap = peer.after_gap = true;
+        }
     });
+    return dropped[0] || dropped[1];
 }
 
 void Receiver::discard_messages(Peer* from) {

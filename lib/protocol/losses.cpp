@@ -76,7 +76,14 @@ Error Losses::take(Peer& peer) {
     return loss;
 }
 
-std::optional<Error> Losses::any() const {
+std::optional<Error> Losses::any(Peers& peers) {
+    // A peer that has begun to close drops messages, though its session goes on.
+    Store<Session>& all = peers.states();
+    for (uint32_t at = 0; at < all.size(); ++at) {
+        if (!Peer::of(all[at]).broke_promise) continue;
+        return Error(WEIR_ERR_PEER_CLOSED,
+                     fmt::format("{}, since {} was closing", undelivered_clause, names_.describe(all[at])));
+    }
     if (unreported_count_ == 0) return std::nullopt;
     if (!unreported_.empty()) return unreported_.begin()->second;
     return of_forgotten_ ? *of_forgotten_ : Error(WEIR_ERR_PEER_LOST, undelivered_clause);

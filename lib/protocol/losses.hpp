@@ -24,7 +24,7 @@ public:
     // The peer is `unreported`, and no longer after this.
     Error take(Peer& peer);
     // One that nothing has reported.
-    std::optional<Error> any() const;
+    std::optional<Error> any(Peers& peers);
 
 private:
     bool add_event(const Peer& peer, const Ending& ending, bool undelivered) noexcept;

@@ -23,6 +23,7 @@ std::string_view usual_cause(weir_status status) {
         case WEIR_ERR_ACCESS: return "the target refused it: a wrong key, a missing right, or out of bounds";
         case WEIR_ERR_PARTIAL: return "its region was closed meanwhile, and a part may have been written";
         case WEIR_ERR_TIMEOUT: return "its deadline passed";
+        case WEIR_ERR_PEER_LOST: return "a peer was lost before what it had been sent was seen to arrive";
         case WEIR_ERR_PEER_CLOSED: return "the peer is closing its worker";
         default: return weir_status_name(status);
     }
@@ -129,14 +130,20 @@ void Operations::inject(Operation& operation) {
 
 [[gnu::noinline]] void Operations::set_deadline(Operation& operation, Time deadline) {
     if (deadline == operation.transfer.deadline) return;
-    if (deadline != never) deadlines_.emplace(deadline, &operation);
+    if (deadline != never && spare_deadline_) {
+        spare_deadline_.value() = {deadline, &operation};
+        deadlines_.insert(std::exchange(spare_deadline_, {}));
+    } else if (deadline != never) {
+        deadlines_.emplace(deadline, &operation);
+    }
     deadlines_.erase({std::exchange(operation.transfer.deadline, deadline), &operation});
 }
 
 Operation* Operations::take_overdue(Time time) {
     if (deadlines_.empty() || deadlines_.begin()->first > time) return nullptr;
-    Operation* operation = deadlines_.begin()->second;
-    set_deadline(*operation, never);
+    spare_deadline_ = deadlines_.extract(deadlines_.begin());
+    Operation* operation = spare_deadline_.value().second;
+    operation->transfer.deadline = never;
     return operation;
 }
 

@@ -135,6 +135,8 @@ private:
     const std::function<void()> on_room_;
 
     std::set<std::pair<Time, Operation*>> deadlines_;
+    // So that the one last overdue can be given another when the heap has run out.
+    decltype(deadlines_)::node_type spare_deadline_;
     List<Operation> ended_;
     // For a control frame when the heap has run out, since ending an operation may take one.
     Operation* reserve_ = nullptr;

@@ -32,8 +32,10 @@ struct Peer : Session {
     uint32_t operations = 0;
     uint32_t receives = 0;   // posted for this peer alone
     uint32_t envelopes = 0;  // its messages that wait here
-    uint16_t awaiting = 0;   // requests started and not ended
+    uint8_t awaiting = 0;    // requests started and not ended
+    uint8_t withdrawn = 0;   // our requests to send that a clearance may have crossed, or `uncounted`
     uint16_t owed = 0;       // answers to its requests
+    static constexpr uint8_t uncounted = UINT8_MAX;
 
     // Quiet operations not yet started; see Operations::admit_quiet.
     uint32_t backlog = 0;

@@ -6,8 +6,7 @@ namespace weir {
 namespace {
 
 constexpr const char* gap_cause =
-    "messages from it were lost when the path was out past WEIR_PEER_TIMEOUT; the later ones can still be "
-    "received";
+    "messages from it were lost when its last session ended; the later ones can still be received";
 
 void close_gap(Peer& peer) {
     peer.after_gap = false;

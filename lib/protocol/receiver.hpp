@@ -56,7 +56,9 @@ public:
 
     // Fails the posted receives that could match this peer.
     void fail_waiting(const Peer& peer, weir_status status, std::string_view cause);
-    void drop_requests(Peer& peer);
+    // The session has ended, so messages whose payloads were still at the sender are lost. Gives whether that
+    // has left a gap.
+    bool drop_requests(Peer& peer, bool marks_gap);
     // One peer's unclaimed messages or, when the worker closes, all; then senders of rendezvous are told.
     void discard_messages(Peer* from);
     // Moves waiting messages to another Peer that is the same worker. Its receives are left to be started

@@ -62,8 +62,10 @@ Flow Sender::announce(Channel& link, Operation& operation) {
 void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
     Operation* const operation = operations_.find(clearance.send, &link.peer());
     if (!operation || operation->transfer.verdict != WEIR_OK) {
-        wire::require(operations_.gauge.used < 2 * operations_.gauge.limit,
+        uint8_t& withdrawn = link.peer().withdrawn;
+        wire::require(withdrawn > 0 && operations_.gauge.used < 2 * operations_.gauge.limit,
                       "more clearances than there can have been requests");
+        withdrawn -= withdrawn != Peer::uncounted;
         operations_.note(
             link.peer(),
             wire::Withdraw{{.flags = wire::Withdraw::matched}, clearance.send, clearance.receive});

@@ -5,7 +5,7 @@
 namespace weir {
 namespace {
 
-constexpr uint16_t request_window = 128;  // bounds what a target holds for us
+constexpr uint8_t request_window = 128;  // bounds what a target holds for us
 constexpr size_t most_leases = 32;
 
 auto find_lease(std::vector<wire::Lease>& leases, uint64_t key) {
@@ -77,7 +77,7 @@ weir_status Initiator::atomic(Peer& peer, uint64_t key, uint64_t offset, const w
 }
 
 bool Initiator::is_unsettled(const Peer& peer) {
-    return peer.unflushed || peer.lost_puts || !peer.requests.empty() || peer.awaiting > 0 ||
+    return peer.unflushed || !peer.requests.empty() || peer.awaiting > 0 ||
            (peer.link() && RmaChannel::of(*peer.link()).initiator.unflushed_);
 }
 
@@ -86,6 +86,8 @@ weir_status Initiator::flush(Peer* peer, void* user, const weir_options& options
     Operation& whole = operations_.open(WEIR_FLUSH, peer, user, options);
     if (!peer) {
         flush_all(whole);
+    } else if (!peer->unreported && peer->lost_puts) {
+        report_lost_puts(whole);
     } else if (peer->unreported || is_unsettled(*peer)) {
         operations_.submit(whole, Step::unstarted);
     } else {
@@ -94,11 +96,18 @@ weir_status Initiator::flush(Peer* peer, void* user, const weir_options& options
     return WEIR_OK;
 }
 
+void Initiator::report_lost_puts(Operation& flush) {
+    flush.peer->lost_puts = false;
+    operations_.finish(flush, WEIR_ERR_PEER_LOST, "it was lost before earlier puts were seen to land");
+}
+
 void Initiator::flush_all(Operation& whole) {
     Store<Session>& all = peers_.states();
     try {
         for (uint32_t at = 0; at < all.size(); ++at) {
             Peer& peer = Peer::of(all[at]);
+            if (peer.lost_puts) whole.transfer.verdict = WEIR_ERR_PEER_LOST;
+            peer.lost_puts = false;
             if (!is_unsettled(peer)) continue;
             Operation& part = operations_.open_internal(peer);
             part.transfer.parent = &whole;
@@ -156,9 +165,8 @@ void Initiator::begin(RmaChannel& link, Operation& operation, Step step) {
 Flow Initiator::start_flush(RmaChannel& link, Operation& flush) {
     AsInitiator& own = link.initiator;
     if (link.peer().lost_puts) {
-        link.peer().lost_puts = false;
         operations_.dequeue(flush);
-        operations_.finish(flush, WEIR_ERR_PEER_LOST, "it was lost before earlier puts were seen to land");
+        report_lost_puts(flush);
         return Flow::moved;
     }
     if (own.unflushed_) {

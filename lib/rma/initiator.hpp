@@ -42,6 +42,7 @@ private:
     static bool is_unsettled(const Peer& peer);
     Operation* open(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer, void* user,
                     const weir_options& options);
+    void report_lost_puts(Operation& flush);
     void flush_all(Operation& whole);
     Flow start_access(RmaChannel& link, Operation& operation);
     Flow start_flush(RmaChannel& link, Operation& flush);

@@ -3,6 +3,12 @@
 #include "lib/base/best_effort.hpp"
 
 namespace weir {
+namespace {
+
+// A peer that dials for so long has let go of its last connection.
+constexpr Time rival_patience = 250 * millisecond;
+
+}  // namespace
 
 bool Admission::screen(Rail& rail, const Request& request) {
     const wire::Verdict verdict = judge(rail, request);
@@ -21,7 +27,14 @@ wire::Verdict Admission::judge(Rail& rail, const Request& request) {
     if (!best_effort([&] { Address::from_bytes(hello.address); })) return wrong_version;
     if (hello.purpose == wire::Purpose::goodbye) return on_goodbye(hello), closed;
     if (hello.purpose == wire::Purpose::link && !rail.carries_data()) return no_data;
-    return judge_sender(hello);
+    return hello.purpose == wire::Purpose::link && is_shunned(rail, hello) ? unable : judge_sender(hello);
+}
+
+// Connections on this rail open and then carry nothing of ours, which the peer may not see.
+bool Admission::is_shunned(const Rail& rail, const wire::Hello& hello) {
+    const Session* session = session_of(hello);
+    const Outage* outage = session ? liveness_.outage(*session) : nullptr;
+    return outage && outage->fruitless && (outage->tried >> rail.index & 1);
 }
 
 void Admission::warn_of_version(const Rail& rail, const wire::Hello& hello) {
@@ -45,7 +58,8 @@ wire::Verdict Admission::judge_sender(const wire::Hello& hello) {
     Connection* const link = session ? session->link_ : nullptr;
     // Until the peer has confirmed all that it was sent, a worker that is going may need it once more.
     const bool is_needed =
-        session && (sessions_.is_interrupted(*session) || (link && link->state() >= Link::State::open));
+        session && (!sessions_.is_leaving(*session) || sessions_.is_interrupted(*session) ||
+                    (link && link->state() >= Link::State::open));
     if (sessions_.is_parting() && !is_needed) return closed;
     const bool is_known = session && session->state_ != Session::State::none && session->id_ == hello.session;
     if (hello.session != 0 && !is_known) return forgotten;
@@ -77,15 +91,22 @@ wire::Verdict Admission::judge_rival(Connection& link, const Address& address) {
             (link.session_->trust_ == Session::Trust::misleading && !link.rail().is_silent());
         return is_doubtful || address.identity() > rails_.address().identity() ? welcome : busy;
     }
-    // Either its Bye is still on the way, or the link broke and only the peer has noticed. A frame will show.
+    // Either its Bye is still on the way, or the link broke and only the peer has noticed. A frame will show,
+    // unless something on the path swallows it.
+    if (link.is_ending()) return busy;
+    if (link.challenged_ == 0) link.challenged_ = now();
+    if (now() - link.challenged_ > rival_patience) {
+        link.is_up() ? sessions_.drop(link) : sessions_.abandon(link);
+        return busy;
+    }
     if (link.is_up()) exchange_.signal(link, 0);
-    if (!link.is_ending()) link.probe();
+    link.probe();
     return busy;
 }
 
 void Admission::on_goodbye(const wire::Hello& hello) {
     Session* const session = session_of(hello);
-    if (!session || !session->is_live() || session->id_ != hello.session) return;
+    if (!session || session->state_ == Session::State::none || session->id_ != hello.session) return;
     sessions_.end(*session, {WEIR_ERR_PEER_CLOSED, "it closed its worker"}, hello.taken, false);
 }
 
@@ -128,6 +149,7 @@ void Admission::refuse(Rail& rail, const Request& request, wire::Verdict verdict
         const auto count = session ? sessions_.last_count(*session, request.hello.session) : std::nullopt;
         reply.has_taken = count.has_value();
         reply.taken = count.value_or(0);
+        if (count) handshake_.seal(reply, request.hello);
     }
     Links::refuse(rail, request, reply);
 }

@@ -7,11 +7,13 @@ namespace weir {
 
 class Admission {
 public:
-    Admission(Sessions& sessions, Peers& peers, Names& names, Exchange& exchange, KeepAlives& keep_alives,
-              Links& links, Rails& rails, Store<Connection>& store, const Handshake& handshake, Log& log)
+    Admission(Sessions& sessions, Peers& peers, Names& names, Liveness& liveness, Exchange& exchange,
+              KeepAlives& keep_alives, Links& links, Rails& rails, Store<Connection>& store,
+              const Handshake& handshake, Log& log)
         : sessions_(sessions),
           peers_(peers),
           names_(names),
+          liveness_(liveness),
           exchange_(exchange),
           keep_alives_(keep_alives),
           links_(links),
@@ -32,11 +34,13 @@ private:
     void on_goodbye(const wire::Hello& hello);
     void warn_of_version(const Rail& rail, const wire::Hello& hello);
     void refuse(Rail& rail, const Request& request, wire::Verdict verdict);
+    bool is_shunned(const Rail& rail, const wire::Hello& hello);
     Session* session_of(const wire::Hello& hello);
 
     Sessions& sessions_;
     Peers& peers_;
     Names& names_;
+    Liveness& liveness_;
     Exchange& exchange_;
     KeepAlives& keep_alives_;
     Links& links_;

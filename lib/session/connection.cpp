@@ -19,6 +19,7 @@ Flow Connection::post(Bytes frame) {
 
 [[gnu::noinline]] bool Connection::make_room(size_t length, bool essential) noexcept {
     if (retention_.has_room(length)) return true;
+    fruitful_ |= peers_count_ != retention_.confirmed();
     if (!peer_closing_) retention_.trim(peers_count_);
     return retention_.grow(length, essential);
 }

@@ -159,6 +159,7 @@ private:
     Probe* probe_ = nullptr;
     wire::Nonce nonce_{};  // the hello's, then the reply's challenge
     Time probed_ = 0;
+    Time challenged_ = 0;   // when the peer first dialled in its place
     Time next_return_ = 0;  // when to ask again whether a better rail works
     uint8_t returns_tried_ = 0;
     bool verifying_ = false;

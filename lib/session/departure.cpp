@@ -20,24 +20,22 @@ void Departure::begin() {
 
 bool Departure::part() {
     sessions_.begin_parting();
-    if (!sessions_.is_parting()) return false;
     if (!std::exchange(parting_, true)) send_goodbyes();
     bool gone = true;
     for (const auto& rail : rails_) {
         for (Link& link : rail->links()) gone &= part(static_cast<Connection&>(link));
     }
-    if (!gone || sessions_.has_interruptions()) return false;
-    send_goodbyes();
-    return true;
+    return gone && !sessions_.has_interruptions() && send_goodbyes();
 }
 
 bool Departure::part(Connection& link) {
     if (link.probe_) return true;
-    if (!link.session_ || link.is_ending()) return false;
+    if (!link.session_ || link.is_ending() || !sessions_.is_leaving(*link.session_)) return false;
     if (link.state() == Link::State::open) {
         exchange_.drain(link);
     } else if (link.state() == Link::State::draining) {
-        if (link.said_last_ && link.retention_.empty() && now() - link.since() > bye_patience)
+        if (link.said_ == Connection::Said::bye && link.retention_.empty() &&
+            now() - link.since() > bye_patience)
             sessions_.drop(link);
     } else if (!sessions_.is_interrupted(*link.session_)) {
         sessions_.abandon(link);
@@ -45,15 +43,22 @@ bool Departure::part(Connection& link) {
     return false;
 }
 
-void Departure::send_goodbyes() {
+// To the peers with no connection. False if some must stay.
+bool Departure::send_goodbyes() {
+    bool to_all = true;
     Store<Session>& all = peers_.states();
     for (uint32_t at = 0; at < all.size(); ++at) {
         Session& session = all[at];
-        if (!session.is_live() || session.link_ || sessions_.is_interrupted(session)) continue;
+        if (!session.is_live()) continue;
+        if (session.link_ || sessions_.is_interrupted(session) || !sessions_.is_leaving(session)) {
+            to_all = false;
+            continue;
+        }
         Rail& rail = probes_.rail_for(session);
         if (!rails_.is_to_self(rail)) probes_.send(session, Probe::Errand::goodbye, rail);
         Sessions::take_leave(session);
     }
+    return to_all;
 }
 
 bool Departure::say_goodbyes() {

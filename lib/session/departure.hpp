@@ -13,14 +13,15 @@ public:
 
     // From here on the worker drops the messages that come, and its peers are told so.
     void begin();
-    // Its operations have ended. Call until it is true: then every peer has confirmed what it was sent.
+    // Takes leave of each peer whose operations have ended. Call until it is true: then every peer has
+    // confirmed what it was sent.
     bool part();
     // Then this, until it is true or there is no time left.
     bool say_goodbyes();
 
 private:
     bool part(Connection& link);
-    void send_goodbyes();
+    bool send_goodbyes();
 
     Sessions& sessions_;
     Peers& peers_;

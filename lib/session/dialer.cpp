@@ -110,6 +110,8 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
     if (link.has_outlived_timeout()) liveness_.note_life(session);
     if (!as_hoped) {
         sessions_.abandon(link);
+        if (const auto death = liveness_.judge(session, reply))
+            return give_up(session, *death, handshake_.count_in(reply, link.nonce_));
         return on_refusal(session, {link.rail(), WEIR_OK, {}, link.age()}, reply);
     }
     if (!handshake_.is_genuine(reply, link.nonce_))
@@ -126,12 +128,14 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
 }
 
 void Dialer::on_refusal(Session& session, const Setback& dial, const wire::Reply& reply) {
-    if (const auto death = liveness_.judge(session, reply))
-        return give_up(session, *death, reply.has_taken ? std::optional(reply.taken) : std::nullopt);
     const Rail& rail = dial.rail;
     switch (reply.verdict) {
         using enum wire::Verdict;
-        case busy: liveness_.note_life(session); return rest(session, true);
+        case busy:
+            // Connections that carry nothing are followed by this too, and must not go on without end.
+            if (const Outage* outage = liveness_.outage(session); outage && !outage->fruitless)
+                liveness_.note_life(session);
+            return rest(session, true);
         case alive:
         case no_data:
             // A worker that runs, and that no data can reach, must not be waited for without end.

@@ -45,8 +45,8 @@ struct Aftermath {
 class SessionEvents {
 public:
     virtual Demand demand(Session& session) = 0;
-    // No message whose send has completed waits to go again.
-    virtual bool may_part() = 0;
+    // No operation is left for the peer, so a closing worker may take its leave.
+    virtual bool is_settled(const Session& session) = 0;
 
     virtual void on_begin(Session& session, const Beginning& beginning) = 0;
     virtual Aftermath on_end(Session& session, const Ending& ending) noexcept = 0;

@@ -167,7 +167,7 @@ void Exchange::drain(Connection& link) {
 }
 
 Flow Exchange::send_bye(Connection& link) {
-    const bool last = sessions_.is_parting();
+    const bool last = sessions_.is_leaving(*link.session_);
     if (link.tell(wire::Bye{{.flags = last ? wire::Bye::closing : uint8_t{0}}}) == Flow::blocked)
         return Flow::blocked;
     link.said_ = Connection::Said::bye;

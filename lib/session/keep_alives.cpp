@@ -41,7 +41,6 @@ void KeepAlives::sweep(Time time) {
         if (rails_.is_to_self(*rail)) continue;
         for (Link& link : rail->links()) check(static_cast<Connection&>(link), time);
     }
-    if (sessions_.is_parting()) return;
 
     // A peer with no connection is asked while it is waited on, and a guest at leisure.
     const uint64_t spare = spare_slots();
@@ -130,7 +129,7 @@ void KeepAlives::on_break(Session& session) {
 
 bool KeepAlives::visit(Session& session, Time time, uint32_t first_pause) {
     const Connection* link = session.link_;
-    if (link && link->state() != Link::State::dialing) return false;
+    if ((link && link->state() != Link::State::dialing) || sessions_.is_leaving(session)) return false;
     const bool is_dialling = link || session.sought_ || sessions_.needs_connection(session);
     if (!session.is_live()) {
         if (is_dialling) return false;

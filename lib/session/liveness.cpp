@@ -18,20 +18,6 @@ bool met_silence(const Setback& setback) {
     return setback.timeout != never && setback.lasted + setback.lasted / 8 >= setback.timeout;
 }
 
-// Before first contact a plain error is likelier a mistake than an outage, and is better told at once.
-bool may_pass(const Session& session, const Setback& setback) {
-    switch (setback.status) {
-        case WEIR_AGAIN:
-        case WEIR_ERR_PEER_LOST:
-        case WEIR_ERR_TIMEOUT: return true;
-        case WEIR_ERR_UNSUPPORTED: return false;
-        case WEIR_ERR_UNREACHABLE:
-        case WEIR_ERR_NOT_FOUND:
-            return met_silence(setback) || (session.is_live() && setback.rail.is_routed());
-        default: return session.is_live();
-    }
-}
-
 }  // namespace
 
 Liveness::Liveness(const Settings& settings, Rails& rails)
@@ -68,6 +54,30 @@ std::optional<Death> Liveness::judge(const Session& session, const Setback& setb
     return Death{WEIR_ERR_PEER_LOST, fmt::format("it has ended ({})", causes)};
 }
 
+// Before first contact a plain error is likelier a mistake than an outage, and is better told at once. But an
+// address, unlike a name, was not typed: if no route leads there, one may come.
+bool Liveness::may_pass(const Session& session, const Setback& setback) {
+    switch (setback.status) {
+        case WEIR_AGAIN:
+        case WEIR_ERR_PEER_LOST:
+        case WEIR_ERR_TIMEOUT: return true;
+        case WEIR_ERR_UNSUPPORTED: return false;
+        case WEIR_ERR_UNREACHABLE:
+        case WEIR_ERR_NOT_FOUND:
+            return met_silence(setback) || (has_answered(session) && setback.rail.is_routed());
+        case WEIR_ERR_SYSTEM:
+            return has_answered(session) ||
+                   (setback.rail.is_routed() && !setback.rail.is_silent() && !session.named_);
+        default: return session.is_live();
+    }
+}
+
+Time Liveness::limit(const Session& session) {
+    if (has_answered(session)) return peer_timeout_;
+    const Outage* known = outage(session);
+    return known && known->unrouted ? std::min(peer_timeout_, connect_timeout_) : connect_timeout_;
+}
+
 std::optional<Death> Liveness::judge_round(const Session& session) {
     Outage& outage = outages_[&session];
     if (outage.hopeful && !outage.overdue) {
@@ -83,11 +93,11 @@ std::optional<Death> Liveness::judge_round(const Session& session) {
         return Death{status,
                      "it has no transport in common with this worker; check WEIR_TRANSPORTS at both ends"};
     if (!outage.hopeful) return Death{status, causes};
-    return Death{status,
-                 fmt::format("no path to it has worked for {:g} s ({}); check its host, the network and any "
-                             "firewall, or raise WEIR_{}_TIMEOUT",
-                             static_cast<double>(limit(session)) / second, causes,
-                             session.is_live() ? "PEER" : "CONNECT")};
+    return Death{
+        status, fmt::format("no path to it has worked for {:g} s ({}); check its host, the network and any "
+                            "firewall, or raise WEIR_{}_TIMEOUT",
+                            static_cast<double>(limit(session)) / second, causes,
+                            has_answered(session) || limit(session) < connect_timeout_ ? "PEER" : "CONNECT")};
 }
 
 // Whether what answers at the peer's address on this rail speaks for the peer. An address that was never
@@ -139,6 +149,7 @@ Outage& Liveness::note_setback(const Session& session, const Setback& setback) {
     Outage& outage = begin_outage(session, setback);
     outage.hopeful |= may_pass(session, setback);
     const weir_status status = setback.status;
+    outage.unrouted |= status == WEIR_ERR_SYSTEM;
     if (status == WEIR_ERR_LIMIT || status == WEIR_ERR_ACCESS || status == WEIR_ERR_PROTOCOL)
         outage.status = status;
     if (setback.cause.empty()) return outage;

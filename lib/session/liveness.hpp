@@ -2,7 +2,7 @@
 //
 //   - the peer says so: it has closed, or has ended the session itself;
 //   - its kernel says that it is gone, or another worker answers in its place; or
-//   - every path to it has been out for PEER_TIMEOUT (before first contact, CONNECT_TIMEOUT).
+//   - every path to it has been out for PEER_TIMEOUT (silent before first contact: CONNECT_TIMEOUT).
 //
 // A broken connection is no evidence. A stopped process is alive, since its host still accepts dials. Time
 // for which this process was stopped does not count.
@@ -40,6 +40,7 @@ struct Outage {
     bool overdue = false;    // the round began after the limit, so it is the last
     bool hopeful = false;    // one of the round's setbacks may pass
     bool fruitless = false;  // connections open, and carry nothing
+    bool unrouted = false;   // the network has said that it has no way there
     uint8_t retries = 0;     // on the present rail
     uint32_t tried = 0;      // the round's rails, by index
     uint32_t faulty = 0;     // those that should have worked
@@ -74,7 +75,10 @@ public:
     Time awake_clock();
 
 private:
-    Time limit(const Session& session) const { return session.is_live() ? peer_timeout_ : connect_timeout_; }
+    // Then the peer may have begun the session, and have sent in it.
+    static bool has_answered(const Session& session) { return session.state_ != Session::State::none; }
+    static bool may_pass(const Session& session, const Setback& setback);
+    Time limit(const Session& session);
     bool is_believed(const Session& session, const Rail& rail) const;
     Outage& begin_outage(const Session& session, const Setback& setback);
     std::string history(const Session& session);

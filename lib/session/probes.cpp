@@ -82,6 +82,7 @@ void Probes::dial(Rail& rail, Probe& probe) {
     const Time timeout =
         is_goodbye || probe.silences >= Caller::most_silences ? hurried_timeout : probe_timeout;
     Connection& link = store_.take();
+    link.nonce_ = hello.nonce;
     const Links::Outcome outcome = links_.connect(rail, probe, link, dial_for(address, rail, hello, timeout));
     if (outcome.status == WEIR_OK) {
         link.probe_ = &probe;
@@ -100,6 +101,7 @@ void Probes::on_reply(Probe& probe, const wire::Reply& reply) {
     const Errand errand = probe.errand;
     Rail& rail = *probe.rail;
     const bool was_stopped = probe.link->has_outlived_timeout();
+    const auto count = handshake_.count_in(reply, probe.link->nonce_);
     remove(probe);
     if (!session || errand == Errand::goodbye) return;
     if (was_stopped) liveness_.note_life(*session);
@@ -107,8 +109,7 @@ void Probes::on_reply(Probe& probe, const wire::Reply& reply) {
     // While a connection is up, its last frames may still be on their way.
     if (session->link_ && session->link_->state() >= Link::State::open)
         return Liveness::trust(*session, rail);
-    if (const auto death = liveness_.judge(*session, reply))
-        sessions_.end(*session, *death, reply.has_taken ? std::optional(reply.taken) : std::nullopt, true);
+    if (const auto death = liveness_.judge(*session, reply)) sessions_.end(*session, *death, count, true);
 }
 
 void Probes::on_alive(Session& session, Errand errand, Rail& rail, const wire::Reply& reply) {

@@ -36,7 +36,7 @@ private:
     // Whether a refusal by the kernel at the peer's tcp address is the peer's own. A firewall refuses too.
     enum class Trust : uint8_t { unknown, verified, misleading };
     // How its last connection went.
-    enum class Parting : uint8_t { drained, broken, peer_closed };
+    enum class Parting : uint8_t { drained, broken, peer_closed, left };
 
     // Pauses between keep-alives are counted in beats of about a quarter of a second.
     static uint16_t beats(Time time) { return static_cast<uint16_t>(time >> 28); }

@@ -23,7 +23,7 @@ void Sessions::want(Session& session) {
 
 bool Sessions::needs_connection(Session& session) {
     if (is_interrupted(session)) return true;
-    return !is_parting() && (session.sought_ || events_.demand(session) == Demand::traffic);
+    return !is_leaving(session) && (session.sought_ || events_.demand(session) == Demand::traffic);
 }
 
 bool Sessions::is_interrupted(const Session& session) const {
@@ -170,7 +170,7 @@ void Sessions::resume(Connection& link, const wire::Open& open) {
 
 void Sessions::begin(Session& session, const wire::Open& open) {
     session.state_ = Session::State::live;
-    session.id_ = open.session;
+    const uint32_t proposed = std::exchange(session.id_, open.session);
     names_.set_met(session, true);
     Beginning beginning{.restarted = session.restarted_};
     session.restarted_ = false;
@@ -180,6 +180,8 @@ void Sessions::begin(Session& session, const wire::Open& open) {
         beginning.after_gap =
             !reported && open.former.promised && is_beyond(open.former.promised, ours.taken);
         beginning.all_arrived = ours.promised && !is_beyond(ours.promised, open.former.taken);
+    } else if (open.former.session == proposed) {
+        beginning.after_gap = open.former.promised != 0;  // only the peer had begun that one
     }
     events_.on_begin(session, beginning);
 }
@@ -236,10 +238,12 @@ void Sessions::end(Session& session, const Death& death, std::optional<uint32_t>
 void Sessions::finish(Session& session, weir_status status, std::string_view cause, bool spares_unstarted,
                       Interruption* left) noexcept {
     const bool was_live = session.is_live();
+    const bool was_proposed = session.state_ == Session::State::proposed;
     const auto interruption = interruptions_.extract(&session);
     if (interruption) left = &interruption.mapped();
     const bool is_cut = left && left->cut > 0;
-    wire::Former former{.session = session.id_, .taken = session.taken_ - is_cut};
+    wire::Former former{.session = session.id_,
+                        .taken = is_closing() ? kept(session) : session.taken_ - is_cut};
     if (Retention* retention = left ? &left->retention : nullptr) {
         retention->confirm(retention->sent(), true, [&](Bytes record) {
             if (events_.on_record(session, record, Delivery::abandoned, 0))
@@ -268,6 +272,7 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
     if (aftermath.lost_message) former.promised = sent + 1;
     if (status == WEIR_ERR_CANCELED) former.promised = 0;  // the application chose this
     if (was_live) best_effort([&] { pasts_[&session] = {former, aftermath.reported}; });
+    if (was_proposed) best_effort([&] { pasts_.try_emplace(&session, former, false); });
     if (spares_unstarted && !session.link_) want(session);
 }
 

@@ -71,11 +71,17 @@ public:
 
     void begin_closing();
     void begin_parting() { stage_ = Stage::parting; }
-    bool is_parting() const { return stage_ == Stage::parting && events_.may_part(); }
+    bool is_parting() const { return stage_ == Stage::parting; }
+    bool is_leaving(const Session& session) const {
+        return is_parting() && (session.parting_ == Session::Parting::left || events_.is_settled(session));
+    }
     // How many of its frames came before the worker began to close.
     uint32_t kept(const Session& session) const;
     // This worker has said that it is going.
-    static void take_leave(Session& session) { session.state_ = Session::State::none; }
+    static void take_leave(Session& session) {
+        session.state_ = Session::State::none;
+        session.parting_ = Session::Parting::left;
+    }
 
     // The worker behind a name had been here under another handle.
     void merge(Session& named, Session& kept);

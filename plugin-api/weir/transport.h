@@ -104,6 +104,7 @@ struct weir_core {
      * - WEIR_ERR_NOT_FOUND: the peer's own kernel says that nothing listens there. That is death.
      * - WEIR_ERR_LIMIT: its host says that the worker is there, and has no room for another caller now.
      * - WEIR_ERR_TIMEOUT: its kernel had accepted the dial, and then fell silent, as for a link.
+     * - WEIR_ERR_SYSTEM: the network has no route there at present, or rejects the dial.
      * - WEIR_ERR_UNREACHABLE: all else, such as silence for timeout_ms. See WEIR_ENDPOINT_ROUTED.
      *
      * For a link:

@@ -10,14 +10,15 @@
  *             afterwards. Every other argument is copied. Buffers need no registering.
  *             On verbs, a peer that breaks the protocol could still write to the pages of a receive buffer
  *             while they stay registered, by the cache or a weir_pin.
- * Outages.    A connection that breaks loses nothing: operations go on, in order and once each, over the
- * next. They fail only when the peer is known to have ended, or no path has worked for PEER_TIMEOUT. Threads.
- * A context may be shared. One thread uses a worker and its regions at a time, unless it was opened with
- * WEIR_WORKER_THREAD_SAFE. Nothing may use an object while it is being closed, and a thread inside weir must
- * not be ended by pthread_cancel(). fork.       The child holds none of weir's descriptors. It may close the
- * objects that it inherited, which does nothing, and may open its own. Growth.     A struct that begins with
- * `size` may grow: set `size` to its sizeof, and what you don't use to zero. Statuses, completion kinds and
- * flags may be added.
+ * Outages.    A connection that breaks loses nothing: operations go on over the next, in order and once.
+ *             They fail only when the peer is known to have ended, or no path has worked for PEER_TIMEOUT.
+ * Threads.    A context may be shared. One thread uses a worker and its regions at a time, unless it was
+ *             opened with WEIR_WORKER_THREAD_SAFE. Nothing may use an object while it is being closed,
+ *             and a thread inside weir must not be ended by pthread_cancel().
+ * fork.       The child holds none of weir's descriptors. It may close the objects that it inherited,
+ *             which does nothing, and may open its own.
+ * Growth.     A struct that begins with `size` may grow: set `size` to its sizeof, and what you don't use
+ *             to zero. Statuses, completion kinds and flags may be added.
  */
 #ifndef WEIR_WEIR_H
 #define WEIR_WEIR_H
@@ -33,7 +34,7 @@ extern "C" {
 #define WEIR_API __attribute__((visibility("default")))
 
 #define WEIR_VERSION_MAJOR 1
-#define WEIR_VERSION_MINOR 0
+#define WEIR_VERSION_MINOR 1
 
 /* ---- Statuses ---- */
 

@@ -51,9 +51,9 @@ void Link::fail_connect(int error) {
     const std::string failure = fmt::format("connecting to {}: {}", describe_peer(), describe_errno(error));
     if (error != ECONNREFUSED) {
         const bool passing = error == EPIPE || error == ECONNRESET || error == ENOBUFS || error == ENOMEM;
-        break_off(passing ? WEIR_AGAIN : WEIR_ERR_UNREACHABLE, failure);
+        break_off(passing ? WEIR_AGAIN : WEIR_ERR_SYSTEM, failure);
     } else if (refused_by_firewall()) {
-        break_off(WEIR_ERR_UNREACHABLE, failure + "; a firewall rejects the port, so open it there");
+        break_off(WEIR_ERR_SYSTEM, failure + "; a firewall rejects the port, so open it there");
     } else {
         break_off(WEIR_ERR_NOT_FOUND, failure + "; no worker listens there, or a firewall rejects the port");
     }
