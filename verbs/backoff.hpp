@@ -15,6 +15,7 @@ public:
     Backoff(Time first, Time longest) : wait_(first), longest_(longest) {}
 
     unsigned attempts() const { return attempts_; }
+    Time pause() const { return wait_; }
     Time next() const { return next_; }
 
     // Gives the time for the next. The clock's low digits are jitter, so that a crowd spreads out.

@@ -11,15 +11,18 @@
 namespace weir::verbs {
 
 enum class Message : uint8_t {
-    request,  // terms and a hello; repeated until it is answered
-    wait,     // the request was heard, and has no answer yet
-    accept,   // terms and a reply
-    refuse,   // a reply
-    closed,   // the sender has no such link, or no longer, and has nothing in flight on it
-    bind,     // XRC: frames will come through this pair; with no target, a request to make one
-    bound,    // XRC: agreed; with no target, there is no room to make one
-    evicted,  // XRC: the sender has stopped this target
-    aborted,  // XRC: the same, because it is cutting this link off
+    request,   // terms and a hello; repeated until it is answered
+    wait,      // the request was heard, and has no answer yet
+    accept,    // terms and a reply
+    refuse,    // a reply
+    closed,    // the sender has no such link, or no longer, and has nothing in flight on it
+    bind,      // XRC: frames will come through this pair; with no target, a request to make one
+    bound,     // XRC: agreed; with no target, there is no room to make one
+    evicted,   // XRC: the sender has stopped this target
+    closing,   // XRC: the sender is ending the link, and still has requests in flight; repeated
+    finished,  // XRC: the same, with none; it keeps its target until it hears this too, or `closed`
+    retire,    // XRC: the sender wants this target back, once the requests in flight are through
+    retired,   // XRC: nothing more will come through this pair
 };
 
 // What each end of a link tells the other.
@@ -46,8 +49,8 @@ struct Binding {
     uint32_t initiator;
     uint32_t psn;
     uint32_t target;
-    uint32_t received;  // bound: how many of the link's frames came through earlier pairs
-    uint32_t insist;    // bind: other workers had no room either
+    uint32_t unused;
+    uint32_t insist;  // bind: make room if there is none
 };
 
 struct Datagram {
@@ -64,6 +67,12 @@ struct Datagram {
     uint8_t greeting[WEIR_MAX_GREETING]{};
 
     size_t length() const { return offsetof(Datagram, greeting) + greeting_length; }
+    // Whether a worker that has no such link should say `closed`.
+    bool asks_about_link() const {
+        using enum Message;
+        return message == accept || message == bind || message == closing || message == finished ||
+               message == retire;
+    }
 };
 static_assert(sizeof(Datagram) == 104 + WEIR_MAX_GREETING, "no padding travels");
 

@@ -125,8 +125,7 @@ void Endpoint::hear_stranger(const Datagram& datagram) {
         mailbox.send(path, {.message = message, .epoch = other_end(datagram.epoch)});
     };
 
-    if (datagram.message == Message::accept || datagram.message == Message::bind)
-        return answer(Message::closed);
+    if (datagram.asks_about_link()) return answer(Message::closed);
     if (!(datagram.epoch & 1)) return;
     if (datagram.message == Message::closed)
         memory_of(datagram.epoch) = datagram.epoch;  // it overtook its request

@@ -8,6 +8,7 @@
 #include "verbs/link.hpp"
 #include "verbs/mailbox.hpp"
 #include "verbs/receive_queue.hpp"
+#include "verbs/silent_peers.hpp"
 #include "verbs/slots.hpp"
 
 namespace weir::verbs {
@@ -31,6 +32,10 @@ public:
     Link& connect(const weir_dial& dial, weir_owner* owner);
     void remove(Link& link);
     void answered() { --unanswered_; }
+    // How long to expect a peer to take over a datagram. A few late answers must not make every wait long.
+    Time xrc_answer_time() const {
+        return std::clamp(pacer.usual_delay(), Backoff::shortest, device.settings().xrc_patience() / 4);
+    }
 
     bool poll() {
         if (!agenda.idle()) [[unlikely]]
@@ -54,6 +59,7 @@ public:
     ReceiveQueue receives;
     Agenda agenda;
     Pacer pacer{agenda};
+    SilentPeers silent_peers{std::min(4 * sizes.queue_pairs, 1024U)};
     Mailbox mailbox;
     std::unique_ptr<Xrc> xrc;
     Counts counts;

@@ -25,17 +25,18 @@ void Link::dial(const weir_dial& dial, weir_owner* owner) {
     const Time start = now();
     patience_ = dial.timeout_ms * millisecond;
     deadline_ = start + patience_;
-    backoff_ = endpoint_.pacer.dial_backoff(patience_);
+    const Time last_pause = endpoint_.silent_peers.pause(path_.peer);
+    backoff_ = endpoint_.pacer.dial_backoff(patience_, last_pause);
     write_greeting(Message::request, dial.hello, dial.hello_length);
-    endpoint_.pacer.enqueue(*this);
+    last_pause == 0 ? endpoint_.pacer.enqueue(*this) : endpoint_.pacer.enqueue_repeat(*this);
     endpoint_.pacer.advance(start);  // the caller may not poll for a while
 }
 
 void Link::keep_dialling(Time now) {
     if (now >= deadline_) {
         return fail(WEIR_ERR_UNREACHABLE,
-                    "no answer to {} requests in {} ms: the peer has gone or is stopped, or datagrams "
-                    "don't reach it; check the path, or raise WEIR_CONNECT_TIMEOUT",
+                    "no answer to {} requests in {} ms: datagrams don't reach the peer, or it isn't "
+                    "taking them; check the path",
                     backoff_.attempts(), patience_ / millisecond);
     }
     endpoint_.agenda.at(*this, deadline_);
@@ -43,7 +44,8 @@ void Link::keep_dialling(Time now) {
 }
 
 void Link::ask_when_due(Time now) {
-    now >= backoff_.next() ? endpoint_.pacer.enqueue(*this) : endpoint_.agenda.at(*this, backoff_.next());
+    if (now < backoff_.next()) return endpoint_.agenda.at(*this, backoff_.next());
+    backoff_.attempts() == 0 ? endpoint_.pacer.enqueue(*this) : endpoint_.pacer.enqueue_repeat(*this);
 }
 
 bool Link::ask(Time now) {
@@ -133,8 +135,9 @@ void Link::hear_answer(const Datagram& datagram) {
         }
         peer_ = datagram.terms;
         weir_reason reason;
-        if (guarded(&reason, [&] { open(); }) != WEIR_OK)
-            return fail(WEIR_ERR_UNREACHABLE, "{}", reason.text);
+        if (const weir_status status = guarded(&reason, [&] { open(); }); status != WEIR_OK)
+            return fail(status == WEIR_ERR_LIMIT ? status : WEIR_ERR_UNREACHABLE, "{}", reason.text);
+        endpoint_.silent_peers.note(path_.peer, 0);
         end_dial();
         core_.connected(owner_, datagram.greeting, datagram.greeting_length);
     }
@@ -239,7 +242,7 @@ void Link::reject_frame(size_t length) {
 
 // ---- The end ----
 
-void Link::queue_failed(Link* /*culprit*/, ibv_wc_status status) {
+void Link::queue_failed(const Work* /*culprit*/, ibv_wc_status status) {
     fail(WEIR_ERR_PEER_LOST, "{}: {}", ibv_wc_status_str(status), explain(status));
 }
 
@@ -277,7 +280,11 @@ void Link::keep_draining(Time now) {
 }
 
 void Link::stop() {
-    if (phase_ == Phase::dialling) end_dial();
+    if (phase_ == Phase::dialling) {
+        const bool answered = peer_closed_ || sound(peer_);
+        endpoint_.silent_peers.note(path_.peer, answered ? 0 : backoff_.pause());
+        end_dial();
+    }
     phase_ = Phase::halting;
     quick_limit_ = 0;
     halt();

@@ -22,6 +22,7 @@ public:
     const Path& path() const { return path_; }
     SendQueue& queue() const { return *queue_; }
     bool requested() const { return phase_ == Phase::requested; }
+    bool carrying() const { return phase_ == Phase::open || phase_ == Phase::draining; }
     bool known_to_peer() const { return !peer_closed_; }
 
     void dial(const weir_dial& dial, weir_owner* owner);
@@ -68,7 +69,7 @@ public:
     void forget_frames(uint32_t count) { works_ -= count; }
     void finish(Work& work);
 
-    void queue_failed(Link* culprit, ibv_wc_status status) override;
+    void queue_failed(const Work* culprit, ibv_wc_status status) override;
 
     template <typename... Args>
     void fail(weir_status status, fmt::format_string<Args...> cause, const Args&... args) {
@@ -95,7 +96,6 @@ protected:
 
     bool ask(Time now) override;
     void ask_when_due(Time now);
-    bool carrying() const { return phase_ == Phase::open || phase_ == Phase::draining; }
     void send(Message message, const Binding& binding = {});
     Work* take_probe();
     void discard(Work& work);
@@ -115,10 +115,11 @@ protected:
     size_t quick_limit_ = 0;     // frames up to this go inline with no more ado
     bool inlines_tiny_ = false;  // and with no header; a queue that has stopped has no room
     uint32_t header_ = 0;        // bytes before each frame
-    uint32_t inbound_ = 0;       // the RC queue pair, while its frames are wanted
+    uint32_t inbound_ = 0;       // nonzero while frames are wanted; for RC, the queue pair
     uint32_t works_ = 0;
     Terms peer_{};
-    Backoff backoff_;  // of its question: the request, and later XRC's bind
+    Backoff backoff_;        // of its question: the request, and later XRC's
+    Time deadline_ = never;  // of the present phase
     Phase phase_ = Phase::requested;
     bool heard_ = false;        // a frame has come, so the peer's end is ready
     bool closing_ = false;      // the core has called close()
@@ -156,7 +157,6 @@ private:
     bool probing_ = false;
     Time first_asked_ = 0;
     Time patience_ = 0;
-    Time deadline_ = never;
     weir_status failure_ = WEIR_OK;
     std::string cause_;
     Datagram greeting_;  // kept for repeating

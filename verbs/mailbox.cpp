@@ -16,7 +16,7 @@ std::optional<Datagram> parse(const std::byte* buffer, size_t length) {
     if (length < routing_header || length > routing_header + sizeof(Datagram)) return std::nullopt;
     Datagram datagram;
     std::memcpy(&datagram, buffer + routing_header, length - routing_header);
-    if (datagram.version != Datagram::present_version || datagram.message > Message::aborted ||
+    if (datagram.version != Datagram::present_version || datagram.message > Message::retired ||
         datagram.length() != length - routing_header || !datagram.from.plausible()) {
         return std::nullopt;
     }

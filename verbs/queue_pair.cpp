@@ -67,11 +67,12 @@ int move_to(ibv_qp& qp, ibv_qp_state state) {
 const char* explain(ibv_wc_status status) {
     switch (status) {
         case IBV_WC_RETRY_EXC_ERR:
-            return "the peer died, or the path drops packets; if it is alive, check cables, MTU and flow "
-                   "control, or raise WEIR_VERBS_TIMEOUT";
+            return "the path drops packets, or the queue pair at its far end is gone; check cables, MTU and "
+                   "flow control, or raise WEIR_VERBS_TIMEOUT";
         case IBV_WC_REM_ACCESS_ERR:
         case IBV_WC_REM_INV_REQ_ERR:
-        case IBV_WC_REM_OP_ERR: return "the peer died, or took back its memory; see its log";
+        case IBV_WC_REM_OP_ERR:
+            return "the far adapter refused a request, whose memory or queue is gone; see the peer's log";
         case IBV_WC_WR_FLUSH_ERR:
             return "the local adapter stopped the queue pair, for a bad request or a fault of its own; see "
                    "`weir doctor` and dmesg";

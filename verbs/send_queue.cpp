@@ -68,7 +68,7 @@ void SendQueue::advance(Time /*now*/) noexcept {
 
 void SendQueue::complete(Work& last, ibv_wc_status status) {
     if (status != IBV_WC_SUCCESS) {
-        if (connected()) owner_.queue_failed(status == IBV_WC_WR_FLUSH_ERR ? nullptr : last.link, status);
+        if (connected()) owner_.queue_failed(status == IBV_WC_WR_FLUSH_ERR ? nullptr : &last, status);
         return;
     }
     // Requests complete in order, and those that go unsignalled are all plain frames.

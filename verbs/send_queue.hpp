@@ -16,8 +16,8 @@ class SendQueue final : Task {
 public:
     class Owner : public Task {
     public:
-        // `culprit` is the link whose request failed, if that is known.
-        virtual void queue_failed(Link* culprit, ibv_wc_status status) = 0;
+        // `culprit` is the request that failed, if that is known.
+        virtual void queue_failed(const Work* culprit, ibv_wc_status status) = 0;
     };
 
     SendQueue(Endpoint& endpoint, Owner& owner) : endpoint_(endpoint), owner_(owner) {}
@@ -31,6 +31,7 @@ public:
     uint32_t inline_bytes() const { return inline_bytes_; }
 
     bool has_room() const { return in_flight_ < room_; }
+    bool idle() const { return in_flight_ == 0; }
     uint32_t signals_due() const { return signals_due_; }
     uint64_t completions() const { return completions_; }
 

@@ -3,6 +3,7 @@
 
 #include <weir/transport.h>
 
+#include <algorithm>
 #include <string>
 
 #include "support/clock.hpp"
@@ -14,6 +15,8 @@ struct Settings {
 
     int64_t number(const char* name) const { return host.number(&host, name); }
     void log(weir_log_level level, const std::string& line) const { host.log(&host, level, line.c_str()); }
+    // How long a shared pair waits for one worker. An adapter may be set to answer faster than a process can.
+    Time xrc_patience() const { return std::max(retry_window, 100 * millisecond); }
 
     const weir_host& host;
     std::string device = host.text(&host, "VERBS_DEVICE");
@@ -28,7 +31,6 @@ struct Settings {
     int64_t max_connections = number("MAX_CONNECTIONS");
     int64_t max_cq_entries = number("MAX_CQ_ENTRIES");
     Time retry_window = number("VERBS_TIMEOUT") * millisecond;
-    Time connect_timeout = number("CONNECT_TIMEOUT") * millisecond;
     Time peer_timeout = number("PEER_TIMEOUT") * millisecond;
 };
 

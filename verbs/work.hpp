@@ -11,7 +11,7 @@ namespace weir::verbs {
 
 class Link;
 
-// Kept whole until it is acknowledged, so that XRC can post it again. `next` also chains the lists below.
+// Kept until it is acknowledged. `next` also chains the lists below.
 struct Work : ibv_send_wr {
     ibv_sge piece;
     Link* link;

@@ -7,7 +7,9 @@
 namespace weir::verbs {
 namespace {
 
-constexpr unsigned most_fruitless_tries = 16;
+constexpr unsigned least_questions = 10;  // a crowded mailbox may drop many in a row
+constexpr Time closing_pause = 2 * Backoff::shortest;
+constexpr uint32_t no_queue_pair = UINT32_MAX;
 constexpr size_t largest_transfer = 16 << 20;  // neighbours queue behind it
 constexpr Time least_tenure = 5 * millisecond;
 
@@ -16,7 +18,8 @@ constexpr Time least_tenure = 5 * millisecond;
 Xrc::Xrc(Endpoint& endpoint)
     : receives(endpoint.device, endpoint.cq, endpoint.pool, Kind::shared_frame,
                endpoint.sizes.shared_receives(), endpoint.sizes.buffer),
-      probe_page(endpoint.device, whole_pages(1), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE) {
+      probe_page(endpoint.device, whole_pages(1), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
+      lag(endpoint.device.settings().peer_timeout / 8) {
     if (const int error = ibv_get_srq_num(receives.get(), &number)) fail_errno("naming an XRC queue", error);
 }
 
@@ -26,14 +29,22 @@ XrcLink::XrcLink(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t 
 }
 
 XrcLink::~XrcLink() {
-    set_unhoused(false);
     drop_target();
-    Hook<XrcRoute>::unlink();
+    leave_route();
 }
 
+// A dial itself needs no queue pair. It holds room for its link only while an answer is likely.
 void XrcLink::acquire(bool dialling) {
-    // Until it binds, any peer may need a target here, and taking one from another link is a last resort.
     Xrc& xrc = *endpoint_.xrc;
+    if (dialling && endpoint_.silent_peers.pause(path().peer) != 0) return;
+    waiting_since_ = now();
+    const Time overdue = std::max(2 * Backoff::shortest, 4 * endpoint_.pacer.usual_delay());
+    if (XrcLink* oldest = xrc.diallers.first(); oldest && waiting_since_ - oldest->waiting_since_ > overdue) {
+        oldest->end_dial();
+        oldest->leave_route();
+    }
+
+    // Until it binds, any peer may need a target here, and taking one from another link is a last resort.
     const Slots& slots = endpoint_.slots;
     if (dialling && xrc.dials >= slots.limit() / 4)
         weir::fail(WEIR_AGAIN, "a quarter of the queue pairs await dials");
@@ -53,9 +64,18 @@ void XrcLink::acquire(bool dialling) {
     if (!dialling) return;
     route_->slot().begin_dial();
     ++xrc.dials;
+    xrc.diallers.push_back(*this);
+}
+
+void XrcLink::leave_route() {
+    set_unhoused(false);
+    Hook<XrcRoute>::unlink();
+    route_.reset();
 }
 
 void XrcLink::end_dial() {
+    if (!Hook<Xrc>::linked()) return;
+    Hook<Xrc>::unlink();
     route_->slot().end_dial();
     --endpoint_.xrc->dials;
 }
@@ -73,18 +93,82 @@ void XrcLink::state_terms(Terms& terms) const {
 }
 
 void XrcLink::join() {
+    if (!route_) acquire(false);
     max_rdma = std::min(max_rdma, largest_transfer);
-    backoff_ = {};
-    want_pair();
+    inbound_ = no_queue_pair;
+    ready();
 }
 
+// ---- Datagrams ----
+
 void XrcLink::hear(const Datagram& datagram) {
-    if (route_ && datagram.message != Message::closed) route_->note_life();
-    if (datagram.message == Message::bind && carrying()) return hear_bind(datagram.binding);
-    if (datagram.message == Message::bound && carrying()) return hear_bound(datagram.binding);
-    if (datagram.message < Message::evicted || !route_) return Link::hear(datagram);
-    route_->hear_evicted(datagram.binding);
-    if (datagram.message == Message::aborted) fail(WEIR_ERR_PEER_LOST, "the peer reset the connection");
+    using enum Message;
+    const Binding& pair = datagram.binding;
+    const Message message = datagram.message;
+    if (phase_ == Phase::ended && datagram.asks_about_link()) return send(closed);
+    if (!route_ || !joined() || message < closed) return Link::hear(datagram);
+
+    if (message == bind && carrying()) hear_bind(pair);
+    if (message == bound && carrying()) hear_bound(pair);
+    if (message == retire && route_->is(pair)) route_->retire();
+    if (message == retire && !route_->is(pair)) send(retired, pair);
+    if (message == retired && target_ && pair.generation == inbound_pair_.generation) pass_target_on();
+    if ((message == evicted && route_->is(pair)) || (message == closed && route_->hosted_by(*this)))
+        route_->abandon("a worker of that node took its target away");
+
+    if (message != closing && message != finished && message != closed) return;
+    if (phase_ == Phase::halting) endpoint_.pacer.note_answer();
+    peer_closed_ |= message == closed;
+    fail(WEIR_ERR_PEER_LOST, "the peer closed its end of the connection");
+    if (message != closing) inbound_pair_.target = 0;
+    if (now() < deadline_) note_answer();
+    endpoint_.agenda.soon(*this);
+}
+
+bool XrcLink::ask(Time now) {
+    if (outbound_ == Outbound::binding && !route_->ending()) {
+        weir_reason reason;
+        if (!queue_->exists() && guarded(&reason, [&] { queue_->create(IBV_QPT_XRC_SEND); }) != WEIR_OK) {
+            fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
+            return false;
+        }
+        Binding request = route_->binding();
+        request.insist = backoff_.attempts() > 0;
+        send(Message::bind, request);
+    } else if (phase_ == Phase::halting && !peer_closed_) {
+        send(outbound_ == Outbound::finished ? Message::finished : Message::closing);
+    } else {
+        return Link::ask(now);
+    }
+    if (unanswered_++ == 0) waiting_since_ = now;
+    endpoint_.agenda.at(*this, backoff_.note_attempt(now));
+    return true;
+}
+
+void XrcLink::begin_asking(Time longest_pause) {
+    Asker::unlink();
+    const Time first_pause = endpoint_.xrc_answer_time();
+    waiting_since_ = now();
+    unanswered_ = 0;
+    backoff_ = {first_pause,
+                std::max({first_pause, longest_pause, endpoint_.xrc->lag.value(waiting_since_) / 4})};
+    endpoint_.agenda.soon(*this);
+}
+
+void XrcLink::note_answer() {
+    const Time time = now();
+    if (std::exchange(unanswered_, 0) > 0) endpoint_.xrc->lag.note(time - waiting_since_, time);
+    waiting_since_ = time;
+}
+
+// Questions count as well as time, since this process may have paused. But when very many peers are silent,
+// the pacer lets few through.
+bool XrcLink::peer_is_silent(Time now) {
+    const Lag& lag = endpoint_.xrc->lag;
+    const Time latest = waiting_since_ + 8 * lag.patience(endpoint_.device.settings().xrc_patience(), now);
+    endpoint_.agenda.at(*this, latest);
+    if (unanswered_ < least_questions) return now >= latest;
+    return now >= std::max(backoff_.next(), waiting_since_ + lag.patience(0, now));
 }
 
 // ---- Sending ----
@@ -92,23 +176,30 @@ void XrcLink::hear(const Datagram& datagram) {
 void XrcLink::label(Work& work) {
     work.qp_type.xrc.remote_srqn = peer_.number;
     if (!work.is_frame()) return;
-    const Header header{other_end(epoch()), generation_, sent_++};
+    const Header header{other_end(epoch()), sent_++};
     std::memcpy(work.data(), &header, sizeof header);
 }
 
 bool XrcLink::ready() {
-    if (generation_ == 0) want_pair();
-    return generation_ != 0 && unsent_.empty();
+    if (outbound_ == Outbound::unbound) {
+        outbound_ = Outbound::binding;
+        unbind();
+    }
+    return outbound_ == Outbound::bound;
 }
 
-void XrcLink::want_pair() {
-    if (!std::exchange(wanted_, true)) endpoint_.agenda.soon(*this);
+void XrcLink::unbind() {
+    quick_limit_ = 0;
+    if (outbound_ == Outbound::bound) outbound_ = Outbound::unbound;
+    if (outbound_ == Outbound::finishing) endpoint_.agenda.soon(*this);
+    if (outbound_ != Outbound::binding) return;
+    begin_asking(endpoint_.device.settings().xrc_patience() / 4);
 }
 
 void XrcLink::send_probe() {
-    if (generation_ == 0) want_pair();
-    route_->rebuild_if_stalled();
+    if (!queue_->connected()) ready();
     post_probe();
+    route_->watch_for_stall(now());
 }
 
 // It writes a byte, because a key is checked against the queue that it names: a dead peer's queue number may
@@ -125,202 +216,170 @@ void XrcLink::post_probe() {
 }
 
 void XrcLink::tend(Time now) {
-    if (generation_ != 0) return replay(now);
-    if (!wanted_) return;
-    if (!queue_->connected()) return route_->seek_host();
-    ask_when_due(now);
-}
-
-bool XrcLink::ask(Time now) {
-    if (!carrying()) return Link::ask(now);
-    if (generation_ != 0 || !queue_->exists() || queue_->halting()) return false;
-    send(Message::bind, route_->binding());
-    if (!queue_->connected()) return true;      // the route repeats requests for a target
-    if (backoff_.attempts() > 0) post_probe();  // it may be silent because it is dead
-    endpoint_.agenda.at(*this, backoff_.note_attempt(now));
-    return true;
+    if (outbound_ != Outbound::binding || route_->ending()) return;
+    if (peer_is_silent(now)) {
+        return fail(WEIR_ERR_PEER_LOST,
+                    "no answer to {} requests for an XRC pair: datagrams don't reach the peer, or it isn't "
+                    "taking them; check the path",
+                    unanswered_);
+    }
+    if (backoff_.attempts() > 0 || Asker::linked()) return ask_when_due(now);
+    const Time turn = route_->take_turn(now);
+    turn > now ? endpoint_.agenda.at(*this, turn) : endpoint_.pacer.enqueue_first(*this);
 }
 
 void XrcLink::hear_bound(const Binding& answer) {
-    route_->hear_bound(*this, answer, peer_);
-    const Binding pair = route_->binding();
-    if (generation_ != 0 || !carrying() || !queue_->connected() || answer.generation != pair.generation)
-        return;
-    if (answer.target != pair.target) return want_pair();  // binding makes the peer drop the target that lost
-    generation_ = pair.generation;
-    wanted_ = false;
-    settle(answer.received);
-    if (carrying()) replay(now());
-}
-
-// Frames that the peer has are done, and so are the writes before them, which must not be repeated: the peer
-// may have reused their memory. A read's answer may have been lost even so.
-void XrcLink::settle(uint32_t received) {
-    uint32_t frames = 0;
-    for (const Work* work = returned_.first(); work; work = work->following()) frames += work->is_frame();
-    const uint32_t missing = sent_ - received;
-    if (missing > frames) return fail(WEIR_ERR_PROTOCOL, "its count of frames is impossible");
-
-    while (Work* work = unsent_.pop_front()) returned_.push_back(*work);
-    for (uint32_t arrived = frames - missing; Work* work = returned_.pop_front();) {
-        if (arrived == 0 || work->opcode == IBV_WR_RDMA_READ) {
-            unsent_.push_back(*work);
-        } else {
-            arrived -= work->is_frame();
-            finish(*work);
-        }
-    }
-    sent_ = received;
-
-    if (unsent_.empty() || received != received_by_last_try_) fruitless_tries_ = 0;
-    received_by_last_try_ = received;
-    if (std::exchange(failed_, false) && ++fruitless_tries_ > most_fruitless_tries) {
-        fail(WEIR_ERR_PEER_LOST,
-             "{} XRC pairs in a row broke with nothing delivered, though the peer "
-             "answers: the path drops packets; check cables and MTU",
-             most_fruitless_tries);
-    }
-}
-
-void XrcLink::replay(Time now) {
-    while (!unsent_.empty() && queue_->has_room()) {
-        Work& work = *unsent_.pop_front();
-        label(work);
-        ++endpoint_.xrc->replays;
-        queue_->post(work);
-    }
-    if (generation_ == 0) return;
-    if (!unsent_.empty()) return endpoint_.agenda.at(*this, now + 200 * microsecond);
+    if (outbound_ != Outbound::binding || route_->ending() || !queue_->exists()) return;
+    note_answer();
+    if (!queue_->connected() && route_->is(answer))
+        route_->offer_target(*this, answer.target, peer_.reads_served);
+    if (!queue_->connected() || !route_->is(answer)) return;
+    outbound_ = Outbound::bound;
     if (phase_ == Phase::open) quick_limit_ = std::max(queue_->inline_bytes(), header_) - header_;
 }
 
-void XrcLink::unbind() {
-    generation_ = 0;
-    quick_limit_ = 0;
-    backoff_ = {};
-    if (works_ > 0) wanted_ = true;
-    endpoint_.agenda.soon(*this);
+void XrcLink::release_host(const Binding& pair) {
+    if (carrying()) send(Message::retired, pair);
 }
 
-void XrcLink::take_back(Work& work) {
-    if (work.is_probe() || !carrying()) return discard(work);
-    returned_.push_back(work);
+// A lost probe leaves no gap, but its question stands.
+void XrcLink::lose(Work& work, const char* cause) {
+    if (work.is_probe()) {
+        ready();
+    } else {
+        break_with_pair(cause);
+    }
+    discard(work);
 }
 
-void XrcLink::note_failure(bool unacknowledged) {
-    failed_ = true;
-    if (unacknowledged) want_pair();
+void XrcLink::break_with_pair(const char* cause) {
+    endpoint_.xrc->replays += carrying();
+    fail(WEIR_ERR_PEER_LOST, "the XRC pair broke: {}", cause);
 }
 
 // ---- Receiving ----
 
+// Nothing orders the last frames of one pair before the first of the next, so a gap is no lie.
 void XrcLink::receive_shared(const std::byte* frame, uint32_t length) {
     Header header{};
-    if (length < sizeof header || phase_ != Phase::open) return;
+    if (length < sizeof header || inbound_ == 0) return;
     std::memcpy(&header, frame, sizeof header);
-    if (header.epoch != epoch() || header.generation != inbound_pair_.generation) return;
-    if (header.sequence != received_++) return fail(WEIR_ERR_PROTOCOL, "it sent a frame out of sequence");
-    deliver(frame + sizeof header, length - sizeof header);
+    if (header.epoch != epoch()) return;
+    if (header.sequence == received_++) return deliver(frame + sizeof header, length - sizeof header);
+    inbound_ = 0;
+    fail(WEIR_ERR_PEER_LOST, "a frame came out of sequence");
 }
 
 void XrcLink::hear_bind(const Binding& request) {
     if (request.generation < inbound_pair_.generation) return;
-    if (request.generation > inbound_pair_.generation) {
+    if (request.generation > inbound_pair_.generation ||
+        (request.target != 0 && request.target != inbound_pair_.target)) {
         drop_target();
-        set_unhoused(true);
-        inbound_pair_ = {.generation = request.generation, .received = received_};
-        foreign_target_ = false;
+        inbound_pair_ = request;
+        set_unhoused(request.target == 0);
     }
-    if (request.target != 0 && request.target != inbound_pair_.target) {
-        drop_target();
-        inbound_pair_.target = request.target;
-        foreign_target_ = true;
-        set_unhoused(false);
-    }
-    if (inbound_pair_.target == 0) make_target(request);
+    if (inbound_pair_.target == 0) seek_target(request.insist);
     if (carrying()) send(Message::bound, inbound_pair_);
 }
 
-void XrcLink::make_target(const Binding& request) {
-    if (endpoint_.slots.full() && request.insist) evict_a_target();
-    if (endpoint_.slots.full()) return;
+void XrcLink::seek_target(bool insist) {
+    Xrc& xrc = *endpoint_.xrc;
     const Device& device = endpoint_.device;
     weir_reason reason;
     const weir_status status = guarded(&reason, [&] {
-        target_.emplace(endpoint_.slots);
+        target_.emplace(endpoint_.slots, received_);
         ibv_qp_init_attr_ex attributes{
             .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = device.xrcd()};
         target_->qp.reset(created(ibv_create_qp_ex(&device.context(), &attributes), "an XRC target"));
         initialise(device, *target_->qp);
-        connect(device, *target_->qp, path(), {request.initiator, 0, request.psn, 0});
+        connect(device, *target_->qp, path(), {inbound_pair_.initiator, 0, inbound_pair_.psn, 0});
     });
-    if (status != WEIR_OK) {
-        target_.reset();
-        if (status != WEIR_ERR_LIMIT) fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
-        return;
+    if (status == WEIR_OK) {
+        inbound_pair_.target = target_->qp->qp_num;
+        Hook<Xrc>::unlink();
+        xrc.hosts.push_back(*this);
+        return set_unhoused(false);
     }
-    inbound_pair_.target = target_->qp->qp_num;
-    endpoint_.xrc->hosts.push_back(*this);
-    set_unhoused(false);
+    target_.reset();
+    if (status != WEIR_ERR_LIMIT || (insist && xrc.hosts.empty()))
+        return fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
+    if (!insist) return;
+    xrc.claimants.include(*this);
+    xrc.hosts.front().evict_target(now());
 }
 
-// Each target keeps its place until it has been of use, so workers that compete for one all get on.
-void XrcLink::evict_a_target() {
-    XrcLink* oldest = endpoint_.xrc->hosts.first();
-    if (!oldest) return;
-    const bool used = oldest->received_ != oldest->inbound_pair_.received;
-    if (now() - oldest->target_->made < (used ? least_tenure : endpoint_.device.settings().retry_window))
-        return;
-    oldest->drop_target();
-    oldest->set_unhoused(true);
-    oldest->send(Message::evicted, oldest->inbound_pair_);
+// Each target keeps its place until it has been of use, so workers that compete for one all get on. The
+// claimants repeat their requests, and with them this notice.
+void XrcLink::evict_target(Time now) {
+    const Time patience = endpoint_.xrc->lag.patience(endpoint_.device.settings().xrc_patience(), now);
+    if (now - target_->made < (received_ != target_->frames_before ? least_tenure : patience)) return;
+    target_->notice_given = std::min(target_->notice_given, now);
+    if (now - target_->notice_given < patience / 2) return send(Message::retire, inbound_pair_);
+    send(Message::evicted, inbound_pair_);
+    pass_target_on();
+}
+
+// Otherwise the worker that was evicted would often be the first to ask again.
+void XrcLink::pass_target_on() {
+    drop_target();
+    set_unhoused(carrying());
+    if (XrcLink* next = endpoint_.xrc->claimants.pop_front())
+        next->hear_bind({next->inbound_pair_.generation});
 }
 
 // The error state hands back any half-filled buffer, perhaps a neighbour's.
 void XrcLink::drop_target() {
-    if (!target_) return;
-    move_to(*target_->qp, IBV_QPS_ERR);
+    if (target_) move_to(*target_->qp, IBV_QPS_ERR);
     target_.reset();
+    inbound_pair_.target = 0;
     Hook<Xrc>::unlink();
-}
-
-// Any process of the domain may stop a target. The neighbours lose nothing, since their frames are replayed.
-void XrcLink::stop_foreign_target() {
-    ibv_qp_open_attr attributes{
-        .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
-        .qp_num = inbound_pair_.target,
-        .xrcd = endpoint_.device.xrcd(),
-        .qp_type = IBV_QPT_XRC_RECV};
-    const QpHandle target(ibv_open_qp(&endpoint_.device.context(), &attributes));
-    if (target) move_to(*target, IBV_QPS_ERR);
 }
 
 // ---- The end ----
 
 void XrcLink::halt() {
     if (!route_) return;
-    const bool orderly = drained_ || peer_closed_;
-    if (foreign_target_ && !orderly) stop_foreign_target();
-    drop_target();
-    if (inbound_pair_.target != 0 && !orderly) send(Message::aborted, inbound_pair_);
-    while (Work* work = returned_.pop_front()) discard(*work);
-    while (Work* work = unsent_.pop_front()) discard(*work);
+    outbound_ = Outbound::finishing;
+    deadline_ = now() + endpoint_.device.settings().peer_timeout;
+    begin_asking(closing_pause);
     set_unhoused(false);
-    route_->leave(*this);
-    halt_deadline_ = orderly ? now() + endpoint_.device.settings().retry_window : 0;
+    if (!target_) Hook<Xrc>::unlink();
+    if (route_->hosted_by(*this)) route_->retire();
 }
 
-// Requests can be taken out of a pair only by breaking it, so those of an orderly close are let finish.
+// Requests can be taken out of a pair only by breaking it, so they are let finish if others use it.
 bool XrcLink::halted(Time now) {
-    if (works_ > 0 && now >= halt_deadline_) route_->rebuild();
-    if (works_ > 0) {
-        post_probe();
-        endpoint_.agenda.at(*this, now + millisecond);
+    if (!route_) return true;
+    if (works_ > 0 && !route_->shared()) route_->abandon("its last link ended");
+    if (works_ > 0 || route_->hosted_by(*this)) {
+        endpoint_.agenda.at(*this, route_->flush(now));
+    } else if (std::exchange(outbound_, Outbound::finished) != Outbound::finished) {
+        begin_asking(closing_pause);
+    }
+    if (inbound_pair_.target != 0 && peer_is_silent(now)) cut_off();
+    if (inbound_pair_.target == 0 && target_) pass_target_on();
+    if (inbound_pair_.target != 0 || outbound_ != Outbound::finished) {
+        ask_when_due(now);
         return false;
     }
-    Hook<XrcRoute>::unlink();
-    route_.reset();
+    Asker::unlink();
+    leave_route();
     return true;
+}
+
+// Any process of the domain may stop a target. After a graceful close the peer has nothing more to send.
+void XrcLink::cut_off() {
+    if (!target_ && !drained_) {
+        ibv_qp_open_attr attributes{
+            .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
+            .qp_num = inbound_pair_.target,
+            .xrcd = endpoint_.device.xrcd(),
+            .qp_type = IBV_QPT_XRC_RECV};
+        const QpHandle target(ibv_open_qp(&endpoint_.device.context(), &attributes));
+        if (target) move_to(*target, IBV_QPS_ERR);
+    }
+    if (target_ || !drained_) send(Message::evicted, inbound_pair_);
+    inbound_pair_.target = 0;
 }
 
 }  // namespace weir::verbs

@@ -1,14 +1,15 @@
 // A link that shares an XRC pair, in each direction, with the links to its peer's neighbours.
 //
-// Before a link sends through a pair it binds to it: the peer learns which target to stop if it must cut the
-// link off, refuses frames from earlier pairs, and says how many came through those. That count tells the
-// sender exactly which unfinished requests to post again.
+// Before a link sends through a pair it binds to it, so that the peer knows which target to stop if it must
+// cut the link off. That would break the neighbours' links too, so a link that ends first asks its peer to
+// finish what it has in flight, and stops the target only if the peer is silent.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <optional>
 
+#include "verbs/lag.hpp"
 #include "verbs/link.hpp"
 #include "verbs/receive_queue.hpp"
 #include "verbs/xrc_route.hpp"
@@ -23,12 +24,15 @@ public:
     ReceiveQueue receives;
     uint32_t number = 0;  // of the receive queue
     Pool probe_page;
+    Lag lag;
     std::map<XrcRoute::Node, std::weak_ptr<XrcRoute>> routes;
-    List<XrcLink, Xrc> hosts;  // links that own a target, oldest first
-    uint32_t unhoused = 0;     // links whose peers have no target to send through
+    List<XrcLink, Xrc> diallers;   // dials that hold room for their links, oldest first
+    List<XrcLink, Xrc> hosts;      // links that own a target, oldest first
+    List<XrcLink, Xrc> claimants;  // links that wait for one of those to be evicted
+    uint32_t unhoused = 0;         // links whose peers have no target to send through
     uint32_t dials = 0;
     uint64_t rebuilds = 0;
-    uint64_t replays = 0;
+    uint64_t replays = 0;  // links that broke with their pair, whose sessions repeat what was lost
 };
 
 class XrcLink final : public Link, public Hook<XrcRoute>, public Hook<Xrc> {
@@ -37,73 +41,70 @@ public:
     ~XrcLink() override;
 
     // For the route.
-    bool waiting() const { return wanted_ && carrying(); }
-    bool can_host() const { return carrying(); }
-
+    bool joined() const { return peer_.xrc; }
+    void post_probe();
     void unbind();
-    void take_back(Work& work);
-    void note_failure(bool unacknowledged);
+    void release_host(const Binding& pair);
+    void lose(Work& work, const char* cause);
+    void break_with_pair(const char* cause);
 
 private:
     struct Header {
-        uint64_t
-            epoch;  // the receiver's: queue numbers are reused, and other links' frames use the same pair
-        uint32_t generation;
-        uint32_t sequence;
+        uint64_t epoch;  // the receiver's: queue numbers and links' indices are reused
+        uint64_t sequence;
     };
     struct Target {
-        explicit Target(Slots& slots) : slot(slots, Use::target) {}
+        Target(Slots& slots, uint64_t frames) : slot(slots, Use::target), frames_before(frames) {}
         Slot slot;
         QpHandle qp;
+        uint64_t frames_before;
         Time made = now();
+        Time notice_given = never;
     };
+    enum class Outbound { unbound, binding, bound, finishing, finished };
 
     void acquire(bool dialling) override;
     void state_terms(Terms& terms) const override;
     void join() override;
     void end_dial() override;
+    void leave_route();
     void hear(const Datagram& datagram) override;
-    void halt() override;
-    bool halted(Time now) override;
+    bool ask(Time now) override;
+    void begin_asking(Time longest_pause);
+    void note_answer();
+    bool peer_is_silent(Time now);
 
     // Sending.
     void label(Work& work) override;
     bool ready() override;
     void send_probe() override;
-    void post_probe();
     void tend(Time now) override;
-    bool ask(Time now) override;
-    void want_pair();
     void hear_bound(const Binding& answer);
-    void settle(uint32_t received);
-    void replay(Time now);
 
     // Receiving.
     void receive_shared(const std::byte* frame, uint32_t length) override;
     void hear_bind(const Binding& request);
-    void make_target(const Binding& request);
-    void evict_a_target();
-    void set_unhoused(bool unhoused);
+    void seek_target(bool insist);
+    void evict_target(Time now);
+    void pass_target_on();
     void drop_target();
-    void stop_foreign_target();
+    void set_unhoused(bool unhoused);
+
+    // The end.
+    void halt() override;
+    bool halted(Time now) override;
+    void cut_off();
 
     std::shared_ptr<XrcRoute> route_;
-    uint32_t generation_ = 0;  // of the pair to which this link is bound, or 0
-    uint32_t sent_ = 0;
-    bool wanted_ = false;  // unbound, and has something to send
-    bool failed_ = false;  // the last pair ended in an error
-    unsigned fruitless_tries_ = 0;
-    uint32_t received_by_last_try_ = 0;
+    Outbound outbound_ = Outbound::unbound;
+    uint64_t sent_ = 0;
+    unsigned unanswered_ = 0;  // questions in a row
+    Time waiting_since_ = 0;   // for the first of them to be answered, or before that to be sent
 
-    Time halt_deadline_ = 0;
-    WorkList returned_;  // by the last pair; older than those below
-    WorkList unsent_;    // to be posted again
-
-    Binding inbound_pair_{};  // `received` is as it was at binding
-    uint32_t received_ = 0;
-    bool foreign_target_ = false;  // a neighbour owns it
+    Binding inbound_pair_{};  // its target is 0 once nothing can come through it for this link
+    uint64_t received_ = 0;
     bool unhoused_ = false;
-    std::optional<Target> target_;
+    std::optional<Target> target_;  // unless a neighbour owns it
 };
 
 }  // namespace weir::verbs

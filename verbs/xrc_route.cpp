@@ -4,11 +4,6 @@
 #include "verbs/xrc_link.hpp"
 
 namespace weir::verbs {
-namespace {
-
-constexpr unsigned patient_attempts = 4;
-
-}  // namespace
 
 XrcRoute::Node XrcRoute::node_of(const Address& address) {
     return {address.gid, uint16_t{address.lid}, uint32_t{address.xrc_domain}};
@@ -21,146 +16,109 @@ XrcRoute::XrcRoute(Endpoint& endpoint, const Node& node)
 
 XrcRoute::~XrcRoute() { endpoint_.xrc->routes.erase(node_); }
 
-Binding XrcRoute::binding() const {
-    return {.generation = generation_,
-            .initiator = queue_.number(),
-            .psn = queue_.psn(),
-            .target = target_,
-            .insist = backoff_.attempts() > 1};
+bool XrcRoute::shared() {
+    unsigned joined = 0;
+    for (const XrcLink& link : links_) joined += link.joined();
+    return joined > 1;
 }
 
-void XrcRoute::leave(XrcLink& link) {
-    if (host_ == &link) rebuild();
+// Each peer that is asked makes a target, and only the first is used, so one is asked at first. Since any may
+// be stopped or gone, the others follow, faster and faster.
+Time XrcRoute::take_turn(Time now) {
+    if (queue_.connected()) return now;
+    if (now < next_turn_) return next_turn_;
+    next_turn_ = now + 4 * endpoint_.xrc_answer_time() / ++turns_;
+    return now;
 }
 
-// ---- Building a pair ----
-
-void XrcRoute::seek_host() { endpoint_.agenda.soon(*this); }
-
-void XrcRoute::advance(Time now) noexcept {
-    if (queue_.halting()) {
-        if (!queue_.halted(now)) return;
-        while (Work* work = queue_.unfinished()) static_cast<XrcLink*>(work->link)->take_back(*work);
-    }
-    bool wanted = false;
-    for (XrcLink& link : links_) wanted = wanted || link.waiting();
-    if (queue_.connected() || !wanted) {
-        silent_since_ = never;
+// Target 0 says that this peer has no room, so the next need not wait for its turn.
+void XrcRoute::offer_target(XrcLink& host, uint32_t target, uint8_t reads_served) {
+    if (target == 0) {
+        next_turn_ = 0;
+        for (XrcLink& link : links_) endpoint_.agenda.soon(link);
         return;
     }
-    silent_since_ = std::min(silent_since_, now);
-    if (now >= backoff_.next()) {
-        backoff_.note_attempt(now);
-        ask_for_target();
-    }
-    judge_silence(now);
-    endpoint_.agenda.at(
-        *this, unacknowledged_ ? std::min(backoff_.next(), now + 20 * millisecond) : backoff_.next());
-}
-
-// One peer is asked at first, since each that answers makes a target. Then more are, in turn, since any may
-// be dead, stopped or full. The first target offered wins.
-void XrcRoute::ask_for_target() {
     weir_reason reason;
-    const weir_status status =
-        queue_.exists() ? WEIR_OK : guarded(&reason, [&] { queue_.create(IBV_QPT_XRC_SEND); });
-    if (status == WEIR_ERR_LIMIT) return;
-    if (status != WEIR_OK) return fail_waiting(reason.text);
-
-    const bool patient = backoff_.attempts() <= patient_attempts && !unacknowledged_;
-    unsigned to_ask = patient ? 1 : std::min(backoff_.attempts(), 16U);
-    List<XrcLink, XrcRoute> asked;
-    for (const bool only_waiting : {true, false}) {
-        for (XrcLink& link : links_) {
-            if (to_ask == 0 || !link.can_host() || (only_waiting && !link.waiting())) continue;
-            --to_ask;
-            endpoint_.pacer.enqueue_first(link);
-            links_.remove(link);
-            asked.push_back(link);
-        }
+    if (guarded(&reason, [&] { queue_.connect(host.path(), target, 0, reads_served); }) != WEIR_OK) {
+        host.fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
+        return abandon("it could not be connected");
     }
-    if (patient) asked.take(links_);  // so the same peer is first next time
-    links_.take(asked);
+    target_ = target;
+    host_ = &host;
+    unbind_links();  // so that those that wait ask again, for this target
 }
 
-// Silence alone is not death. But a target that stopped acknowledging most likely died with its host, and
-// if none of the node's workers answers either, there is no pair left through which to probe them. Attempts
-// count as well as time, so that a pause of this process condemns nobody.
-void XrcRoute::judge_silence(Time now) {
-    const Settings& settings = endpoint_.device.settings();
-    const Time silence = now - silent_since_;
-    const bool condemned = shared() ? silence > 4 * settings.retry_window && backoff_.attempts() > 8
-                                    : silence > settings.retry_window / 2 && backoff_.attempts() > 4;
-    if (unacknowledged_ && condemned) {
-        fail_waiting(explain(IBV_WC_RETRY_EXC_ERR));
-    } else if (silence > settings.connect_timeout) {
-        fail_waiting(
-            "no worker of its node made an XRC target: they have gone or are stopped; check the "
-            "path, or raise WEIR_CONNECT_TIMEOUT");
-    }
-}
-
-void XrcRoute::fail_waiting(const char* cause) {
-    unacknowledged_ = false;
-    for (XrcLink& link : links_) {
-        if (link.waiting()) link.fail(WEIR_ERR_PEER_LOST, "{}", cause);
-    }
-}
-
-void XrcRoute::hear_bound(XrcLink& link, const Binding& answer, const Terms& terms) {
-    if (answer.generation != generation_ || !queue_.exists() || queue_.halting()) return;
-    if (queue_.connected()) return;
-    if (answer.target == 0) {
-        links_.remove(link);
-        return links_.push_back(link);
-    }
-    weir_reason reason;
-    if (guarded(&reason, [&] { queue_.connect(link.path(), answer.target, 0, terms.reads_served); }) !=
-        WEIR_OK) {
-        link.fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
-        return rebuild();
-    }
-    target_ = answer.target;
-    host_ = &link;
-    for (XrcLink& each : links_) endpoint_.agenda.soon(each);
-}
-
-// ---- Losing a pair ----
-
-void XrcRoute::hear_evicted(const Binding& notice) {
-    if (notice.generation == generation_ && (notice.target == target_ || target_ == 0)) rebuild();
-}
-
-void XrcRoute::queue_failed(Link* culprit, ibv_wc_status status) {
-    const bool unacknowledged = status == IBV_WC_RETRY_EXC_ERR;
-    const bool blamed = culprit && !unacknowledged;
-    rebuild();
-    if (blamed) culprit->queue_failed(culprit, status);
-    unacknowledged_ = unacknowledged;
-    for (XrcLink& link : links_) link.note_failure(unacknowledged);
-}
-
-void XrcRoute::rebuild() {
-    if (!queue_.exists() || queue_.halting()) return;
-    queue_.halt();
-    ++generation_;
-    ++endpoint_.xrc->rebuilds;
-    target_ = 0;
-    host_ = nullptr;
-    backoff_ = {};
-    stalled_since_ = never;
+void XrcRoute::unbind_links() {
     for (XrcLink& link : links_) link.unbind();
 }
 
-// A stopped worker's full receive queue holds up the whole pair. It won't agree to the next one.
-void XrcRoute::rebuild_if_stalled() {
-    const Time time = now();
-    if (!shared() || queue_.signals_due() == 0 || queue_.completions() != completions_seen_)
-        stalled_since_ = never;
-    completions_seen_ = queue_.completions();
-    if (queue_.signals_due() > 0) stalled_since_ = std::min(stalled_since_, time);
-    if (stalled_since_ != never && time - stalled_since_ > 2 * endpoint_.device.settings().retry_window)
-        rebuild();
+void XrcRoute::retire() {
+    if (queue_.idle()) return abandon("it was retired");
+    if (ending()) return;
+    retiring_ = true;
+    unbind_links();
+    endpoint_.agenda.soon(*this);
+}
+
+void XrcRoute::abandon(const char* cause) {
+    if (!queue_.exists() || queue_.halting()) return;
+    queue_.halt();
+    if (host_) std::exchange(host_, nullptr)->release_host(binding());
+    cause_ = cause;
+    ++generation_;
+    ++endpoint_.xrc->rebuilds;
+    retiring_ = false;
+    target_ = turns_ = next_turn_ = 0;
+    unbind_links();
+}
+
+// What stops acknowledging is the target, whatever the request. A probe is refused only once the endpoint
+// that it names has closed, which is as good as that peer's word.
+void XrcRoute::queue_failed(const Work* culprit, ibv_wc_status status) {
+    Link* blamed = status == IBV_WC_RETRY_EXC_ERR ? host_ : culprit ? culprit->link : nullptr;
+    abandon(explain(status));
+    if (!blamed) return;
+    static_cast<XrcLink*>(blamed)->break_with_pair(cause_);
+    if ((status == IBV_WC_REM_INV_REQ_ERR || status == IBV_WC_REM_ACCESS_ERR) && culprit->is_probe())
+        blamed->hear({.message = Message::closed});
+}
+
+// A probe's completion covers the unsignalled frames before it. One to a worker that has ended would break
+// the pair, so it goes to the peer that is likeliest to be there.
+Time XrcRoute::flush(Time now) {
+    if (queue_.connected() && !queue_.idle() && queue_.signals_due() == 0) {
+        XrcLink* best = nullptr;
+        for (XrcLink& link : links_) {
+            if (link.joined() && link.known_to_peer() && !(best && best->carrying())) best = &link;
+        }
+        best ? best->post_probe() : abandon("its links have all ended");
+    }
+    watch_for_stall(now);
+    return now + 100 * microsecond + stalled_for_ / 4;
+}
+
+// A stopped worker's full receive queue holds up the whole pair. It won't bind to the next one. A long gap
+// between two looks counts for little, since the whole job may have paused.
+void XrcRoute::watch_for_stall(Time now) {
+    Lag& lag = endpoint_.xrc->lag;
+    const Time limit = lag.patience(endpoint_.device.settings().xrc_patience(), now);
+    const bool moved = std::exchange(completions_seen_, queue_.completions()) != queue_.completions();
+    if (moved && stalled_for_ < limit) lag.note(stalled_for_, now);
+    const bool waiting = queue_.connected() && queue_.signals_due() > 0;
+    stalled_for_ =
+        moved || !waiting ? 0 : stalled_for_ + std::min(now - std::min(now, looked_at_), limit / 4);
+    looked_at_ = waiting ? now : never;
+    if (stalled_for_ >= limit && (retiring_ || shared()))
+        return abandon("it stood still, as it does when a worker of that node takes no frames");
+    if (waiting) endpoint_.agenda.at(*this, now + limit / 4);
+}
+
+void XrcRoute::advance(Time now) noexcept {
+    if (retiring_) queue_.idle() ? retire() : endpoint_.agenda.at(*this, flush(now));
+    if (!queue_.halting()) return watch_for_stall(now);
+    if (!queue_.halted(now)) return;
+    while (Work* work = queue_.unfinished()) static_cast<XrcLink*>(work->link)->lose(*work, cause_);
+    unbind_links();  // their wait for the next pair begins now
 }
 
 }  // namespace weir::verbs

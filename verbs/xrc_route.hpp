@@ -1,14 +1,13 @@
 // The XRC pair by which a worker sends to every worker of one remote node.
 //
 // The initiator is here. The target is made and owned by one of the peers there, the host, and lives no
-// longer than the host's link. A pair is only a cache: when it breaks or is evicted, its unfinished
-// requests go back to their links, and the next generation is built as soon as one of them wants it.
+// longer than the host's link. A pair that is retired first finishes its requests, and so breaks no link. One
+// that is abandoned breaks the links that had requests in it. The next is built when a link wants it.
 #pragma once
 
 #include <tuple>
 
 #include "support/list.hpp"
-#include "verbs/backoff.hpp"
 #include "verbs/datagram.hpp"
 #include "verbs/send_queue.hpp"
 #include "verbs/slots.hpp"
@@ -27,28 +26,30 @@ public:
 
     SendQueue& queue() { return queue_; }
     Slot& slot() { return slot_; }
-    Binding binding() const;
-
     void add(XrcLink& link) { links_.push_back(link); }
-    void leave(XrcLink& link);
+    bool shared();
 
-    void seek_host();
-    void note_life() {
-        unacknowledged_ = false;
-        silent_since_ = never;
+    Binding binding() const { return {generation_, queue_.number(), queue_.psn(), target_}; }
+    bool is(const Binding& pair) const {
+        return pair.generation == generation_ && (pair.target == target_ || target_ == 0);
     }
-    void hear_bound(XrcLink& link, const Binding& answer, const Terms& terms);
-    void hear_evicted(const Binding& notice);
-    void rebuild();
-    void rebuild_if_stalled();
+    bool hosted_by(const XrcLink& link) const { return host_ == &link; }
+    bool ending() const { return retiring_ || queue_.halting(); }
+
+    // When a link may first ask to bind. If that is now, it has had its turn.
+    Time take_turn(Time now);
+    void offer_target(XrcLink& host, uint32_t target, uint8_t reads_served);
+
+    void retire();
+    void abandon(const char* cause);
+    // Sees that the requests so far come to an end, and says when to look again.
+    Time flush(Time now);
+    void watch_for_stall(Time now);
 
 private:
     void advance(Time now) noexcept override;
-    void queue_failed(Link* culprit, ibv_wc_status status) override;
-    bool shared() { return links_.first() != links_.last(); }
-    void ask_for_target();
-    void judge_silence(Time now);
-    void fail_waiting(const char* cause);
+    void queue_failed(const Work* culprit, ibv_wc_status status) override;
+    void unbind_links();
 
     Endpoint& endpoint_;
     Node node_;
@@ -58,10 +59,12 @@ private:
     uint32_t generation_ = 1;
     uint32_t target_ = 0;
     XrcLink* host_ = nullptr;
-    bool unacknowledged_ = false;  // the last pair ran out of retries, and nobody has answered since
-    Backoff backoff_;
-    Time silent_since_ = never;
-    Time stalled_since_ = never;
+    bool retiring_ = false;
+    const char* cause_ = "";  // of the last pair's end
+    unsigned turns_ = 0;
+    Time next_turn_ = 0;
+    Time stalled_for_ = 0;
+    Time looked_at_ = never;
     uint64_t completions_seen_ = 0;
 };
 

@@ -58,34 +58,32 @@ TEST_F(Transports1, SharedMemory) {
 TEST_F(Transports1, VerbsDatagrams) {
     using namespace verbs;
     using enum Message;
-    Datagram datagram{.greeting_length = 3,
-                      .from = {.gid = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1},
-                               .lid = 7,
-                               .pkey = 0xffff,
-                               .mailbox = 0x123456,
-                               .mtu = IBV_MTU_4096,
-                               .network = Network::roce_v2_ipv4,
-                               .needs_grh = 1,
-                               .xrc_domain = 0xabcdef},
-                      .epoch = 8,
-                      .terms = {.index = 1,
-                                .max_frame = 2,
-                                .max_transfer = 3,
-                                .number = 4,
-                                .psn = 5,
-                                .probe_key = 6,
-                                .probe_address = 7,
-                                .reads_served = 8,
-                                .xrc = 1},
-                      .binding = {.generation = 0x11,
-                                  .initiator = 0x12,
-                                  .psn = 0x13,
-                                  .target = 0x14,
-                                  .received = 0x15,
-                                  .insist = 1},
-                      .greeting = {1, 2, 3}};
+    Datagram datagram{
+        .greeting_length = 3,
+        .from = {.gid = {0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1},
+                 .lid = 7,
+                 .pkey = 0xffff,
+                 .mailbox = 0x123456,
+                 .mtu = IBV_MTU_4096,
+                 .network = Network::roce_v2_ipv4,
+                 .needs_grh = 1,
+                 .xrc_domain = 0xabcdef},
+        .epoch = 8,
+        .terms = {.index = 1,
+                  .max_frame = 2,
+                  .max_transfer = 3,
+                  .number = 4,
+                  .psn = 5,
+                  .probe_key = 6,
+                  .probe_address = 7,
+                  .reads_served = 8,
+                  .xrc = 1},
+        .binding =
+            {.generation = 0x11, .initiator = 0x12, .psn = 0x13, .target = 0x14, .unused = 0x15, .insist = 1},
+        .greeting = {1, 2, 3}};
     uint8_t number = 0;
-    for (const Message message : {request, wait, accept, refuse, closed, bind, bound, evicted, aborted}) {
+    for (const Message message :
+         {request, wait, accept, refuse, closed, bind, bound, evicted, closing, finished, retire, retired}) {
         datagram.message = message;
         stored_.values["message"] = {number++};
         Bytes sent = bytes_of(datagram);

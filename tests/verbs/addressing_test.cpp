@@ -60,7 +60,11 @@ TEST(Addressing, TheHostReportExplainsTheGid) {
     const Fabric fabric;
     use_roce(0, "v2/fe80::1,v2/10.0.0.1");
     const auto report = nlohmann::json::parse(host_report(on_verbs()));
-    const std::string gid = report["transports"][0]["devices"]["model0"]["port1.gid"];
+    const auto& transports = report["transports"];
+    const auto verbs = std::find_if(transports.begin(), transports.end(),
+                                    [](const auto& transport) { return transport["name"] == "verbs"; });
+    ASSERT_NE(verbs, transports.end());
+    const std::string gid = verbs->at("devices").at("model0").at("port1.gid");
     EXPECT_TRUE(mentions(gid, {"index 1", "10.0.0.1", "routable"}));
 }
 

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <array>
+#include <thread>
 
 #include "support/error.hpp"
 
@@ -96,6 +97,61 @@ void trade(Worker& one, Worker& other, size_t length) {
         from->send(*to, 1, bytes).succeed();
         EXPECT_TRUE(receive.succeed().bytes == bytes) << length << " bytes";
     }
+}
+
+namespace {
+
+size_t length_of(size_t index) { return index % 16 == 5 ? 64 * KiB : index * 37 % 400; }
+
+void echo(int node, const Settings& settings, Channel& parent) {
+    set("node", std::to_string(node));
+    Job job(1, on_verbs(settings));
+    parent.tell(job[0].address());
+    for (;;) {
+        const Operation receive = job[0].receive(WEIR_ANY_PEER, 1, 64 * KiB);
+        while (!receive.done()) idle(job, std::chrono::milliseconds(0));
+        job[0].send(receive.succeed().peer, 2, receive.succeed().bytes);
+    }
+}
+
+}  // namespace
+
+Stream::Stream(Worker& from, Worker& to, size_t count) {
+    for (size_t index = 0; index < count; ++index) {
+        receives.push_back(to.receive(from, 3, 64 * KiB));
+        sends.push_back(from.send(to, 3, pattern(length_of(index), index)));
+    }
+}
+
+Stream::Stream(Worker& worker, weir_peer echo, size_t count) {
+    for (size_t index = 0; index < count; ++index) {
+        receives.push_back(worker.receive(echo, 2, 64 * KiB));
+        sends.push_back(worker.send(echo, 1, pattern(length_of(index), index)));
+    }
+}
+
+void Stream::verify() const {
+    succeed(sends);
+    for (size_t index = 0; index < receives.size(); ++index) {
+        ASSERT_TRUE(receives[index].succeed().bytes == pattern(length_of(index), index)) << index;
+    }
+}
+
+Echo::Echo(int node, const Settings& settings)
+    : Child([&](Channel& parent) { echo(node, settings, parent); }) {}
+
+weir_peer Echo::meet(Worker& worker) const {
+    const weir_peer peer = worker.add(address);
+    Stream(worker, peer, 1).verify();
+    return peer;
+}
+
+void idle(Job& job, std::chrono::milliseconds span) {
+    const auto end = std::chrono::steady_clock::now() + span;
+    do {
+        std::this_thread::sleep_for(std::chrono::microseconds(200));
+        job.progress();
+    } while (std::chrono::steady_clock::now() < end);
 }
 
 // It keeps to weir.h, since the harness's record of each operation would outweigh what is measured.

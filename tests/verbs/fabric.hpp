@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <deque>
 #include <map>
 #include <optional>
@@ -47,6 +48,29 @@ private:
 
 // Sends a message each way and checks both.
 void trade(Worker& one, Worker& other, size_t length = 8);
+
+// Messages of mixed protocols. A lost, repeated or misplaced one shows as wrong bytes.
+struct Stream {
+    Stream(Worker& from, Worker& to, size_t count);
+    Stream(Worker& worker, weir_peer echo, size_t count);  // there and back
+    void verify() const;
+
+    std::vector<Operation> sends, receives;
+};
+
+// A worker in a process of its own, which can be stopped. It returns each message of tag 1 with tag 2.
+class Echo : public Child {
+public:
+    Echo(int node, const Settings& settings);
+
+    // Its handle at `worker`, once they have traded a message.
+    weir_peer meet(Worker& worker) const;
+
+    const weir_address address = hear<weir_address>();
+};
+
+// Polls the job at leisure.
+void idle(Job& job, std::chrono::milliseconds span);
 
 // Every worker sends `each` messages to every other at once; checks their bytes and order.
 void all_pairs(Job& job, size_t each);

@@ -109,12 +109,8 @@ TEST_P(Queues, ATinyCompletionQueueNeverOverrunsThoughAQueuePairFails) {
     const auto type = GetParam().empty() ? IBV_QPT_RC : IBV_QPT_XRC_SEND;
     ASSERT_EQ(model().break_qps(0, queue_pairs(0, type).at(0).number), 1U);
 
-    // The harness throws on a second completion. XRC replays, and RC fails that one peer's sends.
-    std::vector<bool> failed(peers);
-    for (size_t index = 0; index < sends.size(); ++index) {
-        if (sends[index].wait().status != WEIR_OK) failed[index % peers] = true;
-    }
-    EXPECT_EQ(std::count(failed.begin(), failed.end(), true), GetParam().empty() ? 1 : 0);
+    succeed(sends);
+    EXPECT_EQ(hub.counter("verbs.connects"), peers + 1);
 }
 
 TEST_P(Queues, SendersWaitBrieflyForAFullReceiveQueue) {

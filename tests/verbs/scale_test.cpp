@@ -2,11 +2,13 @@
 #include <malloc.h>
 #include <sys/epoll.h>
 
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "lib/base/address.hpp"
 #include "support/descriptor.hpp"
 #include "tests/verbs/fabric.hpp"
+#include "verbs/address.hpp"
 
 namespace weir::test {
 namespace {
@@ -148,6 +150,41 @@ TEST(Scale, AMillionKnownPeersCostTheDeviceNothing) {
     }
     EXPECT_EQ(footprint(1), footprint(0));
     EXPECT_EQ(model().counts(1).qps.peak, 8 + 1U);
+}
+
+class Dead : public testing::TestWithParam<Settings> {};
+INSTANTIATE_TEST_SUITE_P(Kinds, Dead, testing::Values(Settings{}, with_xrc),
+                         [](const auto& test) { return test.param.empty() ? "Rc" : "Xrc"; });
+
+// Time is told in queue pairs made, since the worker goes on dialling the dead at a steady rate.
+TEST_P(Dead, HundredsOfSilentAddressesDoNotHoldUpALiveOne) {
+    constexpr size_t dead = 300, live = 8;
+    Fabric fabric;
+    fabric.add_nodes(1 + live, 1, GetParam());
+    Worker& worker = fabric[0];
+    const weir_part part = *Address::from_bytes(fabric[1].address()).part(2);
+    for (uint16_t lid = 1000; lid < 1000 + dead; ++lid) {
+        weir_part nowhere = part;
+        std::memcpy(nowhere.bytes + offsetof(verbs::Address, lid), &lid, sizeof lid);
+        Address address = Address::generate();
+        ASSERT_TRUE(address.set_part(2, nowhere));
+        worker.send(worker.add(address.bytes()), 1, pattern(8));
+    }
+    const auto dials_while_reaching = [&](Worker& peer) {
+        const uint64_t before = model().counts(0).qps_created;
+        trade(worker, peer);
+        return model().counts(0).qps_created - before;
+    };
+
+    // At first nobody knows which are dead. But none is dialled to its timeout, or twice, before the live
+    // one.
+    EXPECT_LE(dials_while_reaching(fabric[1]), dead + dead / 4);
+    for (size_t peer = 2; peer <= live; ++peer) {
+        idle(fabric.job(), std::chrono::milliseconds(100));
+        EXPECT_LE(dials_while_reaching(fabric[peer]), dead / 4);
+    }
+    EXPECT_EQ(worker.counter("peers.lost"), 0U);
+    EXPECT_EQ(worker.counter("verbs.evictions"), 0U);
 }
 
 class Hub : public testing::TestWithParam<Settings> {};

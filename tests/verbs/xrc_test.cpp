@@ -1,29 +1,8 @@
-// What sharing a pair adds: a neighbour's death, replay, and competing for targets.
+// What sharing a pair adds: a neighbour's death or leaving, and competing for targets.
 #include "tests/verbs/fabric.hpp"
 
 namespace weir::test {
 namespace {
-
-size_t length_of(size_t index) { return index % 16 == 5 ? 64 * KiB : index * 37 % 400; }
-
-// A stream of messages of mixed protocols. A lost, repeated or replayed one shows as wrong bytes.
-struct Stream {
-    Stream(Worker& from, Worker& to, size_t count) {
-        for (size_t index = 0; index < count; ++index) {
-            receives.push_back(to.receive(from, 3, 64 * KiB));
-            sends.push_back(from.send(to, 3, pattern(length_of(index), index)));
-        }
-    }
-
-    void verify() const {
-        succeed(sends);
-        for (size_t index = 0; index < receives.size(); ++index) {
-            ASSERT_TRUE(receives[index].succeed().bytes == pattern(length_of(index), index)) << index;
-        }
-    }
-
-    std::vector<Operation> sends, receives;
-};
 
 // The parameter says whether the one that dies made the target that its neighbours use.
 class Death : public testing::TestWithParam<bool> {};
@@ -65,34 +44,71 @@ TEST_P(Death, TheLivingLoseAndRepeatNothing) {
     EXPECT_EQ(fabric.job().total("peers.lost"), 1U);
 }
 
-TEST(Xrc, PairsThatBreakAtRandomAreReplayedExactly) {
-    Fabric fabric;
-    fabric.add_nodes(2, 3, with_xrc + Settings{"VERBS_TIMEOUT=10s"});
-    Region region(fabric[3], pattern(MiB));
-    set("rc_break", "0.01");
-    std::vector<Stream> streams;
-    std::vector<Operation> gets;
-    for (size_t index = 0; index < 9; ++index) {
-        streams.emplace_back(fabric[index / 3], fabric[3 + index % 3], 300);
-        streams.emplace_back(fabric[3 + index % 3], fabric[index / 3], 300);
-        for (size_t length = 1; length <= MiB; length *= 4)
-            gets.push_back(fabric[0].get(fabric[3], region.key, 0, length));
+// Four workers on each of two nodes, with streams under way between all of them but the leavers.
+class Leaving : public testing::TestWithParam<bool> {
+protected:
+    Leaving() {
+        fabric.add_nodes(2, 4, with_xrc);
+        // The first link between two nodes makes the targets.
+        if (!GetParam()) trade(fabric[0], fabric[5]);
+        for (int rank = 0; rank < 4; ++rank) {
+            for (int peer = 4; peer < 8; ++peer) trade(fabric[rank], fabric[peer]);
+        }
+        set("delay_us", "50");
+        start_streams();
+        streams.front().receives[10].succeed();
     }
-    for (const Stream& stream : streams) stream.verify();
-    for (const Operation& get : gets) EXPECT_TRUE(get.succeed().bytes == pattern(get.succeed().length));
-    EXPECT_GT(fabric.job().total("verbs.xrc.replays"), 20U);
+
+    void start_streams() {
+        for (int rank = 0; rank < 4; ++rank) {
+            for (int peer = 5; peer < 8; ++peer) {
+                streams.emplace_back(fabric[rank], fabric[peer], 40);
+                streams.emplace_back(fabric[peer], fabric[rank], 40);
+            }
+        }
+    }
+
+    void expect_no_other_link_broke() {
+        start_streams();
+        for (const Stream& stream : streams) stream.verify();
+        EXPECT_EQ(fabric.job().total("verbs.xrc.replays"), 0U);
+        for (int peer = 5; peer < 8; ++peer) EXPECT_EQ(fabric[peer].counter("verbs.connects"), 4U);
+    }
+
+    Fabric fabric;
+    std::vector<Stream> streams;
+};
+INSTANTIATE_TEST_SUITE_P(Of, Leaving, testing::Bool(),
+                         [](const auto& test) { return test.param ? "Host" : "Guest"; });
+
+TEST_P(Leaving, AWorkerThatClosesBreaksNoOtherLink) {
+    check(fabric[4].close());
+    expect_no_other_link_broke();
 }
 
-TEST(Xrc, APathThatNeverDeliversIsGivenUp) {
+TEST_P(Leaving, ALinkThatIsBrokenOffBreaksNoOther) {
+    const Stream doomed[] = {{fabric[0], fabric[4], 40}, {fabric[4], fabric[0], 40}};
+    doomed[0].receives[2].succeed();
+    check(weir_peer_disconnect(fabric[0], fabric[0].peer(fabric[4])));
+    for (const Stream& stream : doomed) {
+        for (const Operation& send : stream.sends) send.wait();
+    }
+    expect_no_other_link_broke();
+}
+
+TEST(Xrc, ABrokenPairBreaksOnlyTheLinksWithRequestsInIt) {
     Fabric fabric;
-    fabric.add_nodes(2, 1, with_xrc);
-    trade(fabric[0], fabric[1]);
-    const Region region(fabric[1], pattern(MiB));
-    fabric[0].get(fabric[1], region.key, 0, MiB).succeed();
-    set("rc_break", "1");
-    const Completion end = fabric[0].get(fabric[1], region.key, 0, MiB).wait();
-    EXPECT_EQ(end.status, WEIR_ERR_PEER_LOST);
-    EXPECT_TRUE(mentions(end.why, {"XRC pairs in a row", "drops packets"}));
+    fabric.add_nodes(2, 4, with_xrc);
+    all_pairs(fabric.job(), 1);
+    const uint64_t connects = fabric.job().total("verbs.connects");
+    const auto initiators = queue_pairs(0, IBV_QPT_XRC_SEND);
+    ASSERT_EQ(model().break_qps(0, initiators.at(0).number), 1U);
+    all_pairs(fabric.job(), 50);
+
+    // That pair served at most four links, each with two ends.
+    const uint64_t broken = fabric.job().total("verbs.xrc.replays");
+    EXPECT_TRUE(broken >= 1 && broken <= 4) << broken;
+    EXPECT_EQ(fabric.job().total("verbs.connects") - connects, 2 * broken);
 }
 
 TEST(Xrc, ALoneWorkerServesACrowdedNodeWithFewTargets) {
@@ -103,6 +119,28 @@ TEST(Xrc, ALoneWorkerServesACrowdedNodeWithFewTargets) {
     for (int client = 1; client <= 12; ++client) streams.emplace_back(fabric[client], fabric[0], 50);
     for (const Stream& stream : streams) stream.verify();
     EXPECT_LE(model().counts(0).qps.peak, 4 + 1U);
+}
+
+// The hub's links outnumber its targets once the neighbour that owned them has left.
+TEST(Xrc, TargetsAreEvictedInTurnAndBreakNoLink) {
+    constexpr int clients = 8;
+    Fabric fabric;
+    Worker &hub = fabric.add(0, with_xrc + Settings{"MAX_CONNECTIONS=4"}), &host = fabric.add(0, with_xrc);
+    for (int index = 0; index < clients; ++index) {
+        Worker& client = fabric.add(1, with_xrc + slim);
+        trade(client, host);
+        trade(client, hub);
+    }
+    check(host.close());
+    const uint64_t rebuilds = fabric.job().total("verbs.xrc.rebuilds");
+    for (int round = 0; round < 3; ++round) {
+        std::vector<Stream> streams;
+        for (int index = 0; index < clients; ++index) streams.emplace_back(fabric[2 + index], hub, 50);
+        for (const Stream& stream : streams) stream.verify();
+    }
+    EXPECT_GE(fabric.job().total("verbs.xrc.rebuilds"), rebuilds + clients);
+    EXPECT_EQ(fabric.job().total("verbs.xrc.replays"), 0U);
+    EXPECT_EQ(hub.counter("verbs.connects"), uint64_t{clients});
 }
 
 // A stopped sender was granted a buffer, and its writes would come through a neighbour's target.
