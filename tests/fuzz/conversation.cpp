@@ -87,6 +87,7 @@ Conversation::Conversation(const uint8_t* data, size_t size)
     weir_region_open(worker_, readable_.data(), region_size, WEIR_ACCESS_READ, &options, &region);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a frame too short to decode should stop the fuzzer
 Conversation::~Conversation() {
     for (Peer& peer : peers_) {
         peer_ = &peer;
@@ -121,8 +122,9 @@ script::Bytes Conversation::garble(script::Bytes bytes) {
 }
 
 script::Abilities Conversation::abilities() {
-    const size_t bits = choose(4);
-    return {.bulk = (bits & 1) != 0, .rdma = (bits & 2) != 0};
+    const size_t bits = choose(6);
+    // Nobody carries real RDMA here, so it is under way until the link breaks.
+    return {.bulk = (bits & 1) != 0, .rdma = (bits & 2) != 0, .real_rdma = (bits & 4) != 0};
 }
 
 size_t Conversation::length() { return lengths[choose(std::size(lengths))]; }
@@ -358,6 +360,7 @@ void Conversation::poll() {
 
 void Conversation::overhear(Peer& peer) {
     while (const auto frame = peer.wire ? peer.wire->receive() : std::nullopt) {
+        if (frame->empty()) continue;
         const auto kind = script::decode<wire::Kind>(*frame);
         peer.heard += wire::is_counted(kind);
         if (is_request(kind)) peer.requests.push_back(*frame);

@@ -152,6 +152,7 @@ void Relay::sever(Path& path) {
 }
 
 void Relay::sever_all() {
+    has_broken_ = true;
     for (Path& path : paths_) sever(path);
 }
 

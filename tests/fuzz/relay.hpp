@@ -31,6 +31,7 @@ public:
     void break_in_payload(size_t bytes) { payload_fuse_ = bytes; }
     // One end of each connection learns of a break only so many steps after the other.
     void set_lag(size_t steps) { lag_ = steps; }
+    bool has_broken() const { return has_broken_; }
     bool is_break_due() const { return !fuses_.empty() || payload_fuse_; }
     void mend() { fuses_.clear(), payload_fuse_.reset(); }
 
@@ -79,6 +80,7 @@ private:
     std::deque<size_t> fuses_;
     std::optional<size_t> payload_fuse_;
     size_t lag_ = 0;
+    bool has_broken_ = false;
     uint32_t session_ = 0;
 };
 

@@ -28,14 +28,15 @@ struct Plan {
 class Traffic {
 public:
     Traffic(Worker& from, Worker& to, size_t large)
-        : large_(large), counter_(to, Bytes(8)), source_(to, pattern(large, 1)), sink_(to, Bytes(large)) {
+        : from_(from),
+          to_(to),
+          large_(large),
+          counter_(to, Bytes(8)),
+          source_(to, pattern(large, 1)),
+          sink_(to, Bytes(large)) {
         const std::pair<size_t, uint32_t> messages[] = {
             {8, 0}, {large, 0}, {500, 0}, {9, WEIR_DELIVERED}, {10, WEIR_MATCHED}, {0, 0}};
-        for (const auto& [length, flags] : messages) {
-            sent_.push_back(pattern(length, sent_.size()));
-            all.push_back(from.send(to, tag, sent_.back(), {.flags = flags}));
-            all.push_back(receives_.emplace_back(to.receive(from, tag, large)));
-        }
+        for (const auto& [length, flags] : messages) send(length, flags);
         for (uint64_t& fetched : fetched_) {
             all.push_back(from.atomic(
                 to, counter_.key, 0,
@@ -45,6 +46,14 @@ public:
         all.push_back(get_ = from.get(to, source_.key, 0, large));
         all.push_back(from.flush(to));
     }
+
+    void send(size_t length, uint32_t flags = 0) {
+        sent_.push_back(pattern(length, sent_.size()));
+        all.push_back(from_.send(to_, tag, sent_.back(), {.flags = flags}));
+        all.push_back(receives_.emplace_back(to_.receive(from_, tag, large_)));
+    }
+
+    bool is_done() const { return std::all_of(all.begin(), all.end(), std::mem_fn(&Operation::done)); }
 
     void check() const {
         for (size_t at = 0; at < sent_.size(); ++at)
@@ -59,6 +68,7 @@ public:
 
 private:
     const uint64_t one_ = 1;
+    Worker &from_, &to_;
     size_t large_;
     Region counter_, source_, sink_;
     std::vector<Bytes> sent_;
@@ -96,18 +106,22 @@ protected:
         }
         relay.break_after(plan.breaks);
         relay.set_lag(plan.lag);
-        const Traffic out(relay[0], relay[1], GetParam().large), back(relay[1], relay[0], GetParam().large);
+        Traffic out(relay[0], relay[1], GetParam().large), back(relay[1], relay[0], GetParam().large);
         if (plan.drains) relay.evict(0);
+        relay.until([&] { return relay.has_broken() || (out.is_done() && back.is_done()); });
+        // These wait already when the missing ones are put back, and must stay behind them.
+        relay[0].poll(), relay[1].poll();
+        out.send(11), back.send(11);
         relay.finish(out.all), relay.finish(back.all);
-        const bool has_broken = !relay.is_break_due();
+        const bool met_all_breaks = !relay.is_break_due();
         relay.mend();
         exchange_words(relay);
 
         out.check(), back.check();
         expect_only_losses_replayed(relay);
-        for (const size_t side : {0, 1}) expect_arrivals(relay.arrivals(side), plan.drains ? 6 : 5);
+        for (const size_t side : {0, 1}) expect_arrivals(relay.arrivals(side), plan.drains ? 7 : 6);
         relay.disconnect();
-        return has_broken && !HasFailure();
+        return met_all_breaks && !HasFailure();
     }
 
     // RDMA that a break has cut off goes on by frames, so there the totals differ.

@@ -55,7 +55,7 @@ public:
     void send_part(Bytes frame, Bytes bulk_payload, size_t arriving) const;
     std::optional<Parcel> take() const;
     void finish(const Parcel& transfer) const;
-    std::optional<Bytes> receive() const;  // a bulk frame comes whole
+    std::optional<Bytes> receive() const;  // a bulk frame comes whole, and a transfer empty
     void clog() const;                     // from now on the worker can send nothing
     void hang_up(weir_status if_unanswered = WEIR_ERR_UNREACHABLE) const;
 

@@ -193,8 +193,8 @@ protected:
 };
 
 TEST_F(APeerThatNeverAcknowledges, HoldsUpItsOwnMessagesAlone) {
-    std::vector<Operation> sends;
-    for (int each = 0; each < 2000; ++each) sends.push_back(worker.send(peer_, 1, Bytes(1000)));
+    std::vector<Operation> sends(2000);
+    for (Operation& send : sends) send = worker.send(peer_, 1, Bytes(1000));
     size_t read = read_all();
     EXPECT_LT(read, 500u);
     EXPECT_LE(worker.counter("retained.peak"), budget / 2 + 8 * KiB);
