@@ -154,6 +154,21 @@ TEST(AGoodbye, WithoutTheKeyEndsNothing) {
     EXPECT_EQ(victim.counter("peers.lost"), 0u);
 }
 
+TEST(ARefusal, WithoutTheKeyConfirmsNothing) {
+    Victim server({"KEY=secret"}), client({"KEY=secret"});
+    const weir_peer peer = client.worker.add(server.worker.address());
+    const Operation send = client.worker.send(peer, 5, pattern(8), {.flags = WEIR_DELIVERED});
+    const Wire near = client.pick_up(), far = Wire::dial(server.incarnation, near.greeting());
+    eventually([&] { return server.worker.poll(), !far.greeting().empty(); });
+    near.answer(far.greeting());
+    far.send(client.hear_any(near));
+    near.send(server.hear_any(far));
+    client.hear<Message>(near);
+    near.hang_up();
+    client.pick_up().answer(encode(Reply{.verdict = Verdict::closed, .has_taken = 1, .taken = 1}), false);
+    EXPECT_NE(send.wait().status, WEIR_OK);
+}
+
 // It gives all the credit that is wanted, and reads every frame.
 class APeerThatNeverAcknowledges : public testing::Test, public Victim {
 protected:
@@ -224,6 +239,14 @@ TEST_F(APeerThatNeverAcknowledges, CannotAskForDataWithoutEnd) {
 
 TEST_F(APeerThatNeverAcknowledges, CannotAskForWithdrawalsWithoutEnd) {
     ask_until_dropped(ClearToSend{.send = 12345}, "more clearances than");
+}
+
+TEST_F(APeerThatNeverAcknowledges, LeavesOthersTheirOperations) {
+    for (int asked = 0; asked < 20'000 && deaf_.open(); asked += 500) {
+        for (int each = 0; each < 500; ++each) deaf_.send(encode(ClearToSend{.send = 12345}));
+        read_all();
+        expect_service(honest_);
+    }
 }
 
 }  // namespace
