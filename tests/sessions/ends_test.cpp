@@ -102,6 +102,44 @@ TEST(DeadPeers, DelayNoDialToALiveOne) {
     EXPECT_LT(in_ms(now() - start), 1000);
 }
 
+TEST(DeadPeers, FailAFlushOfAllOnceAtMost) {
+    const Settings settings = alone(brief_timeouts + Settings{"LOG=error"});
+    Context context(settings);
+    Worker worker(context);
+    Exchange doomed(worker, settings, on_node(1));
+    check(await(worker, worker.put(doomed.peer, doomed.process.key, Exchange::half, pattern(8))).status);
+    const Operation receive = worker.receive(doomed.peer, Responder::unheard, 8);
+    doomed.process.kill();
+    EXPECT_TRUE(ended_with(await(worker, receive), WEIR_ERR_PEER_LOST));
+    await(worker, worker.flush(WEIR_ANY_PEER));
+    EXPECT_TRUE(ended_with(await(worker, worker.flush(WEIR_ANY_PEER)), WEIR_OK));
+}
+
+// The payload of message 2 goes with its sender, while that of 3 has arrived.
+TEST(Gap, ThatADeadSenderLeftIsNotPassedOverInSilence) {
+    for (const bool directed : {false, true}) {
+        Context context(alone({"LOG=error"}));
+        Worker worker(context);
+        Partner sender(worker, alone(), [](Worker& own, weir_peer caller, Channel& parent) {
+            own.send(caller, 1, pattern(8));
+            own.send(caller, 2, pattern(MiB));
+            check(await(own, own.send(caller, 3, pattern(8), {.flags = WEIR_DELIVERED})).status);
+            parent.tell(true);
+            pause();
+        });
+        sender.hear<bool>();
+        sender.kill();
+        await(worker, [&] { return worker.counter("peers.lost") == 1; });
+        const auto receive = [&] {
+            return await(worker, worker.receive(directed ? sender.peer : WEIR_ANY_PEER, 0, MiB,
+                                                {.ignore = UINT64_MAX}));
+        };
+        EXPECT_EQ(receive().tag, 1u);
+        const Completion next = receive();
+        EXPECT_TRUE(ended_with(next, WEIR_ERR_PEER_LOST)) << "message " << next.tag << " followed 1";
+    }
+}
+
 TEST(Close, FailsADeliveredSendThatCrossesIt) {
     Context context(alone());
     Worker worker(context);
@@ -146,6 +184,25 @@ TEST(Close, FailsADeliveredSendFromAPeerThatHasNotYetHeardOfIt) {
     }
 }
 
+TEST(Close, ReportsAMessageThatAClosingPeerDropped) {
+    Context context(alone());
+    Worker holder(context), worker(context);
+    // Its close lasts until the holder receives.
+    Partner partner(holder, alone(), [&](Worker& own, weir_peer caller, Channel& parent) {
+        check(
+            await(own, own.send(own.add(worker.address()), 0, pattern(8), {.flags = WEIR_DELIVERED})).status);
+        own.send(caller, 1, pattern(8), {.flags = WEIR_MATCHED});
+        parent.tell(own.address());
+        EXPECT_EQ(own.close(), WEIR_OK) << weir_last_error();
+    });
+    const weir_peer peer = worker.add(partner.hear<weir_address>());
+    idle(worker, 300 * millisecond);
+    const bool reported = await(worker, worker.send(peer, 0, pattern(8))).status != WEIR_OK;
+    EXPECT_EQ(worker.close(), reported ? WEIR_OK : WEIR_ERR_PEER_CLOSED);
+    EXPECT_TRUE(ended_with(await(holder, holder.receive(WEIR_ANY_PEER, 1, 8)), WEIR_OK));
+    EXPECT_EQ(partner.wait(), 0);
+}
+
 TEST(Close, WaitsForNoStoppedPeerThatHasConfirmedEverything) {
     const Settings settings = alone(few_connections());
     for (const bool evicting : {false, true}) {
@@ -159,6 +216,32 @@ TEST(Close, WaitsForNoStoppedPeerThatHasConfirmedEverything) {
         sleeper.stop();
         if (evicting) crowd.visit();
         EXPECT_EQ(worker.close(5000), WEIR_OK) << weir_last_error();
+    }
+}
+
+TEST(Close, ThatTimesOutOnOnePeerStillSaysGoodbyeToTheOthers) {
+    const Settings settings = alone(few_connections() + Settings{"LOG=error"});
+    for (const bool evicted : {false, true}) {
+        Context context(settings);
+        Worker worker(context);
+        Partner healthy(
+            worker, settings,
+            [](Worker& own, weir_peer caller, Channel& parent) {
+                const Operation receive = own.receive(caller, 1, 8);
+                check(await(own, own.send(caller, 0, pattern(8), {.flags = WEIR_DELIVERED})).status);
+                parent.tell(true);
+                EXPECT_TRUE(ended_with(await(own, receive), WEIR_ERR_PEER_CLOSED));
+            },
+            on_node(1));
+        healthy.hear<bool>();
+        std::optional<Crowd> crowd;
+        if (evicted) crowd.emplace(worker, settings).visit();
+        Exchange stopped(worker, settings, on_node(2));
+        stopped.round_trip();
+        stopped.process.stop();
+        worker.send(stopped.peer, Responder::unheard, pattern(8), {.flags = WEIR_MATCHED});
+        EXPECT_EQ(worker.close(500), WEIR_ERR_TIMEOUT);
+        EXPECT_EQ(healthy.wait(), 0);
     }
 }
 

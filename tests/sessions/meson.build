@@ -49,7 +49,8 @@ if ibverbs.found()
     'VERBS_MODEL_MEMLOCK': 'unlimited',
     'WEIR_MAX_PINNED': '256M',
   }
-  paths += {'rc': ['model', on_verbs, rc]}
+  xrc = rc + {'WEIR_XRC_DOMAIN': meson.current_source_dir() / 'meson.build'}
+  paths += {'rc': ['model', on_verbs, rc], 'xrc': ['model', on_verbs, xrc]}
 endif
 
 foreach path_name, path : paths

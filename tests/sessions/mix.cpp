@@ -15,6 +15,7 @@ namespace weir::test {
 namespace {
 
 constexpr size_t most_under_way = 64;
+constexpr size_t least_operations = 3000;  // fewer might meet no break
 constexpr const char* reported_counters[] = {"sessions.resumed",   "sessions.replayed",  "retained.peak",
                                              "peers.lost",         "shmem.evictions",    "tcp.evictions",
                                              "verbs.evictions",    "verbs.xrc.rebuilds", "tcp.messages_sent",
@@ -128,7 +129,8 @@ private:
 
 Mix::Mix(const Plan& plan) : plan_(plan), stopped_until_(plan.members) {
     const char* operations = std::getenv("WEIRTEST_OPERATIONS");
-    plan_.operations = operations ? std::stoull(operations) : scaled(plan.operations);
+    plan_.operations =
+        operations ? std::stoull(operations) : std::max(least_operations, scaled(plan.operations));
     const uint64_t seed = Dice().below(UINT64_MAX);
     for (size_t rank = 0; rank < plan_.members; ++rank) {
         processes_.emplace_back([&](Channel& parent) {

@@ -107,6 +107,31 @@ TEST(VanishedHost, EndsTheWaitForAStoppedPeerToo) {
     });
 }
 
+TEST(VanishedHost, WithNoRouteAtFirstContactIsWaitedForUntilTheTimeout) {
+    isolated([] {
+        enter_sandbox();
+        const Network network(3);
+        const Settings settings = Hosts::settings({"PEER_TIMEOUT=2s", "LOG=error"});
+        network.enter(0);
+        Context context(settings);
+        Worker worker(context);
+        Exchange returning(worker, settings, [&] { network.enter(1); });
+        Exchange gone(worker, settings, [&] { network.enter(2); });
+        for (const size_t host : {1, 2}) network.run(0, "ip route add unreachable " + Network::address(host));
+
+        const Time start = now();
+        returning.echo(8);
+        const Operation send = worker.send(gone.peer, Responder::unheard, pattern(8));
+        idle(worker, 300 * millisecond);
+        EXPECT_FALSE(returning.done());
+        network.run(0, "ip route delete unreachable " + Network::address(1));
+        returning.finish();
+        EXPECT_TRUE(ended_with(await(worker, send), WEIR_ERR_UNREACHABLE));
+        EXPECT_GE(in_ms(now() - start), 1800);
+        EXPECT_LT(in_ms(now() - start), 6000);
+    });
+}
+
 Bytes numbered(uint8_t number) { return {number}; }
 
 // The caller is host 0, with PEER_TIMEOUT=1s. Message 1 has arrived when the path goes, and 2 is sent into

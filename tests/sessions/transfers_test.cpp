@@ -1,7 +1,6 @@
 // Long operations that are cut short: by resets, by a region that closes, and by a cancel.
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -30,15 +29,28 @@ TEST(RelayedTransfer, EndsThoughNoConnectionCarriesMuchOfIt) {
     });
 }
 
+TEST(RelayedTransfer, GoesOnThoughOnlyOneEndLearnsOfAReset) {
+    isolated([] {
+        enter_sandbox();
+        const Relay relay([] { return MiB; }, Relay::Reset::client_only);
+        Context context(alone());
+        Worker worker(context);
+        Exchange exchange(worker, alone());
+        exchange.echo(MiB);
+        exchange.finish();
+        EXPECT_GT(relay.resets(), 0u);
+    });
+}
+
 // The parameter says whether the connection breaks just before the region closes.
 class ClosingRegion : public testing::TestWithParam<bool> {};
 
 TEST_P(ClosingRegion, GivesAPutTheStatusThatSaysHowMuchWasWritten) {
-    constexpr size_t length = 24 * MiB;
+    constexpr size_t length = 8 * MiB;
     const Bytes ones(length, 1), zeros(length);
     const Breaker breaker;
     // Too little to pin the region, so that on verbs too the put comes in pieces.
-    Job job(2, alone({"MAX_PINNED=8M"}));
+    Job job(2, alone({"MAX_PINNED=6M"}));
     job[0].send(job[1], 0, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
     size_t partial = 0;
     for (const size_t written_first : {size_t{0}, size_t{1}, MiB, length / 2, length}) {
@@ -125,7 +137,7 @@ INSTANTIATE_TEST_SUITE_P(With, ClosingRegion, testing::Bool(),
 class GivenUp : public testing::TestWithParam<std::tuple<weir_kind, bool>> {};
 
 TEST_P(GivenUp, OnAStoppedPeerFailsNothingElse) {
-    constexpr size_t length = 32 * MiB, others = 20;
+    constexpr size_t length = 16 * MiB, others = 20;
     const weir_kind kind = std::get<weir_kind>(GetParam());
     const bool by_deadline = std::get<bool>(GetParam());
     const Shared<std::array<uint8_t, length>> remote;
@@ -187,7 +199,7 @@ TEST_P(GivenUp, OnAStoppedPeerFailsNothingElse) {
     if (end.status != WEIR_OK) {
         EXPECT_TRUE(ended_with(end, by_deadline ? WEIR_ERR_TIMEOUT : WEIR_ERR_CANCELED));
     }
-    std::fill(buffer.begin(), buffer.end(), 2);
+    std::memset(buffer.data(), 2, length);
 
     partner.resume();
     for (size_t index = 0; index < others; ++index) {
