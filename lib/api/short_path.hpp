@@ -2,6 +2,7 @@
 // changes nothing, and then the general code does it, or says what is wrong.
 #pragma once
 
+#include "lib/base/best_effort.hpp"
 #include "lib/worker.hpp"
 #include "support/copy.hpp"
 
@@ -39,8 +40,7 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
                                         const void* data, size_t length, void* user,
                                         const weir_options& options) {
     worker.completions.draft(WEIR_SEND, user, options.label, to, tag, length);
-    const uint32_t head = static_cast<uint8_t>(wire::Kind::message) | wire::flags_for(options.flags) << 8;
-    if (!link.post_short(head, tag, options.data, data, length)) [[unlikely]]
+    if (!link.post_message(options.flags, tag, options.data, data, length)) [[unlikely]]
         return false;
     link.count_departure(length, worker.pace.polls());
     if (!(options.flags & WEIR_QUIET)) worker.completions.publish();
@@ -73,7 +73,11 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     return true;
 }
 
-// A small tagged message for the oldest receive. `frame` has at least a header.
+// Which receives a message is tried on. A search needs calls, which the usual case should not pay for.
+enum class Among { oldest, all };
+
+// A small tagged message for a posted receive. `frame` has at least a header.
+template <Among among>
 [[gnu::always_inline]] inline bool arrive(WholeLink& link, const std::byte* frame, size_t length) {
     // Each is read once, since the peer may still be writing there.
     const auto word = [&](size_t at) {
@@ -83,17 +87,22 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
         return value;
     };
     Worker& worker = *link.worker;
-    List<Operation>& posted = worker.receiver.tagged().posted.all();
-    if (!link.takes_short_path || link.account.is_running_low() || posted.empty() ||
+    Posted& posted = worker.receiver.tagged().posted;
+    if (!link.takes_short_path || link.account.is_running_low() || posted.all().empty() ||
         worker.completions.full()) [[unlikely]] {
         return false;
     }
-    Operation& receive = posted.front();
     const uint64_t tag = word(1);
-    if (!selector_of(receive).accepts(&link.peer(), tag) || !receive.plain ||
-        length > receive.buffer.size() || Posted::is_indexed(receive)) [[unlikely]] {
+    Operation* found = &posted.all().front();
+    if constexpr (among == Among::all) {
+        if (static_cast<wire::Kind>(word(0)) != wire::Kind::message) return false;
+        if (!best_effort([&] { found = posted.find(&link.peer(), tag); }) || !found) return false;
+    } else if (!selector_of(*found).accepts(&link.peer(), tag) || Posted::is_indexed(*found)) [[unlikely]] {
         return false;
     }
+    Operation& receive = *found;
+    if (!receive.plain || length > receive.buffer.size()) [[unlikely]]
+        return false;
 
     worker.completions.draft_receipt(receive, link.peer(), tag, length);
     constexpr uint32_t bare = static_cast<uint8_t>(wire::Kind::message);
@@ -107,10 +116,18 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     link.count_arrival(head >> 32);
     link.account.charge_small();
     link.count_message(length, worker.pace.polls());
+    if constexpr (among == Among::all) posted.unindex(receive);
     Receiver::unpost_unindexed(worker.operations, receive);
     worker.operations.release_plain(receive);
     copy_bytes(receive.buffer.data(), frame + sizeof(wire::Message), length);
     return true;
+}
+
+[[gnu::noinline, gnu::flatten]] inline void arrive_out_of_turn(weir_owner* owner, const void* data,
+                                                               size_t payload) {
+    if (!arrive<Among::all>(static_cast<WholeLink&>(Connection::of(owner)),
+                            static_cast<const std::byte*>(data), payload))
+        Connections::received(owner, data, payload + sizeof(wire::Message), 0);
 }
 
 // The transports' upcall.
@@ -118,10 +135,9 @@ inline void received(weir_owner* owner, const void* data, size_t length, size_t 
     const size_t payload = length - sizeof(wire::Message);  // huge if the frame is too short
     if (bulk != 0 || payload > WEIR_INJECT_SIZE) [[unlikely]]
         return Connections::received(owner, data, length, bulk);
-    if (arrive(static_cast<WholeLink&>(Connection::of(owner)), static_cast<const std::byte*>(data), payload))
-        [[likely]]
-        return;
-    Connections::received(owner, data, payload + sizeof(wire::Message), 0);
+    if (!arrive<Among::oldest>(static_cast<WholeLink&>(Connection::of(owner)),
+                               static_cast<const std::byte*>(data), payload)) [[unlikely]]
+        arrive_out_of_turn(owner, data, payload);
 }
 
 }  // namespace weir::short_path

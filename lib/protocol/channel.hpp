@@ -78,6 +78,13 @@ struct Channel : Connection {
     static Channel& of(Connection& link) { return static_cast<Channel&>(link); }
     Peer& peer() const { return Peer::of(*session()); }
 
+    // There is room for its copy. False if the link is full.
+    [[gnu::always_inline]] bool post_message(uint32_t options, uint64_t tag, uint64_t data,
+                                             const void* payload, size_t length) {
+        const uint32_t head = static_cast<uint8_t>(wire::Kind::message) | wire::flags_for(options) << 8;
+        return post_short(head, tag, data, payload, length);
+    }
+
     // Each counts a message with so much payload.
     void count_departure(size_t length, uint64_t polls) {
         account.spend(length);

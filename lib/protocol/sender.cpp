@@ -1,6 +1,18 @@
 #include "lib/protocol/sender.hpp"
 
 namespace weir {
+namespace {
+
+constexpr int longest_burst = 16;
+
+// It needs no credit for its bytes, and completes as it goes.
+bool is_small(const Channel& link, const Operation& send) {
+    const size_t length = send.buffer.size();
+    return length <= WEIR_INJECT_SIZE && !(send.flags & (WEIR_MATCHED | WEIR_DELIVERED)) &&
+           !send.buffer.is_vector() && link.has_room_for_copy(sizeof(wire::Message) + length);
+}
+
+}  // namespace
 
 weir_status Sender::send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options) {
     if (!operations_.admit(&peer, options.flags)) return WEIR_AGAIN;
@@ -14,6 +26,7 @@ weir_status Sender::send(Peer& peer, uint64_t tag, Buffer buffer, void* user, co
 Flow Sender::send_next(Channel& link) {
     Operation* const operation = link.peer().messages.first();
     if (!operation || !link.account.may_send()) return Flow::idle;
+    if (is_small(link, *operation)) return send_burst(link);
     const size_t length = operation->buffer.size();
     if (operation->flags & WEIR_MATCHED) return announce(link, *operation);
     if (link.account.fits_eagerly(length)) return send_eagerly(link, *operation);
@@ -22,6 +35,22 @@ Flow Sender::send_next(Channel& link) {
         if (const std::optional<Flow> flow = Credits::request_bytes(link)) return *flow;
     }
     return announce(link, *operation);
+}
+
+// Small messages share one round, or those that have had to wait would never catch up.
+Flow Sender::send_burst(Channel& link) {
+    Flow flow = Flow::blocked;
+    for (int sent = 0; sent < longest_burst; ++sent) {
+        Operation* const send = link.peer().messages.first();
+        if (!send || !link.account.may_send() || !is_small(link, *send) ||
+            !link.post_message(send->flags, send->tag, send->data, send->buffer.data(), send->buffer.size()))
+            break;
+        link.count_departure(send->buffer.size(), pace_.polls());
+        operations_.dequeue(*send);
+        operations_.finish(*send);
+        flow = Flow::moved;
+    }
+    return flow;
 }
 
 // It completes at once if the session can keep a copy. Otherwise its own buffer is kept until the peer has

@@ -21,6 +21,7 @@ public:
     void on_decline(Channel& link, const wire::Decline& decline);
 
 private:
+    Flow send_burst(Channel& link);
     Flow send_eagerly(Channel& link, Operation& operation);
     Flow announce(Channel& link, Operation& operation);
     Flow move_piece(Channel& link, Operation& operation);
