@@ -272,7 +272,7 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
     if (aftermath.lost_message) former.promised = sent + 1;
     if (status == WEIR_ERR_CANCELED) former.promised = 0;  // the application chose this
     if (was_live) best_effort([&] { pasts_[&session] = {former, aftermath.reported}; });
-    if (was_proposed) best_effort([&] { pasts_.try_emplace(&session, former, false); });
+    if (was_proposed) best_effort([&] { pasts_.try_emplace(&session, Past{former, false}); });
     if (spares_unstarted && !session.link_) want(session);
 }
 

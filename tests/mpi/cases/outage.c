@@ -8,14 +8,14 @@
 
 enum { NUMBER, ANSWER, UNHEEDED };
 
-/* The pause lets what was sent before arrive, and be confirmed. */
+/* Resets connections and rejects dials. The pause lets what was sent before arrive, and be confirmed. */
 static void cut(void) {
     usleep(200000);
     REQUIRE(
         system(
             "nft \"table ip outage { chain in { type filter hook input priority 0; "
-            "ip daddr $OUTAGE_ADDRESS meta l4proto tcp tcp flags & rst == 0 reject with tcp reset; }; }\"") ==
-        0);
+            "ip daddr $OUTAGE_ADDRESS meta l4proto tcp tcp flags & (rst | syn) == 0 reject with tcp reset; "
+            "ip daddr $OUTAGE_ADDRESS tcp flags & (syn | ack) == syn reject; }; }\"") == 0);
 }
 
 static void mend_after(long milliseconds) {
