@@ -74,6 +74,15 @@ TEST_P(Failure, ALongOutageEndsLoudlyAndNamesThePath) {
     EXPECT_EQ(receive.wait().status, WEIR_ERR_PEER_LOST);
 }
 
+TEST_P(Failure, APathThatCarriesOnlySmallPacketsIsGivenUp) {
+    fabric.add_nodes(2, 1, GetParam() + Settings{"VERBS_TIMEOUT=50ms", "PEER_TIMEOUT=1s"});
+    trade(fabric[0], fabric[1]);
+    set(1, "mtu", "512");
+    const Completion end = fabric[0].send(fabric[1], 2, pattern(KiB), {.flags = WEIR_DELIVERED}).wait();
+    EXPECT_EQ(end.status, WEIR_ERR_PEER_LOST);
+    EXPECT_TRUE(mentions(end.why, {"drops packets", "MTU"}));
+}
+
 // Three workers on each of two nodes use every kind of operation while one request in a hundred breaks its
 // pair.
 void survive_random_breaks(Fabric& fabric, const Settings& settings, size_t count) {
