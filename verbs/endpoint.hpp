@@ -34,7 +34,7 @@ public:
     void answered() { --unanswered_; }
     // How long to expect a peer to take over a datagram. A few late answers must not make every wait long.
     Time xrc_answer_time() const {
-        return std::clamp(pacer.usual_delay(), Backoff::shortest, device.settings().xrc_patience() / 4);
+        return std::clamp(pacer.usual_delay(), Backoff::shortest, device.settings().patience() / 4);
     }
 
     bool poll() {
@@ -63,6 +63,7 @@ public:
     Mailbox mailbox;
     std::unique_ptr<Xrc> xrc;
     Counts counts;
+    Time starved_at = 0;  // when a link last found that others hold all of the pool
 
 private:
     // Holds what arm() found, since it may make no upcall. As a task, it only draws poll()'s attention.

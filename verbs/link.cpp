@@ -151,6 +151,8 @@ Work* Link::prepare_work(bool with_buffer) {
     if (!queue_->has_room() || pool_.left() == 0 || greedy ||
         (with_buffer && buffers_ >= pool_.buffers_left())) {
         ++endpoint_.counts.send_stalls;
+        if ((works_ == 0 && pool_.left() == 0) || (with_buffer && buffers_ == 0 && pool_.buffers_left() == 0))
+            endpoint_.starved_at = now();
         return nullptr;
     }
     Work& work = pool_.prepare();
@@ -219,8 +221,17 @@ void Link::discard(Work& work) {
 // Until its first frame, the dialler's queue pair may not be ready to acknowledge.
 void Link::probe() {
     if (endpoint_.cq.ruined()) fail(WEIR_ERR_PEER_LOST, "the local adapter has failed; see dmesg");
+    if (carrying()) yield_if_stalled(now());
     const bool acceptor = epoch_ & 1;
     if (carrying() && (heard_ || !acceptor || works_ > 0)) send_probe();
+}
+
+// A few stopped peers can hold the whole pool between them, and nothing is lost with their links.
+void Link::yield_if_stalled(Time now) {
+    const bool moved = std::exchange(completions_seen_, queue_->completions()) != queue_->completions();
+    if (moved || works_ == 0 || stalled_since_ == 0) stalled_since_ = now;
+    if (endpoint_.starved_at > stalled_since_ + endpoint_.device.settings().patience())
+        fail(WEIR_ERR_PEER_LOST, "the peer takes no frames, and other connections need the send buffers");
 }
 
 // An empty write needs no receive buffer, so the adapter of a stopped process acknowledges it.

@@ -130,6 +130,7 @@ private:
     void advance(Time now) noexcept override;
     void keep_dialling(Time now);
     void keep_draining(Time now);
+    void yield_if_stalled(Time now);
     void conclude();
     void hear_answer(const Datagram& datagram);
     void write_greeting(Message message, const void* greeting, size_t length);
@@ -155,6 +156,8 @@ private:
     uint32_t index_;
     uint32_t buffers_ = 0;
     bool probing_ = false;
+    uint64_t completions_seen_ = 0;
+    Time stalled_since_ = 0;
     Time first_asked_ = 0;
     Time patience_ = 0;
     weir_status failure_ = WEIR_OK;

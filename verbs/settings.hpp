@@ -15,8 +15,8 @@ struct Settings {
 
     int64_t number(const char* name) const { return host.number(&host, name); }
     void log(weir_log_level level, const std::string& line) const { host.log(&host, level, line.c_str()); }
-    // How long a shared pair waits for one worker. An adapter may be set to answer faster than a process can.
-    Time xrc_patience() const { return std::max(retry_window, 100 * millisecond); }
+    // How long one worker may keep others waiting. An adapter may be set to answer faster than a process can.
+    Time patience() const { return std::max(retry_window, 100 * millisecond); }
 
     const weir_host& host;
     std::string device = host.text(&host, "VERBS_DEVICE");

@@ -165,7 +165,7 @@ void XrcLink::note_answer() {
 // the pacer lets few through.
 bool XrcLink::peer_is_silent(Time now) {
     const Lag& lag = endpoint_.xrc->lag;
-    const Time latest = waiting_since_ + 8 * lag.patience(endpoint_.device.settings().xrc_patience(), now);
+    const Time latest = waiting_since_ + 8 * lag.patience(endpoint_.device.settings().patience(), now);
     endpoint_.agenda.at(*this, latest);
     if (unanswered_ < least_questions) return now >= latest;
     return now >= std::max(backoff_.next(), waiting_since_ + lag.patience(0, now));
@@ -193,7 +193,7 @@ void XrcLink::unbind() {
     if (outbound_ == Outbound::bound) outbound_ = Outbound::unbound;
     if (outbound_ == Outbound::finishing) endpoint_.agenda.soon(*this);
     if (outbound_ != Outbound::binding) return;
-    begin_asking(endpoint_.device.settings().xrc_patience() / 4);
+    begin_asking(endpoint_.device.settings().patience() / 4);
 }
 
 void XrcLink::send_probe() {
@@ -311,7 +311,7 @@ void XrcLink::seek_target(bool insist) {
 // Each target keeps its place until it has been of use, so workers that compete for one all get on. The
 // claimants repeat their requests, and with them this notice.
 void XrcLink::evict_target(Time now) {
-    const Time patience = endpoint_.xrc->lag.patience(endpoint_.device.settings().xrc_patience(), now);
+    const Time patience = endpoint_.xrc->lag.patience(endpoint_.device.settings().patience(), now);
     if (now - target_->made < (received_ != target_->frames_before ? least_tenure : patience)) return;
     target_->notice_given = std::min(target_->notice_given, now);
     if (now - target_->notice_given < patience / 2) return send(Message::retire, inbound_pair_);

@@ -101,7 +101,7 @@ Time XrcRoute::flush(Time now) {
 // between two looks counts for little, since the whole job may have paused.
 void XrcRoute::watch_for_stall(Time now) {
     Lag& lag = endpoint_.xrc->lag;
-    const Time limit = lag.patience(endpoint_.device.settings().xrc_patience(), now);
+    const Time limit = lag.patience(endpoint_.device.settings().patience(), now);
     const bool moved = std::exchange(completions_seen_, queue_.completions()) != queue_.completions();
     if (moved && stalled_for_ < limit) lag.note(stalled_for_, now);
     const bool waiting = queue_.connected() && queue_.signals_due() > 0;

@@ -192,6 +192,26 @@ TEST_P(Failure, AStoppedPeerDoesNotHoldUpTheOthers) {
     succeed(sends);
 }
 
+TEST_P(Failure, StoppedPeersGiveUpTheSendBuffersThatOthersNeed) {
+    const Settings settings = GetParam() + Settings{"VERBS_BUFFERS=8", "VERBS_TIMEOUT=100ms"};
+    std::deque<Echo> stopped;
+    for (int node = 1; node <= 4; ++node) stopped.emplace_back(node, settings);
+    Worker& worker = fabric.add(0, settings);
+    std::vector<weir_peer> peers;
+    for (const Echo& echo : stopped) peers.push_back(echo.meet(worker));
+    std::vector<Operation> sends;
+    for (size_t index = 0; index < stopped.size(); ++index) {
+        stopped[index].stop();
+        for (int count = 0; count < 20; ++count)
+            sends.push_back(worker.send(peers[index], 4, pattern(KiB), {.flags = WEIR_DELIVERED}));
+        idle(fabric.job(), 5ms);
+    }
+    trade(worker, fabric.add(5, settings), KiB);
+    for (Echo& echo : stopped) echo.resume();
+    succeed(sends);
+    EXPECT_GT(worker.counter("sessions.resumed"), 0U);
+}
+
 TEST_P(Failure, StoppedWorkersWhoseLinksBreakAreNeverLost) {
     const Settings settings =
         GetParam() + Settings{"VERBS_TIMEOUT=50ms", "PEER_TIMEOUT=1s", "CONNECT_TIMEOUT=1s"};
