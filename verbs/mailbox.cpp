@@ -102,7 +102,8 @@ void Mailbox::send(const Path& path, Datagram datagram) noexcept {
     datagram.from = address(path.gid_index);
     if (backlog_.empty() && try_send(path, datagram)) return;
     try {
-        if (backlog_.size() < backlog_limit_) backlog_.push_back({path, datagram});
+        std::deque<Waiting>& queue = datagram.message == Message::wait ? waits_ : backlog_;
+        if (queue.size() < backlog_limit_) queue.push_back({path, datagram});
     } catch (const std::bad_alloc&) {
         // Lost, as any datagram may be.
     }
@@ -134,6 +135,8 @@ bool Mailbox::try_send(const Path& path, const Datagram& datagram) noexcept {
 void Mailbox::send_backlog() {
     while (!backlog_.empty() && try_send(backlog_.front().path, backlog_.front().datagram))
         backlog_.pop_front();
+    while (backlog_.empty() && !waits_.empty() && try_send(waits_.front().path, waits_.front().datagram))
+        waits_.pop_front();
 }
 
 std::optional<Datagram> Mailbox::complete(const ibv_wc& completion) {

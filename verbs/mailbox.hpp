@@ -59,6 +59,8 @@ private:
     std::vector<Letter> letters_;  // those for sending come first
     std::vector<Letter*> free_letters_;
     std::deque<Waiting> backlog_;
+    // These go last, or a crowd that is told to wait would hold up the handshakes that it waits for.
+    std::deque<Waiting> waits_;
     QpHandle qp_;
     std::optional<uint64_t> restart_mark_;
 };
