@@ -6,6 +6,11 @@
 #include "verbs/endpoint.hpp"
 
 namespace weir::verbs {
+namespace {
+
+constexpr Time wait_period = 400 * millisecond;
+
+}  // namespace
 
 Link::Link(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index)
     : weir_link{},
@@ -55,6 +60,19 @@ bool Link::ask(Time now) {
     endpoint_.mailbox.send(path_, greeting_);
     endpoint_.agenda.at(*this, std::min(backoff_.note_attempt(now), deadline_));
     return true;
+}
+
+void Link::note_request(const Terms& terms) {
+    peer_ = terms;
+    endpoint_.agenda.at(*this, now() + wait_period);
+}
+
+// The dialler's repeats may not get into a crowded mailbox, and a dial that it has given up is accepted in
+// vain.
+void Link::keep_dialler_waiting(Time now) {
+    if (peer_closed_) return;
+    send(Message::wait);
+    endpoint_.agenda.at(*this, now + wait_period);
 }
 
 void Link::accept(weir_owner* owner, const void* reply, size_t length) {
@@ -310,6 +328,7 @@ void Link::conclude() {
 }
 
 void Link::advance(Time now) noexcept {
+    if (requested()) keep_dialler_waiting(now);
     if (phase_ == Phase::dialling) keep_dialling(now);
     if (carrying()) tend(now);
     if (phase_ == Phase::draining) keep_draining(now);

@@ -26,7 +26,7 @@ public:
     bool known_to_peer() const { return !peer_closed_; }
 
     void dial(const weir_dial& dial, weir_owner* owner);
-    void note_request(const Terms& terms) { peer_ = terms; }
+    void note_request(const Terms& terms);
     void accept(weir_owner* owner, const void* reply, size_t length);
     void refuse(const void* reply, size_t length);
     void close(bool graceful);
@@ -128,6 +128,7 @@ protected:
 
 private:
     void advance(Time now) noexcept override;
+    void keep_dialler_waiting(Time now);
     void keep_dialling(Time now);
     void keep_draining(Time now);
     void yield_if_stalled(Time now);
