@@ -198,6 +198,7 @@ TEST_P(Failure, StoppedPeersGiveUpTheSendBuffersThatOthersNeed) {
     for (int node = 1; node <= 4; ++node) stopped.emplace_back(node, settings);
     Worker& worker = fabric.add(0, settings);
     std::vector<weir_peer> peers;
+    peers.reserve(stopped.size());
     for (const Echo& echo : stopped) peers.push_back(echo.meet(worker));
     std::vector<Operation> sends;
     for (size_t index = 0; index < stopped.size(); ++index) {

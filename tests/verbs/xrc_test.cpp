@@ -135,6 +135,7 @@ TEST(Xrc, TargetsAreEvictedInTurnAndBreakNoLink) {
     const uint64_t rebuilds = fabric.job().total("verbs.xrc.rebuilds");
     for (int round = 0; round < 3; ++round) {
         std::vector<Stream> streams;
+        streams.reserve(clients);
         for (int index = 0; index < clients; ++index) streams.emplace_back(fabric[2 + index], hub, 50);
         for (const Stream& stream : streams) stream.verify();
     }
