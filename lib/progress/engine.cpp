@@ -26,7 +26,7 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
     return to_.completions.take(to, capacity);
 }
 
-[[gnu::noinline]] void Engine::keep_house(Time time, bool descriptors, bool by_owner) noexcept {
+[[gnu::noinline]] void Engine::keep_house(Time time, bool descriptors, bool by_owner) {
     to_.pace.set_clock(time);
     // A goodbye that waits at a listener must be heard before a keep-alive finds its sender gone.
     const bool sweeping = sweep_due() <= time;

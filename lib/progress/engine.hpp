@@ -38,7 +38,7 @@ public:
     // One call of the application's. Gives the number of completions.
     size_t poll(weir_completion* to, size_t capacity);
     // Descriptors, if asked, and everything that has fallen due.
-    void keep_house(Time time, bool descriptors, bool by_owner) noexcept;
+    void keep_house(Time time, bool descriptors, bool by_owner);
     Time due() const;
     // After this, a watched descriptor becomes ready when there is work. False if there is some now.
     bool arm();

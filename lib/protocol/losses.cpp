@@ -68,8 +68,7 @@ void Losses::on_forget(Peer& peer) noexcept {
 
 Error Losses::take(Peer& peer) {
     const auto found = unreported_.find(&peer);
-    const Error loss =
-        found != unreported_.end() ? found->second : Error(WEIR_ERR_PEER_LOST, undelivered_clause);
+    Error loss = found != unreported_.end() ? found->second : Error(WEIR_ERR_PEER_LOST, undelivered_clause);
     unreported_.erase(&peer);
     peer.unreported = false;
     --unreported_count_;

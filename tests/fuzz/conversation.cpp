@@ -88,7 +88,7 @@ Conversation::Conversation(const uint8_t* data, size_t size)
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a frame too short to decode should stop the fuzzer
-Conversation::~Conversation() {
+Conversation::~Conversation() {  // NOLINT(bugprone-exception-escape)
     for (Peer& peer : peers_) {
         peer_ = &peer;
         hang_up();

@@ -15,7 +15,7 @@ class Conversation {
 public:
     Conversation(const uint8_t* data, size_t size);
     // Hangs up, and insists that every operation ends and that nothing is kept.
-    ~Conversation();
+    ~Conversation();  // NOLINT(bugprone-exception-escape): to a fuzzer, an abort is the report
 
     bool goes_on() { return input_.remaining_bytes() > 0; }
     size_t choose(size_t choices) { return input_.ConsumeIntegralInRange<size_t>(0, choices - 1); }

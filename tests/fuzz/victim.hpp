@@ -40,7 +40,7 @@ public:
     // Breaks the link. The worker dials again, and `open` answers its Open.
     Wire reconnect(const Wire& link, const wire::Open& open) {
         link.hang_up();
-        const Wire next = pick_up();
+        Wire next = pick_up();
         next.answer(encode(wire::Reply{.pid = 4242, .host = {"liar"}}));
         hear<wire::Open>(next);
         next.send(encode(open));
