@@ -19,7 +19,7 @@ SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "conformance-xrc", "registrar"]
 # Programs that run side by side: the first use one core each, and services mostly sleep.
 TOGETHER = {
-    r"spin-.*|conformance-.*|lies|transports": 2,
+    r"spin-.*|conformance-.*|ledger-.*|lies|replay|transports|verbs": 2,
     r"service-.*-long|stopped-process": 4,
     r"service-.*": 3,
     r"sessions-.*": 10,

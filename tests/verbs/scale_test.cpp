@@ -197,15 +197,18 @@ TEST_P(Hub, OneWorkerTradesWithThousandsAndAllSendToItAtOnce) {
     Crowd crowd(peers, GetParam().empty() ? 1024 : 64, GetParam());
     Worker& hub = fabric.add(0, GetParam());
 
-    // By 512 peers every capped pool is full, so what grows after that is the cost of a peer.
+    // By 512 peers every capped pool is full, so what grows after that is the cost of a peer. Only the room
+    // for retained messages may still grow, with the pace of acknowledgements, and it has a budget of its
+    // own.
+    const auto held = [&] { return heap() - static_cast<int64_t>(hub.counter("retained.peak")); };
     size_t met = 0;
     int64_t before = 0;
     for (const size_t goal : {size_t{63}, size_t{511}, peers}) {
-        before = heap();
+        before = held();
         trade_with(hub, crowd, std::exchange(met, goal), goal);
         if (GetParam().empty()) expect_planned({}, goal + 1, 1, 0, 1);
     }
-    const int64_t each = (heap() - before) / static_cast<int64_t>(peers - 511);
+    const int64_t each = (held() - before) / static_cast<int64_t>(peers - 511);
     RecordProperty("bytes_a_peer_talked_to", each);
     if (peers == 8191) {
         EXPECT_LE(each, 256);
