@@ -98,17 +98,24 @@ bool is_stopped(pid_t thread) {
 }
 
 // Stopping a process does not stop an adapter. So one that was stopped inside the model is continued, and
-// stops itself again on leaving.
-void wake_stopped_holder() {
+// stops itself again on leaving. Gives that thread, or 0.
+pid_t wake_stopped_holder() {
     const int result = pthread_mutex_trylock(&mapping->waker);
-    if (result == EBUSY) return;
+    if (result == EBUSY) return 0;
     if (result == EOWNERDEAD) pthread_mutex_consistent(&mapping->waker);
     const pid_t holder = lock_holder();
-    if (holder != 0 && is_stopped(holder) && lock_holder() == holder) {
+    const bool wakes = holder != 0 && is_stopped(holder) && lock_holder() == holder;
+    if (wakes) {
         mapping->woken_thread = holder;
         kill(holder, SIGCONT);
     }
     pthread_mutex_unlock(&mapping->waker);
+    return wakes ? holder : 0;
+}
+
+// Or a SIGCONT that the waker's program sent next could come first, and be lost. The thread may have died.
+void await_stop(pid_t thread) {
+    for (int looks = 0; looks < 2000 && !is_stopped(thread) && kill(thread, 0) == 0; ++looks) usleep(100);
 }
 
 }  // namespace
@@ -127,8 +134,9 @@ void lock_fabric() {
     // Most calls hold it for far less than a sleep costs, and an adapter makes no caller sleep.
     for (int spins = 0; spins < 20'000 && lock_holder() != 0; ++spins) continue;
     int result = pthread_mutex_trylock(&mapping->lock);
+    pid_t woken = 0;
     while (result == EBUSY || result == ETIMEDOUT) {
-        if (result == ETIMEDOUT) wake_stopped_holder();
+        if (const pid_t holder = result == ETIMEDOUT ? wake_stopped_holder() : 0) woken = holder;
         timespec until{};
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_nsec += patience_ns;
@@ -143,6 +151,8 @@ void lock_fabric() {
         roll_back();
         mapping->woken_thread = 0;
         pthread_mutex_consistent(&mapping->lock);
+    } else if (woken != 0) {
+        await_stop(woken);
     }
 }
 
