@@ -60,8 +60,9 @@ void show_counters(const Json& counters, bool all, Report& report) {
         const auto part = [&](const char* suffix) { return counters.value(name + suffix, uint64_t{0}); };
         const auto show = [&](const char* suffix) {
             if (!counters.contains(name + suffix)) return std::string("-");
-            return name == "pinned" || name == "unexpected" ? show_bytes(part(suffix))
-                                                            : std::to_string(part(suffix));
+            return name == "pinned" || name == "unexpected" || name == "retained"
+                       ? show_bytes(part(suffix))
+                       : std::to_string(part(suffix));
         };
         budgets.push_back({name, show(".used"), show(".peak"), show(".limit"),
                            part(".used") >= part(".limit")   ? "at its ceiling"

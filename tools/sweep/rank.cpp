@@ -9,7 +9,7 @@ namespace {
 constexpr uint64_t pair_depth = 16;
 
 // Streams from every source and to every target at once. A send completes only when it is matched, so nothing
-// piles up at a slow receiver. Each of a route's lanes ends with an empty message.
+// piles up at a slow receiver. Each of a route's chains of sends ends with an empty message.
 class Flood {
 public:
     Flood(Endpoint& endpoint, std::span<const weir_peer> peers, uint64_t size)
@@ -27,11 +27,11 @@ public:
     }
 
     void add_source(uint32_t rank) {
-        for (int lane = 0; lane < lanes; ++lane) receive(rank);
+        for (int chain = 0; chain < chains; ++chain) receive(rank);
     }
 
     void add_target(uint32_t rank) {
-        for (int lane = 0; lane < lanes; ++lane) send(rank, outbound_.size());
+        for (int chain = 0; chain < chains; ++chain) send(rank, outbound_.size());
     }
 
     std::vector<Reading> run(Time duration, Time patience) {
@@ -53,7 +53,7 @@ public:
     }
 
 private:
-    static constexpr int lanes = 4;
+    static constexpr int chains = 4;
     static constexpr uint64_t tag = 1;
 
     void follow_up(const weir_completion& done, Time elapsed, Time duration) {
