@@ -28,7 +28,7 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       peers(peer_store_, context.settings.number("MAX_GUESTS")),
       sessions(peers, names, liveness, links, retained_, dispatcher),
       exchange(sessions, links, rails, handshake, pace, dispatcher),
-      dialer(sessions, peers, names, liveness, links, rails, link_store_, handshake, context.log, dispatcher),
+      dialer(sessions, peers, names, liveness, links, rails, link_store_, handshake, context.log),
       keep_alives(sessions, peers, liveness, probes, links, rails, dispatcher,
                   options.flags & WEIR_WORKER_EVENTS),
       connections(sessions, exchange, dialer, probes, keep_alives, admission, links, link_store_, dispatcher),

@@ -164,7 +164,9 @@ Aftermath Endings::fail_operations(Peer& peer, const Ending& ending) noexcept {
         Transfer& transfer = operation.transfer;
         const bool is_stopped = transfer.verdict != WEIR_OK;
         const Operation& owner = transfer.parent ? *transfer.parent : operation;
-        aftermath.reported |= owner.is_visible() && !is_stopped;
+        // Every close fails the receives that wait on the peer, so those say nothing of a loss.
+        const bool is_routine = operation.step == Step::posted && ending.status == WEIR_ERR_PEER_CLOSED;
+        aftermath.reported |= owner.is_visible() && !is_stopped && !is_routine;
         aftermath.lost_message |= transfer.copy && operation.step != Step::confirming;
         operation.plain = false;
         leave_queue(operation);

@@ -234,7 +234,7 @@ void Dialer::end_round(Session& session) {
 }
 
 void Dialer::give_up(Session& session, const Death& death, std::optional<uint32_t> count) {
-    sessions_.end(session, death, count, events_.demand(session) == Demand::traffic);
+    sessions_.end(session, death, count, true);
     rest(session);
 }
 

@@ -11,7 +11,7 @@ namespace weir {
 class Dialer {
 public:
     Dialer(Sessions& sessions, Peers& peers, Names& names, Liveness& liveness, Links& links, Rails& rails,
-           Store<Connection>& store, const Handshake& handshake, Log& log, SessionEvents& events)
+           Store<Connection>& store, const Handshake& handshake, Log& log)
         : sessions_(sessions),
           peers_(peers),
           names_(names),
@@ -20,8 +20,7 @@ public:
           rails_(rails),
           store_(store),
           handshake_(handshake),
-          log_(log),
-          events_(events) {}
+          log_(log) {}
 
     // Queues each session that wants a connection on its next rail.
     void route_wanted();
@@ -59,7 +58,6 @@ private:
     Store<Connection>& store_;
     const Handshake& handshake_;
     Log& log_;
-    SessionEvents& events_;
     std::priority_queue<Rest, std::vector<Rest>, std::greater<>> rests_;
     uint32_t warned_of_ = 0;  // rails, by index
 };

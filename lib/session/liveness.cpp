@@ -8,6 +8,7 @@ namespace {
 constexpr Time longest_dial = 5 * second;
 constexpr Time dial_after_break = second;  // so that the next rail is soon tried
 constexpr Time shortest_dial = 500 * millisecond;
+constexpr Time longest_unasked = 2 * second;  // before a transport puts its first question to a host
 constexpr Time longest_wakeful_gap = 500 * millisecond;
 
 void append(std::string& text, std::string_view clause) {
@@ -131,8 +132,10 @@ Outage& Liveness::begin_outage(const Session& session, const Setback& setback) {
     // longer than its transport would have borne with silence had been answered.
     const bool timed_out = setback.status == WEIR_ERR_TIMEOUT;
     const bool is_dial = setback.timeout != never && !timed_out;
-    const bool had_answers =
-        setback.lasted > (is_dial ? setback.timeout + Link::timeout_slack : peer_timeout_);
+    const Time connecting = setback.timeout == never ? 0 : setback.timeout;
+    const Time borne = is_dial ? setback.timeout + Link::timeout_slack
+                               : std::max(peer_timeout_, connecting + peer_timeout_ / 2 + longest_unasked);
+    const bool had_answers = setback.lasted > borne;
     const Time silence = timed_out                              ? peer_timeout_ / 2
                          : met_silence(setback) && !had_answers ? setback.timeout
                                                                 : 0;

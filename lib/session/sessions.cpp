@@ -231,7 +231,9 @@ void Sessions::end(Session& session, const Death& death, std::optional<uint32_t>
     const bool lost_nothing =
         session.is_live() && session.parting_ == Session::Parting::drained && !session.link_;
     const bool has_successor = death.has_successor || session.named_;
-    if (by_dial && lost_nothing && has_successor) return finish(session, death.status, death.cause, true);
+    const bool has_unstarted = by_dial && events_.demand(session) == Demand::traffic;
+    if (has_unstarted && lost_nothing && has_successor)
+        return finish(session, death.status, death.cause, true);
     end(session, death.status, death.cause);
 }
 

@@ -64,7 +64,7 @@ public:
     void resume(Connection& link, const wire::Open& open);
     void confirm(Session& session, Retention& retention, uint32_t count, bool dropped);
 
-    // The peer has given its last count, if it knew it. `by_dial`: traffic was waiting to go.
+    // The peer has given its last count, if it knew it. `by_dial`: this is the answer to a dial of ours.
     void end(Session& session, const Death& death, std::optional<uint32_t> count, bool by_dial);
     // For a peer that is known no more: the count to tell it.
     std::optional<uint32_t> last_count(const Session& session, uint32_t id) const;

@@ -150,7 +150,7 @@ WEIR_API weir_status weir_address_from_text(const char* text, weir_address* addr
  * An operation on a peer dials it, a receive too once it has waited a little. If nothing listens there, it
  * fails with WEIR_ERR_UNREACHABLE (WEIR_ERR_PEER_LOST if the peer had been there, WEIR_ERR_ACCESS if WEIR_KEY
  * differs), and the next one dials afresh. Messages that have arrived whole can be received even after their
- * sender is lost. */
+ * sender is lost; if one before them was lost, the first receive or probe to reach them fails once. */
 typedef uint64_t weir_peer;
 #define WEIR_ANY_PEER UINT64_MAX
 

@@ -204,5 +204,16 @@ TEST(KeepAlives, AnOfferThatThePeerHasForgottenFails) {
     EXPECT_EQ(offer.wait().status, WEIR_ERR_PEER_LOST);
 }
 
+TEST(KeepAlives, AReceiveFromAPeerThatHasGivenThisWorkerUpFails) {
+    Job job(4, Evicted::settings());
+    job[0].send(job[1], 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+    const Operation reply = job[0].receive(job[1], 1, 8);
+    for (size_t rank = 2; job[0].counter(transport() + ".connections.used") > 0; rank ^= 1) {
+        job[rank].send(job[1], 2, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+    }
+    check(weir_peer_disconnect(job[1], job[1].peer(job[0])));
+    EXPECT_EQ(reply.wait().status, WEIR_ERR_PEER_LOST);
+}
+
 }  // namespace
 }  // namespace weir::test

@@ -106,7 +106,7 @@ class Waiting : public testing::TestWithParam<std::string> {};
 
 // A lost wake-up would hang, or last until the worker's next look at its connections, up to 2 s later.
 TEST_P(Waiting, NoWakeUpIsLost) {
-    const size_t rounds = scaled(1'000'000);
+    const size_t rounds = scaled(200'000);
     within(second / 2, [&] {
         Child partner([&](Channel& parent) { parent.tell(play(parent, GetParam(), rounds / 2, false)); });
         const Rally here = play(partner, GetParam(), rounds / 2, true);

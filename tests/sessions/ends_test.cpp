@@ -184,7 +184,7 @@ TEST(Close, FailsADeliveredSendFromAPeerThatHasNotYetHeardOfIt) {
     }
 }
 
-TEST(Close, ReportsAMessageThatAClosingPeerDropped) {
+void send_to_a_closing_peer(bool with_receive) {
     Context context(alone());
     Worker holder(context), worker(context);
     // Its close lasts until the holder receives.
@@ -198,9 +198,22 @@ TEST(Close, ReportsAMessageThatAClosingPeerDropped) {
     const weir_peer peer = worker.add(partner.hear<weir_address>());
     idle(worker, 300 * millisecond);
     const bool reported = await(worker, worker.send(peer, 0, pattern(8))).status != WEIR_OK;
+    const auto let_partner_go = [&] {
+        EXPECT_TRUE(ended_with(await(holder, holder.receive(WEIR_ANY_PEER, 1, 8)), WEIR_OK));
+    };
+    // A receive that the close fails does not tell of the message.
+    if (with_receive) {
+        const Operation receive = worker.receive(peer, 7, 8);
+        let_partner_go();
+        EXPECT_TRUE(ended_with(await(worker, receive), WEIR_ERR_PEER_CLOSED));
+    }
     EXPECT_EQ(worker.close(), reported ? WEIR_OK : WEIR_ERR_PEER_CLOSED);
-    EXPECT_TRUE(ended_with(await(holder, holder.receive(WEIR_ANY_PEER, 1, 8)), WEIR_OK));
+    if (!with_receive) let_partner_go();
     EXPECT_EQ(partner.wait(), 0);
+}
+
+TEST(Close, ReportsAMessageThatAClosingPeerDropped) {
+    for (const bool with_receive : {false, true}) send_to_a_closing_peer(with_receive);
 }
 
 TEST(Close, WaitsForNoStoppedPeerThatHasConfirmedEverything) {

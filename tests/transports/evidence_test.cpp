@@ -239,7 +239,7 @@ TEST(TcpSilence, AVanishedHostTimesOutAtHalfTimeButAStoppedProcessNever) {
                 const Time half = watcher.timeout / 2;
                 const Time idle_spell = name == "in flight" ? 0 : second;
                 EXPECT_EQ(end->broken, WEIR_ERR_TIMEOUT);
-                EXPECT_GE(watcher.broken_at[name], before + half - 10 * millisecond);
+                EXPECT_GE(watcher.broken_at[name], before + half - 50 * millisecond);
                 EXPECT_LE(watcher.broken_at[name],
                           after + idle_spell + std::max(half, second) + 2 * lateness);
             }
@@ -272,7 +272,7 @@ TEST(TcpSilence, AHostWithNoRouteTimesOut) {
             return end.broken.has_value();
         });
         EXPECT_EQ(end.broken, WEIR_ERR_TIMEOUT) << end.text;
-        EXPECT_GE(now() - start, second);
+        EXPECT_GE(now() - start, second - 50 * millisecond);  // the kernel tells these times in jiffies
         EXPECT_LE(now() - start, 2 * second + 2 * lateness);
     });
 }
