@@ -74,16 +74,15 @@ core_dependencies = [
 ]
 core_args = ['-DWEIR_VERSION_TEXT="@0@"'.format(meson.project_version())]
 
-# The small-message path crosses several files, and is meant to be compiled as one piece.
-whole_program = get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none' \
-  and get_option('unity') != 'on' and cpp.get_id() == 'gcc' ? ['-flto=auto'] : []
 exports = meson.current_source_dir() / 'weir.map'
 
 libweir = shared_library('weir', core_sources,
   dependencies: core_dependencies,
-  cpp_args: core_args + whole_program + scalar_code + ['-fno-semantic-interposition'],
-  link_args: whole_program + ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
+  cpp_args: core_args + scalar_code + ['-fno-semantic-interposition'],
+  link_args: ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
   link_depends: exports,
+  # Even under a parent project that builds file by file: the layers are inlined into each other.
+  override_options: ['unity=on', 'unity_size=1000'],
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
   install: true)

@@ -1,6 +1,6 @@
 """Each way of getting weir, used from outside the checkout.
 
-Whole builds are unoptimised, to save time. A subproject is built file by file, as its parent is.
+Whole builds are unoptimised, to save time. A subproject is built as its parent is: file by file, but for lib/.
 """
 
 import os

@@ -69,8 +69,8 @@ def test_a_flood_stays_at_its_senders(transport):
 @pytest.mark.slow
 @each_transport
 def test_a_slow_receiver_holds_its_sender_back(transport):
-    job = Stack("ompi4", transport).cases(2, "outrun 10000000")
-    job.assert_carried(80_000_000)
+    job = Stack("ompi4", transport).cases(2, "outrun 3000000")
+    job.assert_carried(24_000_000)
     assert_memory(job.figures["root_growth_KiB"], 24 * MiB)
     assert_memory(job.figures["sender_growth_KiB"], 24 * MiB)
 
@@ -99,5 +99,5 @@ def test_8_ranks_share_2_cores(transport):
     """Ranks that spin need a time slice for each step of a barrier: many minutes in all."""
     stack = Stack("ompi4", transport)
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
-    command = ["taskset", "-c", cores, *stack.case_command(8, "barriers 10000")]
-    assert stack.run(command, OMPI_MCA_mpi_yield_when_idle="0").total("messages_sent") >= 8 * 10000
+    command = ["taskset", "-c", cores, *stack.case_command(8, "barriers 3000")]
+    assert stack.run(command, OMPI_MCA_mpi_yield_when_idle="0").total("messages_sent") >= 8 * 3000

@@ -4,16 +4,21 @@ import re
 
 import hosts
 import pytest
-from jobs import Stack, each_host
+from jobs import Stack
 
 CASES = ["midway", "last", "answered", "unheeded", "probed", "put"]
 TIMED_OUT = (124, 137)
 
 
-def each_case(*quick):
-    """The others are left to the long run."""
+def each_case(*chosen):
+    """The other cases, and the other hosts, are left to the long run. Open MPI 5 ends a job as 4 does."""
+    pairs = [(host, case) for host in ("ompi4", "mpich") for case in CASES] + [("ompi5", chosen[0])]
     return pytest.mark.parametrize(
-        "case", [pytest.param(case, marks=[] if case in quick else [pytest.mark.slow]) for case in CASES]
+        ("host", "case"),
+        [
+            pytest.param(host, case, marks=[] if host == "ompi4" and case in chosen else [pytest.mark.slow])
+            for host, case in pairs
+        ],
     )
 
 
@@ -37,13 +42,11 @@ def assert_ended_with_the_cause(result):
     assert "Segmentation fault" not in result.stdout + result.stderr
 
 
-@each_host
 @each_case("midway", "last", "put")
 def test_a_brief_outage_fails_nothing(host, case):
     assert attempt(host, case, 300).returncode == 0
 
 
-@each_host
 @each_case("answered", "unheeded", "probed")
 def test_a_lasting_outage_ends_the_job(host, case):
     assert_ended_with_the_cause(attempt(host, case, 0, WEIR_PEER_TIMEOUT="1s", WEIR_CONNECT_TIMEOUT="1s"))
