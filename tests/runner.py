@@ -17,6 +17,10 @@ SOURCE = Path(__file__).resolve().parents[1]
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 # ThreadSanitizer is slow, and has something to say only where there are threads.
 THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "conformance-xrc", "registrar"]
+# These run no code of weir's, or little that other runs under AddressSanitizer do not.
+UNSANITIZED = r"spin-.*|device-behaviour|model-features|conformance-.*-faults|service-verbs|sessions-.*-rc"
+# They start before the rest of their group, which would otherwise end by waiting for them.
+LONGEST = ["verbs", "replay", "transports"]
 # Programs that run side by side: the first use one core each, and services mostly sleep.
 TOGETHER = {
     r"spin-.*|conformance-.*|ledger-.*|lies|replay|transports|verbs": 2,
@@ -47,7 +51,7 @@ def chosen(build, options):
     tests = programs(build, ["native", "model"] + (["slow"] if options.slow else []))
     if options.sanitize == "thread":
         return [test for test in tests if test["name"] in THREADED]
-    return [test for test in tests if not (options.sanitize and test["name"].startswith("spin-"))]
+    return [test for test in tests if not (options.sanitize and re.fullmatch(UNSANITIZED, test["name"]))]
 
 
 def make(build, options):
@@ -104,7 +108,7 @@ def run_programs(build, options, tally):
         shorter = options.sanitize and "WEIRTEST_SCALE" not in test["env"]
         return run_program(test, build, {"WEIRTEST_SCALE": "20"} if shorter else None)
 
-    left = chosen(build, options)
+    left = sorted(chosen(build, options), key=lambda test: test["name"] not in LONGEST)
     for names, at_once in (TOGETHER | {".*": 1}).items():
         group = [test for test in left if re.fullmatch(names, test["name"])]
         left = [test for test in left if test not in group]

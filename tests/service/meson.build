@@ -6,6 +6,7 @@ service = executable('service',
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
 
 short = {'WEIRTEST_SCALE': '3'}
+long = {'WEIRTEST_SCALE': '50'}
 long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.AClientMayStartBeforeItsServer'
 in_the_guest = 'Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These need only one run.
@@ -16,8 +17,8 @@ runs = {
   'containers': ['native', 'Container.*', {}],
   'service-shmem': ['native', '-VanishedHost.*:SecondRail.*:' + once, short],
   'service-tcp': ['native', '-SecondRail.*:' + once, short + {'WEIRTEST_TRANSPORT': 'tcp'}],
-  'service-shmem-long': ['slow', long_runs, {}],
-  'service-tcp-long': ['slow', long_runs + ':Blackout.*', {'WEIRTEST_TRANSPORT': 'tcp'}],
+  'service-shmem-long': ['slow', long_runs, long],
+  'service-tcp-long': ['slow', long_runs + ':Blackout.*', long + {'WEIRTEST_TRANSPORT': 'tcp'}],
 }
 every_transport = {}
 if ibverbs.found()
@@ -25,7 +26,7 @@ if ibverbs.found()
   every_transport = verbs + verbs_model_env + {'VERBS_MODEL_MEMLOCK': 'unlimited'}
   runs += {
     'service-verbs': ['model', '-Container.*:Blackout.*', short + every_transport],
-    'service-verbs-long': ['slow', long_runs, every_transport],
+    'service-verbs-long': ['slow', long_runs, long + every_transport],
     'service-rxe': ['rxe', in_the_guest, verbs + {'WEIRTEST_SCALE': '1'}],
   }
 endif
