@@ -5,11 +5,30 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 
 #include "support/error.hpp"
 #include "tests/harness/harness.hpp"
 
 namespace weir::test {
+namespace {
+
+// AddressSanitizer does not hold its allocator's locks across a fork, so a child would wait for ever on one
+// that another thread held. Threads allocate as they start, and those here then sleep.
+[[maybe_unused]] void await_sleep_of_other_threads() {
+    std::error_code ignored;
+    for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+        if (thread.path().filename() == std::to_string(gettid())) continue;
+        for (int looks = 0; looks < 500; ++looks, usleep(1000)) {
+            std::string status;
+            std::getline(std::ifstream(thread.path() / "stat"), status);
+            if (status.find(") R ") == std::string::npos && status.find(") D ") == std::string::npos) break;
+        }
+    }
+}
+
+}  // namespace
 
 Channel::~Channel() { ::close(socket_); }
 
@@ -34,6 +53,9 @@ Child::Child(const std::function<void(Channel&)>& body) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) fail_errno("making a socket pair");
     std::fflush(nullptr);
+#ifdef __SANITIZE_ADDRESS__
+    await_sleep_of_other_threads();
+#endif
     pid_ = fork();
     if (pid_ < 0) fail_errno("forking");
     socket_ = ends[pid_ == 0];
