@@ -381,7 +381,7 @@ TEST_F(Version2, KeepAlives) {
     wire_->answer(stored_.fill("alive"), false);
     pick_up("keep_alive");
     wire_->answer(stored_.fill("forgotten"), false);
-    pick_up("hello");
+    EXPECT_EQ(receive.wait().status, WEIR_ERR_PEER_LOST);
 }
 
 class Version1 : public Version2 {
