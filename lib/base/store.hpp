@@ -11,6 +11,8 @@ public:
     // Each comes as new.
     virtual Base& take() = 0;
     virtual void give(Base& item) = 0;
+    // Returns to the heap what a past peak took.
+    virtual void shrink() = 0;
 
     // Every slot, the free ones included.
     virtual uint32_t size() const = 0;
@@ -28,6 +30,9 @@ public:
         T* whole = static_cast<T*>(&item);
         std::destroy_at(whole);
         pool_.give(*std::construct_at(whole));
+    }
+    void shrink() override {
+        pool_.shrink([](const T& item) { return item.is_vacant(); });
     }
 
     uint32_t size() const override { return pool_.size(); }

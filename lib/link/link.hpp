@@ -24,6 +24,7 @@ public:
     static Link& of(weir_owner* owner) { return *reinterpret_cast<Link*>(owner); }
     static Link& of(weir_link* short_carrier) { return *reinterpret_cast<Link*>(short_carrier); }
 
+    bool is_vacant() const { return serial_ == 0; }
     State state() const { return state_; }
     bool is_up() const { return state_ == State::open || state_ == State::draining; }
     bool is_ending() const { return state_ >= State::doomed; }

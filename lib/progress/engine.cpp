@@ -50,6 +50,8 @@ void Engine::sweep(Time time, bool by_owner) {
     to_.keep_alives.sweep(time);
     // A handle must last until the application has had the completions that hold it.
     if (to_.completions.empty() && (by_owner || !has_events_)) to_.sessions.forget_departed();
+    to_.link_store.shrink();
+    to_.session_store.shrink();
     to_.pins.sweep();
 }
 

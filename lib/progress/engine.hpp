@@ -16,6 +16,8 @@ public:
         Watches& watches;
         Rails& rails;
         Links& links;
+        Store<Connection>& link_store;
+        Store<Session>& session_store;
         Sessions& sessions;
         Exchange& exchange;
         Dialer& dialer;

@@ -19,7 +19,7 @@ bool go_round(Store<Session>& sessions, uint32_t& cursor, size_t most, Visit&& v
     for (uint32_t left = size; left > 0 && most > 0; --left) {
         cursor = (cursor + 1) % size;
         Session& session = sessions[cursor];
-        if (session.handle() && visit(session)) --most;
+        if (!session.is_vacant() && visit(session)) --most;
     }
     return most == 0;
 }

@@ -39,12 +39,11 @@ public:
     // Null if there is no room. A session that holds `held` gets no more than it leaves for the others.
     Chunk* take(uint8_t grade, size_t held) noexcept;
     void give(Chunk& chunk) noexcept;
+    void free_spares() noexcept;
 
     Gauge gauge;
 
 private:
-    void free_spares() noexcept;
-
     std::array<Chunk*, 10> spares_{};  // by grade
     size_t spare_bytes_ = 0;
 };

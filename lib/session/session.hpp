@@ -10,7 +10,8 @@ class Connection;
 // There may be thousands, so what only a failing one needs is kept by the part that needs it.
 class Session : public Caller {
 public:
-    weir_peer handle() const { return handle_; }  // 0: a free slot
+    bool is_vacant() const { return handle_ == 0; }
+    weir_peer handle() const { return handle_; }
     Connection* link() const { return link_; }
     bool has_connected() const { return last_rail_ != 0; }
     size_t last_rail() const { return last_rail_ - 1; }  // the index of its latest connection's

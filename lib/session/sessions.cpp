@@ -252,6 +252,8 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
                 former.promised = retention->confirmed();
         });
     }
+    // Peers whose deaths are not yet known each hold a chunk, so the spares would follow the peak of those.
+    budget_.free_spares();
 
     session.state_ = Session::State::none;
     session.trust_ = Session::Trust::unknown;

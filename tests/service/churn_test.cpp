@@ -185,5 +185,32 @@ TEST_F(Churn, ServerStaysFlatAndKeepsEveryAcknowledgedBlock) {
     EXPECT_LT(late.resident - early.resident, int64_t{2 * MiB});
 }
 
+using Peak = Churn;
+
+TEST_F(Peak, OfClientsThatAreKilledLeavesNoMemoryBehind) {
+    const auto usage_after = [&](size_t clients) {
+        std::deque<Child> crowd;
+        while (crowd.size() < clients) {
+            crowd.emplace_back([&](Channel& parent) {
+                Context context(alone());
+                Worker worker(context);
+                const weir_peer server = worker.add(address_);
+                worker.send(server, store, pattern(8));
+                worker.receive(server, stored, 0).succeed();
+                parent.tell(true);
+                pause();
+            });
+            crowd.back().hear<bool>();
+            crowd.back().stop();  // before it acknowledges, so that the server keeps a copy of its answer
+        }
+        crowd.clear();
+        return usage_once_all_have_gone();
+    };
+    const Usage few = usage_after(4);
+    const Usage many = usage_after(70);
+    figure("after 4 and 70 clients at once: heap {} and {} KiB", few.heap / KiB, many.heap / KiB);
+    EXPECT_LT(many.heap - few.heap, int64_t{96 * KiB});
+}
+
 }  // namespace
 }  // namespace weir::test
