@@ -1,7 +1,7 @@
 // Failures off the hot path are exceptions, and become a status and a sentence at each C boundary.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <weir/transport.h>
 
 #include <cerrno>

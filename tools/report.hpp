@@ -1,7 +1,7 @@
 // What a subcommand tells its user: lines as it goes, or with --json one document at the end.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <memory>

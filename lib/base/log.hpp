@@ -1,7 +1,7 @@
 // Lines for standard error or the application's callback.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <weir/weir.h>
 
 #include <mutex>

@@ -1,5 +1,5 @@
 // Load past each ceiling slows the job and loses nothing. The rig checks the peaks.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <map>

@@ -1,7 +1,7 @@
 // What the service tests share: the transport under test, a peer process, and buffers that notice late use.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <optional>

@@ -1,5 +1,5 @@
 // Whether the time for a message grows with the job, when connections must be evicted all along.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/clock.hpp"
 #include "tests/verbs/fabric.hpp"
