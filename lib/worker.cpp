@@ -8,6 +8,7 @@ namespace {
 // Nothing wakes a worker when a silent peer has had its time to answer a goodbye.
 constexpr Time parting_period = 20 * millisecond;
 constexpr Time longest_goodbyes = 100 * millisecond;
+constexpr Time patience_for_matches = 500 * millisecond;
 
 Inlets inlets_with_short_path() {
     Inlets inlets = Connections::inlets;
@@ -21,6 +22,7 @@ Inlets inlets_with_short_path() {
 Worker::Worker(Context& context, const weir_worker_options& options)
     : context(context),
       gate(options.flags & WEIR_WORKER_THREAD_SAFE),
+      withdraws_(options.flags & WEIR_WORKER_WITHDRAWS),
       retained_(context.settings.number("MAX_RETAINED")),
       rails(context, context.drivers, links, watches, inlets_with_short_path()),
       links(rails, pace, context.log, connections),
@@ -47,6 +49,15 @@ WholeLink& Worker::LinkStore::take() {
     return link;
 }
 
+// The application is done with an injected send and with a copy, so those still have to arrive.
+void Worker::withdraw_unmatched() {
+    operations.for_each([&](Operation& send) {
+        if (send.kind != WEIR_SEND || !send.is_visible() || (send.flags & WEIR_INJECT)) return;
+        if (send.step == Step::unsent || (send.step == Step::announced && !send.transfer.matched))
+            endings.stop(send, WEIR_ERR_CANCELED);
+    });
+}
+
 void Worker::close(Time deadline) {
     departure.begin();
     operations.for_each([&](Operation& operation) {
@@ -56,9 +67,11 @@ void Worker::close(Time deadline) {
 
     // Peers that have had everything get their goodbyes, even if others keep the worker to its deadline.
     const Time for_goodbyes = std::min(longest_goodbyes, (deadline - std::min(deadline, now())) / 8);
-    const bool finished =
-        engine.run_until([&] { return operations.gauge.used == 0 && !operations.has_copies(); },
-                         deadline == never ? never : deadline - for_goodbyes);
+    const Time for_operations = deadline == never ? never : deadline - for_goodbyes;
+    const auto is_idle = [&] { return operations.gauge.used == 0 && !operations.has_copies(); };
+    if (withdraws_ && !engine.run_until(is_idle, std::min(for_operations, now() + patience_for_matches)))
+        withdraw_unmatched();
+    const bool finished = engine.run_until(is_idle, for_operations);
     const bool parted = engine.run_until([&] { return departure.part(); }, deadline, parting_period);
     if (!finished) {
         operations.for_each([&](const Operation& operation) {

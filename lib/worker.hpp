@@ -42,6 +42,9 @@ private:
         Worker& worker_;
     };
 
+    void withdraw_unmatched();
+
+    const bool withdraws_;
     RetentionBudget retained_;
     LinkStore link_store_{*this};
     StoreOf<Peer, Session> peer_store_;

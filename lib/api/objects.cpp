@@ -41,9 +41,9 @@ weir_status weir_worker_open(weir_context* handle, const weir_worker_options* op
     return entry([&] {
         Context& context = unwrap(handle);
         required(worker, "worker");
-        if (context.is_inherited())
-            fail(WEIR_ERR_INVALID, "the context belongs to the parent process; open another");
-        check_flags(sized(options).flags, WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES,
+        check_own(context);
+        check_flags(sized(options).flags,
+                    WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES | WEIR_WORKER_WITHDRAWS,
                     "a worker");
         auto opened = std::make_unique<Worker>(context, sized(options));
         context.progress_thread.add(*opened);

@@ -14,7 +14,8 @@ weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint
                        void* user, const weir_options* given, MakeBuffer&& make_buffer) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
-        check_flags(options.flags, kind == WEIR_PUT ? WEIR_QUIET | WEIR_INJECT | WEIR_DELIVERED : WEIR_QUIET,
+        constexpr uint32_t put_flags = WEIR_QUIET | WEIR_INJECT | WEIR_DELIVERED | WEIR_WITH_DATA;
+        check_flags(options.flags, kind == WEIR_PUT ? put_flags : WEIR_QUIET,
                     kind == WEIR_PUT ? "a put" : "a get");
         Buffer buffer = make_buffer();
         check_inject(options, buffer.size());

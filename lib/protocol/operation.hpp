@@ -71,7 +71,8 @@ struct Transfer {
 
 // Aligned, so that a plain receive touches two cache lines.
 struct alignas(64) Operation : Hook<> {
-    static constexpr uint8_t internal = 0;  // a kind that gives no completion
+    static constexpr uint8_t internal = 0;         // a kind that gives no completion
+    static constexpr uint32_t was_put = 1U << 31;  // a flag of the send that a put with data goes on as
 
     // On the wire. The generation tells a late frame from one for the slot's next use.
     uint64_t id() const { return uint64_t{generation} << 32 | index; }

@@ -211,6 +211,8 @@ Operation* Operations::find(uint64_t id, const Peer* peer) {
 
 [[gnu::noinline]] void Operations::finish(Operation& operation, weir_status status,
                                           std::string_view cause) noexcept {
+    if (status == WEIR_OK && operation.kind == WEIR_PUT && (operation.flags & WEIR_WITH_DATA))
+        return go_on_as_send(operation);
     // A child may complete its parent too.
     if ((operation.is_visible() || operation.transfer.parent) && !completions_.try_reserve(2)) [[unlikely]] {
         List<Operation>::remove(operation);
@@ -223,6 +225,18 @@ Operation* Operations::find(uint64_t id, const Peer* peer) {
     if (operation.transfer.parent) return end_child(operation, status, cause);
     complete(operation, status, cause, operation.flags & WEIR_MULTIPLE ? WEIR_NO_MESSAGE : 0);
     release(operation);
+}
+
+// It keeps its deadline, and gets a new id, since frames may still name the put.
+void Operations::go_on_as_send(Operation& put) noexcept {
+    put.tag = WEIR_PUT_TAG | put.buffer.size();
+    const Time deadline = std::exchange(put.transfer.deadline, never);
+    tidy(put);
+    put.transfer.deadline = deadline;
+    ++put.generation;
+    put.kind = WEIR_SEND;
+    put.flags |= WEIR_UNTAGGED | WEIR_INJECT | Operation::was_put;
+    enqueue(put, Step::unsent);
 }
 
 void Operations::complete_ended() {
@@ -263,7 +277,8 @@ void Operations::orphan(Operation& operation, weir_status status) {
 
 void Operations::complete(Operation& operation, weir_status status, std::string_view cause,
                           uint32_t flags) noexcept {
-    const uint8_t kind = operation.kind;
+    const bool was_put = operation.flags & Operation::was_put;
+    const uint8_t kind = was_put ? uint8_t{WEIR_PUT} : operation.kind;
     // A receiver that cancels has had its error.
     if (operation.transfer.copy && status != WEIR_OK && status != WEIR_ERR_CANCELED)
         operation.peer->broke_promise = true;
@@ -272,7 +287,8 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
     if (status == WEIR_OK && !receive) {
         completions_.draft(static_cast<weir_kind>(kind), operation.user, operation.label,
                            operation.peer ? operation.peer->handle() : WEIR_ANY_PEER,
-                           kind == WEIR_SEND ? operation.tag : 0, operation.buffer.size());
+                           kind == WEIR_SEND ? operation.tag : 0,
+                           was_put ? operation.tag - WEIR_PUT_TAG : operation.buffer.size());
         return completions_.publish();
     }
     const bool matched =

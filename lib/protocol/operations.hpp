@@ -122,6 +122,7 @@ private:
     void inject(Operation& operation);
     void complete(Operation& operation, weir_status status, std::string_view cause, uint32_t flags) noexcept;
     void tidy(Operation& operation) noexcept;
+    void go_on_as_send(Operation& put) noexcept;
     void end_child(Operation& child, weir_status status, std::string_view cause) noexcept;
 
     Pool<Operation> pool_;

@@ -10,6 +10,8 @@ namespace {
 template <typename Value, typename Bits>
 Bits combine(weir_atomic_op op, Bits present, Bits operand, Bits compare) {
     const auto value = [](Bits bits) { return std::bit_cast<Value>(bits); };
+    const auto is_true = [&](Bits bits) { return value(bits) != 0; };
+    const auto truth = [](bool holds) { return std::bit_cast<Bits>(static_cast<Value>(holds)); };
     switch (op) {
         case WEIR_ATOMIC_ADD:
             if constexpr (std::is_floating_point_v<Value>)
@@ -21,6 +23,9 @@ Bits combine(weir_atomic_op op, Bits present, Bits operand, Bits compare) {
         case WEIR_ATOMIC_OR: return present | operand;
         case WEIR_ATOMIC_XOR: return present ^ operand;
         case WEIR_ATOMIC_COMPARE_SWAP: return value(present) == value(compare) ? operand : present;
+        case WEIR_ATOMIC_LOGICAL_AND: return truth(is_true(present) && is_true(operand));
+        case WEIR_ATOMIC_LOGICAL_OR: return truth(is_true(present) || is_true(operand));
+        case WEIR_ATOMIC_LOGICAL_XOR: return truth(is_true(present) != is_true(operand));
         default: return operand;
     }
 }
@@ -40,7 +45,7 @@ uint64_t apply(weir_atomic_op op, void* target, uint64_t operand, uint64_t compa
 }  // namespace
 
 const char* atomic_fault(uint32_t op, uint32_t type) {
-    if (op > WEIR_ATOMIC_LOAD) return "an atomic operation that does not exist";
+    if (op > WEIR_ATOMIC_LOGICAL_XOR) return "an atomic operation that does not exist";
     if (type > WEIR_DOUBLE) return "an atomic on a type that does not exist";
     const bool bitwise = op == WEIR_ATOMIC_AND || op == WEIR_ATOMIC_OR || op == WEIR_ATOMIC_XOR;
     return bitwise && type >= WEIR_FLOAT ? "a bitwise atomic on a floating-point type" : nullptr;

@@ -52,6 +52,7 @@ weir_status Initiator::access(weir_kind kind, Peer& peer, uint64_t key, uint64_t
                               void* user, const weir_options& options) {
     Operation* operation = open(kind, peer, key, offset, std::move(buffer), user, options);
     if (!operation) return WEIR_AGAIN;
+    operation->data = options.data;
     operations_.submit(*operation, Step::unstarted);
     return WEIR_OK;
 }
@@ -250,7 +251,8 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const wi
     link.initiator.unflushed_ |= is_put;
     transfer.wrote |= is_put;
     if (transfer.pin_in_use) List<Operation>::remove(operation);
-    if (length == remaining && !(is_put && (operation.flags & WEIR_DELIVERED))) transfers_.end(operation);
+    const bool must_be_visible = is_put && (operation.flags & (WEIR_DELIVERED | WEIR_WITH_DATA));
+    if (length == remaining && !must_be_visible) transfers_.end(operation);
     return Flow::moved;
 }
 

@@ -16,7 +16,10 @@
  *             opened with WEIR_WORKER_THREAD_SAFE. Nothing may use an object while it is being closed,
  *             and a thread inside weir must not be ended by pthread_cancel().
  * fork.       The child holds none of weir's descriptors. It may close the objects that it inherited,
- *             which does nothing, and may open its own.
+ *             which does nothing, and may open its own. Other calls on those objects are refused.
+ * exit.       weir does nothing at exit, so any thread or signal handler may call exit(), and exit handlers
+ *             may call weir. If a signal has interrupted a call, they should only close: what cannot then
+ *             be closed safely is left open, with WEIR_ERR_INVALID.
  * Growth.     A struct that begins with `size` may grow: set `size` to its sizeof, and what you don't use
  *             to zero. Statuses, completion kinds and flags may be added.
  */
@@ -105,6 +108,7 @@ typedef struct weir_worker weir_worker;
 #define WEIR_WORKER_THREAD_SAFE 0x1u /* any number of threads may call at once */
 #define WEIR_WORKER_EVENTS 0x2u      /* report arrivals and losses of peers among the completions */
 #define WEIR_WORKER_LOSSES 0x4u      /* report only the losses that have WEIR_UNDELIVERED */
+#define WEIR_WORKER_WITHDRAWS 0x8u   /* a close cancels the sends that stay unmatched for half a second */
 
 typedef struct weir_worker_options {
     size_t size;
@@ -119,7 +123,7 @@ WEIR_API weir_status weir_worker_open(weir_context* context, const weir_worker_o
                                       weir_worker** worker);
 
 /* Cancels receives, delivers the sends and one-sided operations already accepted, and frees the worker with
- * its peers and regions, whatever the status. A failure means that something may not have arrived, as a
+ * its peers and regions, unless it is in use. A failure means that something may not have arrived, as a
  * completion that was never polled may have said. Those are dropped, and every buffer is the caller's again.
  */
 WEIR_API weir_status weir_worker_close(weir_worker* worker, int timeout_ms);
@@ -185,7 +189,7 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
 
 #define WEIR_QUIET 0x01u     /* not receives: give a completion only on failure */
 #define WEIR_INJECT 0x02u    /* send, put: the buffer, at most WEIR_INJECT_SIZE bytes, is free on return */
-#define WEIR_WITH_DATA 0x04u /* send: carry `data` to the receiver's completion */
+#define WEIR_WITH_DATA 0x04u /* send, put: carry `data` to the receiver's completion */
 #define WEIR_UNTAGGED 0x08u  /* send, receive, probe: use a second queue, which never matches the first */
 #define WEIR_DELIVERED \
     0x10u                  /* send: complete when the peer holds the message; put: when it is visible there */
@@ -282,7 +286,9 @@ WEIR_API weir_status weir_region_key(const weir_region* region, uint64_t* key);
  * A put that this cuts short ends with WEIR_ERR_PARTIAL. */
 WEIR_API weir_status weir_region_close(weir_region* region);
 
-/* A put completes when the target, or its adapter, has accepted it. */
+/* A put completes when the target, or its adapter, has accepted it. With WEIR_WITH_DATA it goes on, once it
+ * is visible, as an empty WEIR_UNTAGGED message whose tag is WEIR_PUT_TAG plus its length. */
+#define WEIR_PUT_TAG (UINT64_C(1) << 63)
 WEIR_API weir_status weir_put(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
                               const void* buffer, size_t length, void* user, const weir_options* options);
 WEIR_API weir_status weir_putv(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
@@ -312,7 +318,10 @@ typedef enum weir_atomic_op {
     WEIR_ATOMIC_XOR,
     WEIR_ATOMIC_SWAP,
     WEIR_ATOMIC_COMPARE_SWAP,
-    WEIR_ATOMIC_LOAD
+    WEIR_ATOMIC_LOAD,
+    WEIR_ATOMIC_LOGICAL_AND, /* these three leave 0 or 1 */
+    WEIR_ATOMIC_LOGICAL_OR,
+    WEIR_ATOMIC_LOGICAL_XOR
 } weir_atomic_op;
 
 typedef struct weir_atomic_args {

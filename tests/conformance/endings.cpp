@@ -174,6 +174,15 @@ TEST_F(Closing, SaysSoWhenSomethingDidNotArrive) {
     EXPECT_EQ(b.post(take).wait().status, WEIR_ERR_PEER_LOST);
 }
 
+TEST(Withdrawing, AWorkerThatAsksForItWaitsForNoReceiveAsItCloses) {
+    Rig job({.flags = WEIR_WORKER_WITHDRAWS});
+    job[0].send(job[1], 1, pattern(8), {.flags = WEIR_MATCHED});
+    job[0].send(job[1], 2, pattern(8), {.flags = WEIR_INJECT});
+    job[1].await_message(job[0], 1);
+    EXPECT_EQ(job[0].close(), WEIR_ERR_CANCELED);
+    EXPECT_EQ(job[1].receive(WEIR_ANY_PEER, 0, 8, {.ignore = 3}).succeed().tag, 2);
+}
+
 TEST_F(Closing, FailsOnlyWhatWaitsOnThatPeer) {
     round_trip(a, b);
     const Operation from_anyone = b.receive(WEIR_ANY_PEER, 1, 8);

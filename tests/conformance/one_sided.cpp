@@ -48,6 +48,24 @@ TEST_F(OneSided, PutsAndGetsMoveExactlyTheirBytes) {
     EXPECT_EQ(a.counter(transport() + ".rma_bytes"), total);
 }
 
+TEST_F(OneSided, APutWithDataGoesOnAsAMessageOnceItIsVisible) {
+    Region region(b, Bytes(large));
+    const weir_options any_put{.flags = WEIR_UNTAGGED, .ignore = ~WEIR_PUT_TAG};
+    const Operation refused = a.put(b, region.key + 1, 0, pattern(8), {.flags = WEIR_WITH_DATA, .data = 1});
+    EXPECT_EQ(refused.wait().status, WEIR_ERR_ACCESS);
+    for (const size_t size : typical_sizes) {
+        SCOPED_TRACE(size);
+        const Operation put =
+            a.put(b, region.key, 0, pattern(size, size), {.flags = WEIR_WITH_DATA, .data = ~size});
+        a.away = true;
+        const Completion notice = b.receive(a, WEIR_PUT_TAG, 0, any_put).succeed();
+        EXPECT_EQ(std::tuple(notice.tag, notice.data), std::tuple(WEIR_PUT_TAG + size, ~size));
+        ASSERT_EQ(slice(region.bytes, 0, size), pattern(size, size));
+        a.away = false;
+        EXPECT_EQ(std::tuple(put.succeed().kind, put.succeed().length), std::tuple(WEIR_PUT, size));
+    }
+}
+
 TEST_F(OneSided, EverySizeComesBackAsItWasPut) {
     const std::vector<size_t> sizes = threshold_sizes();
     Region region(b, Bytes(sizes.back() + 7));
@@ -243,6 +261,13 @@ struct Atomics : Pair {
         expect<T>(type, WEIR_ATOMIC_COMPARE_SWAP, high, 9, 9, high);
         expect<T>(type, WEIR_ATOMIC_COMPARE_SWAP, high, 9, high, 8);
         expect<T>(type, WEIR_ATOMIC_LOAD, high, 3, high);
+        for (const T present : {T{0}, high}) {
+            for (const T operand : {T{0}, T{2}}) {
+                expect<T>(type, WEIR_ATOMIC_LOGICAL_AND, present, operand, present != 0 && operand != 0);
+                expect<T>(type, WEIR_ATOMIC_LOGICAL_OR, present, operand, present != 0 || operand != 0);
+                expect<T>(type, WEIR_ATOMIC_LOGICAL_XOR, present, operand, (present != 0) != (operand != 0));
+            }
+        }
         if constexpr (std::is_integral_v<T>) {
             expect<T>(type, WEIR_ATOMIC_ADD, high, 1, low);
             expect<T>(type, WEIR_ATOMIC_AND, high, high - 5, high - 5);
