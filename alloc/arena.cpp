@@ -9,7 +9,7 @@ namespace weir {
 namespace {
 
 // No exception may pass through jemalloc, so a hook leaves its own here for the call that it serves.
-thread_local std::exception_ptr growth_failure;
+thread_local std::exception_ptr* growth_failure = nullptr;
 
 // Past this, blocks grow only for a single large allocation, since every page of one is pinned.
 constexpr size_t largest_step = size_t{16} << 20;
@@ -59,8 +59,10 @@ Arena::Arena(weir_context* context, unsigned node) : extent_hooks_t{}, context_(
 }
 
 void* Arena::allocate(size_t length, size_t alignment) {
+    std::exception_ptr failure;
+    growth_failure = &failure;
     void* memory = mallocx(length, index_.flags() | (alignment ? MALLOCX_ALIGN(alignment) : 0));
-    const std::exception_ptr failure = std::exchange(growth_failure, nullptr);
+    growth_failure = nullptr;
     if (memory) return memory;
     if (failure) std::rethrow_exception(failure);
     fail(WEIR_ERR_NO_MEMORY, "no memory for {} bytes", length);
@@ -76,7 +78,7 @@ void* Arena::grow(size_t length, size_t alignment) noexcept try {
     blocks_.emplace(start, std::move(block));
     return start;
 } catch (const std::exception&) {
-    growth_failure = std::current_exception();
+    if (growth_failure) *growth_failure = std::current_exception();
     return nullptr;
 }
 

@@ -9,10 +9,11 @@ namespace {
 thread_local weir_reason last_error{};  // needs no heap
 
 // Preferred, since a sentence may list several causes.
+thread_local struct WholeError* whole_error = nullptr;
 struct WholeError {
+    ~WholeError() { whole_error = nullptr; }  // the destructor of a later key may still ask
     std::string text;
 };
-thread_local WholeError* whole_error = nullptr;
 
 }  // namespace
 

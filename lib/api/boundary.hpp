@@ -9,6 +9,9 @@ namespace weir {
 weir_status remember_exception() noexcept;
 weir_status remember(weir_status status, const char* sentence) noexcept;
 
+// Takes no lock and no memory.
+inline weir_status refuse_interruption() noexcept { return remember(WEIR_ERR_INVALID, Gate::interruption); }
+
 template <typename Body>
 weir_status entry(Body&& body) noexcept {
     try {

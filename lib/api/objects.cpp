@@ -1,5 +1,6 @@
 // Contexts, workers, addresses, peers and pins.
 #include "lib/api/boundary.hpp"
+#include "lib/progress/between_forks.hpp"
 #include "lib/report/counters.hpp"
 
 using namespace weir;
@@ -10,6 +11,17 @@ struct weir_pin {
 };
 
 namespace {
+
+// Opening takes locks that a forked child or an exit handler may need.
+struct Opening {
+    CriticalSection section;
+    BetweenForks between_forks{now() + second};
+};
+
+void check_own(const Context& context) {
+    if (context.is_inherited())
+        fail(WEIR_ERR_INVALID, "the context belongs to the parent process; open another");
+}
 
 void log_counters(Worker& worker) {
     std::string line = fmt::format("stats pid={}", getpid());
@@ -22,13 +34,16 @@ void log_counters(Worker& worker) {
 weir_status weir_context_open(const weir_context_options* options, weir_context** context) {
     return entry([&] {
         weir_context*& result = required(context, "context");
+        const Opening opening;
         result = reinterpret_cast<weir_context*>(new Context(sized(options)));
     });
 }
 
 weir_status weir_context_close(weir_context* handle) {
+    if (!handle || unwrap(handle).is_inherited()) return WEIR_OK;
+    if (CriticalSection::depth() > 0) return refuse_interruption();
     return entry([&] {
-        if (!handle || unwrap(handle).is_inherited()) return;
+        const CriticalSection section;
         Context& context = unwrap(handle);
         if (const size_t users = context.users)
             fail(WEIR_ERR_INVALID, "the context still has {} workers or pins; close them first", users);
@@ -45,6 +60,7 @@ weir_status weir_worker_open(weir_context* handle, const weir_worker_options* op
         check_flags(sized(options).flags,
                     WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES | WEIR_WORKER_WITHDRAWS,
                     "a worker");
+        const Opening opening;
         auto opened = std::make_unique<Worker>(context, sized(options));
         context.progress_thread.add(*opened);
         ++context.users;
@@ -54,6 +70,9 @@ weir_status weir_worker_open(weir_context* handle, const weir_worker_options* op
 
 weir_status weir_worker_close(weir_worker* handle, int timeout_ms) {
     if (!handle || unwrap(handle).context.is_inherited()) return WEIR_OK;
+    if (unwrap(handle).gate.is_interrupted() || unwrap(handle).sleep.is_awaited_by_another_thread())
+        return refuse_interruption();
+    const CriticalSection section;
     Context& context = unwrap(handle).context;
     std::unique_ptr<Worker> worker(&unwrap(handle));
     context.progress_thread.remove(*worker);
@@ -144,7 +163,9 @@ weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, con
     return entry([&] {
         Context& context = unwrap(handle);
         required(pin, "pin");
+        check_own(context);
         check_flags(sized(options).flags, 0, "a pin");
+        const CriticalSection section;
         check_memory(memory, length);
         auto opened = std::make_unique<weir_pin>(weir_pin{context, {}});
         if (Registrar* registrar = length > 0 ? context.drivers.registrar() : nullptr) {
@@ -163,6 +184,8 @@ weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, con
 
 weir_status weir_pin_close(weir_pin* pin) {
     if (!pin || pin->context.is_inherited()) return WEIR_OK;
+    if (CriticalSection::depth() > 0) return refuse_interruption();
+    const CriticalSection section;
     Context& context = pin->context;
     delete pin;
     --context.users;

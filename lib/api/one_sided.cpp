@@ -56,6 +56,7 @@ weir_status weir_region_key(const weir_region* region, uint64_t* key) {
 weir_status weir_region_close(weir_region* handle) {
     if (!handle || unwrap(region_of(handle).owner).context.is_inherited()) return WEIR_OK;
     Region& region = *reinterpret_cast<Region*>(handle);
+    if (unwrap(region.owner).gate.is_interrupted()) return refuse_interruption();
     return visit(region.owner, [&](Worker& worker) {
         worker.regions.close(
             region, [&](const auto& done, Time deadline) { worker.engine.run_until(done, deadline); });

@@ -63,6 +63,7 @@ weir_status weir_wait(weir_worker* handle, weir_completion* completions, size_t 
         Worker& worker = unwrap(handle);
         size_t& result = required(count, "count");
         if (capacity == 0) fail(WEIR_ERR_INVALID, "a wait needs room for at least one completion");
+        if (worker.gate.is_interrupted()) return refuse_interruption();
         if (worker.sleep.wait(&required(completions, "completions"), capacity, result,
                               deadline_after(timeout_ms)))
             return WEIR_OK;
@@ -71,7 +72,10 @@ weir_status weir_wait(weir_worker* handle, weir_completion* completions, size_t 
 }
 
 weir_status weir_wake(weir_worker* worker) {
-    return entry([&] { unwrap(worker).sleep.wake(); });
+    return entry([&] {
+        // A child's descriptor of that number is no longer the bell.
+        if (!unwrap(worker).context.is_inherited()) unwrap(worker).sleep.wake();
+    });
 }
 
 weir_status weir_worker_descriptor(weir_worker* handle, int* descriptor) {

@@ -180,10 +180,9 @@ void Settings::assign(std::string_view assignment, std::string_view source) {
 }
 
 const Settings::Value& Settings::find(std::string_view name) const {
-    static const Value unknown{nullptr, "", automatic, "default"};  // a newer transport may ask
     const auto value = std::find_if(values_.begin(), values_.end(),
                                     [&](const Value& each) { return each.rule->name == name; });
-    return value == values_.end() ? unknown : *value;
+    return value == values_.end() ? unknown_ : *value;
 }
 
 size_t Settings::pinned_limit() const {

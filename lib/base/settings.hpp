@@ -57,6 +57,7 @@ private:
 
     std::vector<Value> values_;
     std::vector<Fault> faults_;
+    const Value unknown_{nullptr, "", automatic, "default"};  // a newer transport may ask
 };
 
 }  // namespace weir

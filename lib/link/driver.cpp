@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <climits>
 #include <cstring>
 
 #include "support/error.hpp"
@@ -14,17 +15,17 @@ namespace {
 constexpr size_t most_transports = 16;
 
 // Taken at load, since the path by which this library was found may be relative.
-const std::string own_folder = []() noexcept {
+const std::string_view own_folder = []() noexcept {
     Dl_info self{};
     dladdr(&most_transports, &self);
-    const std::unique_ptr<char, decltype(&free)> path(realpath(self.dli_fname, nullptr), free);
-    const std::string_view file = path ? path.get() : "./";
-    return std::string(file.substr(0, file.rfind('/')));
+    static char path[PATH_MAX];
+    const std::string_view file = realpath(self.dli_fname, path) ? path : "./";
+    return file.substr(0, file.rfind('/'));
 }();
 
 std::string find_module(const std::string& name, const Settings& settings) {
     std::vector<std::string> folders = split(settings.text("TRANSPORT_PATH"), ":");
-    folders.push_back(own_folder + "/weir");
+    folders.push_back(fmt::format("{}/weir", own_folder));
     std::string searched;
     for (const std::string& folder : folders) {
         std::string path = fmt::format("{}/libweir-{}.so", trim(folder), name);

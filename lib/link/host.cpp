@@ -3,9 +3,16 @@
 #include <set>
 
 #include "lib/base/best_effort.hpp"
+#include "support/per_process.hpp"
 
 namespace weir {
 namespace {
+
+// Each is given once, however many contexts the process opens.
+struct Warnings {
+    std::mutex mutex;
+    std::set<std::string> given;
+};
 
 void charge(PinBudget& budget, size_t bytes) {
     if (budget.charge(bytes)) return;
@@ -37,8 +44,7 @@ Host::Host(const weir_context_options& options)
           this} {}
 
 void Host::check_settings() {
-    static std::mutex mutex;
-    static std::set<std::string> warned;  // once for the process, however many contexts it opens
+    auto& [mutex, warned] = per_process<Warnings>();
     for (const Settings::Fault& fault : settings.faults()) {
         if (fault.fatal) fail(WEIR_ERR_INVALID, "{}; {}", fault.problem, fault.fix);
         const std::lock_guard lock(mutex);

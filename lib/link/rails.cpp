@@ -4,13 +4,17 @@
 
 #include <algorithm>
 
+#include "support/per_process.hpp"
+
 namespace weir {
 namespace {
 
 constexpr uint8_t shortest_hint = 2;
 
 // Rails that only keep-alives need take a few descriptors each, so a process has a limited number.
-std::atomic<uint64_t> keep_alive_rails = 0;
+struct KeepAliveRails {
+    std::atomic<uint64_t> count = 0;
+};
 
 uint64_t most_keep_alive_rails() {
     rlimit descriptors{};
@@ -60,7 +64,7 @@ void Rails::open_for_keep_alives() {
         if (drivers_.for_names().carries_data()) return;
         if (!listener_) {
             has_keep_alive_rail_ = true;
-            if (++keep_alive_rails > most_keep_alive_rails())
+            if (++per_process<KeepAliveRails>().count > most_keep_alive_rails())
                 fail(WEIR_ERR_LIMIT, "this process has too many workers to spare the descriptors");
         }
         if (!advertise(for_names())) fail(WEIR_ERR_LIMIT, "the address has no room for it");
@@ -71,7 +75,7 @@ void Rails::open_for_keep_alives() {
 
 void Rails::close() {
     rails_.clear();
-    keep_alive_rails -= std::exchange(has_keep_alive_rail_, false);
+    per_process<KeepAliveRails>().count -= std::exchange(has_keep_alive_rail_, false);
 }
 
 bool Rails::advertise(const Rail& rail) {

@@ -5,6 +5,7 @@
 #include "lib/memory/mappings.hpp"
 #include "lib/memory/memory_watcher.hpp"
 #include "lib/memory/registrar.hpp"
+#include "support/per_process.hpp"
 
 namespace weir {
 namespace {
@@ -14,20 +15,10 @@ struct ProcessBudget {
     std::weak_ptr<PinBudget> budget;
 };
 
-// A child starts afresh. Nothing is locked across fork(), which would then wait for threads inside malloc().
-ProcessBudget& process_budget() {
-    static ProcessBudget* const shared = [] {
-        auto* first = new ProcessBudget;  // never destroyed: threads may outlive exit
-        pthread_atfork(nullptr, nullptr, [] { new (&process_budget()) ProcessBudget; });
-        return first;
-    }();
-    return *shared;
-}
-
 }  // namespace
 
 std::shared_ptr<PinBudget> PinBudget::share(size_t limit) {
-    ProcessBudget& shared = process_budget();
+    auto& shared = per_process<ProcessBudget>();
     const std::lock_guard lock(shared.mutex);
     auto budget = shared.budget.lock();
     if (!budget) shared.budget = budget = std::make_shared<PinBudget>(limit);

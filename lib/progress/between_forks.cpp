@@ -5,8 +5,6 @@
 
 #include <atomic>
 
-#include "support/clock.hpp"
-
 namespace weir {
 namespace {
 
@@ -23,17 +21,20 @@ void await_progress_threads() {
     for (const Time deadline = now() + 200 * millisecond; threads_at_work > 0 && now() < deadline;) nap();
 }
 
-}  // namespace
-
-void BetweenForks::watch_forks() {
-    [[maybe_unused]] static const int registered = pthread_atfork(
+void watch_forks() {
+    pthread_atfork(
         await_progress_threads, [] { --forks_under_way; }, [] { forks_under_way = threads_at_work = 0; });
 }
 
-BetweenForks::BetweenForks() {
-    while (++threads_at_work, forks_under_way > 0) {
+}  // namespace
+
+BetweenForks::BetweenForks(Time deadline) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    const auto must_wait = [&] { return forks_under_way > 0 && now() < deadline; };
+    while (++threads_at_work, must_wait()) {
         --threads_at_work;
-        while (forks_under_way > 0) nap();
+        while (must_wait()) nap();
     }
 }
 

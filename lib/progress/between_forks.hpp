@@ -4,15 +4,16 @@
 // child a heap that never existed. One free() is enough to make the child's malloc() abort.
 #pragma once
 
+#include "support/clock.hpp"
+
 namespace weir {
 
-// A stretch of a progress thread's work. It waits for a fork to end, and a fork waits up to 200 ms for it.
+// A stretch of a progress thread's work, or the opening of a context or worker, which may be loading a
+// transport or setting up a library. It waits for a fork to end, and a fork waits up to 200 ms for it.
 class BetweenForks {
 public:
-    // Before the first of these.
-    static void watch_forks();
-
-    BetweenForks();
+    // An application's thread needs a deadline, since it may itself be in a handler of the fork.
+    explicit BetweenForks(Time deadline = never);
     BetweenForks(const BetweenForks&) = delete;
     ~BetweenForks();
 };

@@ -10,12 +10,15 @@
 #include <mutex>
 
 #include "support/clock.hpp"
+#include "support/critical_section.hpp"
+#include "support/list.hpp"
 
 namespace weir {
 
-class Gate {
+class Gate : public Hook<> {
 public:
     explicit Gate(bool thread_safe);
+    ~Gate();
 
     bool try_enter() {
         inside_.store(true, std::memory_order_relaxed);
@@ -26,7 +29,8 @@ public:
     // Release: the progress thread may take over from here.
     void leave() { inside_.store(false, std::memory_order_release); }
 
-    // The owner's way in after try_enter() failed, or to change the detour.
+    // The owner's way in after try_enter() failed, or to change the detour. Throws where the mutex might
+    // never come free: in a forked child, and under a signal that has interrupted its holder.
     void lock();
     // The progress thread's way in. It waits for the owner to step out until `deadline`.
     bool seize(Time deadline);
@@ -38,13 +42,22 @@ public:
     using Held = std::unique_ptr<Gate, Unlock>;
 
     bool is_thread_safe() const { return thread_safe_; }
+    // For the owner, between calls: one has not returned, so this is a signal handler or an exit handler.
+    bool is_interrupted() const {
+        return CriticalSection::depth() > 0 || (!thread_safe_ && inside_.load(std::memory_order_relaxed));
+    }
+    static constexpr const char* interruption =
+        "another call to weir has not returned, perhaps because a signal interrupted it; nothing was done";
     bool is_contended() const { return waiting_.load(std::memory_order_relaxed) > 0; }
 
 private:
+    static void watch_forks();
+
     std::atomic<bool> inside_ = false;
     std::atomic<bool> detour_;  // written under the mutex
     const bool thread_safe_;
     const bool always_lock_;
+    bool inherited_ = false;
     std::atomic<int> waiting_ = 0;
     std::mutex mutex_;
 };

@@ -38,7 +38,6 @@ ProgressThread::ProgressThread(Log& log)
     control(EPOLL_CTL_ADD, bell_.descriptor(), EPOLLIN, bell_name);
     // Edge-triggered, so that an inquiry that finds no free descriptor doesn't make the thread spin.
     if (inquiries_) control(EPOLL_CTL_ADD, inquiries_.get(), EPOLLIN | EPOLLET, inquiry_name);
-    BetweenForks::watch_forks();
     const SignalsBlocked blocked;
     thread_ = std::thread([this] { run(); });
 }

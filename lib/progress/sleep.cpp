@@ -8,9 +8,30 @@ namespace {
 // About what a sleep and its wake-up cost.
 constexpr Time spin_span = 30 * microsecond;
 
+thread_local const Sleep* awaited_here = nullptr;
+
 }  // namespace
 
+class Sleep::Waiter {
+public:
+    explicit Waiter(Sleep& sleep) : sleep_(sleep), outer_(std::exchange(awaited_here, &sleep)) {
+        ++sleep_.waiters_;
+    }
+    Waiter(const Waiter&) = delete;
+    ~Waiter() {
+        awaited_here = outer_;
+        --sleep_.waiters_;
+    }
+
+private:
+    Sleep& sleep_;
+    const Sleep* const outer_;
+};
+
+bool Sleep::is_awaited_by_another_thread() const { return waiters_ > (awaited_here == this ? 1 : 0); }
+
 bool Sleep::wait(weir_completion* to, size_t capacity, size_t& count, Time deadline) {
+    const Waiter waiter(*this);
     Time spin_until = now() + spin_span;
     std::optional<uint64_t> offers;
     for (bool slept = false, rang = false;;) {

@@ -29,6 +29,7 @@ public:
     // Enters and leaves the gate by itself. False on timeout.
     bool wait(weir_completion* to, size_t capacity, size_t& count, Time deadline);
     void wake();
+    bool is_awaited_by_another_thread() const;
 
     // These need the gate's lock.
     int descriptor();
@@ -47,6 +48,8 @@ public:
     void on_tended();
 
 private:
+    class Waiter;
+
     bool arm(bool silence);
     void alert_sleepers();
 
@@ -62,6 +65,7 @@ private:
     std::atomic<bool> woken_ = false;
     std::atomic<bool> asleep_ = false;  // a thread in wait() has everything in hand
     std::atomic<bool> tended_ = false;
+    std::atomic<int> waiters_ = 0;  // threads in wait(), asleep or not
     uint64_t offers_ = 0;
     int sleepers_ = 0;
     bool application_listens_ = false;

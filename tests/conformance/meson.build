@@ -5,7 +5,7 @@ conformance = executable('conformance',
   'budgets.cpp', 'endings.cpp', 'matching.cpp', 'messages.cpp', 'one_sided.cpp', 'peers.cpp', 'steady_path.cpp',
   'threads.cpp',
   dependencies: rig)
-guards = executable('guards', 'bad_input.cpp', 'manners.cpp', 'mixed_job.cpp',
+guards = executable('guards', 'bad_input.cpp', 'exits.cpp', 'manners.cpp', 'mixed_job.cpp',
   dependencies: rig)
 
 least = {
@@ -19,12 +19,14 @@ least = {
 }
 
 # Name: [suite, program, GoogleTest filter, variables].
-runs = {'guards': ['native', guards, '-MixedJob.*', {'WEIR_TRANSPORTS': 'shmem'}]}
+runs = {'guards': ['native', guards, '-MixedJob.*:*Exits.*', {'WEIR_TRANSPORTS': 'shmem'}]}
 foreach name : ['shmem', 'tcp']
   chosen = {'WEIR_TRANSPORTS': name}
   runs += {
     'conformance-' + name: ['native', conformance, '*', chosen],
     'conformance-' + name + '-least': ['native', conformance, '*', chosen + least],
+    # These processes end with their workers open.
+    'exits-' + name: ['native', guards, '*Exits.*', chosen + {'ASAN_OPTIONS': 'detect_leaks=0'}],
   }
 endforeach
 runs += {'manners-tcp': ['native', guards, 'Manners.*', {'WEIR_TRANSPORTS': 'tcp'}]}
@@ -73,3 +75,5 @@ foreach name, run : runs
 endforeach
 
 test('exports', find_program('check-exports'), args: [libweir, transports], suite: 'native')
+test('exit-handlers', find_program('check-exit-handlers'),
+  args: [libweir, transports, get_variable('provider', []), get_variable('weir_alloc', [])], suite: 'native')

@@ -12,11 +12,8 @@
 #include "tests/harness/harness.hpp"
 
 namespace weir::test {
-namespace {
 
-// AddressSanitizer does not hold its allocator's locks across a fork, so a child would wait for ever on one
-// that another thread held. Threads allocate as they start, and those here then sleep.
-[[maybe_unused]] void await_sleep_of_other_threads() {
+void await_sleep_of_other_threads() {
     std::error_code ignored;
     for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
         if (thread.path().filename() == std::to_string(gettid())) continue;
@@ -27,8 +24,6 @@ namespace {
         }
     }
 }
-
-}  // namespace
 
 Channel::~Channel() { ::close(socket_); }
 
@@ -54,6 +49,8 @@ Child::Child(const std::function<void(Channel&)>& body) {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) fail_errno("making a socket pair");
     std::fflush(nullptr);
 #ifdef __SANITIZE_ADDRESS__
+    // It does not hold its allocator's locks across a fork, so a child would wait for ever on one that
+    // another thread held. Threads allocate as they start, and those here then sleep.
     await_sleep_of_other_threads();
 #endif
     pid_ = fork();

@@ -232,6 +232,9 @@ private:
     void read(void* data, size_t length);
 };
 
+// Waits up to half a second for each.
+void await_sleep_of_other_threads();
+
 // A forked process that runs `body`, and dies with this object or this thread. It exits with 1 if the body
 // throws. ThreadSanitizer lets it open a context only if the parent had none open at the fork.
 class Child : public Channel {
