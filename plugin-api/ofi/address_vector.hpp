@@ -9,6 +9,8 @@
 
 namespace weir::ofi {
 
+[[gnu::cold]] int refuse_index(fi_addr_t index);
+
 class AddressVector : public Member<AddressVector, fid_av> {
 public:
     static int open(Domain& domain, fi_av_attr& attributes, fid_av*& vector, void* context);

@@ -29,6 +29,9 @@ std::optional<weir_atomic_op> translate_operation(int operation) {
         case FI_BAND: return WEIR_ATOMIC_AND;
         case FI_BOR: return WEIR_ATOMIC_OR;
         case FI_BXOR: return WEIR_ATOMIC_XOR;
+        case FI_LAND: return WEIR_ATOMIC_LOGICAL_AND;
+        case FI_LOR: return WEIR_ATOMIC_LOGICAL_OR;
+        case FI_LXOR: return WEIR_ATOMIC_LOGICAL_XOR;
         case FI_ATOMIC_WRITE: return WEIR_ATOMIC_SWAP;
         case FI_CSWAP: return WEIR_ATOMIC_COMPARE_SWAP;
         case FI_ATOMIC_READ: return WEIR_ATOMIC_LOAD;
@@ -76,10 +79,14 @@ template <uint64_t family>
 ssize_t apply(fid_ep* endpoint, Target target, fi_datatype type, fi_op operation, Values values,
               void* context, uint64_t flags) {
     auto arguments = translate(family, type, operation);
-    if (!arguments) return -FI_EOPNOTSUPP;
+    if (!arguments) {
+        return refuse(FI_EOPNOTSUPP,
+                      "this call has no atomic operation {} on type {}; ask fi_query_atomic first",
+                      static_cast<int>(operation), static_cast<int>(type));
+    }
     if ((!values.operand && operation != FI_ATOMIC_READ) || (!values.fetched && family != plain) ||
         (!values.compare && family == comparing)) {
-        return -FI_EMSGSIZE;
+        return refuse(FI_EMSGSIZE, "an atomic takes exactly one value in each of its buffers");
     }
     arguments->operand = values.operand;
     arguments->compare = values.compare;
@@ -100,8 +107,9 @@ ssize_t apply(fid_ep* endpoint, Target target, fi_datatype type, fi_op operation
 template <uint64_t family>
 ssize_t apply_message(fid_ep* endpoint, const fi_msg_atomic& message, const void* compare, void* fetched,
                       uint64_t flags) {
-    if (flags & ~(transmit_flags | FI_MORE)) return -FI_EBADFLAGS;
-    if (message.rma_iov_count != 1 || message.rma_iov->count == 0) return -FI_EINVAL;
+    if (const uint64_t odd = flags & ~(transmit_flags | FI_MORE)) return refuse_flags(odd, "an atomic");
+    if (message.rma_iov_count != 1 || message.rma_iov->count == 0)
+        return refuse(FI_EINVAL, "an atomic has one remote segment, of one value");
     const void* operand = message.op == FI_ATOMIC_READ ? nullptr : only(message.msg_iov, message.iov_count);
     return apply<family>(endpoint, {message.addr, message.rma_iov->addr, message.rma_iov->key},
                          message.datatype, message.op, {operand, compare, fetched}, message.context, flags);
@@ -111,7 +119,8 @@ ssize_t apply_message(fid_ep* endpoint, const fi_msg_atomic& message, const void
 
 int query_atomic(fid_domain*, fi_datatype type, fi_op operation, fi_atomic_attr* attributes, uint64_t flags) {
     if (flags & FI_TAGGED) return -FI_EOPNOTSUPP;
-    if (flags != plain && flags != fetching && flags != comparing) return -FI_EBADFLAGS;
+    if (flags != plain && flags != fetching && flags != comparing)
+        return refuse_flags(flags, "fi_query_atomic");
     if (!translate(flags, type, operation)) return -FI_EOPNOTSUPP;
     const bool narrow = type == FI_INT32 || type == FI_UINT32 || type == FI_FLOAT;
     if (attributes) *attributes = {.count = 1, .size = narrow ? sizeof(uint32_t) : sizeof(uint64_t)};

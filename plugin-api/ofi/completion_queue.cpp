@@ -28,9 +28,10 @@ const char* explain(fid_cq*, int status, const void* sentence, char* buffer, siz
 }  // namespace
 
 int CompletionQueue::open(Domain& domain, fi_cq_attr& attributes, fid_cq*& queue, void* context) {
-    if (attributes.flags & ~FI_AFFINITY) return -FI_EBADFLAGS;
+    if (const uint64_t odd = attributes.flags & ~FI_AFFINITY) return refuse_flags(odd, "fi_cq_open");
     if (attributes.format == FI_CQ_FORMAT_UNSPEC) attributes.format = FI_CQ_FORMAT_CONTEXT;
-    if (entry_size(attributes.format) == 0 || !offers(attributes.wait_obj)) return -FI_ENOSYS;
+    if (entry_size(attributes.format) == 0) return refuse(FI_ENOSYS, "a completion queue has no such format");
+    if (const int error = check_wait_object(attributes.wait_obj)) return error;
     queue = new CompletionQueue(domain, attributes, context);
     return 0;
 }
@@ -95,7 +96,7 @@ void CompletionQueue::drop_oldest() {
     Endpoint& endpoint = *endpoints_[0];
     weir_completion batch[Endpoint::batch_size];
     size_t polled = 0;
-    weir_poll(endpoint.worker(), batch, std::size(batch), &polled);
+    endpoint.after_poll(weir_poll(endpoint.worker(), batch, std::size(batch), &polled));
     if (polled == 0) return -FI_EAGAIN;
 
     stirred_ = true;
@@ -175,7 +176,7 @@ ssize_t CompletionQueue::read_failure(fi_cq_err_entry& entry) {
 
 // A signal releases every thread that is waiting or, if none is, the next one that would.
 ssize_t CompletionQueue::wait(void* entries, size_t count, fi_addr_t* sources, int timeout_ms) {
-    if (!can_wait()) return -FI_EINVAL;
+    if (const int error = check_waiting()) return error;
     return attempt([&] {
         ssize_t result = -FI_EAGAIN;
         std::optional<uint64_t> answered;
@@ -191,14 +192,14 @@ ssize_t CompletionQueue::wait(void* entries, size_t count, fi_addr_t* sources, i
 }
 
 int CompletionQueue::signal() {
-    if (!can_wait()) return -FI_EINVAL;
+    if (const int error = check_waiting()) return error;
     ++signals_;
     ring();
     return 0;
 }
 
 int CompletionQueue::try_wait() {
-    if (!can_wait()) return -FI_EINVAL;
+    if (const int error = check_waiting()) return error;
     const auto has_news = [this] {
         const uint64_t signals = signals_;
         return std::exchange(signals_answered_, signals) != signals || holds_any();

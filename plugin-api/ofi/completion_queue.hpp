@@ -21,9 +21,10 @@ public:
 
     static int open(Domain& domain, fi_cq_attr& attributes, fid_cq*& queue, void* context);
 
-    int close() { return attached() ? -FI_EBUSY : Object::close(); }
-    int control(int command, void* value) { return describe_wait_object(command, value); }
+    bool is_in_use() const { return is_attached_or_awaited(); }
+    int control(int command, void* value) { return describe_wait_object(wait_object(), command, value); }
     int try_wait();
+    bool shows_data() const { return entry_size_ >= sizeof(fi_cq_data_entry); }
 
     void push(const fi_cq_tagged_entry& entry, fi_addr_t source) {
         if (reader_.room == 0) [[unlikely]]

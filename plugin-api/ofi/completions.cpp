@@ -1,10 +1,9 @@
 // From weir's completions to libfabric's.
-#include <rdma/providers/fi_log.h>
-
 #include <cstdio>
 #include <span>
 
 #include "endpoint.hpp"
+#include "host.hpp"
 
 namespace weir::ofi {
 namespace {
@@ -47,9 +46,34 @@ fi_addr_t Endpoint::index_of(weir_peer peer) const {
 size_t Endpoint::collect() {
     weir_completion batch[batch_size];
     size_t count = 0;
-    weir_poll(worker_, batch, batch_size, &count);
+    after_poll(weir_poll(worker_, batch, batch_size, &count));
     for (const weir_completion& completion : std::span(batch, count)) complete(completion);
     return count;
+}
+
+// A worker that refuses polls, as an inherited one does, will complete nothing more.
+void Endpoint::on_troubled_poll(weir_status status) noexcept {
+    if (status == WEIR_ERR_INVALID) {
+        attempt([&] { return end_job(weir_last_error()), 0; });
+    } else if (owes_notice_receive_) {
+        await_notice();
+    }
+}
+
+// A write with remote data ends in a notice: the message that weir sends after such a put.
+void Endpoint::await_notice() {
+    const weir_options options = {
+        .size = sizeof options, .flags = WEIR_UNTAGGED, .label = label::notice, .ignore = ~WEIR_PUT_TAG};
+    owes_notice_receive_ =
+        weir_receive(worker_, WEIR_ANY_PEER, WEIR_PUT_TAG, nullptr, 0, this, &options) != WEIR_OK;
+}
+
+void Endpoint::take_notice(const weir_completion& notice) {
+    await_notice();
+    if (notice.status != WEIR_OK) return;
+    const weir_completion write = {
+        .label = FI_RECV, .peer = notice.peer, .data = notice.data, .length = notice.tag & ~WEIR_PUT_TAG};
+    report(write, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
 }
 
 // No operation is left to fail for it, and Open MPI follows the context of every error entry.
@@ -81,12 +105,12 @@ void Endpoint::take_watch(const weir_completion& watch) {
     if (!is_breakdown(watch) || watch.status == WEIR_ERR_TIMEOUT || watch.status == WEIR_ERR_PEER_CLOSED)
         return;
     weir_peer_info peer = {.size = sizeof peer};
-    if (weir_peer_query(worker_, watch.peer, &peer) == WEIR_OK && *peer.transport) end_job(watch);
+    if (weir_peer_query(worker_, watch.peer, &peer) == WEIR_OK && *peer.transport) end_job(watch.error);
 }
 
 // The first failure is the cause, and thousands may follow from it.
-void Endpoint::end_job(const weir_completion& failure) {
-    if (!aborted_) std::fprintf(stderr, "weir: %s\n", failure.error);
+void Endpoint::end_job(const char* cause) {
+    if (!aborted_) std::fprintf(stderr, "weir: %s\n", cause);
     abort_queues();
 }
 
@@ -100,16 +124,15 @@ void Endpoint::complete(const weir_completion& completion) {
     if (completion.kind == WEIR_EVENT_PEER_LOST) return take_loss(completion);
     if (completion.label & label::in_queue) ++one_sided_room_;
     if (completion.label & label::watch) return take_watch(completion);
-    if (completion.label & label::noticed) return send_notice(completion);
     if (completion.label & label::notice) return take_notice(completion);
     if (is_stranded(completion)) {
-        FI_WARN(&provider, FI_LOG_EP_DATA, "%s; it stays posted\n", completion.error);
+        log(FI_LOG_WARN, fmt::format("{}; it stays posted", completion.error));
         stranded_.emplace(completion.user, completion.label);
         return;
     }
 
     // Open MPI leaves a failure in its request, for which the program may be waiting last, or not at all.
-    if (under_mpi_ && is_breakdown(completion)) end_job(completion);
+    if (under_mpi_ && is_breakdown(completion)) end_job(completion.error);
 
     weir_completion outcome = completion;
     if ((outcome.label & label::discard) && outcome.status == WEIR_ERR_TRUNCATED) {

@@ -5,8 +5,10 @@
 namespace weir::ofi {
 
 int Counter::open(Domain& domain, const fi_cntr_attr& attributes, fid_cntr*& counter, void* context) {
-    if (attributes.flags != 0) return -FI_EBADFLAGS;
-    if (attributes.events != FI_CNTR_EVENTS_COMP || !offers(attributes.wait_obj)) return -FI_ENOSYS;
+    if (attributes.flags != 0) return refuse_flags(attributes.flags, "fi_cntr_open");
+    if (attributes.events != FI_CNTR_EVENTS_COMP)
+        return refuse(FI_ENOSYS, "a counter counts only completions");
+    if (const int error = check_wait_object(attributes.wait_obj)) return error;
     counter = new Counter(domain, attributes, context);
     return 0;
 }
@@ -26,7 +28,7 @@ Counter::Counter(Domain& domain, const fi_cntr_attr& attributes, void* context)
     ops = &operations;
 }
 
-int Counter::control(int command, void* value) { return describe_wait_object(command, value); }
+int Counter::control(int command, void* value) { return describe_wait_object(wait_object(), command, value); }
 
 void Counter::progress() {
     for (Endpoint* endpoint : endpoints_) endpoint->progress();
@@ -55,7 +57,7 @@ int Counter::change(fid_cntr* counter, uint64_t value) {
 // A failure ends the wait even if it came just before it, unless the application has read it.
 int Counter::wait(fid_cntr* counter, uint64_t threshold, int timeout_ms) {
     Counter& self = of(counter);
-    if (!self.can_wait()) return -FI_EINVAL;
+    if (const int error = self.check_waiting()) return error;
     return attempt([&] {
         int result = -FI_ETIMEDOUT;
         std::optional<uint64_t> known_failures;
@@ -75,7 +77,7 @@ int Counter::wait(fid_cntr* counter, uint64_t threshold, int timeout_ms) {
 }
 
 int Counter::try_wait() {
-    if (!can_wait()) return -FI_EINVAL;
+    if (const int error = check_waiting()) return error;
     const auto has_changed = [this] {
         const uint64_t total = successes_ + failures_;
         return std::exchange(total_at_last_try_, total) != total;

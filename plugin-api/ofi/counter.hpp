@@ -9,7 +9,7 @@ class Counter : public Member<Counter, fid_cntr>, public Waitable {
 public:
     static int open(Domain& domain, const fi_cntr_attr& attributes, fid_cntr*& counter, void* context);
 
-    int close() { return attached() ? -FI_EBUSY : Object::close(); }
+    bool is_in_use() const { return is_attached_or_awaited(); }
     int control(int command, void* value);
     int try_wait();
 

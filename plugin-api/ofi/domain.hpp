@@ -3,9 +3,10 @@
 
 #include <rdma/fi_domain.h>
 
-#include <mutex>
+#include <memory>
 #include <unordered_map>
 
+#include "abi.hpp"
 #include "provider.hpp"
 #include "support/list.hpp"
 
@@ -15,7 +16,7 @@ class Endpoint;
 class Region;
 class Waitable;
 
-class Domain : public Object<Domain, fid_domain>, public Hook<> {
+class Domain : public Object<Domain, fid_domain> {
 public:
     // Held through each call on one of the domain's objects.
     class Guard {
@@ -34,20 +35,16 @@ public:
 
     static int open(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context);
 
-    // Stops weir's threads before the provider is unloaded, whatever the application left open.
-    static void abandon_all();
-
-    ~Domain();
     static auto guard() { return lock_process(); }
     static int bind(fid_t queue, uint64_t flags);
     static int control(int command, void* value);
 
     // These do nothing under FI_THREAD_DOMAIN.
     void lock() {
-        if (shared_) mutex_.lock();
+        if (shared_) lock_.lock();
     }
     void unlock() {
-        if (shared_) mutex_.unlock();
+        if (shared_) lock_.unlock();
     }
 
     // A Guard would do nothing.
@@ -56,23 +53,28 @@ public:
     // A call may have taken the event that a sleeper waits for, or disarmed its worker.
     void tend_sleepers();
 
-    static weir_context* context();
-    bool uses_virtual_addresses() const { return mode_ == FI_MR_BASIC || (mode_ & FI_MR_VIRT_ADDR); }
-    bool chooses_keys() const { return mode_ == FI_MR_BASIC || (mode_ & FI_MR_PROV_KEY); }
+    weir_context* context() const { return context_.get(); }
+    bool uses_virtual_addresses() const { return mode_ == basic_mode || (mode_ & FI_MR_VIRT_ADDR); }
+    bool chooses_keys() const { return mode_ == basic_mode || (mode_ & FI_MR_PROV_KEY); }
 
     const fi_av_type address_type;
-    List<Waitable> watched;  // those on which somebody may be asleep
+    const bool progresses_alone;  // FI_PROGRESS_AUTO
+    List<Waitable> watched;       // those on which somebody may be asleep
     List<Endpoint> endpoints;
     std::unordered_map<uint64_t, Region*> regions;  // those open to peers, by key
 
 private:
-    Domain(Fabric& fabric, const fi_domain_attr& attributes, void* context);
+    Domain(Fabric& fabric, const fi_domain_attr& attributes, std::shared_ptr<weir_context> shared,
+           void* context);
 
     Fabric::Use fabric_;
     const bool shared_;
     const int mode_;
-    std::mutex mutex_;
+    Lock lock_;
+    const std::shared_ptr<weir_context> context_;
 };
+
+[[gnu::cold]] int refuse_inherited_domain();
 
 // The base of the objects that belong to a domain.
 template <typename Self, typename Handle>

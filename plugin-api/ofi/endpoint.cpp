@@ -4,20 +4,34 @@
 
 #include "host.hpp"
 #include "info.hpp"
-#include "support/clock.hpp"
+#include "names.hpp"
 
 namespace weir::ofi {
 namespace {
 
 ssize_t cancel(fid_t endpoint, void* context) {
-    if (!context) return -FI_EINVAL;
+    if (!context) return refuse(FI_EINVAL, "fi_cancel needs the operation's context");
     return Endpoint::enter(&Endpoint::of(endpoint), [&](Endpoint& self) { return self.cancel(context); });
 }
 
 bool is_our_option(int level, int name) { return level == FI_OPT_ENDPOINT && name == FI_OPT_MIN_MULTI_RECV; }
 
+// Asking is the only way to learn whether a provider has an option, so this is only logged.
+int decline_option(int level, int name) {
+    return attempt([&] {
+        log(FI_LOG_INFO, fmt::format("an endpoint has no option {} at level {}", name, level));
+        return -FI_ENOPROTOOPT;
+    });
+}
+
+int refuse_stranger() {
+    return refuse(FI_EDOMAIN, "an endpoint can be bound only to objects of its own domain");
+}
+
+int refuse_second(const char* what) { return refuse(FI_EINVAL, "the endpoint is bound to {} already", what); }
+
 int get_option(fid_t endpoint, int level, int name, void* value, size_t* length) {
-    if (!is_our_option(level, name)) return -FI_ENOPROTOOPT;
+    if (!is_our_option(level, name)) return decline_option(level, name);
     if (std::exchange(*length, sizeof(size_t)) < sizeof(size_t)) return -FI_ETOOSMALL;
     const auto guard = Endpoint::of(endpoint).guard();
     *static_cast<size_t*>(value) = Endpoint::of(endpoint).min_multi_receive;
@@ -25,8 +39,8 @@ int get_option(fid_t endpoint, int level, int name, void* value, size_t* length)
 }
 
 int set_option(fid_t endpoint, int level, int name, const void* value, size_t length) {
-    if (!is_our_option(level, name)) return -FI_ENOPROTOOPT;
-    if (length != sizeof(size_t)) return -FI_EINVAL;
+    if (!is_our_option(level, name)) return decline_option(level, name);
+    if (length != sizeof(size_t)) return refuse(FI_EINVAL, "FI_OPT_MIN_MULTI_RECV takes a size_t");
     const auto guard = Endpoint::of(endpoint).guard();
     Endpoint::of(endpoint).min_multi_receive = *static_cast<const size_t*>(value);
     return 0;
@@ -35,7 +49,7 @@ int set_option(fid_t endpoint, int level, int name, const void* value, size_t le
 int get_name(fid_t endpoint, void* buffer, size_t* length) {
     const auto guard = Endpoint::of(endpoint).guard();
     weir_address address;
-    if (const int error = posted(weir_worker_address(Endpoint::of(endpoint).worker(), &address)))
+    if (const int error = checked(weir_worker_address(Endpoint::of(endpoint).worker(), &address)))
         return error;
     return copy_address(address, buffer, *length) ? 0 : -FI_ETOOSMALL;
 }
@@ -45,23 +59,23 @@ fi_ops_ep endpoint_operations = {
     .cancel = cancel,
     .getopt = get_option,
     .setopt = set_option,
-    .tx_ctx = unsupported,
-    .rx_ctx = unsupported,
-    .rx_size_left = unsupported,
-    .tx_size_left = unsupported,
+    .tx_ctx = unsupported<"fi_tx_context">,
+    .rx_ctx = unsupported<"fi_rx_context">,
+    .rx_size_left = unsupported<"fi_rx_size_left">,
+    .tx_size_left = unsupported<"fi_tx_size_left">,
 };
 
 fi_ops_cm naming_operations = {
     .size = sizeof naming_operations,
-    .setname = unsupported,
+    .setname = unsupported<"fi_setname">,
     .getname = get_name,
-    .getpeer = unsupported,
-    .connect = unsupported,
-    .listen = unsupported,
-    .accept = unsupported,
-    .reject = unsupported,
-    .shutdown = unsupported,
-    .join = unsupported,
+    .getpeer = unsupported<"fi_getpeer">,
+    .connect = unsupported<"fi_connect">,
+    .listen = unsupported<"fi_listen">,
+    .accept = unsupported<"fi_accept">,
+    .reject = unsupported<"fi_reject">,
+    .shutdown = unsupported<"fi_shutdown">,
+    .join = unsupported<"fi_join">,
 };
 
 }  // namespace
@@ -69,10 +83,16 @@ fi_ops_cm naming_operations = {
 // ---- Life ----
 
 int Endpoint::open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void* context) {
-    if (find_misfit(info)) return -FI_EINVAL;
+    if (const char* field = find_misfit(info))
+        return refuse(FI_EINVAL, "an endpoint cannot have the requested {}", field);
     std::unique_ptr<Endpoint> opened(new Endpoint(domain, info, context));
-    const weir_worker_options options = {.size = sizeof options, .flags = WEIR_WORKER_LOSSES};
-    if (const int error = posted(weir_worker_open(Domain::context(), &options, &opened->worker_)))
+    // libfabric has a close discard what is outstanding. But MPI lets a program free a send's request, and
+    // finalize.
+    const weir_worker_options options = {
+        .size = sizeof options,
+        .flags = WEIR_WORKER_LOSSES | (opened->under_mpi_ ? 0 : WEIR_WORKER_WITHDRAWS),
+        .listen = place_to_listen(info)};
+    if (const int error = checked(weir_worker_open(domain.context(), &options, &opened->worker_)))
         return error;
     endpoint = opened.release();
     return 0;
@@ -98,6 +118,11 @@ Endpoint::~Endpoint() { unlink(); }
 
 // MPI_Finalize may be the first call after a loss, and another rank may be waiting for what was lost.
 int Endpoint::close() {
+    // Unlike a poll, a wait notices that a signal has interrupted another call.
+    weir_completion first;
+    size_t count = 0;
+    if (weir_wait(worker_, &first, 1, &count, 0) == WEIR_ERR_INVALID)
+        return refuse(FI_EBUSY, "{}", weir_last_error());
     for (Side* side : {&transmit_, &receive_}) {
         if (side->queue) std::exchange(side->queue, nullptr)->detach(*this);
     }
@@ -105,48 +130,41 @@ int Endpoint::close() {
         if (counter) counter->detach(*this);
     }
     counted_ = 0;
-    while (worker_ && attempt([&]() -> ssize_t { return collect(); }) == batch_size) continue;
-    const weir_status status = close_worker(linger_ms());
+    attempt([&] {
+        if (count != 0) complete(first);
+        while (collect() == batch_size) continue;
+        return 0;
+    });
+    const weir_status status = weir_worker_close(worker_, linger_ms());
+    if (status != WEIR_OK && (under_mpi_ || status != WEIR_ERR_CANCELED)) complain(status);
     const bool ends_job = under_mpi_ && (aborted_ || (status != WEIR_OK && status != WEIR_ERR_PEER_CLOSED));
     delete this;
     return ends_job ? -FI_ECONNABORTED : 0;
 }
 
-weir_status Endpoint::close_worker(int timeout_ms) {
-    const Time deadline = timeout_ms < 0 ? never : now() + timeout_ms * millisecond;
-    while (worker_ && !notices_.empty() && now() < deadline) attempt([&] { return collect(), 0; });
-    const int left_ms = timeout_ms <= 0 ? timeout_ms : (deadline - std::min(deadline, now())) / millisecond;
-    const weir_status status = weir_worker_close(std::exchange(worker_, nullptr), left_ms);
-    if (status != WEIR_OK && timeout_ms != 0) complain(status);
-    enabled_ = awake_ = false;
-    peers_.clear();
-    regions_.clear();
-    return status;
-}
-
 int Endpoint::bind(fid_t other, uint64_t flags) {
-    if (!other) return -FI_EINVAL;
-    if (enabled_) return -FI_EOPBADSTATE;
-    switch (other->fclass) {
+    if (enabled_) return refuse(FI_EOPBADSTATE, "fi_ep_bind must come before fi_enable");
+    switch (other ? other->fclass : size_t{FI_CLASS_UNSPEC}) {
         case FI_CLASS_CQ: return bind_queue(CompletionQueue::of(other), flags);
         case FI_CLASS_CNTR: return bind_counter(Counter::of(other), flags);
         case FI_CLASS_EQ: return 0;
         case FI_CLASS_AV:
-            if (&AddressVector::of(other).domain() != &domain()) return -FI_EDOMAIN;
-            if (addresses_) return -FI_EINVAL;
+            if (&AddressVector::of(other).domain() != &domain()) return refuse_stranger();
+            if (addresses_) return refuse_second("an address vector");
             addresses_.emplace(AddressVector::of(other));
             return 0;
-        default: return -FI_EINVAL;
+        default:
+            return refuse(FI_EINVAL, "an endpoint is bound only to queues, counters and an address vector");
     }
 }
 
 int Endpoint::bind_queue(CompletionQueue& queue, uint64_t flags) {
-    if (&queue.domain() != &domain()) return -FI_EDOMAIN;
+    if (&queue.domain() != &domain()) return refuse_stranger();
     if ((flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)) || !(flags & (FI_TRANSMIT | FI_RECV))) {
-        return -FI_EBADFLAGS;
+        return refuse_flags(flags, "binding a completion queue");
     }
     if (((flags & FI_TRANSMIT) && transmit_.queue) || ((flags & FI_RECV) && receive_.queue))
-        return -FI_EINVAL;
+        return refuse_second("a completion queue for that direction");
     if (const int error = queue.attach(*this)) return error;
     const uint64_t implied = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
     if (flags & FI_TRANSMIT) transmit_ = {&queue, implied, transmit_.flags};
@@ -155,9 +173,9 @@ int Endpoint::bind_queue(CompletionQueue& queue, uint64_t flags) {
 }
 
 int Endpoint::bind_counter(Counter& counter, uint64_t flags) {
-    if (&counter.domain() != &domain()) return -FI_EDOMAIN;
-    if (flags == 0 || (flags & ~uint64_t{directions})) return -FI_EBADFLAGS;
-    if (flags & counted_) return -FI_EINVAL;
+    if (&counter.domain() != &domain()) return refuse_stranger();
+    if (flags == 0 || (flags & ~uint64_t{directions})) return refuse_flags(flags, "binding a counter");
+    if (flags & counted_) return refuse_second("a counter for that direction");
     if (const int error = counter.attach(*this)) return error;
     counted_ |= flags;
     for (; flags != 0; flags &= flags - 1) counters_[direction_index(flags)] = &counter;
@@ -166,26 +184,30 @@ int Endpoint::bind_counter(Counter& counter, uint64_t flags) {
 
 int Endpoint::control(int command, void* value) {
     if (command == FI_ENABLE) return enable();
-    if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG) return -FI_ENOSYS;
+    if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG) return refuse_command(command);
     uint64_t& flags = *static_cast<uint64_t*>(value);
     const uint64_t direction = flags & (FI_TRANSMIT | FI_RECV);
-    if (direction != FI_TRANSMIT && direction != FI_RECV) return -FI_EINVAL;
+    if (direction != FI_TRANSMIT && direction != FI_RECV)
+        return refuse(FI_EINVAL, "default flags need either FI_TRANSMIT or FI_RECV");
     Side& side = direction == FI_TRANSMIT ? transmit_ : receive_;
     if (command == FI_GETOPSFLAG) {
         flags = side.flags;
         return 0;
     }
-    if (flags & ~(direction | (direction == FI_TRANSMIT ? transmit_flags : receive_flags)))
-        return -FI_EBADFLAGS;
+    if (const uint64_t odd =
+            flags & ~(direction | (direction == FI_TRANSMIT ? transmit_flags : receive_flags)))
+        return refuse_flags(odd, "FI_SETOPSFLAG");
     side.flags = flags & ~direction;
     return 0;
 }
 
 int Endpoint::enable() {
     if (enabled_) return 0;
-    if (!addresses_) return -FI_ENOAV;
-    if ((capabilities_ & (FI_SEND | FI_READ | FI_WRITE)) && !transmit_.queue) return -FI_ENOCQ;
-    if ((capabilities_ & FI_RECV) && !receive_.queue) return -FI_ENOCQ;
+    if (!addresses_) return refuse(FI_ENOAV, "bind an address vector before fi_enable");
+    if ((capabilities_ & (FI_SEND | FI_READ | FI_WRITE)) && !transmit_.queue)
+        return refuse(FI_ENOCQ, "bind a completion queue for FI_TRANSMIT before fi_enable");
+    if ((capabilities_ & FI_RECV) && !receive_.queue)
+        return refuse(FI_ENOCQ, "bind a completion queue for FI_RECV before fi_enable");
     enabled_ = true;
     awake_ = capabilities_ & (FI_SEND | FI_RECV);
     int error = 0;
@@ -197,18 +219,25 @@ int Endpoint::enable() {
         if (!error) error = expose(*region);
     }
     enabled_ = error == 0;
+    if (enabled_ && (capabilities_ & FI_REMOTE_WRITE)) {
+        await_notice();
+        awake_ |= receive_.queue && receive_.queue->shows_data();
+    }
     return error;
 }
 
 // ---- Addresses ----
 
 int Endpoint::add_peer(fi_addr_t index, weir_peer& peer) {
-    if (!enabled_) return -FI_EOPBADSTATE;
+    if (!enabled_) return refuse(FI_EOPBADSTATE, "an endpoint moves no data before fi_enable");
     const weir_address* address = (*addresses_)->find(index);
-    if (!address) return -FI_EINVAL;
+    if (!address) return refuse_index(index);
     return attempt([&] {
         if (index >= peers_.size()) peers_.resize(index + 1);
-        if (const int error = posted(weir_peer_add(worker_, address, &peer))) return error;
+        const char* name = name_in(*address);
+        if (const int error = checked(name ? weir_peer_add_by_name(worker_, name, &peer)
+                                           : weir_peer_add(worker_, address, &peer)))
+            return error;
         peers_[index] = peer;
         awake_ = true;
         if (capabilities_ & FI_SOURCE) indices_.emplace(peer, index);
@@ -232,14 +261,22 @@ void Endpoint::forget(fi_addr_t index) {
     weir_peer_release(worker_, peer);
 }
 
+// ---- Posting ----
+
+// Hosts try again only after FI_EAGAIN. If room never comes, the one line says what they wait for.
+int Endpoint::on_refusal(weir_status status) noexcept {
+    if (status != WEIR_AGAIN && status != WEIR_ERR_LIMIT) return complain(status);
+    if (status == WEIR_ERR_LIMIT && !std::exchange(has_told_of_limit_, true)) complain(status);
+    // Room comes as completions are taken, which such a program need not do before it tries again.
+    if (domain().progresses_alone) attempt([&] { return collect(), 0; });
+    return -FI_EAGAIN;
+}
+
 // ---- Regions ----
 
 int Endpoint::expose(const Region& region) {
     const uint64_t allowed = region.access & capabilities_;
     if (!enabled_ || allowed == 0 || regions_.contains(&region)) return 0;
-    if (allowed & FI_REMOTE_WRITE) {
-        if (const int error = await_notice()) return error;
-    }
     const uint32_t access = (allowed & FI_REMOTE_READ ? WEIR_ACCESS_READ : 0) |
                             (allowed & FI_REMOTE_WRITE ? WEIR_ACCESS_WRITE : 0);
     const weir_region_options options = {
@@ -253,7 +290,7 @@ int Endpoint::expose(const Region& region) {
         weir_region_open(worker_, region.memory.iov_base, region.memory.iov_len, access, &options, &opened);
     if (status != WEIR_OK) regions_.erase(&region);
     awake_ = true;
-    return posted(status);
+    return checked(status);
 }
 
 void Endpoint::withdraw(const Region& region) {

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <list>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -42,9 +41,8 @@ namespace label {
 inline constexpr uint32_t watch = 1U << 27;     // a receive that stands for a program's probes
 inline constexpr uint32_t in_queue = 1U << 28;  // takes room in the transmit queue
 inline constexpr uint32_t discard = 1U << 29;   // a receive that wants none of its message
-inline constexpr uint32_t noticed = 1U << 30;   // a write whose `user` is a Notice
 inline constexpr uint32_t notice = 1U << 31;    // the standing receive for notices
-inline constexpr uint32_t special = watch | in_queue | discard | noticed | notice;
+inline constexpr uint32_t special = watch | in_queue | discard | notice;
 }  // namespace label
 
 // Marks a call, such as fi_inject, that reports no success whatever the queue's binding.
@@ -59,8 +57,6 @@ public:
     int close();
     int bind(fid_t other, uint64_t flags);
     int control(int command, void* value);
-    // Fails if something may not have arrived.
-    weir_status close_worker(int timeout_ms);
 
     weir_worker* worker() const { return worker_; }
     uint64_t default_transmit_flags() const { return transmit_.flags; }
@@ -75,8 +71,9 @@ public:
 
     // 0 until it has been used.
     weir_peer known_peer(fi_addr_t index) const { return index < peers_.size() ? peers_[index] : 0; }
-    weir_peer known_source(fi_addr_t index) const {
-        if (index != FI_ADDR_UNSPEC && (capabilities_ & FI_DIRECTED_RECV)) return known_peer(index);
+    weir_peer known_source(uint64_t interface, fi_addr_t index) const {
+        const uint64_t directed = FI_DIRECTED_RECV | (interface == FI_TAGGED ? tagged_directed_receive : 0);
+        if (index != FI_ADDR_UNSPEC && (capabilities_ & directed)) return known_peer(index);
         return enabled_ ? WEIR_ANY_PEER : 0;
     }
 
@@ -85,8 +82,8 @@ public:
         peer = known_peer(index);
         return peer != 0 ? 0 : add_peer(index, peer);
     }
-    int find_source(fi_addr_t index, weir_peer& peer) {
-        peer = known_source(index);
+    int find_source(uint64_t interface, fi_addr_t index, weir_peer& peer) {
+        peer = known_source(interface, index);
         return peer != 0 ? 0 : add_peer(index, peer);
     }
 
@@ -113,12 +110,19 @@ public:
         return {.size = sizeof(weir_options), .flags = receive_flags_, .label = kind | report};
     }
 
+    // What a call that posts an operation returns.
+    int posted(weir_status status) {
+        if (status == WEIR_OK) [[likely]]
+            return 0;
+        return on_refusal(status);
+    }
+
     // `post` takes the options. Those that will complete are held to the transmit queue's size, since a
     // program that counts them has no other reason to poll.
     template <typename Post>
     int post_one_sided(weir_options options, Post&& post) {
         if (options.flags & WEIR_QUIET) return posted(post(&options));
-        if (one_sided_room_ == 0) return -FI_EAGAIN;
+        if (one_sided_room_ == 0) return on_refusal(WEIR_AGAIN);
         options.label |= label::in_queue;
         const int result = posted(post(&options));
         one_sided_room_ -= result == 0;
@@ -127,7 +131,6 @@ public:
 
     int cancel(void* context);
     void on_missed_peek(weir_peer peer);
-    int write_with_data(weir_peer peer, const fi_msg_rma& write, uint64_t flags);
 
     // ---- Regions ----
 
@@ -140,6 +143,10 @@ public:
     bool is_awake() const { return awake_; }
     void progress() {
         if (awake_) collect();
+    }
+    void after_poll(weir_status status) {
+        if (status != WEIR_OK || owes_notice_receive_) [[unlikely]]
+            on_troubled_poll(status);
     }
     // A success that has FI_COMPLETION alone of these needs only its entry in this queue.
     uint32_t telling_labels(const CompletionQueue& queue) const;
@@ -158,15 +165,6 @@ private:
         uint64_t flags = 0;    // for the calls that take none
     };
 
-    // What follows a write with remote data, once the write is visible.
-    struct Notice {
-        weir_peer peer;
-        uint64_t length;
-        void* context;
-        weir_options options;
-        std::list<Notice>::iterator self;
-    };
-
     Endpoint(Domain& domain, const fi_info& info, void* context);
     int bind_queue(CompletionQueue& queue, uint64_t flags);
     int bind_counter(Counter& counter, uint64_t flags);
@@ -174,14 +172,16 @@ private:
     int add_peer(fi_addr_t index, weir_peer& peer);
     fi_addr_t index_of(weir_peer peer) const;
 
+    [[gnu::cold]] int on_refusal(weir_status status) noexcept;
+
     size_t collect();
+    [[gnu::cold]] void on_troubled_poll(weir_status status) noexcept;
     void take_loss(const weir_completion& event);
     void take_watch(const weir_completion& watch);
-    void end_job(const weir_completion& failure);
+    void end_job(const char* cause);
     void abort_queues();
-    void send_notice(const weir_completion& write);
     void take_notice(const weir_completion& notice);
-    int await_notice();
+    void await_notice();
 
     weir_worker* worker_ = nullptr;
     std::vector<weir_peer> peers_;  // by index; 0 until first used
@@ -191,22 +191,22 @@ private:
     size_t one_sided_room_;
     bool enabled_ = false;
 
-    // An endpoint with no messages, no region and no peer has nothing to progress. Open MPI polls one such
-    // beside the busy one.
+    // An endpoint with no messages, no region, no peer and no use for remote data has nothing to progress.
+    // Open MPI polls one such beside the busy one.
     bool awake_ = false;
+    bool owes_notice_receive_ = false;  // there was no room for it
 
     std::array<Counter*, 4> counters_{};  // by direction
     std::optional<AddressVector::Use> addresses_;
     std::unordered_multimap<weir_peer, fi_addr_t> indices_;  // with FI_SOURCE
     std::unordered_map<const Region*, weir_region*> regions_;
     std::unordered_multimap<void*, uint32_t> stranded_;  // receives whose peer has left: context to label
-    std::list<Notice> notices_;
-    bool awaits_notice_ = false;
     std::unordered_map<weir_peer, Time> watches_due_;
     const bool under_mpi_;
     // An MPI program may hold a receive from a rank that has finalized, and cancel it later.
     const uint32_t receive_flags_ = WEIR_NO_CANCEL | (under_mpi_ ? WEIR_PERSISTENT : 0);
     bool aborted_ = false;
+    bool has_told_of_limit_ = false;
 };
 
 inline uint64_t usual(fid_ep* endpoint) { return Endpoint::of(endpoint).default_transmit_flags(); }

@@ -1,11 +1,14 @@
 #include "info.hpp"
 
-#include <rdma/providers/fi_log.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <initializer_list>
+#include <tuple>
+#include <vector>
 
+#include "abi.hpp"
+#include "host.hpp"
+#include "names.hpp"
 #include "provider.hpp"
 
 namespace weir::ofi {
@@ -18,14 +21,15 @@ constexpr uint64_t message_directions = FI_SEND | FI_RECV;
 constexpr uint64_t one_sided_directions = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 constexpr uint64_t reach = FI_LOCAL_COMM | FI_REMOTE_COMM;
 constexpr uint64_t transmit_capabilities = interfaces | FI_SEND | FI_READ | FI_WRITE;
-constexpr uint64_t receive_capabilities =
-    interfaces | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE;
+constexpr uint64_t receive_capabilities = interfaces | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |
+                                          FI_DIRECTED_RECV | tagged_directed_receive | FI_MULTI_RECV |
+                                          FI_SOURCE;
 constexpr uint64_t capabilities = transmit_capabilities | receive_capabilities | reach;
 
 constexpr uint64_t message_order =
     FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
 constexpr int basic_registration = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-constexpr uint32_t protocol = FI_PROV_SPECIFIC | 0x77656972;  // "weir"
+constexpr uint32_t protocol = provider_specific | 0x77656972;  // "weir"
 constexpr uint32_t protocol_version = 1;
 constexpr uint64_t unstructured_tag = 0xaaaa'aaaa'aaaa'aaaa;
 constexpr size_t largest_message = size_t{1} << 47;
@@ -65,10 +69,9 @@ Value or_else(Value asked, Value usual) {
 int registration_mode(const fi_info* hints) {
     if (!hints || !hints->domain_attr) return basic_registration;
     const int allowed = hints->domain_attr->mr_mode;
-    return allowed == FI_MR_BASIC || allowed == FI_MR_SCALABLE ? allowed : allowed & basic_registration;
+    return allowed == basic_mode || allowed == scalable_mode ? allowed : allowed & basic_registration;
 }
 
-// Fields are set one by one, since a newer libfabric's structures are longer than these headers say.
 void describe(const fi_info& hints, fi_info& info) {
     const fi_tx_attr transmit = or_blank(hints.tx_attr);
     const fi_rx_attr receive = or_blank(hints.rx_attr);
@@ -102,7 +105,7 @@ void describe(const fi_info& hints, fi_info& info) {
     fi_domain_attr& ours = *info.domain_attr;
     ours.threading = or_else(domain.threading, FI_THREAD_SAFE);
     ours.control_progress = or_else(domain.control_progress, FI_PROGRESS_AUTO);
-    ours.data_progress = FI_PROGRESS_MANUAL;
+    ours.data_progress = domain.data_progress == FI_PROGRESS_AUTO ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
     ours.resource_mgmt = FI_RM_ENABLED;
     ours.av_type = domain.av_type;
     ours.mr_key_size = ours.cq_data_size = sizeof(uint64_t);
@@ -111,11 +114,94 @@ void describe(const fi_info& hints, fi_info& info) {
     ours.caps = reach;
     ours.max_err_data = longest_sentence;
     ours.mr_cnt = region_count;
+    DomainTail{.max_cntr_value = UINT64_MAX, .max_err_cntr_value = UINT64_MAX}.append_to(info.domain_attr);
 }
 
-int refuse(const char* field) {
-    FI_INFO(&provider, FI_LOG_CORE, "cannot serve the requested %s; see fi_weir(7)\n", field);
+// What libfabric's structures may grow to: it copies as much as its own version has.
+constexpr size_t structure_room = 1024;
+
+// An answer, whose members libfabric will free with free().
+class Answer {
+public:
+    Answer() : info_(allocate<fi_info>()) {
+        info_->tx_attr = allocate<fi_tx_attr>();
+        info_->rx_attr = allocate<fi_rx_attr>();
+        info_->ep_attr = allocate<fi_ep_attr>();
+        info_->domain_attr = allocate<fi_domain_attr>();
+        info_->fabric_attr = allocate<fi_fabric_attr>();
+        for (char** name : {&info_->domain_attr->name, &info_->fabric_attr->name})
+            std::memcpy(*name = allocate<char>(sizeof our_name), our_name, sizeof our_name);
+    }
+
+    fi_info& info() const { return *info_; }
+
+    // `address` may be null.
+    void keep(const void* address, void*& copy, size_t& length) {
+        if (!address) return;
+        length = sizeof(weir_address);
+        std::memcpy(copy = allocate<void>(length), address, length);
+    }
+
+    fi_info* release() {
+        for (Block& block : blocks_) std::ignore = block.release();
+        return info_;
+    }
+
+private:
+    using Block = std::unique_ptr<void, void (*)(void*)>;
+
+    template <typename T>
+    T* allocate(size_t size = structure_room) {
+        Block block(std::calloc(1, size), std::free);
+        if (!block) throw std::bad_alloc();
+        return static_cast<T*>(blocks_.emplace_back(std::move(block)).get());
+    }
+
+    std::vector<Block> blocks_;
+    fi_info* info_;
+};
+
+// Those who ask expect that some providers decline, so the cause is only logged.
+int decline(std::string_view what) {
+    log(FI_LOG_INFO, fmt::format("cannot serve the requested {}; see fi_weir(7)", what));
     return -FI_ENODATA;
+}
+
+const char* find_misfit_of_version(const fi_info& request, uint32_t version) {
+    const DomainTail tail = DomainTail::of(request.domain_attr, version);
+    // MPICH and its kin first ask with version 0, to learn what there is.
+    return first_misfit({{"version", version == 0 || version >= FI_VERSION(1, 5)},
+                         {"max_ep_auth_key", tail.max_ep_auth_key == 0},
+                         {"max_group_id", tail.max_group_id == 0}});
+}
+
+int answer_request(uint32_t version, const char* node, const char* service, uint64_t flags,
+                   const fi_info* hints, fi_info*& result) {
+    fi_info request = or_blank(hints);
+    const bool is_source = flags & FI_SOURCE;
+    // Programs that trade addresses by other means still name a port for their own end.
+    const bool is_named = node || (service && !is_source);
+    void*& replaced = is_source ? request.src_addr : request.dest_addr;
+    if (is_named) replaced = nullptr;
+    if (const char* field = find_misfit_of_version(request, version)) return decline(field);
+    if (const char* field = find_misfit(request)) return decline(field);
+
+    weir_address named{};
+    if (is_named) {
+        weir_reason reason;
+        if (guarded(&reason, [&] { named = resolve(node, service, flags); }) != WEIR_OK)
+            return decline(fmt::format("node or service ({})", reason.text));
+        replaced = &named;
+    }
+
+    Answer answer;
+    fi_info& info = answer.info();
+    describe(request, info);
+    info.domain_attr->mr_mode = registration_mode(hints);
+    answer.keep(request.src_addr, info.src_addr, info.src_addrlen);
+    answer.keep(request.dest_addr, info.dest_addr, info.dest_addrlen);
+    result = answer.release();
+    return 0;
 }
 
 }  // namespace
@@ -132,6 +218,11 @@ uint64_t complete_capabilities(uint64_t requested) {
 
 size_t queue_size(size_t requested) { return std::max(requested, usual_queue_size); }
 
+const char* place_to_listen(const fi_info& request) {
+    if (!request.src_addr || request.src_addrlen != sizeof(weir_address)) return nullptr;
+    return name_in(*static_cast<const weir_address*>(request.src_addr));
+}
+
 const char* find_misfit(const fi_info& request) {
     const fi_tx_attr transmit = or_blank(request.tx_attr);
     const fi_rx_attr receive = or_blank(request.rx_attr);
@@ -141,7 +232,7 @@ const char* find_misfit(const fi_info& request) {
         {"endpoint type", endpoint.type == FI_EP_UNSPEC || endpoint.type == FI_EP_RDM},
         {"caps", within(request.caps | transmit.caps | receive.caps | domain.caps, capabilities)},
         {"addr_format", request.addr_format == FI_FORMAT_UNSPEC},
-        {"src_addr", !request.src_addr},
+        {"src_addr", !request.src_addr || place_to_listen(request)},
         {"dest_addr", !request.dest_addr || request.dest_addrlen == sizeof(weir_address)},
         {"fabric name", is_our_name(or_blank(request.fabric_attr).name)},
         {"domain name", is_our_name(domain.name)},
@@ -164,7 +255,6 @@ const char* find_misfit(const fi_info& request) {
         {"shared contexts", domain.max_ep_stx_ctx == 0 && domain.max_ep_srx_ctx == 0},
         {"auth_key", endpoint.auth_key_size == 0 && domain.auth_key_size == 0},
         {"threading", domain.threading <= FI_THREAD_ENDPOINT},
-        {"data_progress", domain.data_progress != FI_PROGRESS_AUTO},
         {"av_type", domain.av_type <= FI_AV_TABLE},
         {"mr_key_size", domain.mr_key_size <= sizeof(uint64_t)},
         {"cq_data_size", domain.cq_data_size <= sizeof(uint64_t)},
@@ -177,28 +267,7 @@ const char* find_misfit(const fi_info& request) {
 
 int get_info(uint32_t version, const char* node, const char* service, uint64_t flags, const fi_info* hints,
              fi_info** info) {
-    const fi_info request = or_blank(hints);
-    if (version < FI_VERSION(1, 5)) return refuse("version");
-    if (const char* field = find_misfit(request)) return refuse(field);
-    // Programs that trade addresses by other means still name a port for their own end.
-    if (node || (service && !(flags & FI_SOURCE))) return refuse("node or service");
-
-    // libfabric frees each member with free().
-    std::unique_ptr<fi_info, decltype(&fi_freeinfo)> answer(fi_allocinfo(), fi_freeinfo);
-    if (!answer) return -FI_ENOMEM;
-    describe(request, *answer);
-    answer->domain_attr->mr_mode = registration_mode(hints);
-    answer->domain_attr->name = strdup(our_name);
-    answer->fabric_attr->name = strdup(our_name);
-    if (!answer->domain_attr->name || !answer->fabric_attr->name) return -FI_ENOMEM;
-    if (request.dest_addr) {
-        answer->dest_addr = std::malloc(request.dest_addrlen);
-        if (!answer->dest_addr) return -FI_ENOMEM;
-        answer->dest_addrlen = request.dest_addrlen;
-        std::memcpy(answer->dest_addr, request.dest_addr, request.dest_addrlen);
-    }
-    *info = answer.release();
-    return 0;
+    return attempt([&] { return answer_request(version, node, service, flags, hints, *info); });
 }
 
 }  // namespace weir::ofi

@@ -21,6 +21,9 @@ uint64_t complete_capabilities(uint64_t requested);
 
 size_t queue_size(size_t requested);
 
+// The "host:port" in its source address, or null.
+const char* place_to_listen(const fi_info& request);
+
 // The first field of `request` that cannot be served, or null.
 const char* find_misfit(const fi_info& request);
 

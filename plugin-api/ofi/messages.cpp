@@ -28,9 +28,11 @@ template <uint64_t interface, typename Payload>
     options.flags |= WEIR_NO_CANCEL | queue_of(interface) | (flags & FI_REMOTE_CQ_DATA ? WEIR_WITH_DATA : 0);
     options.data = data;
     if constexpr (std::is_same_v<Payload, Buffer>) {
-        return posted(weir_send(self.worker(), peer, tag, payload.start, payload.length, context, &options));
+        return self.posted(
+            weir_send(self.worker(), peer, tag, payload.start, payload.length, context, &options));
     } else {
-        return posted(weir_sendv(self.worker(), peer, tag, payload.first, payload.count, context, &options));
+        return self.posted(
+            weir_sendv(self.worker(), peer, tag, payload.first, payload.count, context, &options));
     }
 }
 
@@ -77,10 +79,10 @@ template <uint64_t interface, typename Payload>
             options.min_space = self.min_multi_receive;
         }
         void* start = const_cast<void*>(payload.start);
-        return posted(weir_receive(self.worker(), peer, tag, start, payload.length, context, &options));
+        return self.posted(weir_receive(self.worker(), peer, tag, start, payload.length, context, &options));
     } else {
-        if (multiple) return -FI_EINVAL;
-        return posted(
+        if (multiple) return refuse(FI_EINVAL, "a buffer for FI_MULTI_RECV has one segment");
+        return self.posted(
             weir_receivev(self.worker(), peer, tag, payload.first, payload.count, context, &options));
     }
 }
@@ -90,7 +92,7 @@ template <uint64_t interface, typename Payload>
                                           uint64_t ignore, void* context, uint64_t flags) {
     const auto guard = self.guard();
     weir_peer peer = 0;
-    if (const int error = self.find_source(source, peer)) return error;
+    if (const int error = self.find_source(interface, source, peer)) return error;
     return post_receive<interface>(self, payload, peer, tag, ignore, context, flags);
 }
 
@@ -98,7 +100,7 @@ template <uint64_t interface, typename Payload>
 [[gnu::always_inline]] inline ssize_t receive(fid_ep* endpoint, Payload payload, fi_addr_t source,
                                               uint64_t tag, uint64_t ignore, void* context, uint64_t flags) {
     Endpoint& self = Endpoint::of(endpoint);
-    const weir_peer peer = self.domain().needs_no_guard() ? self.known_source(source) : 0;
+    const weir_peer peer = self.domain().needs_no_guard() ? self.known_source(interface, source) : 0;
     if (peer == 0) [[unlikely]]
         return receive_guarded<interface>(self, payload, source, tag, ignore, context, flags);
     return post_receive<interface>(self, payload, peer, tag, ignore, context, flags);
@@ -119,18 +121,17 @@ uint64_t usual_receive(fid_ep* endpoint) { return Endpoint::of(endpoint).default
 
 void*& claim_in(void* context) { return static_cast<fi_context*>(context)->internal[0]; }
 
-int receive_claimed(Endpoint& self, uint64_t claim, const fi_msg_tagged& message, uint64_t flags) {
+weir_status receive_claimed(Endpoint& self, uint64_t claim, const fi_msg_tagged& message, uint64_t flags) {
     weir_options options = self.receive_options(FI_TAGGED | FI_RECV, flags);
     options.flags &= ~WEIR_PERSISTENT;
     if (flags & FI_DISCARD) options.label |= label::discard;
     const size_t count = flags & FI_DISCARD ? 0 : message.iov_count;
-    return posted(
-        weir_receive_claimed(self.worker(), claim, message.msg_iov, count, message.context, &options));
+    return weir_receive_claimed(self.worker(), claim, message.msg_iov, count, message.context, &options);
 }
 
 int peek(Endpoint& self, const fi_msg_tagged& message, uint64_t flags) {
     weir_peer peer = 0;
-    if (const int error = self.find_source(message.addr, peer)) return error;
+    if (const int error = self.find_source(FI_TAGGED, message.addr, peer)) return error;
     const weir_options options = {.size = sizeof options,
                                   .flags = flags & (FI_CLAIM | FI_DISCARD) ? WEIR_CLAIM : 0,
                                   .ignore = message.ignore};
@@ -139,7 +140,8 @@ int peek(Endpoint& self, const fi_msg_tagged& message, uint64_t flags) {
     if (status != WEIR_OK && status != WEIR_ERR_NOT_FOUND) return complain(status);
     if (status == WEIR_ERR_NOT_FOUND) self.on_missed_peek(peer);
     if (status == WEIR_OK && (flags & FI_DISCARD)) {
-        return receive_claimed(self, found.claim, message, FI_DISCARD | FI_COMPLETION);
+        // Never FI_EAGAIN, since another try would take the next message.
+        return checked(receive_claimed(self, found.claim, message, FI_DISCARD | FI_COMPLETION));
     }
     if (status == WEIR_OK && (flags & FI_CLAIM))
         claim_in(message.context) = reinterpret_cast<void*>(found.claim);
@@ -155,16 +157,19 @@ int peek(Endpoint& self, const fi_msg_tagged& message, uint64_t flags) {
 }
 
 ssize_t receive_tagged_message(fid_ep* endpoint, const fi_msg_tagged* message, uint64_t flags) {
-    if (flags & ~(any_receive_flags | FI_PEEK | FI_CLAIM | FI_DISCARD)) return -FI_EBADFLAGS;
+    if (const uint64_t odd = flags & ~(any_receive_flags | FI_PEEK | FI_CLAIM | FI_DISCARD))
+        return refuse_flags(odd, "fi_trecvmsg");
     if (!(flags & (FI_PEEK | FI_CLAIM))) {
-        if (flags & FI_DISCARD) return -FI_EBADFLAGS;
+        if (flags & FI_DISCARD) return refuse(FI_EBADFLAGS, "FI_DISCARD needs FI_PEEK or FI_CLAIM");
         return receive_segments<FI_TAGGED>(endpoint, {message->msg_iov, message->iov_count}, message->addr,
                                            message->tag, message->ignore, message->context, flags);
     }
-    if ((flags & FI_CLAIM) && !message->context) return -FI_EINVAL;
+    if ((flags & FI_CLAIM) && !message->context)
+        return refuse(FI_EINVAL, "FI_CLAIM needs a struct fi_context");
     return Endpoint::enter(endpoint, [&](Endpoint& self) {
         if (flags & FI_PEEK) return peek(self, *message, flags);
-        return receive_claimed(self, reinterpret_cast<uint64_t>(claim_in(message->context)), *message, flags);
+        const auto claim = reinterpret_cast<uint64_t>(claim_in(message->context));
+        return self.posted(receive_claimed(self, claim, *message, flags));
     });
 }
 
@@ -191,7 +196,7 @@ fi_ops_tagged tagged_operations = {
         return send_segments<FI_TAGGED>(ep, {first, count}, to, tag, 0, context, usual(ep));
     },
     .sendmsg = [](fid_ep* ep, const fi_msg_tagged* message, uint64_t flags) -> ssize_t {
-        if (flags & ~send_flags) return -FI_EBADFLAGS;
+        if (flags & ~send_flags) return refuse_flags(flags & ~send_flags, "a send");
         return send_segments<FI_TAGGED>(ep, {message->msg_iov, message->iov_count}, message->addr,
                                         message->tag, message->data, message->context, flags);
     },
@@ -219,7 +224,8 @@ fi_ops_msg untagged_operations = {
         return receive_segments<FI_MSG>(ep, {first, count}, from, 0, 0, context, usual_receive(ep));
     },
     .recvmsg = [](fid_ep* ep, const fi_msg* message, uint64_t flags) -> ssize_t {
-        if (flags & ~(any_receive_flags | FI_MULTI_RECV)) return -FI_EBADFLAGS;
+        if (const uint64_t odd = flags & ~(any_receive_flags | FI_MULTI_RECV))
+            return refuse_flags(odd, "fi_recvmsg");
         return receive_segments<FI_MSG>(ep, {message->msg_iov, message->iov_count}, message->addr, 0, 0,
                                         message->context, flags);
     },
@@ -230,7 +236,7 @@ fi_ops_msg untagged_operations = {
         return send_segments<FI_MSG>(ep, {first, count}, to, 0, 0, context, usual(ep));
     },
     .sendmsg = [](fid_ep* ep, const fi_msg* message, uint64_t flags) -> ssize_t {
-        if (flags & ~send_flags) return -FI_EBADFLAGS;
+        if (flags & ~send_flags) return refuse_flags(flags & ~send_flags, "a send");
         return send_segments<FI_MSG>(ep, {message->msg_iov, message->iov_count}, message->addr, 0,
                                      message->data, message->context, flags);
     },

@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "support/error.hpp"
+#include "host.hpp"
 
 namespace weir::ofi {
 
@@ -38,6 +38,29 @@ int complain_of_exception() noexcept {
     const weir_status status = explain_exception(reason);
     std::fprintf(stderr, "weir: %s\n", reason.text);
     return error_code(status);
+}
+
+// An MPI library tries features in turn, and does without those that are missing.
+int refuse_with(int code, fmt::string_view format, fmt::format_args arguments) noexcept {
+    return attempt([&] {
+        fmt::memory_buffer cause;  // on the stack, since a signal may have interrupted malloc()
+        fmt::vformat_to(fmt::appender(cause), format, arguments);
+        if (code == FI_ENOSYS && is_mpi_process()) {
+            log(FI_LOG_INFO, fmt::to_string(cause));
+        } else {
+            std::fprintf(stderr, "weir: %.*s; see fi_weir(7)\n", static_cast<int>(cause.size()),
+                         cause.data());
+        }
+        return -code;
+    });
+}
+
+int refuse_flags(uint64_t flags, const char* call) {
+    return refuse(FI_EBADFLAGS, "{} does not take the flags {:#x}", call, flags);
+}
+
+int refuse_command(int command) {
+    return refuse(FI_ENOSYS, "this kind of object does not take the command {} of fi_control", command);
 }
 
 }  // namespace weir::ofi

@@ -4,8 +4,13 @@
 #include <rdma/fabric.h>
 #include <weir/weir.h>
 
+#include <algorithm>
 #include <exception>
 #include <memory>
+
+#include "support/critical_section.hpp"
+#include "support/error.hpp"
+#include "support/per_process.hpp"
 
 namespace weir::ofi {
 
@@ -18,12 +23,19 @@ int error_code(weir_status status);
 // Call inside a catch block.
 [[gnu::cold]] int complain_of_exception() noexcept;
 
-// What a call that posts an operation returns.
-inline int posted(weir_status status) {
-    if (status == WEIR_OK) [[likely]]
-        return 0;
-    return status == WEIR_AGAIN ? -FI_EAGAIN : complain(status);
+inline int checked(weir_status status) { return status == WEIR_OK ? 0 : complain(status); }
+
+[[gnu::cold]] int refuse_with(int code, fmt::string_view format, fmt::format_args arguments) noexcept;
+
+// For a call that the provider refuses itself. Prints the cause, and gives the negative code.
+template <typename... Args>
+[[gnu::cold, gnu::noinline]] int refuse(int code, fmt::format_string<Args...> format,
+                                        const Args&... args) noexcept {
+    return refuse_with(code, format, fmt::make_format_args(args...));
 }
+
+[[gnu::cold]] int refuse_flags(uint64_t flags, const char* call);
+[[gnu::cold]] int refuse_command(int command);  // of fi_control
 
 // Runs the body of an entry point that may throw.
 template <typename Body>
@@ -35,20 +47,29 @@ auto attempt(Body&& body) noexcept -> decltype(body()) {
     }
 }
 
+template <size_t length>
+struct CallName {
+    constexpr CallName(const char (&name)[length]) { std::copy_n(name, length, text); }
+    char text[length];
+};
+
 // Fills any slot of an operations table: libfabric calls most of them unchecked.
-inline constexpr struct Unsupported {
+template <CallName call>
+struct Unsupported {
     template <typename Result, typename... Args>
     using Function = Result (*)(Args...);
 
     template <typename Result, typename... Args>
     constexpr operator Function<Result, Args...>() const {
-        return [](Args...) -> Result { return -FI_ENOSYS; };
+        return [](Args...) -> Result { return refuse(FI_ENOSYS, "{} is not offered", call.text); };
     }
-} unsupported;
+};
+template <CallName call>
+inline constexpr Unsupported<call> unsupported;
 
 // The base of `Self`, which the application knows as a `Handle`, such as fid_cq.
 template <typename Self, typename Handle>
-class Object : public Handle {
+class Object : public Handle, public Origin {
 public:
     // Keeps an object from being closed.
     class Use {
@@ -69,10 +90,12 @@ public:
     static Self& of(fid_t header) { return of(reinterpret_cast<Handle*>(header)); }
 
     // `Self` hides those that it serves.
-    int bind(fid_t, uint64_t) { return -FI_ENOSYS; }
-    int control(int, void*) { return -FI_ENOSYS; }
+    int bind(fid_t, uint64_t) { return refuse(FI_ENOSYS, "nothing can be bound to this kind of object"); }
+    int control(int command, void*) { return refuse_command(command); }
+    bool is_in_use() const { return users_ != 0; }
     int close() {
-        if (users_ != 0) return -FI_EBUSY;
+        if (static_cast<Self*>(this)->is_in_use())
+            return refuse(FI_EBUSY, "an object cannot be closed while another, or a thread, still uses it");
         delete static_cast<Self*>(this);
         return 0;
     }
@@ -81,14 +104,14 @@ protected:
     Object(size_t kind, void* context) : Handle{} {
         static fi_ops table = {
             .size = sizeof table,
-            .close = [](fid_t self) { return locked(self, [&] { return of(self).close(); }); },
+            .close = close_if_safe,
             .bind = [](fid_t self, fid_t other,
                        uint64_t flags) { return locked(self, [&] { return of(self).bind(other, flags); }); },
             .control =
                 [](fid_t self, int command, void* value) {
                     return locked(self, [&] { return of(self).control(command, value); });
                 },
-            .ops_open = unsupported,
+            .ops_open = unsupported<"fi_open_ops">,
         };
         this->fid = {.fclass = kind, .context = context, .ops = &table};
     }
@@ -98,6 +121,14 @@ private:
     static int locked(fid_t self, Body&& body) {
         [[maybe_unused]] const auto guard = of(self).guard();
         return attempt(body);
+    }
+
+    // Exit handlers close things, in a forked child and beneath a signal handler too.
+    static int close_if_safe(fid_t self) {
+        if (of(self).is_inherited()) return 0;
+        if (CriticalSection::depth() > 0)
+            return refuse(FI_EBUSY, "nothing can be closed while a signal has interrupted another call");
+        return locked(self, [&] { return of(self).close(); });
     }
 
     size_t users_ = 0;

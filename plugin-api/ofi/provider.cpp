@@ -1,8 +1,11 @@
 #include "provider.hpp"
 
+#include <charconv>
+
 #include "completion_queue.hpp"
 #include "counter.hpp"
 #include "domain.hpp"
+#include "host.hpp"
 #include "info.hpp"
 
 namespace weir::ofi {
@@ -15,16 +18,16 @@ int try_wait(fid_t object) {
         case FI_CLASS_CQ: return CompletionQueue::of(object).try_wait();
         case FI_CLASS_CNTR: return Counter::of(object).try_wait();
         case FI_CLASS_EQ: return 0;
-        default: return -FI_EINVAL;
+        default: return refuse(FI_EINVAL, "fi_trywait takes only queues and counters");
     }
 }
 
 fi_ops_fabric fabric_operations = {
     .size = sizeof fabric_operations,
     .domain = Domain::open,
-    .passive_ep = unsupported,
+    .passive_ep = unsupported<"fi_passive_ep">,
     .eq_open = open_event_queue,
-    .wait_open = unsupported,
+    .wait_open = unsupported<"fi_wait_open">,
     .trywait =
         [](fid_fabric*, fid_t* objects, int count) {
             int result = 0;
@@ -34,7 +37,8 @@ fi_ops_fabric fabric_operations = {
 };
 
 int open_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) {
-    if (!is_our_name(attributes->name)) return -FI_ENODATA;
+    if (!is_our_name(attributes->name))
+        return refuse(FI_ENODATA, "there is no fabric '{}'", attributes->name);
     return attempt([&] {
         *fabric = new Fabric(context);
         return 0;
@@ -43,24 +47,27 @@ int open_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) 
 
 }  // namespace
 
+// libfabric skips a provider that is older than the version asked for. This one reads nothing that a version
+// may lack, and refuses what it doesn't know, so it serves all.
+//
+// It has no clean-up. That would run at exit, while other threads are inside a call or exit handlers have yet
+// to make one; and it needs none, since it is never unloaded.
 fi_provider provider = {
     .version = FI_VERSION(WEIR_VERSION_MAJOR, WEIR_VERSION_MINOR),
+    .fi_version = FI_VERSION(99, 0),
     .name = our_name,
     .getinfo = get_info,
     .fabric = open_fabric,
-    .cleanup = Domain::abandon_all,
 };
 
 int linger_ms() {
     int value = default_linger_ms;
-    fi_param_get_int(&provider, "linger", &value);
+    if (const char* text = std::getenv("FI_WEIR_LINGER"))
+        std::from_chars(text, text + std::strlen(text), value);
     return value;
 }
 
-std::unique_lock<std::mutex> lock_process() {
-    static std::mutex mutex;
-    return std::unique_lock(mutex);
-}
+std::unique_lock<Lock> lock_process() { return std::unique_lock(per_process<Lock>()); }
 
 Fabric::Fabric(void* context) : Object(FI_CLASS_FABRIC, context) { ops = &fabric_operations; }
 
@@ -68,12 +75,13 @@ Fabric::Fabric(void* context) : Object(FI_CLASS_FABRIC, context) { ops = &fabric
 
 extern "C" FI_EXT_INI {
     using namespace weir::ofi;
-    // libfabric skips a provider that is older than the version asked for. Every structure that has grown
-    // since these headers is libfabric's to allocate, so this one serves whichever library loaded it.
-    provider.fi_version = fi_version();
-    fi_param_define(&provider, "linger", FI_PARAM_INT,
-                    "Milliseconds for which closing an endpoint waits to deliver what it has accepted; "
-                    "negative: for ever (default: %d)",
-                    default_linger_ms);
+    meet_libfabric(__builtin_return_address(0));
+    attempt([] {
+        list_setting("linger",
+                     fmt::format("Milliseconds for which closing an endpoint waits to deliver what it "
+                                 "has accepted; negative: for ever (default: {})",
+                                 default_linger_ms));
+        return 0;
+    });
     return &provider;
 }

@@ -4,8 +4,7 @@
 #include <rdma/fi_eq.h>
 #include <rdma/providers/fi_prov.h>
 
-#include <mutex>
-
+#include "lock.hpp"
 #include "object.hpp"
 
 namespace weir::ofi {
@@ -16,7 +15,7 @@ extern fi_provider provider;
 int linger_ms();
 
 // Guards fabrics, and the opening and closing of what hangs directly from them.
-std::unique_lock<std::mutex> lock_process();
+std::unique_lock<Lock> lock_process();
 
 class Fabric : public Object<Fabric, fid_fabric> {
 public:

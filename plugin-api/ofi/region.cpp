@@ -18,10 +18,10 @@ uint64_t random_key() {
 }
 
 int register_attributes(fid_t handle, const fi_mr_attr* attributes, uint64_t flags, fid_mr** region) {
-    if (flags != 0) return -FI_EBADFLAGS;
+    if (flags != 0) return refuse_flags(flags, "fi_mr_reg");
     if (!attributes || attributes->iov_count > 1 || attributes->offset != 0 ||
         attributes->auth_key_size != 0) {
-        return -FI_EINVAL;
+        return refuse(FI_EINVAL, "a region has one segment, no offset and no authorization key");
     }
     Domain& domain = Domain::of(handle);
     const Domain::Guard guard(domain);
@@ -55,8 +55,9 @@ fi_ops_mr registration_operations = {
 };
 
 int map_raw_key(const struct fi_mr_map_raw& request) {
-    if (request.flags != 0) return -FI_EBADFLAGS;
-    if (request.key_size != sizeof *request.key) return -FI_EINVAL;
+    if (request.flags != 0) return refuse_flags(request.flags, "a raw key");
+    if (request.key_size != sizeof *request.key)
+        return refuse(FI_EINVAL, "a raw key has 8 bytes, not {}", request.key_size);
     std::memcpy(request.key, request.raw_key, request.key_size);
     return 0;
 }
@@ -78,9 +79,9 @@ Region::Region(Domain& domain, const fi_mr_attr& attributes)
 }
 
 int Region::expose() {
-    if (key == FI_KEY_NOTAVAIL) return -FI_EKEYREJECTED;
+    if (key == FI_KEY_NOTAVAIL) return refuse(FI_EKEYREJECTED, "FI_KEY_NOTAVAIL cannot be a region's key");
     listed_ = domain().regions.emplace(key, this).second;
-    if (!listed_) return -FI_ENOKEY;
+    if (!listed_) return refuse(FI_ENOKEY, "the key {:#x} is in use by another region", key);
     for (Endpoint& endpoint : domain().endpoints) {
         if (const int error = endpoint.expose(*this)) return error;
     }
@@ -88,9 +89,9 @@ int Region::expose() {
 }
 
 int Region::control(int command, void* value) const {
-    if (command != FI_GET_RAW_MR) return -FI_ENOSYS;
+    if (command != FI_GET_RAW_MR) return refuse_command(command);
     const auto& request = *static_cast<struct fi_mr_raw_attr*>(value);
-    if (request.flags != 0) return -FI_EBADFLAGS;
+    if (request.flags != 0) return refuse_flags(request.flags, "a raw key");
     if (std::exchange(*request.key_size, sizeof key) < sizeof key) return -FI_ETOOSMALL;
     std::memcpy(request.raw_key, &key, sizeof key);
     *request.base_addr = domain().uses_virtual_addresses() ? reinterpret_cast<uintptr_t>(memory.iov_base) : 0;

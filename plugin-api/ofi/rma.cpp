@@ -7,13 +7,25 @@
 namespace weir::ofi {
 namespace {
 
-// weir's puts tell the target nothing. So a write with remote data is followed, once it is visible, by a
-// notice: an empty message in the second queue, whose tag is this bit above the write's length.
-constexpr uint64_t notice_bit = uint64_t{1} << 63;
-
 size_t length_of(const iovec* segments, size_t count) {
     return std::accumulate(segments, segments + count, size_t{0},
                            [](size_t sum, const iovec& segment) { return sum + segment.iov_len; });
+}
+
+// Bad segments are left for weir to refuse.
+bool is_empty(const fi_msg_rma& message) {
+    if (!message.msg_iov || message.iov_count > WEIR_MAX_SEGMENTS) return message.iov_count == 0;
+    return length_of(message.msg_iov, message.iov_count) == 0;
+}
+
+// It touches no memory, so it needs no region. What is left is its notice, or else only its completion.
+weir_status transfer_nothing(weir_worker* worker, weir_peer peer, void* context, weir_options options) {
+    if (options.flags & WEIR_WITH_DATA) {
+        options.flags |= WEIR_UNTAGGED | WEIR_INJECT;
+        return weir_send(worker, peer, WEIR_PUT_TAG, nullptr, 0, context, &options);
+    }
+    options.flags &= WEIR_QUIET;
+    return weir_flush(worker, peer, context, &options);
 }
 
 template <uint64_t direction>
@@ -21,11 +33,13 @@ ssize_t transfer(fid_ep* endpoint, const fi_msg_rma& message, uint64_t flags) {
     return Endpoint::enter(endpoint, [&](Endpoint& self) {
         weir_peer peer = 0;
         if (const int error = self.find_destination(message.addr, peer)) return error;
-        if (flags & FI_REMOTE_CQ_DATA) return self.write_with_data(peer, message, flags);
-        const weir_options options =
+        weir_options options =
             self.transmit_options(FI_RMA | direction, direction == FI_READ ? flags & ~FI_INJECT : flags);
+        if (flags & FI_REMOTE_CQ_DATA) options.flags |= WEIR_WITH_DATA;
+        options.data = message.data;
         const auto post = direction == FI_READ ? weir_getv : weir_putv;
         return self.post_one_sided(options, [&](const weir_options* labelled) {
+            if (is_empty(message)) return transfer_nothing(self.worker(), peer, message.context, *labelled);
             return post(self.worker(), peer, message.rma_iov->key, message.rma_iov->addr, message.msg_iov,
                         message.iov_count, message.context, labelled);
         });
@@ -34,11 +48,15 @@ ssize_t transfer(fid_ep* endpoint, const fi_msg_rma& message, uint64_t flags) {
 
 template <uint64_t direction>
 ssize_t transfer_message(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
-    if (flags & ~(transmit_flags | FI_MORE | (direction == FI_WRITE ? FI_REMOTE_CQ_DATA : 0)))
-        return -FI_EBADFLAGS;
-    if (message->rma_iov_count != 1 || message->iov_count > WEIR_MAX_SEGMENTS ||
-        message->rma_iov->len < length_of(message->msg_iov, message->iov_count)) {
-        return -FI_EINVAL;
+    if (const uint64_t odd =
+            flags & ~(transmit_flags | FI_MORE | (direction == FI_WRITE ? FI_REMOTE_CQ_DATA : 0)))
+        return refuse_flags(odd, direction == FI_WRITE ? "fi_writemsg" : "fi_readmsg");
+    const size_t room = message->rma_iov_count != 0 ? message->rma_iov->len : 0;
+    if (message->rma_iov_count > 1 || message->iov_count > WEIR_MAX_SEGMENTS ||
+        room < length_of(message->msg_iov, message->iov_count)) {
+        return refuse(FI_EINVAL,
+                      "a read or write has at most {} local segments, which fit its one remote segment",
+                      WEIR_MAX_SEGMENTS);
     }
     return transfer<direction>(endpoint, *message, flags);
 }
@@ -61,58 +79,6 @@ ssize_t transfer_buffer(fid_ep* endpoint, const void* buffer, size_t length, uin
 }
 
 }  // namespace
-
-int Endpoint::write_with_data(weir_peer peer, const fi_msg_rma& write, uint64_t flags) {
-    // The notice stands for the write in the end, so it carries the write's label. It is never quiet, since
-    // there would be nobody to try it again.
-    weir_options last = transmit_options(FI_RMA | FI_WRITE, flags);
-    last.flags = (last.flags & WEIR_DELIVERED) | WEIR_UNTAGGED | WEIR_WITH_DATA | WEIR_NO_CANCEL;
-    last.data = write.data;
-    Notice& notice =
-        notices_.emplace_front(Notice{peer, length_of(write.msg_iov, write.iov_count), write.context, last});
-    notice.self = notices_.begin();
-
-    const weir_options first = {.size = sizeof first,
-                                .flags = WEIR_DELIVERED | (flags & FI_INJECT ? WEIR_INJECT : 0),
-                                .label = label::noticed};
-    const int error = post_one_sided(first, [&](const weir_options* labelled) {
-        return weir_putv(worker_, peer, write.rma_iov->key, write.rma_iov->addr, write.msg_iov,
-                         write.iov_count, &notice, labelled);
-    });
-    if (error) notices_.pop_front();
-    return error;
-}
-
-void Endpoint::send_notice(const weir_completion& write) {
-    const Notice notice = *static_cast<Notice*>(write.user);
-    notices_.erase(notice.self);
-    weir_completion failure = {
-        .user = notice.context, .status = write.status, .label = notice.options.label, .error = write.error};
-    if (write.status == WEIR_OK) {
-        failure.status = weir_send(worker_, notice.peer, notice_bit | notice.length, nullptr, 0,
-                                   notice.context, &notice.options);
-        failure.error = weir_last_error();
-    }
-    if (failure.status != WEIR_OK) complete(failure);
-}
-
-int Endpoint::await_notice() {
-    if (awaits_notice_) return 0;
-    const weir_options options = {
-        .size = sizeof options, .flags = WEIR_UNTAGGED, .label = label::notice, .ignore = ~notice_bit};
-    const weir_status status = weir_receive(worker_, WEIR_ANY_PEER, notice_bit, nullptr, 0, this, &options);
-    awaits_notice_ = status == WEIR_OK;
-    return posted(status);
-}
-
-void Endpoint::take_notice(const weir_completion& notice) {
-    awaits_notice_ = false;
-    await_notice();
-    if (notice.status != WEIR_OK) return;
-    const weir_completion write = {
-        .label = FI_RECV, .peer = notice.peer, .data = notice.data, .length = notice.tag & ~notice_bit};
-    report(write, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
-}
 
 // clang-format off
 fi_ops_rma rma_operations = {

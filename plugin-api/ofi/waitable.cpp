@@ -19,6 +19,23 @@ void include(const Descriptor& events, int descriptor) {
 
 }  // namespace
 
+int check_wait_object(fi_wait_obj kind) {
+    if (kind == FI_WAIT_NONE || kind == FI_WAIT_UNSPEC || kind == FI_WAIT_FD || kind == FI_WAIT_YIELD)
+        return 0;
+    return refuse(FI_ENOSYS, "the only wait object is FI_WAIT_FD");
+}
+
+int describe_wait_object(const Descriptor& descriptor, int command, void* value) {
+    if (command == FI_GETWAITOBJ) {
+        *static_cast<fi_wait_obj*>(value) = descriptor ? FI_WAIT_FD : FI_WAIT_NONE;
+        return 0;
+    }
+    if (command != FI_GETWAIT) return refuse_command(command);
+    if (!descriptor) return refuse(FI_ENODATA, "a queue or counter that has FI_WAIT_NONE has no descriptor");
+    *static_cast<int*>(value) = descriptor.get();
+    return 0;
+}
+
 Waitable::Waitable(Domain& domain, fi_wait_obj kind) : home_(domain), kind_(kind) {
     if (!can_wait()) return;
     bell_ = Descriptor::open("opening a wait object", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
@@ -30,7 +47,7 @@ int Waitable::attach(Endpoint& endpoint) {
     if (std::count(endpoints_.begin(), endpoints_.end(), &endpoint) != 0) return 0;
     if (can_wait()) {
         int descriptor = -1;
-        if (const int error = posted(weir_worker_descriptor(endpoint.worker(), &descriptor))) return error;
+        if (const int error = checked(weir_worker_descriptor(endpoint.worker(), &descriptor))) return error;
         include(events_, descriptor);
     }
     endpoints_.push_back(&endpoint);
@@ -40,15 +57,9 @@ int Waitable::attach(Endpoint& endpoint) {
 // The worker's descriptor leaves the epoll as it is closed.
 void Waitable::detach(Endpoint& endpoint) { std::erase(endpoints_, &endpoint); }
 
-int Waitable::describe_wait_object(int command, void* value) const {
-    if (command == FI_GETWAITOBJ) {
-        *static_cast<fi_wait_obj*>(value) = can_wait() ? FI_WAIT_FD : FI_WAIT_NONE;
-        return 0;
-    }
-    if (command != FI_GETWAIT) return -FI_ENOSYS;
-    if (!can_wait()) return -FI_ENODATA;
-    *static_cast<int*>(value) = events_.get();
-    return 0;
+int Waitable::check_waiting() const {
+    if (home_.is_inherited()) return refuse_inherited_domain();
+    return can_wait() ? 0 : refuse(FI_EINVAL, "a queue or counter that has FI_WAIT_NONE cannot be waited on");
 }
 
 void Waitable::ring() const { eventfd_write(bell_.get(), 1); }
@@ -87,6 +98,8 @@ bool Waitable::wait_until(int timeout_ms, const std::function<bool()>& done) {
     using namespace std::chrono;
     const auto deadline = steady_clock::now() + milliseconds(timeout_ms);
     const Domain::Guard guard(home_);
+    ++waiters_;
+    const std::unique_ptr<size_t, void (*)(size_t*)> waiter(&waiters_, [](size_t* count) { --*count; });
     for (bool silenced = false;;) {
         if (done()) return true;
         const int left = timeout_ms < 0 ? -1 : ceil<milliseconds>(deadline - steady_clock::now()).count();

@@ -12,12 +12,13 @@
 
 namespace weir::ofi {
 
+// What queues and counters of every kind give to sleep on: a descriptor, or nothing.
+int check_wait_object(fi_wait_obj kind);
+// For fi_control. `descriptor` is empty under FI_WAIT_NONE.
+int describe_wait_object(const Descriptor& descriptor, int command, void* value);
+
 class Waitable : public Hook<> {
 public:
-    static bool offers(fi_wait_obj kind) {
-        return kind == FI_WAIT_NONE || kind == FI_WAIT_UNSPEC || kind == FI_WAIT_FD || kind == FI_WAIT_YIELD;
-    }
-
     int attach(Endpoint& endpoint);
     void detach(Endpoint& endpoint);
 
@@ -29,8 +30,9 @@ protected:
     ~Waitable() { unlink(); }
 
     bool can_wait() const { return kind_ != FI_WAIT_NONE; }
-    bool attached() const { return !endpoints_.empty(); }
-    int describe_wait_object(int command, void* value) const;
+    int check_waiting() const;  // 0 if a call may wait
+    bool is_attached_or_awaited() const { return !endpoints_.empty() || waiters_ != 0; }
+    const Descriptor& wait_object() const { return events_; }
 
     // Makes the descriptor readable. Needs no lock.
     void ring() const;
@@ -53,6 +55,7 @@ private:
     Descriptor events_;  // an epoll of the bell and the workers
 
     // One thread sleeps on the descriptor and the others behind it, so none silences the bell for another.
+    size_t waiters_ = 0;
     bool has_leader_ = false;
     std::condition_variable_any followers_;
 };

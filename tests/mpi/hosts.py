@@ -35,6 +35,7 @@ class Missing(Exception):
 class Host:
     name: str
     package: str = ""  # on conda-forge
+    companions: tuple[str, ...] = ("libfabric", "ucx")  # installed with it
 
     @property
     def folder(self) -> Path:
@@ -62,7 +63,7 @@ class Host:
                 return
             shutil.rmtree(self.folder, ignore_errors=True)
             create: Command = ["micromamba", "create", "-yq", "-p", self.folder, "-c", "conda-forge"]
-            subprocess.run([*create, self.package, "libfabric", "ucx"], check=True, stdout=sys.stderr)
+            subprocess.run([*create, self.package, *self.companions], check=True, stdout=sys.stderr)
             finished.touch()
 
     def build(self, sources: Sequence[Path], program: Path) -> Path:

@@ -37,9 +37,10 @@ Owned<T> open(auto&& opener) {
 }
 
 // Null if the provider refuses.
-inline Owned<fi_info> query(const fi_info* hints) {
+inline Owned<fi_info> query(const fi_info* hints, const char* node = nullptr, const char* service = nullptr,
+                            uint64_t flags = 0) {
     fi_info* info = nullptr;
-    const int result = fi_getinfo(api_version, nullptr, nullptr, 0, hints, &info);
+    const int result = fi_getinfo(api_version, node, service, flags, hints, &info);
     if (result != -FI_ENODATA) must(result);
     return Owned<fi_info>(info);
 }
@@ -57,6 +58,10 @@ struct Options {
     uint64_t transmit_flags = 0;
     fi_cq_format format = FI_CQ_FORMAT_TAGGED;
     bool enable = true;
+    fi_threading threading = FI_THREAD_UNSPEC;
+    fi_progress progress = FI_PROGRESS_UNSPEC;
+    const char* node = nullptr;  // and service: where to listen
+    const char* service = nullptr;
 };
 
 using Address = std::array<char, 64>;
@@ -72,7 +77,9 @@ struct Node {
         hints->caps = options.caps;
         hints->domain_attr->mr_mode = options.mr_mode;
         hints->tx_attr->op_flags = options.transmit_flags;
-        info = query(hints.get());
+        hints->domain_attr->threading = options.threading;
+        hints->domain_attr->data_progress = options.progress;
+        info = query(hints.get(), options.node, options.service, options.node ? FI_SOURCE : 0);
         if (!info) throw std::runtime_error("the provider was not found");
         fabric = open<fid_fabric>([&](auto out) { return fi_fabric(info->fabric_attr, out, nullptr); });
         domain =

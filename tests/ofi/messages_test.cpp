@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "fixture.hpp"
+#include "plugin-api/ofi/abi.hpp"
 
 namespace weir::ofi::test {
 namespace {
@@ -71,6 +72,34 @@ TEST(Messages, TaggedAndUntaggedNeverMatchAndADirectedReceiveKeepsToItsPeer) {
     EXPECT_EQ(next(b.received).flags, FI_TAGGED | FI_RECV);
     EXPECT_EQ(next(b.received).flags, FI_MSG | FI_RECV);
     EXPECT_EQ(std::tuple(from_self, tagged, untagged), std::tuple(0, 't', 'u'));
+}
+
+TEST(Messages, TaggedReceivesAloneMayBeDirected) {
+    const Pair pair({.caps = FI_MSG | FI_TAGGED | tagged_directed_receive});
+    const auto& [a, b] = pair;
+    const fi_addr_t self = b.insert(b.address());
+    int from_self = 0, from_a = 0, from_anyone = 0;
+    must(fi_trecv(b.ep(), nullptr, 0, nullptr, self, 1, 0, &from_self));
+    must(fi_trecv(b.ep(), nullptr, 0, nullptr, 0, 1, 0, &from_a));
+    must(fi_recv(b.ep(), nullptr, 0, nullptr, self, &from_anyone));
+    must(fi_tinject(a.ep(), nullptr, 0, 0, 1));
+    must(fi_inject(a.ep(), nullptr, 0, 0));
+    EXPECT_EQ(next(b.received).op_context, &from_a);
+    EXPECT_EQ(next(b.received).op_context, &from_anyone);
+}
+
+TEST(Messages, AtTheCeilingOfOperationsACallIsToBeTriedAgain) {
+    setenv("WEIR_MAX_OPERATIONS", "1024", 1);
+    const Pair pair({.caps = FI_TAGGED});
+    unsetenv("WEIR_MAX_OPERATIONS");
+    const auto& [a, b] = pair;
+    const auto receive = [ep = b.ep()] { return fi_trecv(ep, nullptr, 0, nullptr, 0, 1, 0, nullptr); };
+    for (size_t i = 0; i < b.info->rx_attr->size; ++i) must(receive());
+    EXPECT_EQ(receive(), -FI_EAGAIN);
+    EXPECT_EQ(fi_tsend(b.ep(), nullptr, 0, nullptr, 0, 1, nullptr), -FI_EAGAIN);
+    must(fi_tinject(a.ep(), nullptr, 0, 0, 1));
+    EXPECT_EQ(next(b.received).err, 0);
+    EXPECT_EQ(receive(), 0);
 }
 
 TEST(Messages, VectorsAreGatheredAndScattered) {
@@ -229,6 +258,20 @@ TEST(Peers, OneThatClosesDeliversItsInjectsAndFailsNoReceive) {
     EXPECT_EQ(peek(b, 1, 0).err, FI_ENOMSG);
     must(fi_cancel(&b.ep()->fid, &never_sent));
     EXPECT_EQ(next(b.received).err, FI_ECANCELED);
+}
+
+TEST(Peers, OneThatClosesDiscardsItsUnmatchedSends) {
+    Pair pair({.transmit_flags = FI_MATCH_COMPLETE});
+    auto& [a, b] = pair;
+    const std::string out = pattern(1 << 22);
+    must(fi_tsend(a.ep(), out.data(), out.size(), nullptr, 0, 1, nullptr));
+    must(fi_tinject(a.ep(), nullptr, 0, 0, 2));
+    await_message(b, 1);
+    const auto start = std::chrono::steady_clock::now();
+    a.endpoint.reset();
+    EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(15));
+    EXPECT_EQ(peek(b, 1, 0).err, FI_ENOMSG);
+    EXPECT_EQ(peek(b, 2, 0).err, 0);
 }
 
 TEST(Peers, OneThatClosesRightAfterItsReceiveFailsNoSend) {

@@ -1,4 +1,8 @@
 // Regions, reads, writes and atomics.
+#include <unistd.h>
+
+#include <atomic>
+
 #include "fixture.hpp"
 
 namespace weir::ofi::test {
@@ -105,6 +109,54 @@ TEST(Writes, RemoteDataArrivesAfterTheBytesAndTakesNoReceive) {
     EXPECT_EQ(memory[0], 'y');
 }
 
+TEST(Writes, RemoteDataNeedsNoFurtherCallByTheInitiator) {
+    const Pair pair;
+    const auto& [a, b] = pair;
+    std::string memory(300'000, 0), out = pattern(memory.size());
+    const auto region = b.expose(memory.data(), memory.size(), key);
+    must(fi_writedata(a.ep(), out.data(), out.size(), nullptr, 1, 0, 0, key, nullptr));
+    EXPECT_EQ(next(b.received).data, 1);
+    EXPECT_TRUE(memory == out);
+    must(fi_inject_writedata(a.ep(), "", 1, 2, 0, 0, key));
+    EXPECT_EQ(next(b.received).data, 2);
+    EXPECT_EQ(memory[0], 0);
+}
+
+TEST(Writes, AnEmptyOneNeedsNoRegion) {
+    const Pair pair({.caps = FI_RMA});
+    const auto& [a, b] = pair;
+    const fi_rma_iov nowhere{};
+    for (const size_t remote_segments : {0, 1}) {
+        const fi_msg_rma write = {.rma_iov = &nowhere, .rma_iov_count = remote_segments, .data = 5};
+        for (const uint64_t flags : {uint64_t{0}, uint64_t{FI_REMOTE_CQ_DATA}}) {
+            must(fi_writemsg(a.ep(), &write, flags));
+            const Entry done = next(a.sent);
+            EXPECT_EQ(std::tuple(done.err, done.flags), std::tuple(0, FI_RMA | FI_WRITE));
+        }
+        const Entry got = next(b.received);
+        EXPECT_EQ(std::tuple(got.err, got.data, got.len), std::tuple(0, 5, 0));
+        EXPECT_TRUE(is_empty(b.received));
+    }
+}
+
+TEST(Writes, UnderAutomaticProgressRoomComesWithNoReadOfAQueue) {
+    const Pair pair({.progress = FI_PROGRESS_AUTO});
+    const auto& [a, b] = pair;
+    EXPECT_EQ(a.info->domain_attr->data_progress, FI_PROGRESS_AUTO);
+    const uint64_t one = 1, total = 3 * a.info->tx_attr->size;
+    uint64_t memory = 0;
+    const auto region = b.expose(&memory, sizeof memory, key);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(patience_ms);
+    for (uint64_t posted = 0; posted < total || std::atomic_ref(memory) < total;) {
+        ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+        if (posted < total && fi_inject_atomic(a.ep(), &one, 1, 0, 0, key, FI_UINT64, FI_SUM) == 0) {
+            ++posted;
+        } else {
+            usleep(100);
+        }
+    }
+}
+
 TEST(Writes, AFullTransmitQueuePushesBack) {
     const Pair pair;
     const auto& [a, b] = pair;
@@ -134,6 +186,10 @@ void expect_atomics(fi_datatype type) {
     EXPECT_EQ(fetch(FI_MIN, 9), 15);
     EXPECT_EQ(fetch(FI_MAX, 11), 9);
     EXPECT_EQ(fetch(FI_ATOMIC_WRITE, 6), 11);
+    EXPECT_EQ(fetch(FI_LAND, 8), 6);
+    EXPECT_EQ(fetch(FI_LXOR, 8), 1);
+    EXPECT_EQ(fetch(FI_LOR, 8), 0);
+    EXPECT_EQ(fetch(FI_ATOMIC_WRITE, 6), 1);
     EXPECT_EQ(fetch(FI_ATOMIC_READ, 0), 6);
     if constexpr (std::is_integral_v<T>) {
         EXPECT_EQ(fetch(FI_BOR, 3), 6);

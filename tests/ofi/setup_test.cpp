@@ -1,10 +1,13 @@
 // Discovery, refusals, and the life of objects.
 #include <malloc.h>
+#include <netinet/in.h>
+#include <poll.h>
 
 #include <filesystem>
 #include <functional>
 
 #include "fixture.hpp"
+#include "support/descriptor.hpp"
 
 namespace weir::ofi::test {
 namespace {
@@ -50,7 +53,6 @@ TEST(Info, RefusesWhatItLacks) {
         [](fi_info& hints) { hints.tx_attr->rma_iov_limit = 2; },
         [](fi_info& hints) { hints.ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT; },
         [](fi_info& hints) { hints.domain_attr->cq_data_size = 9; },
-        [](fi_info& hints) { hints.domain_attr->data_progress = FI_PROGRESS_AUTO; },
         [](fi_info& hints) { hints.domain_attr->name = strdup("mlx5_0"); },
     };
     for (size_t i = 0; i < demands.size(); ++i) {
@@ -58,8 +60,54 @@ TEST(Info, RefusesWhatItLacks) {
         demands[i](*hints);
         EXPECT_FALSE(query(hints.get())) << "demand " << i;
     }
-    fi_info* info = nullptr;
-    EXPECT_EQ(fi_getinfo(api_version, "127.0.0.1", "7000", FI_SOURCE, nullptr, &info), -FI_ENODATA);
+    EXPECT_FALSE(query(nullptr, "192.0.2.77", nullptr, FI_SOURCE)) << "not an address of this host";
+    EXPECT_FALSE(query(nullptr, "localhost", "7000", FI_NUMERICHOST));
+}
+
+TEST(Info, AnswersVersionZeroAndItsLibfabricsOwn) {
+    for (const uint32_t version : {0U, fi_version()}) {
+        fi_info* info = nullptr;
+        ASSERT_EQ(fi_getinfo(version, nullptr, nullptr, 0, nullptr, &info), 0);
+        EXPECT_EQ(Owned<fi_info>(info)->caps, query(nullptr)->caps);
+    }
+}
+
+#if FI_MAJOR_VERSION >= 2
+TEST(Info, RefusesGroupsAndAuthorizationKeys) {
+    for (const bool groups : {false, true}) {
+        const Owned<fi_info> hints(fi_allocinfo());
+        hints->domain_attr->max_group_id = groups;
+        hints->domain_attr->max_ep_auth_key = !groups;
+        fi_info* info = nullptr;
+        EXPECT_EQ(fi_getinfo(fi_version(), nullptr, nullptr, 0, hints.get(), &info), -FI_ENODATA);
+    }
+}
+#endif
+
+TEST(Objects, EachRefusalPrintsItsCause) {
+    const Node node;
+    fid_mr* region = nullptr;
+    fid_ep* endpoint = nullptr;
+    fid_cntr* counter = nullptr;
+    fi_cntr_attr with_mutex = {.wait_obj = FI_WAIT_MUTEX_COND};
+    node.info->caps |= FI_FENCE;
+    const std::pair<const char*, std::function<ssize_t()>> calls[] = {
+        {"flags",
+         [&] {
+             return fi_mr_reg(node.domain.get(), "", 1, FI_REMOTE_READ, 0, 1, FI_RMA_EVENT, &region, nullptr);
+         }},
+        {"at 99", [&] { return fi_inject(node.ep(), "", 0, 99); }},
+        {"caps", [&] { return fi_endpoint(node.domain.get(), node.info.get(), &endpoint, nullptr); }},
+        {"FI_WAIT_FD", [&] { return fi_cntr_open(node.domain.get(), &with_mutex, &counter, nullptr); }},
+        {"fi_listen", [&] { return node.ep()->cm->listen(nullptr); }},
+        {"still uses", [&] { return fi_close(&node.domain->fid); }},
+    };
+    for (const auto& [word, call] : calls) {
+        testing::internal::CaptureStderr();
+        EXPECT_LT(call(), 0);
+        const std::string printed = testing::internal::GetCapturedStderr();
+        EXPECT_TRUE(printed.starts_with("weir: ") && printed.find(word) != printed.npos) << printed;
+    }
 }
 
 TEST(Objects, ThoseNotOfferedAreRefused) {
@@ -89,12 +137,20 @@ TEST(Objects, ThoseInUseStayOpen) {
 
 TEST(Objects, AnEventQueueCanBeBoundAndStaysEmpty) {
     const Node node({.enable = false});
-    fi_eq_attr attributes = {.wait_obj = FI_WAIT_UNSPEC};
+    fi_eq_attr attributes = {.wait_obj = FI_WAIT_FD};
     const auto queue =
         open<fid_eq>([&](auto out) { return fi_eq_open(node.fabric.get(), &attributes, out, nullptr); });
-    EXPECT_EQ(fi_domain_bind(node.domain.get(), &queue->fid, FI_REG_MR), -FI_EBADFLAGS);
-    EXPECT_EQ(fi_domain_bind(node.domain.get(), &node.sent->fid, 0), -FI_EINVAL);
-    EXPECT_EQ(fi_domain_bind(node.domain.get(), &queue->fid, 0), 0);
+    // Not by fi_domain_bind, which newer headers deprecate.
+    const auto bind_to_domain = [&](fid_t other, uint64_t flags) {
+        return node.domain->fid.ops->bind(&node.domain->fid, other, flags);
+    };
+    constexpr uint64_t asynchronous_registration = uint64_t{1} << 59;
+    EXPECT_EQ(bind_to_domain(&queue->fid, asynchronous_registration), -FI_EBADFLAGS);
+    EXPECT_EQ(bind_to_domain(&node.sent->fid, 0), -FI_EINVAL);
+    EXPECT_EQ(bind_to_domain(&queue->fid, 0), 0);
+    pollfd wait = {.events = POLLIN};
+    must(fi_control(&queue->fid, FI_GETWAIT, &wait.fd));
+    EXPECT_EQ(poll(&wait, 1, 0), 0);
     EXPECT_EQ(fi_ep_bind(node.ep(), &queue->fid, 0), 0);
     uint32_t event = 0;
     fi_eq_entry entry;
@@ -136,6 +192,36 @@ TEST(Addresses, ANameThatDoesNotFitGivesItsLength) {
     size_t length = 0;
     EXPECT_EQ(fi_getname(&node.ep()->fid, nullptr, &length), -FI_ETOOSMALL);
     EXPECT_EQ(length, sizeof(Address));
+}
+
+std::string free_port() {
+    const Descriptor holder =
+        Descriptor::open("creating a socket", [] { return socket(AF_INET, SOCK_STREAM, 0); });
+    sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof address;
+    must(bind(holder.get(), reinterpret_cast<sockaddr*>(&address), length));
+    must(getsockname(holder.get(), reinterpret_cast<sockaddr*>(&address), &length));
+    return std::to_string(ntohs(address.sin_port));
+}
+
+TEST(Addresses, ANodeAndAServiceNameAnEndpointAtBothEnds) {
+    const std::string port = free_port();
+    const Node server({.node = "127.0.0.1", .service = port.c_str()}), client;
+    char text[WEIR_ADDRESS_TEXT_SIZE];
+    size_t length = sizeof text;
+    fi_av_straddr(server.addresses.get(), server.address().data(), text, &length);
+
+    fi_addr_t ways[3];
+    const auto by_name = query(nullptr, "localhost", port.c_str()), by_text = query(nullptr, text);
+    ASSERT_TRUE(by_name && by_text);
+    ASSERT_EQ(fi_av_insert(client.addresses.get(), by_name->dest_addr, 1, &ways[0], 0, nullptr), 1);
+    ASSERT_EQ(fi_av_insert(client.addresses.get(), by_text->dest_addr, 1, &ways[1], 0, nullptr), 1);
+    ASSERT_EQ(fi_av_insertsvc(client.addresses.get(), "127.0.0.1", port.c_str(), &ways[2], 0, nullptr), 1);
+    for (const fi_addr_t way : ways) {
+        must(fi_recv(server.ep(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, nullptr));
+        must(fi_injectdata(client.ep(), nullptr, 0, way, way));
+        EXPECT_EQ(next(server.received).data, way);
+    }
 }
 
 TEST(Addresses, IndicesAreReusedLowestFirst) {
