@@ -17,6 +17,13 @@ public:
     // Every slot, the free ones included.
     virtual uint32_t size() const = 0;
     virtual Base& operator[](uint32_t index) = 0;
+    // Those in use. `visit` may give its item back.
+    template <typename Visit>
+    void for_each(Visit&& visit) {
+        for (uint32_t at = 0; at < size(); ++at) {
+            if (Base& item = (*this)[at]; !item.is_vacant()) visit(item);
+        }
+    }
 
 protected:
     ~Store() = default;

@@ -65,6 +65,8 @@ public:
     bool is_routed() const { return info_.flags & (WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_SILENT_DEAD); }
     // No kernel answers a dial, so a stopped worker, an ended one and a cut path all look alike.
     bool is_silent() const { return info_.flags & WEIR_ENDPOINT_SILENT_DEAD; }
+    // The kernel of the peer's host answers a dial, unless something on the way does.
+    bool reaches_kernels() const { return is_routed() && !is_silent(); }
 
     // The layer above, for the inlets.
     LinkEvents& events() const { return events_; }

@@ -77,11 +77,13 @@ Error Losses::take(Peer& peer) {
 
 std::optional<Error> Losses::any(Peers& peers) {
     // A peer that has begun to close drops messages, though its session goes on.
-    Store<Session>& all = peers.states();
-    for (uint32_t at = 0; at < all.size(); ++at) {
-        if (!Peer::of(all[at]).broke_promise) continue;
+    const Session* closing = nullptr;
+    peers.states().for_each([&](Session& session) {
+        if (Peer::of(session).broke_promise) closing = &session;
+    });
+    if (closing) {
         return Error(WEIR_ERR_PEER_CLOSED,
-                     fmt::format("{}, since {} was closing", undelivered_clause, names_.describe(all[at])));
+                     fmt::format("{}, since {} was closing", undelivered_clause, names_.describe(*closing)));
     }
     if (unreported_count_ == 0) return std::nullopt;
     if (!unreported_.empty()) return unreported_.begin()->second;

@@ -103,18 +103,17 @@ void Initiator::report_lost_puts(Operation& flush) {
 }
 
 void Initiator::flush_all(Operation& whole) {
-    Store<Session>& all = peers_.states();
     try {
-        for (uint32_t at = 0; at < all.size(); ++at) {
-            Peer& peer = Peer::of(all[at]);
+        peers_.states().for_each([&](Session& session) {
+            Peer& peer = Peer::of(session);
             if (peer.lost_puts) whole.transfer.verdict = WEIR_ERR_PEER_LOST;
             peer.lost_puts = false;
-            if (!is_unsettled(peer)) continue;
+            if (!is_unsettled(peer)) return;
             Operation& part = operations_.open_internal(peer);
             part.transfer.parent = &whole;
             ++whole.transfer.out;
             operations_.enqueue(part, Step::unstarted);
-        }
+        });
     } catch (const std::bad_alloc&) {
         whole.transfer.verdict = WEIR_ERR_NO_MEMORY;
     }

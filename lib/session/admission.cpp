@@ -61,7 +61,7 @@ wire::Verdict Admission::judge_sender(const wire::Hello& hello) {
         session && (!sessions_.is_leaving(*session) || sessions_.is_interrupted(*session) ||
                     (link && link->state() >= Link::State::open));
     if (sessions_.is_parting() && !is_needed) return closed;
-    const bool is_known = session && session->state_ != Session::State::none && session->id_ == hello.session;
+    const bool is_known = session && session->has_answered() && session->id_ == hello.session;
     if (hello.session != 0 && !is_known) return forgotten;
     if (hello.purpose == wire::Purpose::keep_alive) return alive;
     if (link) return judge_rival(*link, address);
@@ -106,7 +106,7 @@ wire::Verdict Admission::judge_rival(Connection& link, const Address& address) {
 
 void Admission::on_goodbye(const wire::Hello& hello) {
     Session* const session = session_of(hello);
-    if (!session || session->state_ == Session::State::none || session->id_ != hello.session) return;
+    if (!session || !session->has_answered() || session->id_ != hello.session) return;
     sessions_.end(*session, {WEIR_ERR_PEER_CLOSED, "it closed its worker"}, hello.taken, false);
 }
 

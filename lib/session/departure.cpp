@@ -19,8 +19,10 @@ void Departure::begin() {
 }
 
 bool Departure::part() {
-    sessions_.begin_parting();
-    if (!std::exchange(parting_, true)) send_goodbyes();
+    if (!sessions_.is_parting()) {
+        sessions_.begin_parting();
+        send_goodbyes();
+    }
     bool gone = true;
     for (const auto& rail : rails_) {
         for (Link& link : rail->links()) gone &= part(static_cast<Connection&>(link));
@@ -46,18 +48,16 @@ bool Departure::part(Connection& link) {
 // To the peers with no connection. False if some must stay.
 bool Departure::send_goodbyes() {
     bool to_all = true;
-    Store<Session>& all = peers_.states();
-    for (uint32_t at = 0; at < all.size(); ++at) {
-        Session& session = all[at];
-        if (!session.is_live()) continue;
+    peers_.states().for_each([&](Session& session) {
+        if (!session.is_live()) return;
         if (session.link_ || sessions_.is_interrupted(session) || !sessions_.is_leaving(session)) {
             to_all = false;
-            continue;
+            return;
         }
         Rail& rail = probes_.rail_for(session);
         if (!rails_.is_to_self(rail)) probes_.send(session, Probe::Errand::goodbye, rail);
         Sessions::take_leave(session);
-    }
+    });
     return to_all;
 }
 

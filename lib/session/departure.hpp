@@ -28,7 +28,6 @@ private:
     Exchange& exchange_;
     Probes& probes_;
     Rails& rails_;
-    bool parting_ = false;
 };
 
 }  // namespace weir

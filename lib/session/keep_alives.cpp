@@ -97,7 +97,7 @@ void KeepAlives::verify(Connection& link) {
     Session& session = *link.session_;
     if (session.trust_ != Session::Trust::unknown || link.verifying_ || verifications_left_ == 0) return;
     Rail& rail = probes_.rail_for(session);
-    if (!rail.is_routed() || rail.is_silent() || !rail.has_spare_slot() || probes_.has(session) ||
+    if (!rail.reaches_kernels() || !rail.has_spare_slot() || probes_.has(session) ||
         !peers_.address(session.handle_).part(rail.transport.id))
         return;
     --verifications_left_;

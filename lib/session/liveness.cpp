@@ -65,16 +65,15 @@ bool Liveness::may_pass(const Session& session, const Setback& setback) {
         case WEIR_ERR_UNSUPPORTED: return false;
         case WEIR_ERR_UNREACHABLE:
         case WEIR_ERR_NOT_FOUND:
-            return met_silence(setback) || (has_answered(session) && setback.rail.is_routed());
+            return met_silence(setback) || (session.has_answered() && setback.rail.is_routed());
         case WEIR_ERR_SYSTEM:
-            return has_answered(session) ||
-                   (setback.rail.is_routed() && !setback.rail.is_silent() && !session.named_);
+            return session.has_answered() || (setback.rail.reaches_kernels() && !session.named_);
         default: return session.is_live();
     }
 }
 
 Time Liveness::limit(const Session& session) {
-    if (has_answered(session)) return peer_timeout_;
+    if (session.has_answered()) return peer_timeout_;
     const Outage* known = outage(session);
     return known && known->unrouted ? std::min(peer_timeout_, connect_timeout_) : connect_timeout_;
 }
@@ -95,23 +94,23 @@ std::optional<Death> Liveness::judge_round(const Session& session) {
                      "it has no transport in common with this worker; check WEIR_TRANSPORTS at both ends"};
     if (!outage.hopeful) return Death{status, causes};
     return Death{
-        status, fmt::format("no path to it has worked for {:g} s ({}); check its host, the network and any "
-                            "firewall, or raise WEIR_{}_TIMEOUT",
-                            static_cast<double>(limit(session)) / second, causes,
-                            has_answered(session) || limit(session) < connect_timeout_ ? "PEER" : "CONNECT")};
+        status,
+        fmt::format("no path to it has worked for {:g} s ({}); check its host, the network and any "
+                    "firewall, or raise WEIR_{}_TIMEOUT",
+                    static_cast<double>(limit(session)) / second, causes,
+                    session.has_answered() || limit(session) < connect_timeout_ ? "PEER" : "CONNECT")};
 }
 
 // Whether what answers at the peer's address on this rail speaks for the peer. An address that was never
 // tried while the peer lived is believed, unless such addresses have been seen to mislead.
 bool Liveness::is_believed(const Session& session, const Rail& rail) const {
-    if (!rail.is_routed() || rail.is_silent())
-        return session.is_live() && rail.index + 1 == session.last_rail_;
+    if (!rail.reaches_kernels()) return session.is_live() && rail.index + 1 == session.last_rail_;
     return session.trust_ == Session::Trust::verified ||
            (session.trust_ == Session::Trust::unknown && !refusals_mislead_);
 }
 
 void Liveness::trust(Session& session, const Rail& rail) {
-    if (rail.is_routed() && !rail.is_silent()) session.trust_ = Session::Trust::verified;
+    if (rail.reaches_kernels()) session.trust_ = Session::Trust::verified;
 }
 
 void Liveness::distrust(Session& session, bool was_refused) {

@@ -75,8 +75,6 @@ public:
     Time awake_clock();
 
 private:
-    // Then the peer may have begun the session, and have sent in it.
-    static bool has_answered(const Session& session) { return session.state_ != Session::State::none; }
     static bool may_pass(const Session& session, const Setback& setback);
     Time limit(const Session& session);
     bool is_believed(const Session& session, const Rail& rail) const;

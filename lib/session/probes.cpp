@@ -17,7 +17,7 @@ Rail& Probes::rail_for(const Session& session) {
     if (!last.is_silent() || session.trust_ == Session::Trust::misleading) return last;
     const Address& address = peers_.address(session.handle_);
     for (const auto& rail : rails_) {
-        if (rail->is_routed() && !rail->is_silent() && address.part(rail->transport.id)) return *rail;
+        if (rail->reaches_kernels() && address.part(rail->transport.id)) return *rail;
     }
     return last;
 }

@@ -16,6 +16,8 @@ public:
     bool has_connected() const { return last_rail_ != 0; }
     size_t last_rail() const { return last_rail_ - 1; }  // the index of its latest connection's
     bool is_live() const { return state_ == State::live; }
+    // Then the peer may have begun the session, and have sent in it.
+    bool has_answered() const { return state_ != State::none; }
 
 private:
     friend class Admission;

@@ -140,7 +140,7 @@ void Sessions::describe(Connection& link, wire::Open& open) {
 // The acceptor takes the dialler's session. One that the acceptor has ended was refused with the hello.
 void Sessions::resume(Connection& link, const wire::Open& open) {
     Session& session = *link.session_;
-    const bool is_known = session.state_ != Session::State::none && open.session == session.id_;
+    const bool is_known = session.has_answered() && open.session == session.id_;
     wire::require(open.session != 0, "an Open frame with no session");
     wire::require(is_known || (!link.was_dialled() && !(open.head.flags & wire::Open::live)),
                   "an Open frame for another session");
@@ -291,17 +291,15 @@ std::optional<uint32_t> Sessions::last_count(const Session& session, uint32_t id
 
 void Sessions::begin_closing() {
     stage_ = Stage::closing;
-    Store<Session>& all = peers_.states();
-    for (uint32_t at = 0; at < all.size(); ++at) {
-        Session& session = all[at];
-        if (!session.is_live()) continue;
+    peers_.states().for_each([&](Session& session) {
+        if (!session.is_live()) return;
         Connection* link =
             session.link_ && session.link_->state() >= Link::State::open ? session.link_ : nullptr;
         const auto interruption = interruptions_.find(&session);
         const bool is_cut = link ? link->payload_left_ == 0 && link->cut() > 0
                                  : interruption != interruptions_.end() && interruption->second.cut > 0;
         kept_[&session] = (link ? link->taken_ : session.taken_) - is_cut;
-    }
+    });
 }
 
 uint32_t Sessions::kept(const Session& session) const {
@@ -342,11 +340,9 @@ void Sessions::forget(Session& session) {
 void Sessions::forget_departed() {
     departures_ = false;
     if (is_closing()) return;  // goodbyes have yet to go to guests
-    Store<Session>& all = peers_.states();
-    for (uint32_t at = 0; at < all.size(); ++at) {
-        Session& session = all[at];
-        if (session.handle_ && !session.is_live() && is_idle_guest(session)) forget(session);
-    }
+    peers_.states().for_each([&](Session& session) {
+        if (!session.is_live() && is_idle_guest(session)) forget(session);
+    });
 }
 
 }  // namespace weir

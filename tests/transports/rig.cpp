@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -279,6 +281,14 @@ void in_network(const std::string& setup, const std::function<void()>& body) {
         ASSERT_EQ(std::system(("set -e; ip link set lo up; " + setup).c_str()), 0);
         body();
     });
+}
+
+void refuse_system_call(std::vector<sock_filter> rules, int error) {
+    rules.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | static_cast<uint32_t>(error)));
+    rules.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+    const sock_fprog filter{static_cast<uint16_t>(rules.size()), rules.data()};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) fail_errno("installing a seccomp filter");
 }
 
 bool mentions(const std::string& text, const char* words) { return text.find(words) != std::string::npos; }

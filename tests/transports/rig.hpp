@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <linux/filter.h>
 #include <weir/transport.h>
 
 #include <deque>
@@ -104,6 +105,9 @@ size_t open_descriptors();
 void in_child(const std::function<void()>& body);
 // Runs `body` in a private network, once `setup` has built it. Loopback is up, and has IPv6.
 void in_network(const std::string& setup, const std::function<void()>& body);
+// For good, so use it in a child. A call fails with `error` if it runs off the end of `rules`, and is allowed
+// if it jumps one step further.
+void refuse_system_call(std::vector<sock_filter> rules, int error);
 
 bool mentions(const std::string& text, const char* words);
 

@@ -1,9 +1,7 @@
 // What is particular to shmem: memory that a peer can spoil, users, and lanes.
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -190,13 +188,9 @@ TEST_F(Shmem, AForkedChildHoldsNothing) {
 
 TEST_F(Shmem, AFilteredMemfdIsExplained) {
     in_child([] {
-        sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                               BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 0, 1),
-                               BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-                               BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-        const sock_fprog filter{std::size(rules), rules};
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-        ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+        refuse_system_call({BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_memfd_create, 0, 1)},
+                           EPERM);
         try {
             const Node node("shmem");
             ADD_FAILURE() << "it opened";
