@@ -137,7 +137,7 @@ weir_status weir_probe(weir_worker* handle, weir_peer from, uint64_t tag, weir_m
         worker.engine.poll(nullptr, 0);
         Peer* peer = peer_or_any(worker, from);
         if (worker.receiver.probe(peer, tag, options, result)) return WEIR_OK;
-        worker.credits.on_failed_probe(peer);
+        worker.credits.holds.on_failed_probe(peer);
         return remember(WEIR_ERR_NOT_FOUND, "no such message has arrived");
     });
 }

@@ -57,7 +57,7 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     Receiver::Queue& queue = worker.receiver.tagged();
     if (!is_ordinary(options, WEIR_NO_CANCEL | WEIR_PERSISTENT) || is_missing(data, length) ||
         length > longest_message || !worker.operations.has_spare(worker.completions.size()) ||
-        !queue.unexpected.all().empty() || worker.credits.is_holding()) [[unlikely]] {
+        !queue.unexpected.all().empty() || worker.credits.holds.is_holding()) [[unlikely]] {
         return false;
     }
     const auto post = [&](Peer * sender) __attribute__((always_inline)) {

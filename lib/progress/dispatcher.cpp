@@ -19,7 +19,7 @@ void Dispatcher::on_begin(Session& session, const Beginning& beginning) {
 
 Aftermath Dispatcher::on_end(Session& session, const Ending& ending) noexcept {
     Peer& peer = Peer::of(session);
-    peer.held = peer.holding = peer.excused = false;
+    to_.credits.holds.on_end(peer);
     peer.withdrawn = 0;
     Initiator::on_end(peer);
     const bool has_gap = to_.receiver.drop_requests(peer, ending.status != WEIR_ERR_CANCELED);
@@ -48,14 +48,7 @@ void Dispatcher::on_merge(Session& named_session, Session& kept_session,
 // ---- Connections ----
 
 wire::Terms Dispatcher::terms(Connection& link) {
-    const wire::Credit credit = to_.credits.first_credit(Channel::of(link));
-    fail_if_jammed(Channel::of(link).peer());
-    return std::bit_cast<wire::Terms>(credit);
-}
-
-void Dispatcher::fail_if_jammed(Peer& peer) {
-    if (to_.credits.is_jammed(peer))
-        to_.receiver.fail_waiting(peer, WEIR_ERR_LIMIT, to_.credits.describe_jam(peer));
+    return std::bit_cast<wire::Terms>(to_.credits.first_credit(Channel::of(link)));
 }
 
 void Dispatcher::on_open(Connection& connection, const wire::Terms& terms) {
@@ -92,11 +85,7 @@ Flow Dispatcher::send_round(Connection& connection, bool link_only) {
 }
 
 Flow Dispatcher::send_link_frame(RmaChannel& link) {
-    if (link.account.is_renewal_due()) {
-        const Flow flow = to_.credits.renew(link);
-        fail_if_jammed(link.peer());
-        return flow;
-    }
+    if (link.account.is_renewal_due()) return to_.credits.renew(link);
     if (link.target.has_frames_due()) return to_.regions.send_due(link);
     return link.initiator.has_revocation() ? Initiator::confirm_revocation(link) : Flow::idle;
 }

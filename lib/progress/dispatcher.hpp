@@ -61,7 +61,6 @@ private:
     Flow send_link_frame(RmaChannel& link);
     Flow send_control(RmaChannel& link);
     Flow send_stream(RmaChannel& link);
-    void fail_if_jammed(Peer& peer);
 
     const Parts to_;
 };

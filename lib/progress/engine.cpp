@@ -21,6 +21,7 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
     if (look) {
         const Time time = now();
         keep_house(time, pace.look(time, to_.links.is_unsettled(time)), true);
+        attend(time);
     }
     if (progress() || !to_.completions.empty()) pace.note_work();
     return to_.completions.take(to, capacity);
@@ -35,9 +36,14 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
     to_.links.on_time(time);
     to_.dialer.on_time(time);
     to_.exchange.on_time(time);
+    to_.holds.on_time(time);
     to_.operations.complete_ended();
     if (to_.operations.due() <= time) best_effort([&] { to_.endings.expire(time); });
     if (sweeping) best_effort([&] { sweep(time, by_owner); });
+}
+
+[[gnu::noinline]] void Engine::attend(Time time) noexcept {
+    best_effort([&] { to_.receiver.attend(time); });
 }
 
 Time Engine::sweep_due() const {
@@ -57,7 +63,7 @@ void Engine::sweep(Time time, bool by_owner) {
 
 Time Engine::due() const {
     return std::min({to_.operations.due(), to_.rails.due(), to_.links.due(), to_.dialer.due(),
-                     to_.exchange.due(), sweep_due()});
+                     to_.exchange.due(), to_.holds.due(), sweep_due()});
 }
 
 // A link that is left with work after a push is full, and its transport will say when it has room.

@@ -24,6 +24,8 @@ public:
         KeepAlives& keep_alives;
         Completions& completions;
         Operations& operations;
+        Holds& holds;
+        Receiver& receiver;
         Endings& endings;
     };
 
@@ -41,6 +43,9 @@ public:
     size_t poll(weir_completion* to, size_t capacity);
     // Descriptors, if asked, and everything that has fallen due.
     void keep_house(Time time, bool descriptors, bool by_owner);
+    // The application is polling, or asleep on the worker, so it may be waiting for a sender that is held
+    // back.
+    void attend(Time time) noexcept;
     Time due() const;
     // After this, a watched descriptor becomes ready when there is work. False if there is some now.
     bool arm();

@@ -160,6 +160,7 @@ void ProgressThread::tend(Ward& ward) {
         takeovers_ += taking_over;
         weir_reason reason;
         const weir_status status = guarded(&reason, [&] {
+            if (worker.sleep.is_listened_to()) worker.engine.attend(now());
             bool armed = false;
             for (int round = 0; !armed && round < rounds_per_turn && !worker.gate.is_contended(); ++round) {
                 worker.engine.keep_house(now(), true, false);

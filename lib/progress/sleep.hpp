@@ -44,6 +44,7 @@ public:
 
     // For the progress thread. A tended worker is its to drive, until the owner returns.
     bool is_asleep() const { return asleep_; }
+    bool is_listened_to() const { return application_listens_; }
     bool is_tended() const { return tended_; }
     void on_tended();
 

@@ -35,10 +35,19 @@ public:
     bool is_running_low() const { return lent_.messages - 1 <= low_.messages; }
     void charge_small() { --lent_.messages; }
     bool is_renewal_due() const { return renewal_due_ || unsent_; }
+    void call_for_renewal() { renewal_due_ = true; }
+    void repeat_hold() {
+        if (!is_renewal_due()) unsent_ = wire::Credit{{.flags = wire::Credit::held}};
+    }
+    bool awaits_bytes() const { return request_ == Request::made; }
+    // The peer's budget may have room again.
+    void forget_refusal() {
+        if (request_ == Request::refused) request_ = Request::none;
+    }
 
 private:
     friend class Credits;
-    enum class Request : uint8_t { none, made, answered };
+    enum class Request : uint8_t { none, made, refused };
 
     size_t max_eager_ = 0;
     Credit held_;    // what we may still send
@@ -48,8 +57,8 @@ private:
     std::optional<wire::Credit> unsent_;
     bool renewal_due_ = false;
     bool wants_bytes_ = false;
-    bool answer_due_ = false;
     Request request_ = Request::none;
+    uint32_t asked_ = 0;  // bytes that the peer wants, until it is answered
 };
 
 // Part of an operation's buffer that the transport holds. It is the transport's token.

@@ -2,7 +2,7 @@
 // of its budgets, renews the loan as it is used, and takes it back when the connection ends.
 #pragma once
 
-#include "lib/protocol/operations.hpp"
+#include "lib/protocol/holds.hpp"
 
 namespace weir {
 
@@ -11,9 +11,14 @@ public:
     Credits(const Settings& settings, Sessions& sessions, Peers& peers, Names& names, const Rails& rails,
             const Operations& operations);
 
+    // What our Open lends, and asks for.
+    wire::Credit first_credit(Channel& link);
+    void on_open(Channel& link, const wire::Credit& credit);
+    void on_credit(Channel& link, const wire::Credit& credit);
+    void on_close(Channel& link, bool drained);
+
     // ---- As receiver ----
 
-    wire::Credit first_credit(Channel& link);
     void charge(Channel& link, size_t eager_bytes) {
         Account& account = link.account;
         account.lent_.messages -= 1;
@@ -25,56 +30,26 @@ public:
     // It began a rendezvous for a message that credit would have let it send eagerly.
     void want_bytes(Channel& link);
     Flow renew(Channel& link);
-    void on_close(Channel& link, bool drained);
-
-    bool is_holding() const { return !holding_.empty(); }
-    // A receive waits for this peer, or for any: it must not be held back.
-    void need(Peer* peer) {
-        if (!holding_.empty()) [[unlikely]]
-            excuse(peer);
-    }
-    // Well below the mark, or each message would be lent for and held back with frames of its own.
-    void on_envelope_taken() {
-        if (!holding_.empty() && envelopes.used <= soft_mark_ - soft_mark_ / 8) [[unlikely]]
-            excuse(nullptr);
-    }
-    // As need(), but throws if what the caller waits for may be held behind MAX_ENVELOPES.
-    void on_failed_probe(Peer* peer);
-    // It is held at that ceiling, so a receive that waits for it would wait for ever.
-    bool is_jammed(const Peer& peer) const { return peer.holding && envelope_room() <= 0; }
-    std::string describe_jam(const Peer& peer);
 
     // ---- As sender ----
 
-    void on_open(Channel& link, const wire::Credit& credit);
-    void on_credit(Channel& link, const wire::Credit& credit);
-    // For a message that should stay eager. Idle while the answer is awaited; nothing once it has been no.
+    // For the first message, which is small and lacks only bytes. Nothing if the peer's budget has no room.
     static std::optional<Flow> request_bytes(Channel& link);
-    static void forget_request(Channel& link) { link.account.request_ = Account::Request::none; }
 
-    Gauge envelopes;
     Gauge payload;
+    Holds holds;
 
 private:
     void run_low(Channel& link);
-    void excuse(Peer* only, bool probed = false);
     wire::Credit lend(Channel& link, bool first);
-    int64_t lend_messages(Channel& link);
     int64_t lend_bytes(Account& account, bool first);
     void take_back(Account& account);
     int64_t window() const;
-    int64_t envelope_room() const;
-    Peer* peer_of(weir_peer handle) { return static_cast<Peer*>(peers_.state_if_current(handle)); }
 
-    std::vector<weir_peer> holding_;  // may also name peers that are no longer held
     Sessions& sessions_;
-    Peers& peers_;
-    Names& names_;
     const Rails& rails_;
-    const Operations& operations_;
-    const uint64_t soft_mark_;
     const int64_t first_bytes_;
-    Credit booked_;
+    int64_t booked_bytes_ = 0;
 };
 
 }  // namespace weir

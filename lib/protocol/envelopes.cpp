@@ -23,7 +23,7 @@ Envelope& Receiver::store(const Heading& heading) {
     envelope.place = Place::withdrawn;  // until it has a payload
     queue_for_frame(heading.flags).unexpected.add(envelope);
     ++heading.peer->envelopes;
-    credits_.envelopes.add(1);
+    credits_.holds.envelopes.add(1);
     return envelope;
 }
 
@@ -40,20 +40,23 @@ void Receiver::store_payload(Envelope& envelope, Bytes payload) {
         envelope.place = Place::heap;
         credits_.payload.add(payload.size());
     }
+    if (envelope.place != Place::heap) credits_.holds.enclosed += payload.size();
     std::memcpy(copy, payload.data(), payload.size());
 }
 
 void Receiver::discard(Envelope& envelope) {
     queue_for_frame(envelope.flags).unexpected.remove(envelope);
+    if (envelope.place == Place::within || envelope.place == Place::block)
+        credits_.holds.enclosed -= envelope.length;
     if (envelope.place == Place::block) operations_.blocks.give(*envelope.block);
     if (envelope.place == Place::heap) {
         delete[] envelope.heap;
         credits_.payload.used -= envelope.length;
     }
     --envelope.peer->envelopes;
-    --credits_.envelopes.used;
+    --credits_.holds.envelopes.used;
+    credits_.holds.on_envelope_taken(*envelope.peer);
     envelopes_.give(envelope);
-    credits_.on_envelope_taken();
 }
 
 // The application has seen a claimed one, so that stays, to fail its receive.

@@ -76,11 +76,12 @@ struct Decline {
 // Leave to send so many more messages, and so many more bytes of eager payload, on this connection.
 struct Credit {
     static constexpr uint8_t held = 0x1;     // no more until further notice, even on a new connection
-    static constexpr uint8_t request = 0x2;  // gives nothing, and asks for bytes
-    static constexpr uint8_t answer = 0x4;   // to that
+    static constexpr uint8_t request = 0x2;  // it only asks
+    static constexpr uint8_t answer = 0x4;   // to `wanted`
+    static constexpr uint8_t no_room = 0x8;  // for all of that
     Head<Kind::credit> head;
     uint32_t messages;
-    uint32_t unused;
+    uint32_t wanted;  // asks for bytes: the cost of messages that wait to go the other way
     uint64_t bytes;
 };
 

@@ -178,10 +178,8 @@ void Operations::dequeue(Operation& operation) {
     List<Operation>::remove(operation);
     operation.step = Step::ending;
     if (!(operation.flags & WEIR_QUIET)) return;
-    peer.stalled_at = 0;
-    if (--peer.backlog > quiet_backlog / 2) return;
-    peer.backlog_steps = 0;
-    offer_room();
+    peer.end_stall();
+    if (--peer.backlog <= quiet_backlog / 2) offer_room();
 }
 
 Operation& Operations::note(Peer& peer, Bytes frame, Operation* successor) {

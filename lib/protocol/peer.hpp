@@ -11,6 +11,8 @@ struct Channel;
 struct Peer : Session {
     static Peer& of(Session& session) { return static_cast<Peer&>(session); }
     Channel* channel() const;
+    // It is taking our messages, or will.
+    void end_stall() { stalled_at = backlog_steps = 0; }
 
     bool held : 1 = false;     // it holds our messages back
     bool holding : 1 = false;  // we hold its messages back

@@ -42,7 +42,7 @@ bool Receiver::start(Operation& receive) noexcept {
 
 void Receiver::post(Operation& receive) {
     post(operations_, queue_for_options(receive.flags), receive);
-    credits_.need(receive.peer);
+    credits_.holds.need(receive.peer);
 }
 
 void Receiver::unpost(Operation& receive) {
@@ -226,6 +226,11 @@ void Receiver::receive_claimed(uint64_t claim, Buffer buffer, void* user, const 
     Operation& receive = prepare(nullptr, 0, std::move(buffer), user, options);
     claims_.erase(found);
     consume(*bind(receive, heading_of(envelope)), envelope);
+}
+
+void Receiver::attend(Time time) {
+    for (const Peer* jammed : credits_.holds.attend(time))
+        fail_waiting(*jammed, WEIR_ERR_LIMIT, credits_.holds.describe_jam(*jammed));
 }
 
 void Receiver::fail_waiting(const Peer& peer, weir_status status, std::string_view cause) {

@@ -54,8 +54,8 @@ public:
     void on_request(Channel& link, const wire::RequestToSend& request);
     void on_withdraw(Channel& link, const wire::Withdraw& withdraw);
 
-    // Fails the posted receives that could match this peer.
-    void fail_waiting(const Peer& peer, weir_status status, std::string_view cause);
+    // The application is polling, or asleep on the worker.
+    void attend(Time time);
     // The session has ended, so messages whose payloads were still at the sender are lost. Gives whether that
     // has left a gap.
     bool drop_requests(Peer& peer, bool marks_gap);
@@ -89,6 +89,8 @@ private:
     Queue& queue_for_options(uint32_t flags) { return queues_[(flags & WEIR_UNTAGGED) != 0]; }
     Queue& queue_for_frame(uint8_t flags) { return queues_[(flags & wire::untagged) != 0]; }
 
+    // Fails the posted receives that could match this peer.
+    void fail_waiting(const Peer& peer, weir_status status, std::string_view cause);
     void post(Operation& receive);
     void take_waiting(Operation& receive);
     void deliver_slowly(const Heading& heading, Bytes payload);

@@ -19,6 +19,7 @@ weir_status Sender::send(Peer& peer, uint64_t tag, Buffer buffer, void* user, co
     Operation& operation = operations_.open(WEIR_SEND, &peer, user, options, std::move(buffer));
     operation.tag = tag;
     operation.data = options.data;
+    if (Channel* link = peer.channel(); link && peer.messages.empty()) link->account.forget_refusal();
     operations_.submit(operation, Step::unsent);
     return WEIR_OK;
 }
@@ -30,8 +31,8 @@ Flow Sender::send_next(Channel& link) {
     const size_t length = operation->buffer.size();
     if (operation->flags & WEIR_MATCHED) return announce(link, *operation);
     if (link.account.fits_eagerly(length)) return send_eagerly(link, *operation);
-    // Its send has completed, so its program may be counting on its not waiting for a receive.
-    if (operation->transfer.copy && length <= link.account.max_eager()) {
+    // Programs count on a small send not waiting for its receive.
+    if (length <= link.account.max_eager()) {
         if (const std::optional<Flow> flow = Credits::request_bytes(link)) return *flow;
     }
     return announce(link, *operation);
@@ -69,7 +70,7 @@ Flow Sender::send_eagerly(Channel& link, Operation& operation) {
                         {.watched = true, .at_once = true});
     if (flow == Flow::blocked) return flow;
     link.count_departure(length, pace_.polls());
-    if (operation.transfer.copy) Credits::forget_request(link);
+    if (eager_cost(length) > 0) link.account.forget_refusal();
     operations_.dequeue(operation);
     is_copied ? operations_.finish(operation) : void(operation.step = Step::confirming);
     return flow;

@@ -66,7 +66,7 @@ Counters read_counters(Worker& worker) {
     if (!has_self) add_rail(counters, "self", {}, {.limit = 1});
 
     add_gauge(counters, "unexpected", worker.credits.payload);
-    add_gauge(counters, "envelopes", worker.credits.envelopes);
+    add_gauge(counters, "envelopes", worker.credits.holds.envelopes);
     add_gauge(counters, "retained", worker.retained());
     add_gauge(counters, "operations", worker.operations.gauge);
     add_gauge(counters, "guests", worker.peers.guests);

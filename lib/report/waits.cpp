@@ -30,6 +30,8 @@ Wait explain_wait(Worker& worker, Operation& operation) {
         case Step::unsent:
             if (operation.peer->held)
                 return {"the peer to receive the messages that it holds", "WEIR_MAX_ENVELOPES"};
+            if (const Channel* link = operation.peer->channel(); link && link->account.awaits_bytes())
+                return {"the peer's answer"};
             break;
         case Step::unstarted:
             if (!Initiator::can_start(*operation.peer)) return {"earlier one-sided operations"};

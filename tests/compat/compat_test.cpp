@@ -191,6 +191,8 @@ TEST_F(Version2, Messages) {
     hear("pong");
     say("credit_request");
     hear("credit_answer");
+    say("credit_greed");
+    hear("credit_no_room");
 }
 
 TEST_F(Version2, Resumption) {

@@ -131,8 +131,10 @@ void print_credits() {
     const Variables amounts = {vary("messages", &Credit::messages), vary("bytes", &Credit::bytes)};
     frame("credit", Credit{}, amounts);
     frame("credit_held", Credit{{.flags = Credit::held}});
-    frame("credit_request", Credit{{.flags = Credit::request}});
+    frame("credit_request", Credit{.head = {.flags = Credit::request}, .wanted = 1024});
     frame("credit_answer", Credit{{.flags = Credit::answer}}, amounts);
+    frame("credit_greed", Credit{.head = {.flags = Credit::request}, .wanted = 1U << 30});
+    frame("credit_no_room", Credit{{.flags = Credit::answer | Credit::no_room}}, amounts);
 }
 
 void print_results() {

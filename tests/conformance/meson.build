@@ -2,8 +2,8 @@ rig = declare_dependency(dependencies: harness,
   link_with: static_library('rig', 'rig.cpp', dependencies: harness))
 
 conformance = executable('conformance',
-  'budgets.cpp', 'endings.cpp', 'matching.cpp', 'messages.cpp', 'one_sided.cpp', 'peers.cpp', 'steady_path.cpp',
-  'threads.cpp',
+  'budgets.cpp', 'endings.cpp', 'flow.cpp', 'matching.cpp', 'messages.cpp', 'one_sided.cpp', 'peers.cpp',
+  'steady_path.cpp', 'threads.cpp',
   dependencies: rig)
 guards = executable('guards', 'bad_input.cpp', 'exits.cpp', 'manners.cpp', 'mixed_job.cpp',
   dependencies: rig)

@@ -226,5 +226,31 @@ INSTANTIATE_TEST_SUITE_P(A, GivenUp,
                                          std::tuple(WEIR_PUT, true), std::tuple(WEIR_GET, false)),
                          name_given_up);
 
+// Nothing is received until the sender has closed, so none may wait for its receive.
+TEST(Flood, ThatIsReplayedIsBufferedAgain) {
+    constexpr size_t length = 900, messages = 600;
+    Context context(alone());
+    Worker worker(context);
+    Partner receiver(worker, alone(), [&](Worker& own, weir_peer caller, Channel& parent) {
+        parent.hear<bool>();
+        for (size_t index = 0; index < messages; ++index)
+            ASSERT_EQ(await(own, own.receive(caller, 0, length)).bytes, pattern(length, index));
+    });
+    const Breaker breaker;
+    for (size_t index = 0; index < messages; ++index) {
+        const bool is_last_of_burst = index % 100 == 99;
+        if (index % 100 == 60) receiver.stop();
+        const Operation send = worker.send(receiver.peer, 0, pattern(length, index));
+        if (index % 100 < 60) check(await(worker, send).status);
+        if (!is_last_of_burst) continue;
+        EXPECT_GT(breaker.break_all(), 0u);
+        receiver.resume();
+        check(await(worker, send).status);
+    }
+    EXPECT_EQ(worker.close(), WEIR_OK) << weir_last_error();
+    receiver.tell(true);
+    EXPECT_EQ(receiver.wait(), 0);
+}
+
 }  // namespace
 }  // namespace weir::test
