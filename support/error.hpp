@@ -22,10 +22,20 @@ private:
     weir_status status_;
 };
 
+// Of a fmt::format_string. fmt 9 has only the conversion, which fmt 12 deprecates.
+template <typename Format>
+fmt::string_view format_text(const Format& format) {
+#if FMT_VERSION >= 100000
+    return format.get();
+#else
+    return format;
+#endif
+}
+
 template <typename... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(weir_status status, fmt::format_string<Args...> format,
                                                  const Args&... args) {
-    throw Error(status, fmt::vformat(format, fmt::make_format_args(args...)));
+    throw Error(status, fmt::vformat(format_text(format), fmt::make_format_args(args...)));
 }
 
 inline std::string describe_errno(int error) { return std::generic_category().message(error); }

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "support/error.hpp"
+
 namespace weir::tool {
 
 using Json = nlohmann::ordered_json;
@@ -34,7 +36,7 @@ public:
     // Arguments may come from anywhere: the line is made printable.
     template <typename... Args>
     void line(fmt::format_string<Args...> format, const Args&... args) {
-        print(fmt::vformat(format, fmt::make_format_args(args...)));
+        print(fmt::vformat(format_text(format), fmt::make_format_args(args...)));
     }
 
     // `alignment` has a '<' or a '>' for each column.

@@ -73,7 +73,7 @@ public:
 
     template <typename... Args>
     void fail(weir_status status, fmt::format_string<Args...> cause, const Args&... args) {
-        record_failure(status, cause, fmt::make_format_args(args...));
+        record_failure(status, format_text(cause), fmt::make_format_args(args...));
     }
 
 protected:

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "support/error.hpp"
+
 namespace weir {
 
 class Log {
@@ -20,7 +22,7 @@ public:
 
     template <typename... Args>
     void operator()(weir_log_level level, fmt::format_string<Args...> format, const Args&... args) {
-        if (wants(level)) write(level, fmt::vformat(format, fmt::make_format_args(args...)));
+        if (wants(level)) write(level, fmt::vformat(format_text(format), fmt::make_format_args(args...)));
     }
 
     // Whatever the threshold.

@@ -31,7 +31,7 @@ inline int checked(weir_status status) { return status == WEIR_OK ? 0 : complain
 template <typename... Args>
 [[gnu::cold, gnu::noinline]] int refuse(int code, fmt::format_string<Args...> format,
                                         const Args&... args) noexcept {
-    return refuse_with(code, format, fmt::make_format_args(args...));
+    return refuse_with(code, format_text(format), fmt::make_format_args(args...));
 }
 
 [[gnu::cold]] int refuse_flags(uint64_t flags, const char* call);

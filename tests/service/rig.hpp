@@ -8,6 +8,7 @@
 #include <random>
 
 #include "support/clock.hpp"
+#include "support/error.hpp"
 #include "tests/harness/harness.hpp"
 
 namespace weir::test {
@@ -24,7 +25,8 @@ std::string fixed_name(int index = 0);
 // Prints a measured figure.
 template <typename... Args>
 void figure(fmt::format_string<Args...> format, const Args&... args) {
-    fmt::print("[ MEASURED ] {}: {}\n", transport(), fmt::vformat(format, fmt::make_format_args(args...)));
+    fmt::print("[ MEASURED ] {}: {}\n", transport(),
+               fmt::vformat(format_text(format), fmt::make_format_args(args...)));
     std::fflush(stdout);
 }
 

@@ -48,7 +48,8 @@ public:
     template <typename... Args>
     void require(bool holds, fmt::format_string<Args...> format, const Args&... args) const {
         if (holds) return;
-        fail(WEIR_ERR_INVALID, "member {}: {}", rank, fmt::vformat(format, fmt::make_format_args(args...)));
+        fail(WEIR_ERR_INVALID, "member {}: {}", rank,
+             fmt::vformat(format_text(format), fmt::make_format_args(args...)));
     }
 
     Ledger& ledger;
