@@ -32,7 +32,7 @@ Step pick_step(Random& random, uint64_t cell) {
     const T old = from_word<T>(cell);
     const T operand = static_cast<T>(static_cast<int64_t>(random.below(2001)) - 1000);
     const T compare = random.one_in(2) ? old : operand;
-    auto op = static_cast<weir_atomic_op>(random.below(WEIR_ATOMIC_LOAD + 1));
+    auto op = static_cast<weir_atomic_op>(random.below(WEIR_ATOMIC_LOGICAL_XOR + 1));
     if (std::is_floating_point_v<T> && op >= WEIR_ATOMIC_AND && op <= WEIR_ATOMIC_XOR) op = WEIR_ATOMIC_ADD;
 
     Step step{op, to_word(operand), to_word(compare), cell};
@@ -46,6 +46,9 @@ Step pick_step(Random& random, uint64_t cell) {
         case WEIR_ATOMIC_SWAP: step.result = step.operand; break;
         case WEIR_ATOMIC_COMPARE_SWAP: step.result = step.compare == cell ? step.operand : cell; break;
         case WEIR_ATOMIC_LOAD: break;
+        case WEIR_ATOMIC_LOGICAL_AND: step.result = to_word<T>(old != 0 && operand != 0); break;
+        case WEIR_ATOMIC_LOGICAL_OR: step.result = to_word<T>(old != 0 || operand != 0); break;
+        case WEIR_ATOMIC_LOGICAL_XOR: step.result = to_word<T>((old != 0) != (operand != 0)); break;
     }
     return step;
 }
