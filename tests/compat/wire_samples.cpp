@@ -1,5 +1,5 @@
 // Prints wire-2.hex from the structs of lib/. A purpose, verdict or kind that has no sample does not compile.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <list>
 #include <map>

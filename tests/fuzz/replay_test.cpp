@@ -1,5 +1,5 @@
 // Wherever a connection breaks, exactly what was missing comes again, and the application sees nothing of it.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tests/fuzz/relay.hpp"
 

@@ -4,7 +4,7 @@ provider_env.set('FI_PROVIDER', 'weir')
 provider_env.set('WEIR_TRANSPORTS', 'shmem')
 
 provider_test = executable('provider-test', 'exits_test.cpp', 'messages_test.cpp', 'one_sided_test.cpp', 'setup_test.cpp',
-  dependencies: [harness, libfabric])
+  dependencies: [harness, libfabric, dependency('dl')])
 
 test('provider', provider_test, args: '--gtest_filter=-*Exits.*',
   suite: 'native', env: provider_env, depends: [provider, transports], timeout: 300)

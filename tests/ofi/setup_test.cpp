@@ -1,12 +1,15 @@
 // Discovery, refusals, and the life of objects.
+#include <dlfcn.h>
 #include <malloc.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <rdma/providers/fi_prov.h>
 
 #include <filesystem>
 #include <functional>
 
 #include "fixture.hpp"
+#include "plugin-api/ofi/abi.hpp"
 #include "support/descriptor.hpp"
 
 namespace weir::ofi::test {
@@ -72,17 +75,27 @@ TEST(Info, AnswersVersionZeroAndItsLibfabricsOwn) {
     }
 }
 
-#if FI_MAJOR_VERSION >= 2
-TEST(Info, RefusesGroupsAndAuthorizationKeys) {
-    for (const bool groups : {false, true}) {
-        const Owned<fi_info> hints(fi_allocinfo());
-        hints->domain_attr->max_group_id = groups;
-        hints->domain_attr->max_ep_auth_key = !groups;
-        fi_info* info = nullptr;
-        EXPECT_EQ(fi_getinfo(fi_version(), nullptr, nullptr, 0, hints.get(), &info), -FI_ENODATA);
+// As a libfabric does that is built into its program, and newer than any other here.
+TEST(Info, ServesANewerLibfabricThatLoadsItByItself) {
+    void* module = dlopen(fmt::format("{}/libweir-fi.so", getenv("FI_PROVIDER_PATH")).c_str(), RTLD_NOW);
+    ASSERT_TRUE(module) << dlerror();
+    EXPECT_FALSE(dlsym(module, "fi_version")) << "it would bring in a second libfabric";
+    const fi_provider& provider = *reinterpret_cast<fi_provider* (*)()>(dlsym(module, "fi_prov_ini"))();
+    constexpr uint32_t newer = FI_VERSION(2, 60);
+    EXPECT_GE(provider.fi_version, newer);
+
+    fi_info* info = nullptr;
+    ASSERT_EQ(provider.getinfo(newer, nullptr, nullptr, 0, nullptr, &info), 0);
+    const Owned<fi_info> hints(info);
+    EXPECT_GE(malloc_usable_size(hints->domain_attr), 2 * sizeof(fi_domain_attr));
+    for (const DomainTail demand : {DomainTail{.max_ep_auth_key = 4}, DomainTail{.max_group_id = 4}}) {
+        demand.append_to(hints->domain_attr);
+        EXPECT_EQ(provider.getinfo(newer, nullptr, nullptr, 0, hints.get(), &info), -FI_ENODATA);
+        // An older caller's structure ends before these.
+        ASSERT_EQ(provider.getinfo(api_version, nullptr, nullptr, 0, hints.get(), &info), 0);
+        fi_freeinfo(info);
     }
 }
-#endif
 
 TEST(Objects, EachRefusalPrintsItsCause) {
     const Node node;
