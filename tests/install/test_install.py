@@ -151,27 +151,40 @@ def test_a_subproject_from_a_git_url_with_every_feature_disabled(tmp_path):
 
 
 def current_libraries(folder):
-    """A folder of pkg-config files for conda-forge's fmt and libfabric. MVAPICH has the headers of libfabric 2."""
+    """A folder with pkg-config files for conda-forge's fmt, and the libfabric 2 that its MVAPICH ships."""
     if not shutil.which("micromamba"):
         pytest.skip("current fmt and libfabric come from conda-forge: install micromamba")
     conda = folder / "conda"
     run("micromamba", "create", "-yq", "-p", conda, "-c", "conda-forge", "fmt>=12", "mvapich>=4.1")
     # The rest of that environment would stand in for the system's libraries.
     current = folder / "current"
-    for pattern in ("include/fmt", "include/rdma/f*.h", "include/rdma/providers", "lib/libfmt.so*", "lib/libfabric.so*"):
+    for pattern in (
+        "include/fmt",
+        "include/rdma/f*.h",
+        "include/rdma/providers",
+        "lib/libfmt.so*",
+        "lib/libfabric.so*",
+    ):
         for path in conda.glob(pattern):
             link = current / path.relative_to(conda)
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(path)
     for name in ("fmt.pc", "libfabric.pc"):
-        (current / name).write_text((conda / "lib/pkgconfig" / name).read_text().replace(str(conda), str(current)))
+        (current / name).write_text(
+            (conda / "lib/pkgconfig" / name).read_text().replace(str(conda), str(current))
+        )
     return current
 
 
 def test_clang_with_current_fmt_and_libfabric(tmp_path):
     current = current_libraries(tmp_path)
     assert run("pkg-config", "--modversion", "libfabric", PKG_CONFIG_PATH=current).startswith("2.")
-    options = [*UNOPTIMISED, "--auto-features=enabled", f"--prefix={tmp_path}/prefix", f"--pkg-config-path={current}"]
+    options = [
+        *UNOPTIMISED,
+        "--auto-features=enabled",
+        f"--prefix={tmp_path}/prefix",
+        f"--pkg-config-path={current}",
+    ]
     compilers = {"CC": "clang", "CXX": "clang++", "LDFLAGS": f"-Wl,-rpath,{current}/lib"}
     run("meson", "setup", tmp_path / "build", SOURCE, *options, **compilers)
     run("meson", "install", "-C", tmp_path / "build")

@@ -54,7 +54,7 @@ static int fork_children(void) {
 
 static void leave(int signal) {
     (void)signal;
-    exit(LEFT);
+    exit(LEFT); /* NOLINT(bugprone-signal-handler): programs do, and this one is to be like them */
 }
 
 static void* leave_soon(void* unused) {

@@ -11,7 +11,9 @@ each_host = pytest.mark.parametrize("host", ["ompi4", pytest.param("mpich", mark
 
 @functools.cache
 def endings_for(host):
-    return host.build([Path(__file__).with_name("endings.c")], build_folder() / f"tests/mpi/endings-{host.name}")
+    return host.build(
+        [Path(__file__).with_name("endings.c")], build_folder() / f"tests/mpi/endings-{host.name}"
+    )
 
 
 def over_provider(host):
