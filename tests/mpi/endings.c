@@ -13,10 +13,10 @@ enum { LEFT = 7, BYTES = 1 << 20 };
 
 static int other;
 
-static void trade(void) {
+static int trade(void) {
     static char out[BYTES], in[BYTES];
-    MPI_Sendrecv(out, BYTES, MPI_CHAR, other, 1, in, BYTES, MPI_CHAR, other, 1, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
+    return MPI_Sendrecv(out, BYTES, MPI_CHAR, other, 1, in, BYTES, MPI_CHAR, other, 1, MPI_COMM_WORLD,
+                        MPI_STATUS_IGNORE);
 }
 
 /* A failure's sentence is kept for its thread, whose storage exit() takes down first. */
@@ -82,5 +82,8 @@ int main(int argc, char** argv) {
         signal(SIGALRM, leave);
         ualarm(50000, 0);
     }
-    for (;;) trade();
+    /* An abort would have the launcher kill whoever is to note rank 0's status. */
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    while (trade() == MPI_SUCCESS) continue;
+    return pause();
 }
