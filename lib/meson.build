@@ -19,6 +19,7 @@ core_sources = memory_sources + files(
   'link/host.cpp',
   'link/links.cpp',
   'link/loopback.cpp',
+  'link/presence.cpp',
   'link/rail.cpp',
   'link/rails.cpp',
   'link/slots.cpp',

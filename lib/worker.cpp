@@ -34,7 +34,7 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       keep_alives(sessions, peers, liveness, probes, links, rails, dispatcher,
                   options.flags & WEIR_WORKER_EVENTS),
       connections(sessions, exchange, dialer, probes, keep_alives, admission, links, link_store_, dispatcher),
-      losses(completions, names, context.log, options.flags),
+      losses(completions, peers, names, context.log, options.flags),
       operations(context.settings, sessions, names, retained_, completions, losses, express, pace,
                  [this] { sleep.offer_room(); }),
       engine({pace, *context.budget, watches, rails, links, link_store_, peer_store_, sessions, exchange,
@@ -87,7 +87,7 @@ void Worker::close(Time deadline) {
              "closed before every peer had confirmed what it was sent; allow a longer timeout");
     engine.run_until([&] { return departure.say_goodbyes(); }, deadline, parting_period);
     if (const std::optional<Error> loss = completions.first_loss()) throw Error(*loss);
-    if (const std::optional<Error> loss = losses.any(peers)) throw Error(*loss);
+    if (const std::optional<Error> loss = losses.any()) throw Error(*loss);
 }
 
 }  // namespace weir

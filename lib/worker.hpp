@@ -60,7 +60,7 @@ public:
     // session/
     Peers peers;
     Names names{peers};
-    Liveness liveness{context.settings, rails};
+    Liveness liveness{context.settings, rails, peers};
     Sessions sessions;
     Exchange exchange;
     Dialer dialer;

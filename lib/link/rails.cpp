@@ -34,6 +34,8 @@ void Rails::open(const char* listen) {
     open_chosen(listen);
     if (listen) listener_ = &rail_for(drivers_.for_names(), listen);
     open_for_keep_alives();
+    if (std::any_of(begin(), end(), [](const auto& rail) { return rail->is_routed(); }))
+        presence_.emplace(incarnation());
 }
 
 void Rails::open_chosen(const char* listen) {
@@ -74,6 +76,7 @@ void Rails::open_for_keep_alives() {
 }
 
 void Rails::close() {
+    presence_.reset();  // first, so that the refusals that follow are believed
     rails_.clear();
     per_process<KeepAliveRails>().count -= std::exchange(has_keep_alive_rail_, false);
 }

@@ -3,6 +3,7 @@
 
 #include "lib/base/address.hpp"
 #include "lib/link/drivers.hpp"
+#include "lib/link/presence.hpp"
 #include "lib/link/rail.hpp"
 
 namespace weir {
@@ -53,6 +54,7 @@ private:
     Address address_ = Address::generate();
     const Rail::Wiring wiring_;
     std::vector<std::unique_ptr<Rail>> rails_;
+    std::optional<Presence> presence_;
     const Rail* listener_ = nullptr;
     bool has_keep_alive_rail_ = false;
 };

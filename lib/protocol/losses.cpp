@@ -6,13 +6,19 @@ namespace weir {
 namespace {
 
 constexpr const char* undelivered_clause = "messages whose sends had completed may not have arrived";
+constexpr size_t most_forgotten_gaps = 1024;
 
 }  // namespace
 
 void Losses::on_begin(Peer& peer, const Beginning& beginning) {
     if (beginning.all_arrived && peer.unreported) take(peer);
     peer.after_gap |= beginning.after_gap;
-    if (!(flags_ & WEIR_WORKER_EVENTS)) return;
+    peer.after_gap |= std::erase(forgotten_gaps_, peers_.address(peer.handle()).identity()) > 0;
+    // With events, the end of every session was reported.
+    if (!(flags_ & WEIR_WORKER_EVENTS)) {
+        peer.after_gap |= beginning.after_forgotten_gap;
+        return;
+    }
     completions_.add({.kind = WEIR_EVENT_PEER_ARRIVED,
                       .flags = beginning.restarted ? WEIR_RESTARTED : 0,
                       .peer = peer.handle()});
@@ -23,6 +29,7 @@ bool Losses::on_end(Peer& peer, const Ending& ending, bool failed) noexcept {
     const bool undelivered = peer.broke_promise && !failed && ending.status != WEIR_ERR_CANCELED;
     peer.broke_promise = false;
     if (!ending.was_live) return failed;
+    note_lost_puts(peer, ending);
 
     const bool has_events = flags_ & WEIR_WORKER_EVENTS;
     const bool is_ordinary =
@@ -47,6 +54,17 @@ bool Losses::on_end(Peer& peer, const Ending& ending, bool failed) noexcept {
     return false;
 }
 
+// A flush reports them, or else the close.
+void Losses::note_lost_puts(const Peer& peer, const Ending& ending) noexcept {
+    if (!peer.lost_puts || ending.status == WEIR_ERR_CANCELED) return void(lost_puts_.erase(&peer));
+    best_effort([&] {
+        lost_puts_.try_emplace(
+            &peer, WEIR_ERR_PEER_LOST,
+            fmt::format("puts that had completed were not seen to land before {} was lost: {}",
+                        names_.describe(peer), ending.cause));
+    });
+}
+
 bool Losses::add_event(const Peer& peer, const Ending& ending, bool undelivered) noexcept {
     if (!completions_.try_reserve(1)) return false;
     std::string sentence;
@@ -64,6 +82,15 @@ bool Losses::add_event(const Peer& peer, const Ending& ending, bool undelivered)
 
 void Losses::on_forget(Peer& peer) noexcept {
     if (const auto loss = unreported_.extract(&peer); loss && !of_forgotten_) of_forgotten_ = loss.mapped();
+    // Its event is all that an application can be told of a guest that it can no longer flush.
+    const auto puts = lost_puts_.extract(&peer);
+    if (puts && peer.lost_puts && !(flags_ & WEIR_WORKER_EVENTS)) {
+        ++unreported_count_;
+        if (!of_forgotten_) of_forgotten_ = puts.mapped();
+    }
+    if (!peer.after_gap) return;
+    if (forgotten_gaps_.size() == most_forgotten_gaps) forgotten_gaps_.pop_front();
+    best_effort([&] { forgotten_gaps_.push_back(peers_.address(peer.handle()).identity()); });
 }
 
 Error Losses::take(Peer& peer) {
@@ -75,15 +102,18 @@ Error Losses::take(Peer& peer) {
     return loss;
 }
 
-std::optional<Error> Losses::any(Peers& peers) {
+std::optional<Error> Losses::any() {
     // A peer that has begun to close drops messages, though its session goes on.
     const Session* closing = nullptr;
-    peers.states().for_each([&](Session& session) {
+    peers_.states().for_each([&](Session& session) {
         if (Peer::of(session).broke_promise) closing = &session;
     });
     if (closing) {
         return Error(WEIR_ERR_PEER_CLOSED,
                      fmt::format("{}, since {} was closing", undelivered_clause, names_.describe(*closing)));
+    }
+    for (const auto& [peer, loss] : lost_puts_) {
+        if (peer->lost_puts) return loss;
     }
     if (unreported_count_ == 0) return std::nullopt;
     if (!unreported_.empty()) return unreported_.begin()->second;

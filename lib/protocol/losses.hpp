@@ -1,6 +1,7 @@
 // Tells the application of peers that come and go, and sees that no message goes missing without an error.
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
 #include "lib/base/log.hpp"
@@ -13,8 +14,8 @@ namespace weir {
 class Losses {
 public:
     // `flags` are the worker's.
-    Losses(Completions& completions, Names& names, Log& log, uint64_t flags)
-        : completions_(completions), names_(names), log_(log), flags_(flags) {}
+    Losses(Completions& completions, Peers& peers, Names& names, Log& log, uint64_t flags)
+        : completions_(completions), peers_(peers), names_(names), log_(log), flags_(flags) {}
 
     void on_begin(Peer& peer, const Beginning& beginning);
     // `failed`: an operation has told of it. Gives whether that or an event has.
@@ -24,17 +25,22 @@ public:
     // The peer is `unreported`, and no longer after this.
     Error take(Peer& peer);
     // One that nothing has reported.
-    std::optional<Error> any(Peers& peers);
+    std::optional<Error> any();
 
 private:
+    void note_lost_puts(const Peer& peer, const Ending& ending) noexcept;
     bool add_event(const Peer& peer, const Ending& ending, bool undelivered) noexcept;
 
     Completions& completions_;
+    Peers& peers_;
     Names& names_;
     Log& log_;
     const uint64_t flags_;
     std::unordered_map<const Peer*, Error> unreported_;
+    std::unordered_map<const Peer*, Error> lost_puts_;  // each stands while its peer's flag does
     std::optional<Error> of_forgotten_;
+    std::deque<uint64_t>
+        forgotten_gaps_;             // the identities of the latest guests that left with one unreported
     uint64_t unreported_count_ = 0;  // more than are kept, if memory ran out
 };
 

@@ -268,7 +268,7 @@ void Dialer::on_met(Session& session, const Rail& rail, Address address) {
 
     liveness_.end_outage(session);
     const uint64_t former = peers_.address(session.handle_).identity();
-    session.restarted_ |= former != 0 && former != address.identity();
+    if (former != 0 && former != address.identity()) sessions_.note_restart(session);
     session.parting_ = Session::Parting::drained;
     names_.set_met(session, true);
     const weir_peer other = peers_.find(address.identity());

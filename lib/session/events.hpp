@@ -27,6 +27,7 @@ struct Beginning {
     bool restarted;
     bool after_gap;    // messages of the peer's were lost with the last session, and nothing here said so
     bool all_arrived;  // so did ours, though the last session could not confirm it
+    bool after_forgotten_gap;  // some may have been, with a session of which this worker has no record
 };
 
 struct Ending {

@@ -21,8 +21,9 @@ bool met_silence(const Setback& setback) {
 
 }  // namespace
 
-Liveness::Liveness(const Settings& settings, Rails& rails)
+Liveness::Liveness(const Settings& settings, Rails& rails, Peers& peers)
     : rails_(rails),
+      peers_(peers),
       peer_timeout_(settings.number("PEER_TIMEOUT") * millisecond),
       connect_timeout_(settings.number("CONNECT_TIMEOUT") * millisecond) {}
 
@@ -49,6 +50,7 @@ std::optional<Death> Liveness::judge(const Session& session, const wire::Reply& 
 
 std::optional<Death> Liveness::judge(const Session& session, const Setback& setback) {
     if (setback.status != WEIR_ERR_NOT_FOUND || !is_believed(session, setback.rail)) return std::nullopt;
+    if (setback.rail.is_routed() && peers_.look_for(session) != Presence::Sighting::none) return std::nullopt;
     std::string causes = history(session);
     append(causes, fmt::format("{}: {}", setback.rail.name(), setback.cause));
     if (!session.is_live()) return Death{WEIR_ERR_UNREACHABLE, causes};
@@ -149,6 +151,9 @@ Outage& Liveness::begin_outage(const Session& session, const Setback& setback) {
 
 Outage& Liveness::note_setback(const Session& session, const Setback& setback) {
     Outage& outage = begin_outage(session, setback);
+    if (setback.rail.is_silent() && met_silence(setback) &&
+        peers_.look_for(session) == Presence::Sighting::stopped)
+        note_life(session);
     outage.hopeful |= may_pass(session, setback);
     const weir_status status = setback.status;
     outage.unrouted |= status == WEIR_ERR_SYSTEM;

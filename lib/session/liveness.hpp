@@ -5,7 +5,8 @@
 //   - every path to it has been out for PEER_TIMEOUT (silent before first contact: CONNECT_TIMEOUT).
 //
 // A broken connection is no evidence. A stopped process is alive, since its host still accepts dials. Time
-// for which this process was stopped does not count.
+// for which this process was stopped does not count. Of a peer on this host the kernel is asked directly,
+// where a refusal may be a firewall's, or a silence that of a stopped process.
 #pragma once
 
 #include <optional>
@@ -14,7 +15,7 @@
 #include "lib/base/settings.hpp"
 #include "lib/link/link.hpp"
 #include "lib/link/rails.hpp"
-#include "lib/session/session.hpp"
+#include "lib/session/peers.hpp"
 
 namespace weir {
 
@@ -51,7 +52,7 @@ struct Outage {
 
 class Liveness {
 public:
-    Liveness(const Settings& settings, Rails& rails);
+    Liveness(const Settings& settings, Rails& rails, Peers& peers);
 
     // Each gives the session's death, if that is now proved.
     std::optional<Death> judge(const Session& session, const wire::Reply& refusal);
@@ -82,6 +83,7 @@ private:
     std::string history(const Session& session);
 
     Rails& rails_;
+    Peers& peers_;
     const Time peer_timeout_;
     const Time connect_timeout_;
     std::unordered_map<const Session*, Outage> outages_;

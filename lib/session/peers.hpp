@@ -6,6 +6,7 @@
 
 #include "lib/base/address.hpp"
 #include "lib/base/store.hpp"
+#include "lib/link/presence.hpp"
 #include "lib/session/session.hpp"
 
 namespace weir {
@@ -44,6 +45,9 @@ public:
     void forget(Session& peer);
 
     void remember_process(Session& peer, uint32_t pid, std::string_view host);
+    Presence::Sighting look_for(const Session& peer) {
+        return Presence::look_for(address(peer.handle_).incarnation(), hosts_[peer.host_], peer.pid_);
+    }
     std::string describe(const Session& peer);
 
     Store<Session>& states() { return states_; }  // free slots included

@@ -182,6 +182,8 @@ void Sessions::begin(Session& session, const wire::Open& open) {
         beginning.all_arrived = ours.promised && !is_beyond(ours.promised, open.former.taken);
     } else if (open.former.session == proposed) {
         beginning.after_gap = open.former.promised != 0;  // only the peer had begun that one
+    } else if (past == pasts_.end()) {
+        beginning.after_forgotten_gap = open.former.promised != 0;
     }
     events_.on_begin(session, beginning);
 }
@@ -308,6 +310,12 @@ uint32_t Sessions::kept(const Session& session) const {
 }
 
 // ---- Handles ----
+
+// What was lost with the former worker is no gap for this one.
+void Sessions::note_restart(Session& named) {
+    named.restarted_ = true;
+    pasts_.erase(&named);
+}
 
 void Sessions::merge(Session& named, Session& kept) {
     const bool restarted = named.restarted_;

@@ -83,6 +83,8 @@ public:
         session.parting_ = Session::Parting::left;
     }
 
+    // Another worker now has the name.
+    void note_restart(Session& named);
     // The worker behind a name had been here under another handle.
     void merge(Session& named, Session& kept);
 

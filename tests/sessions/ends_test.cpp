@@ -115,6 +115,25 @@ TEST(DeadPeers, FailAFlushOfAllOnceAtMost) {
     EXPECT_TRUE(ended_with(await(worker, worker.flush(WEIR_ANY_PEER)), WEIR_OK));
 }
 
+// Only a put by RDMA completes before its target has answered.
+TEST(Close, ReportsLostPutsExactlyWhenAFlushWould) {
+    const Settings settings = alone(brief_timeouts + Settings{"LOG=error"});
+    Context context(settings);
+    for (const bool flushed : {false, true}) {
+        Worker worker(context);
+        Exchange doomed(worker, settings, on_node(1));
+        check(await(worker, worker.put(doomed.peer, doomed.process.key, Exchange::half, pattern(8))).status);
+        const weir_status loss = transport() == "verbs" ? WEIR_ERR_PEER_LOST : WEIR_OK;
+        const Operation receive = worker.receive(doomed.peer, Responder::unheard, 8);
+        doomed.process.kill();
+        EXPECT_TRUE(ended_with(await(worker, receive), WEIR_ERR_PEER_LOST));
+        if (flushed) {
+            EXPECT_TRUE(ended_with(await(worker, worker.flush(WEIR_ANY_PEER)), loss));
+        }
+        EXPECT_EQ(worker.close(), flushed ? WEIR_OK : loss);
+    }
+}
+
 // The payload of message 2 goes with its sender, while that of 3 has arrived.
 TEST(Gap, ThatADeadSenderLeftIsNotPassedOverInSilence) {
     for (const bool directed : {false, true}) {

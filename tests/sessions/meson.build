@@ -34,7 +34,7 @@ on_tcp = between_hosts + on_streams + {
   'sessions-networks': [sessions, 'Relayed*:VanishedHost.*'],
 }
 on_verbs = between_hosts + {
-  'sessions-failover': [sessions, 'EveryTransport.*:Failover.*'],
+  'sessions-failover': [sessions, 'BlockedPort.*:EveryTransport.*:Failover.*'],
   'sessions-failover-ledger': [ledger, 'FailoverLedger.*'],
 }
 

@@ -225,6 +225,100 @@ TEST(LastingOutage, ALossThatFailedNothingFailsTheClose) {
     });
 }
 
+TEST(LastingOutage, LeavesAGapThoughItsSenderWasAGuestAndIsForgotten) {
+    isolated([] {
+        const Settings settings = Hosts::settings({"PEER_TIMEOUT=1s", "LOG=error"});
+        const Hosts hosts(2);
+        hosts.enter(0);
+        Context context(settings);
+        Worker server(context);
+        Child guest([&](Channel& parent) {
+            hosts.enter(1);
+            Context own_context(settings);
+            Worker own(own_context);
+            const weir_peer peer = own.add(server.address());
+            check(await(own, own.send(peer, 0, numbered(1), {.flags = WEIR_DELIVERED})).status);
+            parent.tell(true);
+            parent.hear<bool>();
+            check(await(own, own.send(peer, 0, numbered(2))).status);
+            await(own, [&] { return own.counter("peers.lost") > 0; });
+            parent.tell(true);
+            parent.hear<bool>();
+            while (await(own, own.send(peer, 0, numbered(3))).status != WEIR_OK) continue;
+            pause();
+        });
+        EXPECT_EQ(await(server, server.receive(WEIR_ANY_PEER, 0, 1)).bytes, numbered(1));
+        guest.hear<bool>();
+        hosts.cut_off(1, true);
+        guest.tell(true);
+        guest.hear<bool>();
+        await(server, [&] { return server.counter("guests.used") == 0; });
+        hosts.cut_off(1, false);
+        guest.tell(true);
+        EXPECT_TRUE(ended_with(await(server, server.receive(WEIR_ANY_PEER, 0, 1)), WEIR_ERR_PEER_LOST));
+        EXPECT_EQ(await(server, server.receive(WEIR_ANY_PEER, 0, 1)).bytes, numbered(3));
+    });
+}
+
+// Every TCP packet of this network namespace meets the verdict, until this goes.
+struct Firewall {
+    explicit Firewall(const char* verdict) {
+        shell(
+            fmt::format("nft 'table ip wall {{ chain in {{ type filter hook input priority 0; "
+                        "tcp flags & rst == 0 {}; }}; }}'",
+                        verdict));
+    }
+    Firewall(const Firewall&) = delete;
+    ~Firewall() { EXPECT_NO_THROW(shell("nft delete table ip wall")); }
+};
+
+TEST(Outage, InWhichAFirewallResetsDialsFailsNothingAndHidesNoKill) {
+    isolated([] {
+        enter_sandbox();
+        const Settings settings = alone({"LOG=error"});
+        const Breaker breaker;
+        Context context(settings);
+        Worker worker(context);
+        Exchange living(worker, settings, on_node(1)), doomed(worker, settings, on_node(2));
+        for (Exchange* exchange : {&living, &doomed}) exchange->round_trip();
+        const Operation receive = worker.receive(doomed.peer, Responder::unheard, 8);
+        idle(worker, 50 * millisecond);
+        {
+            const Firewall firewall("reject with tcp reset");
+            EXPECT_GT(breaker.break_all(), 0u);
+            living.post_every_kind();
+            idle(worker, 500 * millisecond);
+            EXPECT_EQ(worker.counter("peers.lost"), 0u);
+            const Time start = now();
+            doomed.process.kill();
+            EXPECT_TRUE(ended_with(await(worker, receive), WEIR_ERR_PEER_LOST));
+            EXPECT_LT(in_ms(now() - start), 3000);
+        }
+        living.finish();
+        EXPECT_EQ(worker.counter("peers.lost"), 1u);
+    });
+}
+
+TEST(BlockedPort, LosesNoStoppedPeerThatHasNoConnection) {
+    isolated([] {
+        enter_sandbox();
+        const Firewall firewall("drop");
+        const Settings settings = alone(brief_timeouts);
+        const Breaker breaker;
+        Context context(settings);
+        Worker worker(context);
+        Exchange exchange(worker, settings, on_node(1));
+        exchange.round_trip();
+        exchange.process.stop();
+        EXPECT_GT(breaker.break_all(), 0u);
+        exchange.echo(8);
+        idle(worker, long_stop + second);
+        exchange.process.resume();
+        exchange.finish();
+        EXPECT_EQ(worker.counter("peers.lost"), 0u);
+    });
+}
+
 // Two nodes of the verbs model, with tcp beside it.
 struct TwoPaths {
     TwoPaths() {
