@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "verbs/inquiry.hpp"
 #include "verbs/rc_link.hpp"
 #include "verbs/xrc_link.hpp"
 
@@ -61,19 +62,15 @@ void Endpoint::close_all() {
 
 // ---- Links ----
 
-Link& Endpoint::add(const Path& path, uint64_t epoch, bool shared) {
+template <typename LinkType>
+Link& Endpoint::add(const Path& path, uint64_t epoch) {
     if (free_indices_.empty()) {
         links_.resize(indices_ + 1);
         free_indices_.reserve(links_.capacity());  // so that remove() can't fail
         free_indices_.push_back(indices_++);
     }
     const uint32_t index = free_indices_.back();
-    std::unique_ptr<Link> link;
-    if (shared) {
-        link = std::make_unique<XrcLink>(*this, path, epoch, index);
-    } else {
-        link = std::make_unique<RcLink>(*this, path, epoch, index);
-    }
+    std::unique_ptr<Link> link = std::make_unique<LinkType>(*this, path, epoch, index);
     by_epoch_.emplace(epoch, link.get());
     free_indices_.pop_back();
     return *(links_[index] = std::move(link));
@@ -92,7 +89,11 @@ Link& Endpoint::connect(const weir_dial& dial, weir_owner* owner) {
     mailbox.check_route(path);
     // Pairs are shared with links that others dial, and those always come to the primary GID.
     const bool shared = xrc && path.peer.xrc_domain != 0 && path.gid_index == device.port().primary().index;
-    Link& link = add(path, random_bits() & ~uint64_t{1}, shared);
+    const bool is_inquiry = dial.size > offsetof(weir_dial, flags) && (dial.flags & WEIR_DIAL_INQUIRY);
+    const uint64_t epoch = random_bits() & ~uint64_t{1};
+    Link& link = is_inquiry ? add<Inquiry>(path, epoch)
+                 : shared   ? add<XrcLink>(path, epoch)
+                            : add<RcLink>(path, epoch);
     try {
         link.dial(dial, owner);
     } catch (const std::exception&) {
@@ -134,7 +135,7 @@ void Endpoint::hear_stranger(const Datagram& datagram) {
     if (memory_of(datagram.epoch) == datagram.epoch) return answer(Message::closed);
     if (unanswered_ >= most_unanswered) return answer(Message::wait);
 
-    Link& link = add(path, datagram.epoch, datagram.terms.xrc);
+    Link& link = datagram.terms.xrc ? add<XrcLink>(path, datagram.epoch) : add<RcLink>(path, datagram.epoch);
     link.note_request(datagram.terms);
     ++unanswered_;
     core.requested(&core, &link, datagram.greeting, datagram.greeting_length);

@@ -78,7 +78,8 @@ private:
     void dispatch_rest(const ibv_wc& completion);
     void hear(const Datagram& datagram);
     void hear_stranger(const Datagram& datagram);
-    Link& add(const Path& path, uint64_t epoch, bool shared);
+    template <typename LinkType>
+    Link& add(const Path& path, uint64_t epoch);
     void close_all();
 
     Link* link_at(uint32_t index) const { return index < indices_ ? links_[index].get() : nullptr; }

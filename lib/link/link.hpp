@@ -28,6 +28,8 @@ public:
     State state() const { return state_; }
     bool is_up() const { return state_ == State::open || state_ == State::draining; }
     bool is_ending() const { return state_ >= State::doomed; }
+    // A dial that only asks whether the peer is there, and holds no slot.
+    bool is_inquiry() const { return is_inquiry_; }
     bool was_dialled() const { return timeout_ != 0; }
     Rail& rail() const { return *rail_; }
     uint64_t serial() const { return serial_; }  // tells it from the worker's other links, past and present
@@ -93,6 +95,8 @@ private:
     State state_ = State::closing;
     uint8_t silences_ = 0;  // its caller's
     bool graceful_ = false;
+    bool is_inquiry_ : 1 = false;
+    bool is_there_ : 1 = false;  // its caller's
     weir_link* carrier_ = nullptr;
 
     // What a small message needs comes last, beside what the layers above add.

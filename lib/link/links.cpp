@@ -44,24 +44,27 @@ void Links::on_time(Time time) {
 // ---- Beginnings ----
 
 void Links::enqueue(Rail& rail, Caller& caller) {
-    (caller.silences ? rail.silent_callers_ : rail.callers_).push_back(caller);
+    List<Caller>& queue = caller.silences ? rail.silent_callers_ : rail.callers_;
+    caller.is_there ? queue.push_front(caller) : queue.push_back(caller);
     stir();
 }
 
 Links::Outcome Links::connect(Rail& rail, Caller& caller, Link& link, const weir_dial& dial) {
     link.silences_ = caller.silences;
+    link.is_inquiry_ = dial.flags & WEIR_DIAL_INQUIRY;
+    link.is_there_ = caller.is_there;
     link.timeout_ = dial.timeout_ms * millisecond;
     enter(rail, link, Link::State::dialing);
     Outcome outcome{};
     outcome.status =
         rail.transport.connect(rail.endpoint_, &dial, link.owner(), &link.carrier_, &outcome.reason);
+    if (outcome.status != WEIR_AGAIN) caller.is_there = false;
     if (outcome.status == WEIR_OK) return outcome;
     leave(link);
+    if (link.is_inquiry_) return outcome;
     outcome.starved = outcome.status == WEIR_ERR_LIMIT && starve(rail, outcome.reason.text);
     if (outcome.starved) (caller.silences ? rail.silent_callers_ : rail.callers_).push_front(caller);
-    // The transport may have a limit on dials of its own.
-    if (outcome.status == WEIR_AGAIN && rail.is_silent())
-        displace_dials(rail, !caller.silences, !!caller.silences);
+    if (outcome.status == WEIR_AGAIN && rail.is_silent()) on_turned_away(rail, caller);
     return outcome;
 }
 
@@ -100,7 +103,7 @@ void Links::on_reply(Link& link, bool accepted, Bytes reply) noexcept {
     if (link.state_ != Link::State::dialing)
         return on_broken(link, WEIR_ERR_PROTOCOL, "it sent a second reply to one dial");
     Time& usual = link.rail_->usual_answer_;
-    if (!link.has_outlived_timeout()) usual = (7 * usual + link.age()) / 8;
+    if (!link.has_outlived_timeout() && !link.is_inquiry_) usual = (7 * usual + link.age()) / 8;
     events_.on_reply(link, accepted, reply);
 }
 
@@ -141,8 +144,8 @@ void Links::close(Link& link, bool graceful) {
 
 void Links::change(Link& link, Link::State state) {
     const int dials = (state == Link::State::dialing) - (link.state_ == Link::State::dialing);
-    link.rail_->unanswered_ += dials;
-    if (link.silences_) link.rail_->silent_dials_ += dials;
+    (link.is_inquiry_ ? link.rail_->inquiries_ : link.rail_->unanswered_) += dials;
+    if (link.silences_ && !link.is_inquiry_) link.rail_->silent_dials_ += dials;
     in_flux_ += (link.state_ == Link::State::open) - (state == Link::State::open);
     link.state_ = state;
     link.since_ = now();
@@ -157,7 +160,7 @@ void Links::enter(Rail& rail, Link& link, Link::State state) {
     change(link, state);
     link.born_ = link.since_;
     rail.links_.push_back(link);
-    rail.connections_.add(1);
+    if (!link.is_inquiry_) rail.connections_.add(1);
 }
 
 // ---- Ends ----
@@ -169,7 +172,7 @@ void Links::on_broken(Link& link, weir_status status, std::string_view cause) no
 }
 
 void Links::on_closed(Link& link) noexcept {
-    link.rail_->starved_until_ = 0;
+    if (!link.is_inquiry_) link.rail_->starved_until_ = 0;
     leave(link);
     stir();
     events_.on_closed(link);
@@ -178,7 +181,7 @@ void Links::on_closed(Link& link) noexcept {
 void Links::leave(Link& link) {
     change(link, Link::State::closing);
     --in_flux_;
-    --link.rail_->connections_.used;
+    if (!link.is_inquiry_) --link.rail_->connections_.used;
     List<Link>::remove(link);
     List<Link, Ready>::remove(link);
 }

@@ -16,8 +16,9 @@ struct Pumped {
 // What the pool asks of the layer above, and tells it.
 class LinkEvents {
 public:
-    // There is a slot: call Links::connect(), or leave it. The caller has left its queue.
-    virtual void dial(Rail& rail, Caller& caller) = 0;
+    // There is a slot: call Links::connect(), or leave it. The caller has left its queue. With
+    // WEIR_DIAL_INQUIRY in `flags` there is none, so the hello must be one that is refused.
+    virtual void dial(Rail& rail, Caller& caller, uint64_t flags) = 0;
     // False if the request needs no slot, and has been refused.
     virtual bool screen(Rail& rail, const Request& request) = 0;
     // There is a slot: call Links::accept() or refuse(). False if the request must wait all the same.
@@ -94,6 +95,10 @@ private:
 
     // In slots.cpp.
     void serve(Rail& rail);
+    void inquire(Rail& rail, List<Caller>& callers, size_t most);
+    Link* overdue_dial(Rail& rail);
+    void pass_overdue_dials(Rail& rail);
+    void on_turned_away(Rail& rail, Caller& caller);
     void fill_slots(Rail& rail);
     static Caller* next_caller(Rail& rail);
     void displace_dials(Rail& rail, size_t for_fresh, size_t for_silent);

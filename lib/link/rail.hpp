@@ -20,7 +20,8 @@ struct Caller : Hook<> {
     static constexpr uint8_t most_silences = 8;
 
     uint8_t silences = 0;  // its dials in a row that had no answer
-    bool is_probe = false;
+    bool is_probe : 1 = false;
+    bool is_there : 1 = false;  // it has just answered an inquiry
 };
 
 // Another worker's dial.
@@ -67,6 +68,7 @@ public:
     bool is_silent() const { return info_.flags & WEIR_ENDPOINT_SILENT_DEAD; }
     // The kernel of the peer's host answers a dial, unless something on the way does.
     bool reaches_kernels() const { return is_routed() && !is_silent(); }
+    bool takes_inquiries() const { return info_.flags & WEIR_ENDPOINT_INQUIRIES; }
 
     // The layer above, for the inlets.
     LinkEvents& events() const { return events_; }
@@ -109,6 +111,7 @@ private:
     List<Link> links_;
     size_t unanswered_ = 0;
     size_t silent_dials_ = 0;
+    size_t inquiries_ = 0;
     Time usual_answer_ = 0;  // how long dials take, smoothed
     List<Caller> callers_;
     List<Caller> silent_callers_;

@@ -14,6 +14,10 @@ constexpr Time slow_transfer = second;
 constexpr Time slow_handshake = 2 * second;
 // The least time for which a dial keeps its turn while others wait.
 constexpr Time least_patience = 50 * millisecond;
+// The same while those others are known to be there.
+constexpr Time least_overdue = 2 * millisecond;
+// For callers that have met silence. As many again are kept for fresh ones.
+constexpr size_t most_inquiries = 64;
 
 // To wait here costs a request little, and to be refused costs its dialler a queue pair.
 size_t lobby_size(const Rail& rail) { return std::max<size_t>(rail.connections().limit / 4, 32); }
@@ -33,7 +37,9 @@ void Links::serve(Rail& rail) {
         if (events_.screen(rail, rail.arrivals_.front())) rail.lobby_.push_back(rail.arrivals_.front());
     }
     if (rail.starved_until_ && rail.starved_until_ <= now()) rail.starved_until_ = 0;
+    if (rail.takes_inquiries()) inquire(rail, rail.silent_callers_, most_inquiries);
     fill_slots(rail);
+    pass_overdue_dials(rail);
     for (; rail.lobby_.size() > lobby_size(rail); rail.lobby_.pop_back())
         refuse(rail, rail.lobby_.back(), {.verdict = wire::Verdict::busy});
     if (rail.lobby_.empty() && !rail.has_callers()) {
@@ -51,6 +57,50 @@ void Links::serve(Rail& rail) {
     make_room(rail, rail.starved_until_ ? rail.hunger_ : rail.lobby_.size() + fresh_turns + silent_turns);
 }
 
+// The newest first, which are the likeliest to live. One that is answered comes back as `is_there`.
+void Links::inquire(Rail& rail, List<Caller>& callers, size_t most) {
+    for (Caller* caller = callers.last(); caller && !caller->is_there && rail.inquiries_ < most;
+         caller = callers.last()) {
+        List<Caller>::remove(*caller);
+        events_.dial(rail, *caller, WEIR_DIAL_INQUIRY);
+    }
+}
+
+// The oldest, if inquiries can tell who deserves its turn.
+Link* Links::overdue_dial(Rail& rail) {
+    if (!rail.takes_inquiries()) return nullptr;
+    for (Link& link : rail.links_) {
+        if (link.state_ != Link::State::dialing || link.is_inquiry_ || link.is_there_ ||
+            link.silences_ >= Caller::most_silences)
+            continue;
+        const Time due = link.born_ + std::max(least_overdue, 4 * rail.usual_answer_);
+        if (due <= now()) return &link;
+        due_ = std::min(due_, due);
+        break;
+    }
+    return nullptr;
+}
+
+// Callers that wait behind one ask whether their own peers are there, and if so take its turn.
+void Links::pass_overdue_dials(Rail& rail) {
+    if (rail.callers_.empty() || rail.unanswered_ < rail.most_dials() || !overdue_dial(rail)) return;
+    inquire(rail, rail.callers_, 2 * most_inquiries);
+    for (Caller& caller : rail.callers_) {
+        Link* overdue = caller.is_there ? overdue_dial(rail) : nullptr;
+        if (!overdue) return;
+        displace(*overdue);
+    }
+}
+
+// The transport has a limit on dials of its own, so the caller comes again after a rest.
+void Links::on_turned_away(Rail& rail, Caller& caller) {
+    displace_dials(rail, !caller.silences, !!caller.silences);
+    Link* overdue = overdue_dial(rail);
+    if (!overdue) return;
+    if (caller.is_there) return displace(*overdue);
+    if (rail.inquiries_ < most_inquiries) caller.silences = std::max<uint8_t>(caller.silences, 1);
+}
+
 // Dials and requests take turns. One that the transport had no room for keeps its turn, or the links evicted
 // for it would come straight back.
 void Links::fill_slots(Rail& rail) {
@@ -58,7 +108,7 @@ void Links::fill_slots(Rail& rail) {
         Caller* caller = next_caller(rail);
         if (caller && (rail.callers_turn_ || rail.lobby_.empty())) {
             List<Caller>::remove(*caller);
-            events_.dial(rail, *caller);
+            events_.dial(rail, *caller, 0);
             rail.callers_turn_ = rail.starved_until_ != 0;
         } else if (!rail.lobby_.empty()) {
             if (events_.admit(rail, rail.lobby_.front())) rail.lobby_.pop_front();
@@ -78,7 +128,7 @@ Caller* Links::next_caller(Rail& rail) {
     if (rail.turns_taken_ > 0) {
         --rail.turns_taken_;
         rail.newest_next_ = !rail.newest_next_;
-        if (rail.newest_next_) fresh = rail.callers_.last();
+        if (rail.newest_next_ && fresh && !fresh->is_there) fresh = rail.callers_.last();
     }
     Caller* silent = rail.silent_dials_ < rail.most_silent_dials() ? rail.silent_callers_.first() : nullptr;
     if (!fresh || !silent) return fresh ? fresh : silent;
@@ -93,7 +143,7 @@ void Links::displace_dials(Rail& rail, size_t for_fresh, size_t for_silent) {
     const Time time = now();
     for (Link& link : rail.links_) {
         if (for_fresh + for_silent == 0) return;
-        if (link.state_ != Link::State::dialing) continue;
+        if (link.state_ != Link::State::dialing || link.is_inquiry_) continue;
         const Time age = time - std::min(time, link.born_);
         const bool has_told = age > link.timeout_ + Link::timeout_slack;
         const bool is_spared = link.silences_ >= Caller::most_silences && !has_told;
@@ -118,6 +168,7 @@ void Links::make_room(Rail& rail, size_t wanted) {
     std::vector<Link*> idle;
     std::vector<Link*> slow;
     for (Link& link : rail.links_) {
+        if (link.is_inquiry_) continue;
         const Time spent = time - std::min(time, link.since_);
         if (link.state_ == Link::State::open) {
             idle.push_back(&link);

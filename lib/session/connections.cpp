@@ -29,16 +29,16 @@ void Connections::on_session(Session& session, Body&& body) noexcept {
 
 // ---- Beginnings ----
 
-void Connections::dial(Rail& rail, Caller& caller) {
+void Connections::dial(Rail& rail, Caller& caller, uint64_t flags) {
     if (caller.is_probe) {
         auto& probe = static_cast<Probe&>(caller);
         const weir_peer handle = probe.handle;
-        if (!best_effort([&] { probes_.dial(rail, probe); })) probes_.cancel(handle);
+        if (!best_effort([&] { probes_.dial(rail, probe, flags); })) probes_.cancel(handle);
         return;
     }
     auto& session = static_cast<Session&>(caller);
     probes_.make_way(session, rail);
-    on_session(session, [&] { dialer_.dial(rail, session); });
+    on_session(session, [&] { dialer_.dial(rail, session, flags); });
 }
 
 void Connections::on_reply(Link& base, bool accepted, Bytes bytes) noexcept {

@@ -26,7 +26,7 @@ public:
     static void received(weir_owner* owner, const void* data, size_t length, size_t bulk) noexcept;
 
 private:
-    void dial(Rail& rail, Caller& caller) override;
+    void dial(Rail& rail, Caller& caller, uint64_t flags) override;
     bool screen(Rail& rail, const Request& request) override { return admission_.screen(rail, request); }
     bool admit(Rail& rail, const Request& request) override { return admission_.admit(rail, request); }
     void on_reply(Link& link, bool accepted, Bytes reply) noexcept override;

@@ -18,13 +18,15 @@ uint32_t bit(const Rail& rail) { return 1U << rail.index; }
 
 }  // namespace
 
-weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout) {
+weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout,
+                   uint64_t flags) {
     return {.size = sizeof(weir_dial),
             .incarnation = address.incarnation(),
             .part = address.part(rail.transport.id).value_or(weir_part{}),
             .hello = &hello,
             .hello_length = sizeof hello,
-            .timeout_ms = std::max<Time>(timeout / millisecond, 1)};
+            .timeout_ms = std::max<Time>(timeout / millisecond, 1),
+            .flags = flags};
 }
 
 // ---- Choosing a rail ----
@@ -70,18 +72,20 @@ Rail* Dialer::next_rail(const Session& session) {
 
 // ---- One dial ----
 
-void Dialer::dial(Rail& rail, Session& session) {
+void Dialer::dial(Rail& rail, Session& session, uint64_t flags) {
     if (!sessions_.needs_connection(session)) return liveness_.end_outage(session);
     const Address& address = peers_.address(session.handle_);
     const bool to_self = rails_.is_to_self(rail);
     const bool meeting = !to_self && names_.must_meet(session);
-    const wire::Purpose purpose = meeting                          ? wire::Purpose::meet
-                                  : rail.carries_data() || to_self ? wire::Purpose::link
-                                                                   : wire::Purpose::keep_alive;
+    const bool links = (rail.carries_data() || to_self) && !(flags & WEIR_DIAL_INQUIRY);
+    const wire::Purpose purpose = meeting ? wire::Purpose::meet
+                                  : links ? wire::Purpose::link
+                                          : wire::Purpose::keep_alive;
     const wire::Hello hello = handshake_.complete({.purpose = purpose,
                                                    .session = session.is_live() ? session.id_ : 0,
                                                    .sought = meeting ? 0 : address.identity()});
-    weir_dial dial = dial_for(meeting ? Address{} : address, rail, hello, liveness_.dial_timeout(session));
+    weir_dial dial =
+        dial_for(meeting ? Address{} : address, rail, hello, liveness_.dial_timeout(session), flags);
     if (meeting) dial.part = names_.part(session);
 
     Connection& link = store_.take();
@@ -110,6 +114,8 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
     if (link.has_outlived_timeout()) liveness_.note_life(session);
     if (!as_hoped) {
         sessions_.abandon(link);
+        session.is_there = link.is_inquiry() && reply.verdict == wire::Verdict::alive;
+        if (session.is_there) return;
         if (const auto death = liveness_.judge(session, reply))
             return give_up(session, *death, handshake_.count_in(reply, link.nonce_));
         return on_refusal(session, {link.rail(), WEIR_OK, {}, link.age()}, reply);

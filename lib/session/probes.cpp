@@ -69,7 +69,7 @@ Session* Probes::session_of(const Probe& probe) {
     return is_same && (session->is_live() || probe.errand == Errand::goodbye) ? session : nullptr;
 }
 
-void Probes::dial(Rail& rail, Probe& probe) {
+void Probes::dial(Rail& rail, Probe& probe, uint64_t flags) {
     const Session* session = session_of(probe);
     if (!session) return remove(probe);
     const Address& address = peers_.address(probe.handle);
@@ -83,7 +83,8 @@ void Probes::dial(Rail& rail, Probe& probe) {
         is_goodbye || probe.silences >= Caller::most_silences ? hurried_timeout : probe_timeout;
     Connection& link = store_.take();
     link.nonce_ = hello.nonce;
-    const Links::Outcome outcome = links_.connect(rail, probe, link, dial_for(address, rail, hello, timeout));
+    const Links::Outcome outcome =
+        links_.connect(rail, probe, link, dial_for(address, rail, hello, timeout, flags));
     if (outcome.status == WEIR_OK) {
         link.probe_ = &probe;
         probe.link = &link;

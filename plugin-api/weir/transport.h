@@ -157,6 +157,8 @@ typedef struct weir_endpoint_info {
 #define WEIR_ENDPOINT_ROUTED 0x2u
 /* The part is only a hint, and the core may cut it to its first 2 bytes when the address is crowded. */
 #define WEIR_ENDPOINT_SHORT_PART 0x4u
+/* A dial with WEIR_DIAL_INQUIRY takes nothing that a link needs, so it does not count toward max_links. */
+#define WEIR_ENDPOINT_INQUIRIES 0x8u
 
 typedef struct weir_dial {
     size_t size;
@@ -168,7 +170,10 @@ typedef struct weir_dial {
      * 5000, and the core repeats dials. A dial that is neither answered nor broken 250 ms later is taken as
      * proof that the host accepted it, for a process that is stopped. */
     uint64_t timeout_ms;
+    uint64_t flags;
 } weir_dial;
+/* It only asks whether the peer is there, and will be refused. */
+#define WEIR_DIAL_INQUIRY 0x1u
 
 /* Registrations allow local reads, and whatever these add. */
 #define WEIR_REGISTER_LOCAL_WRITE 0x1u

@@ -98,7 +98,7 @@
         <var-decl name='done' type-id='350a1295' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_dial' size-in-bits='576' is-struct='yes' visibility='default' id='f5c2a949'>
+    <class-decl name='weir_dial' size-in-bits='640' is-struct='yes' visibility='default' id='f5c2a949'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -116,6 +116,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='512'>
         <var-decl name='timeout_ms' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_endpoint_info' size-in-bits='384' is-struct='yes' visibility='default' id='0f093c5f'>

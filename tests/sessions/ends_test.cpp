@@ -4,6 +4,7 @@
 
 #include <array>
 #include <csignal>
+#include <span>
 
 #include "tests/service/hosts.hpp"
 #include "tests/sessions/faults.hpp"
@@ -89,17 +90,26 @@ weir_address address_of_the_dead(const Settings& settings) {
 TEST(DeadPeers, DelayNoDialToALiveOne) {
     const Settings settings = alone(few_connections() + Settings{"LOG=error"});
     Context context(settings);
-    Worker worker(context);
-    Exchange live(worker, settings);
+    const Responder live({.settings = settings});
     std::array<weir_address, 12> dead;
     for (weir_address& address : dead) address = address_of_the_dead(settings);
-    for (const weir_address& address : dead) worker.send(worker.add(address), 0, pattern(8));
-    idle(worker, 10 * millisecond);
-    const Time start = now();
-    live.round_trip();
-    figure("behind {} dials to dead peers, a live one answered after {:.0f} ms", dead.size(),
-           in_ms(now() - start));
-    EXPECT_LT(in_ms(now() - start), 1000);
+    // In the midst of their first dials, and once they have all met silence.
+    for (const Time pause : {Time{0}, 300 * millisecond}) {
+        const Time took = within(100 * millisecond, [&] {
+            Worker worker(context);
+            const auto dial = [&](const weir_address& address) {
+                return worker.send(worker.add(address), Responder::unheard, {}, {.flags = WEIR_DELIVERED});
+            };
+            for (const weir_address& address : std::span(dead).first(6)) dial(address);
+            idle(worker, pause);
+            const Time start = now();
+            const Operation send = dial(live.address);
+            for (const weir_address& address : std::span(dead).last(6)) dial(address);
+            check(await(worker, send).status);
+            return now() - start;
+        });
+        figure("among {} dials to dead peers, a live one answered after {:.0f} ms", dead.size(), in_ms(took));
+    }
 }
 
 TEST(DeadPeers, FailAFlushOfAllOnceAtMost) {
