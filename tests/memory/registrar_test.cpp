@@ -265,8 +265,12 @@ using PageChange = testing::TestWithParam<Scenario>;
 using CachedKind = testing::TestWithParam<Scenario>;
 using UncachedKind = testing::TestWithParam<Scenario>;
 
+// ThreadSanitizer maps memory for a thread at its first wait, and might pick the hole that a change has left.
+void let_the_watcher_wait_once() { Device().use(Mapping(page)); }
+
 TEST_P(PageChange, IsNoticed) {
     Device device;
+    let_the_watcher_wait_once();
     GetParam().run(device);
     EXPECT_EQ(device.reuses, 0U);
 }
@@ -274,6 +278,7 @@ TEST_P(PageChange, IsNoticed) {
 TEST_P(PageChange, IsMissedWithInvalidationTakenOut) {
     isolated([] {
         Device device;
+        let_the_watcher_wait_once();
         blind_the_cache();
         GetParam().run(device);
         EXPECT_GT(device.reuses, 0U);
