@@ -41,6 +41,7 @@ subdir('tcp')
 
 subdir('lib')
 subdir('plugin-api/ofi')
+subdir('plugin-api/ompi')
 subdir('alloc')
 subdir('tools')
 subdir('man')

@@ -1,0 +1,36 @@
+// From a communicator, a rank and an MPI tag to weir's peer and tag. A peer is looked up at its first use.
+#pragma once
+
+#include "host.h"
+
+struct mca_pml_comm_t {
+    uint64_t context;       // the top half of each tag
+    bool has_other_jobs;    // some of `peers` were spawned or connected, and are this one's to release
+    uint32_t* watches_due;  // for each rank, once a probe has missed
+    weir_peer peers[];      // 0 until used, so the pages of a large communicator mostly stay untouched
+};
+
+// Gives the launcher this rank's address, under the component's name.
+int publish_address(const mca_base_component_t* component);
+void forget_peers(void);
+
+int add_communicator(ompi_communicator_t* comm);
+int remove_communicator(ompi_communicator_t* comm);
+
+weir_peer look_up_peer(ompi_communicator_t* comm, int rank);
+
+static inline weir_peer peer_of(ompi_communicator_t* comm, int rank) {
+    const weir_peer peer = __atomic_load_n(&comm->c_pml_comm->peers[rank], __ATOMIC_RELAXED);
+    return OPAL_LIKELY(peer) ? peer : look_up_peer(comm, rank);
+}
+
+static inline weir_peer sender_of(ompi_communicator_t* comm, int rank) {
+    return rank == MPI_ANY_SOURCE ? WEIR_ANY_PEER : peer_of(comm, rank);
+}
+
+// Collectives use negative tags, which MPI_ANY_TAG must not match.
+static inline uint64_t tag_of(const ompi_communicator_t* comm, int tag) {
+    return comm->c_pml_comm->context | (uint32_t)(tag == MPI_ANY_TAG ? 0 : tag);
+}
+
+static inline uint64_t ignored_by(int tag) { return tag == MPI_ANY_TAG ? INT32_MAX : 0; }

@@ -1,0 +1,149 @@
+// Receives, of the next message that matches or of one that a probe has claimed.
+#include "messages.h"
+#include "peers.h"
+#include "worker.h"
+
+// MPI cancels only a receive that has no message yet. One may outlive a peer that it never met.
+static inline weir_options receive_options(int tag) {
+    return (weir_options){
+        .size = sizeof(weir_options), .flags = WEIR_NO_CANCEL | WEIR_PERSISTENT, .ignore = ignored_by(tag)};
+}
+
+static size_t list_places(weir_request* request, struct iovec segments[WEIR_MAX_SEGMENTS]) {
+    const struct data data = request->message.data;
+    const size_t count = is_contiguous(data) ? 0 : list_segments(data, segments);
+    if (count > 0) return count;
+    if (!is_contiguous(data)) request->packed = room_for(length_of(data));
+    segments[0] = (struct iovec){request->packed ? request->packed : start_of(data), length_of(data)};
+    return 1;
+}
+
+static __attribute__((noinline)) void post_receive_with_gaps(weir_request* request, weir_peer peer) {
+    const struct message* message = &request->message;
+    const weir_options options = receive_options(message->tag);
+    struct iovec segments[WEIR_MAX_SEGMENTS];
+    const size_t count = list_places(request, segments);
+    POST(
+        weir_receivev(worker, peer, tag_of(message->comm, message->tag), segments, count, request, &options));
+}
+
+static inline __attribute__((always_inline)) void start_receive(weir_request* request,
+                                                                const struct message* message) {
+    const weir_peer peer = sender_of(message->comm, message->rank);
+    activate(request);
+    request->fate = AWAITED;
+    if (OPAL_UNLIKELY(!is_contiguous(message->data))) return post_receive_with_gaps(request, peer);
+    const weir_options options = receive_options(message->tag);
+    POST(weir_receive(worker, peer, tag_of(message->comm, message->tag), start_of(message->data),
+                      length_of(message->data), request, &options));
+}
+
+static int start_receives(size_t count, ompi_request_t** requests) {
+    for (size_t i = 0; i < count; ++i) {
+        weir_request* request = (weir_request*)requests[i];
+        start_receive(request, &request->message);
+    }
+    return OMPI_SUCCESS;
+}
+
+static void complete_receive(weir_request* request, size_t length) {
+    if (OPAL_UNLIKELY(request->packed)) {
+        unpack(request->packed, length, request->message.data);
+        free(request->packed);
+        request->packed = NULL;
+    }
+    complete(request);
+}
+
+static void complete_as_cancelled(weir_request* request) {
+    request->base.req_status._cancelled = true;
+    complete_receive(request, 0);
+}
+
+// Being too late is no error.
+static int cancel_receive(ompi_request_t* base, int unused) {
+    weir_request* request = (weir_request*)base;
+    if (REQUEST_COMPLETE(base)) return OMPI_SUCCESS;
+    lock_worker();
+    const bool was_stranded = request->fate == STRANDED;
+    request->fate = UNWANTED;
+    unlock_worker(was_stranded ? WEIR_OK : weir_cancel(worker, request));
+    if (was_stranded) complete_as_cancelled(request);
+    return OMPI_SUCCESS;
+}
+
+// weir ends a receive whose peer has closed, but a program may hold such a one and cancel it later.
+static void strand(weir_request* request) {
+    lock_worker();
+    const bool is_unwanted = request->fate == UNWANTED;
+    if (!is_unwanted) request->fate = STRANDED;
+    unlock_worker(WEIR_OK);
+    if (is_unwanted) complete_as_cancelled(request);
+}
+
+void on_received(weir_request* request, const weir_completion* completion) {
+    ompi_status_public_t* status = &request->base.req_status;
+    if (OPAL_UNLIKELY(completion->status != WEIR_OK)) {
+        if (completion->status == WEIR_ERR_CANCELED) return complete_as_cancelled(request);
+        if (completion->status == WEIR_ERR_PEER_CLOSED) return strand(request);
+        status->MPI_ERROR = MPI_ERR_TRUNCATE;
+    }
+    status->MPI_SOURCE = (int)completion->data;
+    status->MPI_TAG = (int)completion->tag;
+    status->_ucount = completion->full_length;
+    complete_receive(request, completion->length);
+}
+
+static inline weir_request* new_receive(const struct message* message, bool persistent) {
+    weir_request* request = new_message_request(message, persistent);
+    request->base.req_start = start_receives;
+    request->base.req_cancel = cancel_receive;
+    return request;
+}
+
+int pml_irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* comm,
+              ompi_request_t** result) {
+    const struct message message = {{buffer, count, type}, rank, tag, comm};
+    weir_request* request = new_receive(&message, false);
+    *result = &request->base;
+    start_receive(request, &message);
+    return OMPI_SUCCESS;
+}
+
+int pml_recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* comm,
+             ompi_status_public_t* status) {
+    ompi_request_t* request = NULL;
+    pml_irecv(buffer, count, type, rank, tag, comm, &request);
+    return conclude((weir_request*)request, status);
+}
+
+int pml_irecv_init(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                   ompi_communicator_t* comm, ompi_request_t** request) {
+    *request = &new_receive(&(struct message){{buffer, count, type}, rank, tag, comm}, true)->base;
+    return OMPI_SUCCESS;
+}
+
+int pml_imrecv(void* buffer, size_t count, ompi_datatype_t* type, ompi_message_t** claimed,
+               ompi_request_t** result) {
+    const uint64_t claim = (uintptr_t)(*claimed)->req_ptr;
+    weir_request* request =
+        new_message_request(&(struct message){{buffer, count, type}, .comm = (*claimed)->comm}, false);
+    OBJ_RELEASE((*claimed)->comm);
+    ompi_message_return(*claimed);
+    *claimed = MPI_MESSAGE_NULL;
+    *result = &request->base;
+
+    struct iovec segments[WEIR_MAX_SEGMENTS];
+    const size_t places = list_places(request, segments);
+    activate(request);
+    POST(weir_receive_claimed(worker, claim, segments, places, request,
+                              WEIR_OPTIONS(.flags = WEIR_NO_CANCEL)));
+    return OMPI_SUCCESS;
+}
+
+int pml_mrecv(void* buffer, size_t count, ompi_datatype_t* type, ompi_message_t** claimed,
+              ompi_status_public_t* status) {
+    ompi_request_t* request = NULL;
+    pml_imrecv(buffer, count, type, claimed, &request);
+    return conclude((weir_request*)request, status);
+}

@@ -1,0 +1,50 @@
+// The rank's one worker, which messages and windows share.
+#pragma once
+
+#include "host.h"
+
+extern weir_worker* worker;  // NULL unless weir is the PML
+
+bool open_worker(void);
+void close_worker(void);
+
+// The worker is not a thread-safe one, because a session may ask for threads after it has been opened. This
+// lock is taken from then on, and never held while Open MPI's code runs.
+void lock_among_threads(void);
+bool try_lock_among_threads(void);
+void unlock_among_threads(void);
+
+// Above 1 only in a signal handler that has interrupted a call, as one that finalizes and exits may.
+extern int calls_under_way;
+
+static inline void lock_worker(void) {
+    if (opal_using_threads()) lock_among_threads();
+    ++calls_under_way;
+}
+
+static inline bool try_lock_worker(void) {
+    if (opal_using_threads() && !try_lock_among_threads()) return false;
+    ++calls_under_way;
+    return true;
+}
+
+static inline weir_status unlock_worker(weir_status status) {
+    --calls_under_way;
+    if (opal_using_threads()) unlock_among_threads();
+    return status;
+}
+
+#define LOCKED(call) (lock_worker(), unlock_worker(call))
+
+// Makes the call until weir accepts it. `since` is 0 at first.
+void await_room(weir_status refusal, double* since);
+#define POST(call)                                                                                    \
+    do {                                                                                              \
+        double since_ = 0;                                                                            \
+        for (weir_status status_; (status_ = LOCKED(call)) != WEIR_OK;) await_room(status_, &since_); \
+    } while (0)
+
+// An error left in a request might never be looked at, while other ranks wait for what was lost.
+_Noreturn void end_job(const char* format, ...) __attribute__((format(printf, 1, 2)));
+
+double seconds(void);
