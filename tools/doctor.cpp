@@ -3,6 +3,7 @@
 
 #include "tools/json.hpp"
 #include "tools/mpi.hpp"
+#include "tools/mpi_library.hpp"
 #include "tools/process.hpp"
 #include "tools/text.hpp"
 
@@ -98,12 +99,32 @@ void show_settings(const Json& settings, Report& report) {
     report.table("<<<", rows);
 }
 
-void show_mpi(Report& report) {
+void show_mpi_libraries(Report& report) {
+    Json& json = report.json()["mpi"]["libraries"] = Json::array();
+    std::vector<Row> rows;
+    for (const MpiLibrary& library : find_mpi_libraries()) {
+        const Door door = door_of(library);
+        const std::string way = door.name == "components" ? "weir's own components"
+                                : door.name == "provider" ? "the libfabric provider"
+                                                          : "nothing of weir";
+        rows.push_back(
+            {library.name, library.launcher, way + (door.reason.empty() ? "" : ": ") + door.reason});
+        json.push_back({{"name", library.name},
+                        {"launcher", library.launcher.string()},
+                        {"door", door.name},
+                        {"reason", door.reason}});
+    }
+    heading(report, rows.empty() ? "MPI: no library was found; put its mpiexec on PATH"
+                                 : "MPI libraries, and what each would use under `weir run`");
+    report.table("<<<", rows);
+}
+
+void show_mpi_settings(Report& report) {
     Json& json = report.json()["mpi"];
     const bool installed = std::filesystem::exists(provider_file());
     json["provider"] = installed ? Json(provider_file().string()) : Json();
     if (!installed)
-        return heading(report, fmt::format("MPI: this tree has no provider at {}", provider_file().string()));
+        heading(report, fmt::format("MPI: this tree has no provider at {}", provider_file().string()));
     heading(report, "MPI: `weir run -- mpirun ...` applies all of this");
     for (const MpiSettings& group : mpi_settings()) {
         report.line("  # {}", group.title);
@@ -112,11 +133,7 @@ void show_mpi(Report& report) {
             json[group.key][variable.name] = variable.value;
         }
     }
-    const Variable more = open_mpi_4_setting();
-    json["open_mpi_4"][more.name] = more.value;
-    report.line("  # Open MPI 4, but not 5, also needs {}={}", more.name, more.value);
-    report.line(
-        "  # Open MPI's mpirun also needs -x FI_PROVIDER_PATH -x FI_PROVIDER, and -x for each WEIR_ setting");
+    report.line("  # Open MPI's mpirun also needs -x for each FI_ and WEIR_ variable");
 }
 
 }  // namespace
@@ -134,7 +151,8 @@ void doctor(const Settings& settings, Report& report) {
     show_limits(report);
     show_processors(report);
     show_settings(host.at("settings"), report);
-    show_mpi(report);
+    show_mpi_libraries(report);
+    show_mpi_settings(report);
     for (const Json& problem : host.at("problems"))
         report.problem(text_at(problem, "problem"), text_at(problem, "fix"));
     if (host.at("problems").empty()) heading(report, "No problem found.");

@@ -1,4 +1,4 @@
-// What makes an unmodified MPI use weir's libfabric provider.
+// What makes an unmodified MPI use weir: its own components under Open MPI, and the provider elsewhere.
 #pragma once
 
 #include <filesystem>
@@ -18,13 +18,13 @@ struct MpiSettings {
     std::vector<Variable> variables;
 };
 
-// Where the provider belongs, relative to this program, wherever the tree has been moved.
+// Where they belong, relative to this program, wherever the tree has been moved.
 std::filesystem::path provider_file();
+std::filesystem::path open_mpi_folder();
 
-// The first group is for every MPI. Each MPI ignores the variables of the others.
+bool has_open_mpi_components();
+
+// Each MPI ignores the variables of the others, so one environment serves any launcher.
 std::vector<MpiSettings> mpi_settings();
-
-// One more for Open MPI 4, which version 5 would obey too, and is better without.
-Variable open_mpi_4_setting();
 
 }  // namespace weir::tool

@@ -28,6 +28,21 @@ std::string first_line(const std::string& path) {
     return line;
 }
 
+std::string environment(const char* name) {
+    const char* value = std::getenv(name);
+    return value ? value : "";
+}
+
+std::string output_of(const std::string& command) {
+    const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen((command + " 2>&1 </dev/null").c_str(), "re"),
+                                                     pclose);
+    if (!pipe) fail_errno("running " + command);
+    std::string text;
+    for (char piece[4096]; const size_t length = std::fread(piece, 1, sizeof piece, pipe.get());)
+        text.append(piece, length);
+    return text;
+}
+
 std::vector<int> usable_cpus() {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) fail_errno("reading the CPU affinity");

@@ -1,4 +1,4 @@
-// This host's processors, and the child processes of --local.
+// This host's processors, this process's environment, and its children.
 #pragma once
 
 #include <sys/types.h>
@@ -13,6 +13,12 @@ std::string host_name();
 
 // The first line of a file, or "" if there is none.
 std::string first_line(const std::string& path);
+
+// A variable's value, or "" if it is not set.
+std::string environment(const char* name);
+
+// All that a shell command prints, complaints included.
+std::string output_of(const std::string& command);
 
 // The CPUs that this process may use: one of each core first, then their siblings.
 std::vector<int> usable_cpus();

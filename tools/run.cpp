@@ -1,4 +1,4 @@
-// weir run: becomes the launcher, with the provider's settings in the environment of every rank.
+// weir run: becomes the launcher, with weir's settings in the environment of every rank.
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +8,8 @@
 #include "support/error.hpp"
 #include "tools/commands.hpp"
 #include "tools/mpi.hpp"
+#include "tools/mpi_library.hpp"
+#include "tools/process.hpp"
 #include "tools/text.hpp"
 
 namespace weir::tool {
@@ -18,28 +20,36 @@ using Words = std::vector<std::string>;
 
 constexpr const char* export_list = "OMPI_MCA_mca_base_env_list";
 
-std::string environment(const char* name) {
-    const char* value = std::getenv(name);
-    return value ? value : "";
-}
-
-// Launchers share their names, so this one is asked what it is. Gives Open MPI's major version.
-std::optional<long> open_mpi_version(const std::string& program) {
-    const std::string name = fs::path(program).filename();
-    const auto begins = [&](const char* prefix) { return name.starts_with(prefix); };
-    if (!begins("mpirun") && !begins("mpiexec") && !begins("orterun") && !begins("oshrun")) return {};
-    const std::string question = for_shell(program) + " --version 2>&1 </dev/null";
-    const std::unique_ptr<FILE, int (*)(FILE*)> answer(popen(question.c_str(), "re"), pclose);
-    if (!answer) fail_errno("running " + program);
-    std::string text(4096, '\0');
-    text.resize(std::fread(text.data(), 1, text.size(), answer.get()));
-    for (const std::string_view mark : {"Open MPI", "OpenRTE"}) {
-        const size_t at = text.find(mark);
-        if (at == std::string::npos) continue;
-        const size_t number = std::min(text.find_first_of("0123456789", at), text.size());
-        return std::strtol(text.c_str() + number, nullptr, 10);
+// The value that the command's own words give a variable, as after -genv or env.
+std::optional<std::string> typed_value(const Words& command, const std::string& name) {
+    for (auto word = command.begin(); word != command.end(); ++word) {
+        if (word->starts_with(name + "=")) return word->substr(name.size() + 1);
+        if (*word == name && word + 1 != command.end()) return word[1];
     }
     return {};
+}
+
+// The hook and the provider say it themselves when weir carries nothing. These are the jobs that load
+// neither.
+std::optional<std::string> why_unused(const Words& command, const std::optional<MpiLibrary>& library) {
+    if (library && !library->may_have_libfabric)
+        return fmt::format("{} was built without libfabric (ch4:ofi)", library->name);
+    for (const char* name : {"MPIR_CVAR_CH4_NETMOD", "I_MPI_FABRICS"}) {
+        const std::optional<std::string> value = typed_value(command, name);
+        if (value && lower_case(*value).find("ofi") == std::string::npos)
+            return fmt::format("its command sets {}={}", name, *value);
+    }
+    return {};
+}
+
+// An MPICH without libfabric fails to start if it is asked for that.
+std::vector<Variable> variables_for(const std::optional<MpiLibrary>& library) {
+    std::vector<Variable> variables;
+    for (const MpiSettings& group : mpi_settings()) {
+        if (library && !library->may_have_libfabric && group.key == std::string_view("mpich")) continue;
+        variables.insert(variables.end(), group.variables.begin(), group.variables.end());
+    }
+    return variables;
 }
 
 // Hydra and srun pass the whole environment to other hosts. Open MPI passes OMPI_* and what it is told to.
@@ -87,25 +97,26 @@ void describe(const Words& command, const std::vector<Variable>& variables, Repo
 }  // namespace
 
 void run(const RunOptions& options, Report& report) {
-    if (!fs::exists(provider_file())) {
+    const std::optional<MpiLibrary> launched = library_of(options.command[0]);
+    const bool is_open_mpi = launched && launched->family == MpiLibrary::Family::open_mpi;
+    if (!fs::exists(provider_file()) && !((is_open_mpi || !launched) && has_open_mpi_components())) {
         fail(WEIR_ERR_NOT_FOUND,
              "the provider {} is missing: build with -Dprovider=enabled, and run the installed `weir`",
              provider_file().string());
     }
-    std::vector<Variable> variables;
-    for (const MpiSettings& group : mpi_settings()) {
-        variables.insert(variables.end(), group.variables.begin(), group.variables.end());
-    }
-    const std::optional<long> open_mpi = open_mpi_version(options.command[0]);
-    if (open_mpi == 4) variables.push_back(open_mpi_4_setting());
+    // srun and scripts start programs of any library, most likely that of the module which is loaded.
+    const std::optional<MpiLibrary> library = launched ? launched : library_of("mpiexec");
+    std::vector<Variable> variables = variables_for(library);
     for (const std::string& setting : options.settings) {
         const size_t equals = setting.find('=');
         variables.push_back({"WEIR_" + setting.substr(0, equals), setting.substr(equals + 1)});
     }
     Words command = options.command;
-    if (open_mpi) export_to_other_hosts(command, variables);
+    if (is_open_mpi) export_to_other_hosts(command, variables);
     if (options.dry_run || report.wants_json()) return describe(command, variables, report);
 
+    if (const std::optional<std::string> reason = why_unused(command, library))
+        fmt::print(stderr, "weir: weir carries nothing in this job, since {}\n", printable(*reason));
     for (const Variable& variable : variables) {
         if (setenv(variable.name.c_str(), variable.value.c_str(), 1) != 0)
             fail_errno("setting " + variable.name);

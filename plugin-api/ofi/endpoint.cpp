@@ -5,6 +5,7 @@
 #include "host.hpp"
 #include "info.hpp"
 #include "names.hpp"
+#include "unused.hpp"
 
 namespace weir::ofi {
 namespace {
@@ -133,6 +134,7 @@ int Endpoint::close() {
     attempt([&] {
         if (count != 0) complete(first);
         while (collect() == batch_size) continue;
+        say_if_idle(worker_);
         return 0;
     });
     const weir_status status = weir_worker_close(worker_, linger_ms());

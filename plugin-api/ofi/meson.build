@@ -6,7 +6,7 @@ endif
 provider = shared_module('weir-fi',
   'address_vector.cpp', 'atomics.cpp', 'completion_queue.cpp', 'completions.cpp', 'counter.cpp', 'domain.cpp',
   'endpoint.cpp', 'event_queue.cpp', 'host.cpp', 'info.cpp', 'messages.cpp', 'names.cpp', 'object.cpp',
-  'provider.cpp', 'region.cpp', 'rma.cpp', 'waitable.cpp',
+  'provider.cpp', 'region.cpp', 'rma.cpp', 'unused.cpp', 'waitable.cpp',
   # libfabric's headers alone: host.hpp says why.
   dependencies: [support, weir_dep, dependency('dl'), libfabric.partial_dependency(compile_args: true, includes: true)],
   # No detour through the procedure linkage table on the way into libweir.so.

@@ -7,6 +7,7 @@
 #include "domain.hpp"
 #include "host.hpp"
 #include "info.hpp"
+#include "unused.hpp"
 
 namespace weir::ofi {
 namespace {
@@ -81,6 +82,7 @@ extern "C" FI_EXT_INI {
                      fmt::format("Milliseconds for which closing an endpoint waits to deliver what it "
                                  "has accepted; negative: for ever (default: {})",
                                  default_linger_ms));
+        say_if_filtered_out();
         return 0;
     });
     return &provider;

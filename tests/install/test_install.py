@@ -59,13 +59,16 @@ class Tree:
         self.check_programs(folder)
         assert "hello over shmem\n" in run(self.build_hello(folder, "weir-alloc", "-DWITH_ALLOCATOR"))
         assert (self.libdir / "weir/libweir-verbs.so").is_file()
+        assert (self.libdir / "weir/openmpi/5/mca_osc_weir.so").is_file()
         check_mpi(self.prefix / "bin/weir", folder)
 
 
 def check_mpi(weir, folder):
     program = "from mpi4py import MPI; assert MPI.COMM_WORLD.allreduce(21) == 42"
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
-    output = run(weir, "run", "--", *mpirun, "/usr/bin/python3", "-c", program, cwd=folder, WEIR_STATS="yes")
+    settings = {"WEIR_STATS": "yes", "WEIR_LOG": "info"}
+    output = run(weir, "run", "--", *mpirun, "/usr/bin/python3", "-c", program, cwd=folder, **settings)
+    assert "Open MPI uses weir's own components" in output
     assert len(re.findall(r"\bshmem\.messages_sent=[1-9]", output)) == 2, output
 
 
@@ -94,7 +97,8 @@ def test_a_third_partys_transport_passes_the_conformance_suite(installed, tmp_pa
 def test_the_debian_package(tmp_path):
     run(SOURCE / "tools/packaging/build-deb", cwd=tmp_path, DEB_BUILD_OPTIONS="noopt")
     (package,) = tmp_path.glob("*.deb")
-    assert "libibverbs1" in run("dpkg-deb", "--field", package, "Depends")
+    depends = run("dpkg-deb", "--field", package, "Depends")
+    assert "libibverbs1" in depends and "openmpi" not in depends
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     assert (tmp_path / "root/usr/share/man/man7/weir-transport.7.gz").is_file()
     Tree(tmp_path / "root/usr").check_everything(tmp_path)
@@ -211,7 +215,8 @@ def test_everything_compiles_and_links_for_aarch64(tmp_path):
         f"pkgconfig = ['pkg-config', '--define-variable=libdir={tmp_path}']\n"
         "[host_machine]\nsystem = 'linux'\ncpu_family = 'aarch64'\ncpu = 'aarch64'\nendian = 'little'\n"
     )
-    options = [*UNOPTIMISED, "--auto-features=enabled", "--cross-file=cross.ini"]
+    # Open MPI's internal headers are those of one processor.
+    options = [*UNOPTIMISED, "--auto-features=enabled", "-Dopen_mpi=disabled", "--cross-file=cross.ini"]
     run("meson", "setup", "build", SOURCE, *options, cwd=tmp_path)
     run("ninja", "-C", "build", cwd=tmp_path)
     binaries = [

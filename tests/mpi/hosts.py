@@ -5,6 +5,7 @@ are put in the user's cache folder on first use. `python3 hosts.py` fetches both
 """
 
 import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -79,21 +80,22 @@ class Host:
         return words if self.name == "mpich" else [*words, "--oversubscribe"]
 
     def over_provider(self, provider: str) -> dict[str, str]:
-        """The variables that send all traffic, one-sided too, through one libfabric provider."""
+        """The variables that send all messages through one libfabric provider."""
         if self.name == "mpich":
             return {"FI_PROVIDER": provider, "MPIR_CVAR_CH4_NETMOD": "ofi", "MPIR_CVAR_NOLOCAL": "1"}
         return {
             "FI_PROVIDER": provider,
             "OMPI_MCA_pml": "cm",
             "OMPI_MCA_mtl": "ofi",
-            "OMPI_MCA_btl": "self,ofi" if provider == "weir" else "self",
-            "OMPI_MCA_osc": "rdma",
+            "OMPI_MCA_btl": "self",
             "OMPI_MCA_opal_common_ofi_provider_include": provider,
         }
 
-    def over_weir(self, provider_folder: Path, transports: str) -> dict[str, str]:
-        ours = {"FI_PROVIDER_PATH": str(provider_folder), "WEIR_TRANSPORTS": transports}
-        return self.over_provider("weir") | ours
+    def over_weir(self, prefix: Path, transports: str) -> dict[str, str]:
+        """What `weir run` gives a job, and what makes MPICH use weir within a node too."""
+        command: Command = [prefix / "bin/weir", "run", "--json", "--transport", transports, "--"]
+        described = json.loads(subprocess.check_output([*command, self.tool("mpiexec")]))
+        return {**described["environment"], "MPIR_CVAR_NOLOCAL": "1"}
 
 
 HOSTS = {

@@ -18,9 +18,13 @@ def build_folder():
     return Path(os.environ["WEIRTEST_BUILD"]).resolve()
 
 
+def prefix():
+    return Path(os.environ["WEIRTEST_PREFIX"]).resolve()
+
+
 @functools.cache
 def provider():
-    found = next(Path(os.environ["WEIRTEST_PREFIX"]).resolve().glob("lib*/**/libfabric/libweir-fi.so"), None)
+    found = next(prefix().glob("lib*/**/libfabric/libweir-fi.so"), None)
     return found or pytest.skip("libweir-fi.so was not built: install libfabric-dev")
 
 
@@ -75,19 +79,23 @@ class Job:
         assert self.total("bytes_received") >= least_bytes
 
 
+@functools.cache
+def variables_of(host, transport):
+    try:
+        return host.over_weir(prefix(), transport) | {"WEIR_STATS": "1"}
+    except hosts.Missing as reason:
+        pytest.skip(str(reason))
+
+
 class Stack:
-    """One MPI library over one of weir's transports."""
+    """One MPI library over one of weir's transports, as under `weir run`."""
 
     def __init__(self, host, transport, private_network=True):
         self.host = hosts.HOSTS[host]
         self.transport = transport
         self.private_network = private_network
-        self.variables = self.host.over_weir(provider().parent, transport) | {"WEIR_STATS": "1"}
+        self.variables = dict(variables_of(self.host, transport))
         self.libraries = []
-        try:
-            self.host.tool("mpiexec")
-        except hosts.Missing as reason:
-            pytest.skip(str(reason))
 
     def command(self, ranks, *program):
         return [*self.host.launcher(ranks), *with_libraries(program, self.libraries)]
@@ -104,17 +112,17 @@ class Stack:
 
     def cases(self, ranks, words, **options):
         job = self.run(self.case_command(ranks, words), **options)
-        assert job.processes() == ranks
+        assert job.processes() == len(job.workers) == ranks
         return job
 
 
-def each_stack(slow=()):
+def each_stack(slow=(), among=tuple(hosts.HOSTS)):
     """Runs a test on every host and transport. Those whose names are in `slow` are left to the long run."""
     return pytest.mark.parametrize(
         ("host", "transport"),
         [
             pytest.param(host, transport, marks=[pytest.mark.slow] if {host, transport} & set(slow) else [])
-            for host in hosts.HOSTS
+            for host in among
             for transport in TRANSPORTS
         ],
     )
@@ -128,4 +136,5 @@ each_host = pytest.mark.parametrize(
         for name, host in hosts.HOSTS.items()
     ],
 )
+each_open_mpi = pytest.mark.parametrize("host", ["ompi4", pytest.param("ompi5", marks=pytest.mark.slow)])
 each_transport = pytest.mark.parametrize("transport", TRANSPORTS)

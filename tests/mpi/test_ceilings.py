@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from jobs import KiB, MiB, Stack, build_folder, each_transport, sanitizer_runtimes
+from jobs import KiB, MiB, Stack, each_transport, sanitizer_runtimes
 
 FEW_CONNECTIONS = {"WEIR_MAX_CONNECTIONS": "4"}
 
@@ -11,23 +11,6 @@ FEW_CONNECTIONS = {"WEIR_MAX_CONNECTIONS": "4"}
 def assert_memory(kibibytes, most_bytes):
     """A sanitizer's own memory would swamp the figure."""
     assert sanitizer_runtimes() or kibibytes * KiB <= most_bytes
-
-
-@pytest.fixture
-def model(tmp_path):
-    """Each rank is a node of the verbs model."""
-    library = build_folder() / "tests/verbs-model/libverbs-model.so"
-    if not library.exists():
-        pytest.skip("the verbs model was not built: install libibverbs-dev")
-    (tmp_path / "fabric").touch()
-    stack = Stack("ompi4", "verbs")
-    stack.libraries.append(library)
-    stack.variables |= {
-        "VERBS_MODEL_FABRIC": str(tmp_path / "fabric"),
-        "VERBS_MODEL_RANKS_PER_NODE": "1",
-        "VERBS_MODEL_MEMLOCK": "unlimited",
-    }
-    return stack
 
 
 @pytest.mark.slow
@@ -54,8 +37,7 @@ def test_18_ranks_transpose_through_4_connections(transport):
 def test_all_pairs_of_64_ranks_keep_to_16_queue_pairs(model):
     job = model.cases(64, "alltoall", WEIR_MAX_CONNECTIONS="16", VERBS_MODEL_MAX_CQE="1024")
     job.assert_carried(64 * 63 * 2 * KiB)
-    # Open MPI opens two endpoints, and each has one datagram QP to set up the others.
-    assert job.figures["peak_queue_pairs"] <= 16 + 2
+    assert job.figures["peak_queue_pairs"] <= 16 + 1  # one for datagrams, to set up the others
 
 
 @each_transport

@@ -38,7 +38,7 @@ def run(host, transport, ranks, *program, **variables):
     variables |= {"MPIR_CVAR_NOLOCAL": "1"}
     if host == INTEL:
         variables |= {"I_MPI_ROOT": str(host.folder), "LD_LIBRARY_PATH": str(host.folder / "lib")}
-        variables |= {"I_MPI_FABRICS": "ofi", "I_MPI_OFI_PROVIDER": "weir", "I_MPI_DEBUG": "1"}
+        variables |= {"I_MPI_DEBUG": "1"}
     job = Job(hosts.run(hosts.in_private_network(command), variables, seconds=60), transport)
     assert job.processes() == ranks
     assert host != INTEL or "libfabric provider: weir" in job.output

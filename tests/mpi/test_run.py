@@ -1,36 +1,151 @@
-"""Correct programs give the right results under `weir run`, or with the options that docs/mpi.md names."""
+"""`weir run` picks a door that gives right results, or says why weir carries nothing."""
 
-import os
-from pathlib import Path
+import json
+import re
+import shutil
 
+import hosts
 import pytest
-from jobs import Stack, each_host
+from jobs import Job, cases_for, each_host, each_open_mpi, prefix, provider, with_libraries
+
+# Each goes wrong under some setting of a library's own libfabric layer.
+DELICATE = "accumulate accumulate-pair unaligned claim-strided claim-synchronous cancel-send"
+OTHER_RELEASE = hosts.Host("ompi506", "openmpi=5.0.6", companions=("libfabric",))
 
 
-def run(host, words, options="", **variables):
-    stack = Stack(host, "tcp")
-    stack.variables = {}
-    launcher, *rest = stack.case_command(2, words)
-    weir = Path(os.environ["WEIRTEST_PREFIX"]) / "bin/weir"
-    command = [weir, "run", "--transport", "tcp", "--set", "STATS=1", "--", launcher, *options.split(), *rest]
-    return stack.run(command, seconds=60, **variables)
+def installed(host):
+    try:
+        host.tool("mpiexec")
+    except hosts.Missing as reason:
+        pytest.skip(str(reason))
+    return host
+
+
+def attempt(host, words, options="", tree=None, before=(), **variables):
+    host = installed(hosts.HOSTS.get(host, host))
+    weir = [(tree or prefix()) / "bin/weir", "run", "--transport", "tcp", "--set", "STATS=1", "--"]
+    job = [*host.launcher(2), *options.split(), *with_libraries([cases_for(host), *words.split()])]
+    return hosts.run(hosts.in_private_network([*weir, *before, *job]), variables, seconds=60)
+
+
+def lines_of(result):
+    return re.findall(r"^weir: (?!stats )(.*)", result.stderr, re.MULTILINE)
+
+
+def assert_carries_nothing(result, cause):
+    assert result.returncode == 0, result.stderr
+    (line,) = lines_of(result)
+    assert re.match(rf"weir carrie[sd] nothing in this job, since .*{cause}", line)
+    assert not re.search(r"\.messages_sent=[1-9]", result.stderr)
+
+
+def doors(tree, *folders):
+    report = hosts.run(
+        [tree / "bin/weir", "doctor", "--json"], {"PATH": ":".join(map(str, [*folders, "/usr/bin"]))}
+    )
+    return {library["launcher"]: library for library in json.loads(report.stdout)["mpi"]["libraries"]}
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """An installed weir whose components are each in the other version's folder."""
+    shutil.copytree(prefix(), tmp_path / "weir", symlinks=True)
+    folder = tmp_path / "weir" / provider().parents[1].relative_to(prefix()) / "weir/openmpi"
+    for old, new in ("4", "x"), ("5", "4"), ("x", "5"):
+        if (folder / old).exists():
+            (folder / old).rename(folder / new)
+    return tmp_path / "weir"
 
 
 @each_host
-def test_shared_windows_and_every_accumulate(host):
-    job = run(host, "share-window accumulate accumulate-pair")
-    assert job.processes() == 2
-    assert host == "mpich" or job.total("rma_operations") >= 2 * 10 * 2
-
-
-@each_host
-def test_atomics_need_no_alignment(host):
-    options = "--mca osc sm,pt2pt" if host == "ompi4" else ""
-    job = run(host, "unaligned accumulate", options, MPIR_CVAR_NOLOCAL="1")
-    assert job.total("messages_sent") + job.total("rma_operations") >= 2 * 10 * 2
-
-
-@pytest.mark.parametrize("host", ["ompi4", pytest.param("ompi5", marks=pytest.mark.slow)])
-def test_claimed_messages_and_cancelled_sends_through_ob1(host):
-    job = run(host, "claim-strided claim-synchronous cancel-send", "--mca pml ob1 --mca btl_ofi_mode 2")
+def test_delicate_programs_are_right(host):
+    result = attempt(host, DELICATE, MPIR_CVAR_NOLOCAL="1")
+    job = Job(result, "tcp")
+    assert len(job.workers) == 2 and lines_of(result) == []
     job.assert_carried(2 * 2 * 800)
+
+
+@each_open_mpi
+def test_components_for_another_version_give_way_to_the_provider(host, tree):
+    result = attempt(host, f"{DELICATE} share-window", tree=tree, WEIR_LOG="info")
+    Job(result, "tcp").assert_carried(2 * 2 * 800)
+    assert "Open MPI uses the libfabric provider, since weir" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_release_with_other_objects_gets_the_provider():
+    result = attempt(OTHER_RELEASE, DELICATE, WEIR_LOG="info")
+    Job(result, "tcp").assert_carried(2 * 2 * 800)
+    assert "provider, since weir's components were built for another release" in result.stderr
+
+
+@each_open_mpi
+def test_a_launcher_that_weir_does_not_know_gets_the_components_too(host):
+    result = attempt(
+        host, "put-get 100", before=["env"], WEIR_LOG="info", OMPI_MCA_pml="ob1", OMPI_MCA_osc="rdma"
+    )
+    assert Job(result, "tcp").total("rma_operations") > 0
+    assert lines_of(result).count("Open MPI uses weir's own components") == 1
+
+
+@each_open_mpi
+@pytest.mark.parametrize(
+    ("options", "before"),
+    [("--mca pml ob1", []), ("", ["env", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=^ofi,uct,openib"])],
+)
+def test_another_pml_is_respected(host, options, before):
+    assert_carries_nothing(attempt(host, "matching 100 put-get 100", options, before=before), "`pml ob1`")
+
+
+def test_open_mpis_libfabric_layer_may_be_asked_for():
+    result = attempt("ompi4", "matching 100", "--mca pml cm --mca mtl ofi")
+    assert Job(result, "tcp").total("messages_sent") > 0 and lines_of(result) == []
+
+
+def test_a_job_that_can_use_neither_door_runs_without_weir(tree):
+    result = attempt("ompi4", "matching 100", "--mca btl self,vader", tree=tree)
+    assert_carries_nothing(result, "did not use libfabric")
+
+
+@pytest.mark.slow
+def test_a_job_that_is_to_outlive_its_ranks_runs_without_weir():
+    assert_carries_nothing(attempt("ompi5", "matching 100", "--mca mpi_ft_enable 1"), "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("", "one node.*MPIR_CVAR_NOLOCAL=1"),
+        ("-genv FI_PROVIDER tcp", 'FI_PROVIDER="tcp"'),
+        ("-genv MPIR_CVAR_CH4_NETMOD ucx -genv UCX_TLS self,sm", "MPIR_CVAR_CH4_NETMOD=ucx"),
+    ],
+)
+def test_mpich_says_when_it_gives_weir_nothing(options, cause):
+    assert_carries_nothing(attempt("mpich", "share-window matching 100", options), cause)
+
+
+def test_an_mpich_without_libfabric_is_not_asked_for_it(tmp_path):
+    scripts = {
+        "mpiexec": 'test "$1" = --version && echo "HYDRA build details:" || echo "${MPIR_CVAR_CH4_NETMOD-unset}"',
+        "mpichversion": 'printf "MPICH Version:\\t4.0.2\\nMPICH Device:\\tch4:ucx\\n"',
+    }
+    for name, line in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{line}\n")
+        (tmp_path / name).chmod(0o755)
+    result = hosts.run([prefix() / "bin/weir", "run", "--", tmp_path / "mpiexec"], {})
+    assert result.stdout == "unset\n"
+    assert_carries_nothing(result, "MPICH 4.0.2 was built without libfabric")
+    assert doors(prefix(), tmp_path)[str(tmp_path / "mpiexec")]["door"] == "none"
+
+
+@pytest.mark.slow
+def test_doctor_names_each_librarys_door(tree):
+    expected = {"ompi5": "components", "mpich": "provider", OTHER_RELEASE: "provider"}
+    launchers = {
+        installed(hosts.HOSTS.get(host, host)).folder / "bin/mpiexec": door for host, door in expected.items()
+    }
+    found = doors(prefix(), *(launcher.parent for launcher in launchers))
+    assert {launcher: found[str(launcher)]["door"] for launcher in launchers} == launchers
+    (debians,) = (library for library in doors(tree).values() if library["name"].startswith("Open MPI 4.1"))
+    assert debians["door"] == "provider" and "weir" in debians["reason"]

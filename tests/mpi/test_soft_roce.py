@@ -19,12 +19,16 @@ def run():
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         shutil.copytree(provider().parent.parent, f"{folder}/lib", symlinks=True)
+        stack.variables = {
+            name: value.replace(str(provider().parent.parent), f"{folder}/lib")
+            for name, value in stack.variables.items()
+        }
         program = shutil.copy(cases_for(stack.host), folder)
 
         def run_cases(ranks, words):
             command = [*UNPRIVILEGED, *stack.command(ranks, program, *words.split())]
-            job = stack.run(command, folder=folder, FI_PROVIDER_PATH=f"{folder}/lib/libfabric")
-            assert job.processes() == ranks
+            job = stack.run(command, folder=folder)
+            assert job.processes() == len(job.workers) == ranks
             return job
 
         yield run_cases
@@ -37,7 +41,7 @@ def test_large_messages_move_by_rdma(run):
 
 
 def test_collectives_and_windows(run):
-    job = run(4, "transpose 8 neighbours flood 500 put-get 40000 contend 10")
+    job = run(4, "transpose 8 neighbours flood 500 put-get 40000 contend 10 epochs 20000 mixed-accumulates 5")
     job.assert_carried(4 * 6 * MiB)
     assert job.total("rma_bytes") >= 4 * 2 * 2 * 256 * KiB
     assert job.total("rma_operations") >= 3 * 10 * 5

@@ -75,7 +75,7 @@ def test_settings_reach_ranks_on_other_hosts(mpirun, tmp_path, listed):
     command = ["run", "--set", "log=info", "--", *mpirun, *remote, *show, ":", *show]
     lines = weir(*command, WEIR_KEY="a b;c", **AS_ROOT, **listed).stdout.splitlines()
     assert (tmp_path / "agent.used").exists()
-    assert sorted(lines) == ["libweir-fi.so"] * 2 + ["weir cm info a b;c"] * 2
+    assert sorted(lines) == ["libweir-fi.so"] * 2 + ["weir ^cm,ucx info a b;c"] * 2
 
 
 def test_run_leaves_the_command_alone_and_exits_as_it_does():
@@ -100,16 +100,14 @@ def test_run_hides_no_ranks_from_each_other_unless_asked():
 def test_doctor_prints_what_run_applies():
     groups = weir_json("doctor", "--transport", "tcp")["mpi"]
     applied = weir_json("run", "--", "true")["environment"]
-    assert applied == groups["all"] | groups["open_mpi"] | groups["mpich"]
+    assert applied == groups["all"] | groups["open_mpi"] | groups["mpich"] | groups["intel_mpi"]
 
 
-def test_run_adds_what_only_open_mpi_4_needs(tmp_path):
-    (name,) = weir_json("doctor", "--transport", "tcp")["mpi"]["open_mpi_4"]
-    launcher = tmp_path / "mpirun"
-    for answer, needed in ("(OpenRTE) 4.1.4", True), ("(Open MPI) 4.1.8", True), ("(Open MPI) 5.0.4", False):
-        launcher.write_text(f"#!/bin/sh\necho 'mpirun {answer}'\n")
-        launcher.chmod(0o755)
-        assert (name in weir_json("run", "--", launcher)["environment"]) == needed
+def test_run_keeps_the_users_own_folders_and_adds_its_own_once():
+    own = {"FI_PROVIDER_PATH": "/mine", "OMPI_MCA_mca_base_component_path": "SYSTEM_DEFAULT:/mine"}
+    once = weir_json("run", "--", "true", **own)["environment"]
+    assert all(once[name].endswith(f":{folders}") for name, folders in own.items())
+    assert weir_json("run", "--", "true", **once)["environment"] == once
 
 
 def test_sweep_under_mpirun(mpirun):

@@ -7,6 +7,7 @@
 
 #define WORLD MPI_COMM_WORLD
 extern int rank, ranks;
+extern char* program;
 
 #define REQUIRE(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition))
 _Noreturn void give_up(const char* file, int line, const char* condition);
@@ -51,6 +52,32 @@ void share_window(long words);
 void accumulate(long magnitude);
 void accumulate_pair(long value);
 void unaligned(long offset);
+
+/* requests.c */
+void send_modes(long words);
+void abandon(long words);
+void tight_buffer(long rounds);
+void wildcards(long rounds);
+void partitions(long words);
+void post_many(long receives);
+
+/* groups.c: communicators beyond the world */
+void session(long rounds);
+void spawn(long children);
+void spawned(long unused);
+
+/* epochs.c */
+void epochs(long words);
+void absent_target(long milliseconds);
+void readers_and_writers(long rounds);
+void window_errors(long unused);
+void leave_window(long unused);
+void threads_in_window(long rounds);
+
+/* reductions.c */
+void every_accumulate(long elements);
+void accumulate_run(long steps);
+void mixed_accumulates(long rounds);
 
 /* outage.c: connections that are reset */
 void outage_midway(long milliseconds);

@@ -9,6 +9,7 @@
 #include "cases.h"
 
 int rank, ranks;
+char* program;
 
 static const struct named_case {
     const char* name;
@@ -40,6 +41,24 @@ static const struct named_case {
     {"claim-strided", claim_strided, 100},
     {"claim-synchronous", claim_synchronous, 100},
     {"cancel-send", cancel_send, 100},
+    {"send-modes", send_modes, 70000},
+    {"abandon", abandon, 70000},
+    {"tight-buffer", tight_buffer, 50},
+    {"wildcards", wildcards, 20},
+    {"partitions", partitions, 3000},
+    {"post-many", post_many, 2000},
+    {"session", session, 3},
+    {"spawn", spawn, 2},
+    {"spawned", spawned, 0},
+    {"epochs", epochs, 70000},
+    {"absent-target", absent_target, 20000},
+    {"readers-and-writers", readers_and_writers, 20},
+    {"window-errors", window_errors, 0},
+    {"leave-window", leave_window, 0},
+    {"threads-in-window", threads_in_window, 100},
+    {"every-accumulate", every_accumulate, 40000},
+    {"accumulate-run", accumulate_run, 2000},
+    {"mixed-accumulates", mixed_accumulates, 100},
     {"outage-midway", outage_midway, 300},
     {"outage-last", outage_last, 300},
     {"outage-answered", outage_answered, 300},
@@ -101,8 +120,10 @@ static const struct named_case* find(const char* name) {
 }
 
 int main(int argc, char** argv) {
-    const int level = find(argc > 1 ? argv[1] : "")->run == threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    const int level = strncmp(find(argc > 1 ? argv[1] : "")->name, "threads", 7) == 0 ? MPI_THREAD_MULTIPLE
+                                                                                      : MPI_THREAD_SINGLE;
     int provided = 0;
+    program = argv[0];
     MPI_Init_thread(NULL, NULL, level, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);

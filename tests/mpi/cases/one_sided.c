@@ -1,4 +1,4 @@
-/* Windows come from MPI_Win_create: on one node, Open MPI serves those of MPI_Win_allocate by itself. */
+/* One-sided cases that every library must pass, through whichever door. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,8 +86,7 @@ void contend(long rounds) {
         MPI_Fetch_and_op(&one, &ticket, MPI_UINT64_T, 0, TICKETS, MPI_SUM, window);
         MPI_Win_flush(0, window);
         my_tickets += ticket;
-        /* Open MPI 4.1 crashes in btl/ofi when a rank swaps in its own window. */
-        if (rank != 0) increment_by_swapping(window);
+        increment_by_swapping(window);
     }
     MPI_Win_unlock_all(window);
     MPI_Barrier(WORLD);
@@ -100,7 +99,7 @@ void contend(long rounds) {
     if (rank == 0) {
         REQUIRE(counters[TICKETS] == total);
         REQUIRE(counters[SUM] == total * (ranks + 1) / 2);
-        REQUIRE(counters[SWAPPED] == total - rounds);
+        REQUIRE(counters[SWAPPED] == total);
         REQUIRE(counters[LOCKED] == total);
     }
     free(counters);

@@ -1,0 +1,33 @@
+// The MPI libraries on this machine, each known by its launcher and the programs beside that.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace weir::tool {
+
+struct MpiLibrary {
+    enum class Family { open_mpi, mpich, intel_mpi };
+
+    std::filesystem::path launcher;
+    Family family;
+    std::string name;  // with its version
+    bool may_have_libfabric = true;
+};
+
+// Nothing if the command is no MPI launcher.
+std::optional<MpiLibrary> library_of(const std::string& command);
+
+// Those on PATH, and in the folders to which packages install them.
+std::vector<MpiLibrary> find_mpi_libraries();
+
+// How weir would carry its jobs under `weir run`.
+struct Door {
+    std::string name;  // "components", "provider" or "none"
+    std::string reason;
+};
+Door door_of(const MpiLibrary& library);
+
+}  // namespace weir::tool
