@@ -55,7 +55,7 @@ Session& Peers::admit_guest(const Address& address) {
 }
 
 Session* Peers::state_if_current(weir_peer handle) {
-    return is_current(handle) ? entry(handle).state : nullptr;
+    return is_current(handle) ? entries_[index_of(handle)].state : nullptr;
 }
 
 weir_peer Peers::find(uint64_t identity) {
