@@ -61,7 +61,9 @@ Door door_of_open_mpi(const Path& launcher) {
         for (const auto& [name, value] : group.variables) variables += name + "=" + for_shell(value) + " ";
     }
     const std::string details = ask_beside(launcher, "ompi_info", variables, "--parsable");
-    if (has(details, "mca:pml:weir:")) return {"components", ""};
+    const bool may_find_gpu = has(details, "mca:accelerator:cuda:") || has(details, "mca:accelerator:rocm:");
+    if (has(details, "mca:pml:weir:"))
+        return {"components", may_find_gpu ? "a node with a GPU gets the provider" : ""};
     const std::string said = rest_of_line(details, "weir: Open MPI uses the libfabric provider, since ");
     const std::string reason = said.empty() ? "it does not load weir's hook" : said;
     if (has(details, "mca:btl:ofi:") && exists(provider_file())) return {"provider", reason};
@@ -86,6 +88,37 @@ std::optional<MpiLibrary> library_of(const std::string& command) {
         return {{launcher, MpiLibrary::Family::intel_mpi, "Intel MPI " + version_after(answer, "Version")}};
     if (has(answer, "HYDRA")) return mpich_of(launcher, answer);
     return {};
+}
+
+std::optional<MpiLibrary> library_linked_by(const std::vector<std::string>& command) {
+    for (const std::string& word : command) {
+        std::error_code missing;
+        const Path program = on_path(word);
+        if (!is_regular_file(program, missing) || access(program.c_str(), X_OK) != 0) continue;
+        const std::string line = rest_of_line(output_of("ldd -- " + for_shell(program.string())), "\tlibmpi");
+        const std::string place = rest_of_line(line, "=> ");
+        // It lies in lib, or a folder or two below. Debian tells its launchers apart by their ends.
+        Path folder = Path(place.substr(0, place.rfind(" ("))).parent_path();
+        for (int levels = 0; folder.has_relative_path() && levels < 3; ++levels) {
+            folder = folder.parent_path();
+            const Path debians =
+                folder / (line.starts_with("ch") ? "bin/mpiexec.mpich" : "bin/mpiexec.openmpi");
+            for (const Path& launcher : {debians, folder / "bin/mpiexec"}) {
+                if (exists(launcher, missing)) return library_of(launcher);
+            }
+        }
+    }
+    return {};
+}
+
+// With no component to load, it answers at once.
+std::string open_mpi_option(const MpiLibrary& library, const std::string& name) {
+    const std::string no_components =
+        "env -u OMPI_MCA_opal_mca_base_component_path OMPI_MCA_mca_base_component_path=/dev/null ";
+    const std::string value = rest_of_line(
+        ask_beside(library.launcher, "ompi_info", no_components, "--param mca base --level 9 --parsable"),
+        ":" + name + ":value:");
+    return value.starts_with('"') ? value.substr(1, value.size() - 2) : value;
 }
 
 std::vector<MpiLibrary> find_mpi_libraries() {

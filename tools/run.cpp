@@ -64,14 +64,17 @@ Words names_to_export(const std::vector<Variable>& variables) {
     return names;
 }
 
-void export_to_other_hosts(Words& command, std::vector<Variable>& variables) {
+void export_to_other_hosts(const MpiLibrary& library, Words& command, std::vector<Variable>& variables) {
     const Words names = names_to_export(variables);
     // Open MPI refuses -x beside its other way of naming variables, so one who uses that gets more of it.
     const auto typed = std::find(command.begin(), command.end() - 1, "mca_base_env_list");
+    const std::string listed = library.name.starts_with("Open MPI 4")
+                                   ? open_mpi_option(library, "mca_base_env_list")
+                                   : environment(export_list);
     if (typed != command.end() - 1) {
         typed[1] += ";" + join(names, ";");
-    } else if (!environment(export_list).empty()) {
-        variables.push_back({export_list, environment(export_list) + ";" + join(names, ";")});
+    } else if (!listed.empty()) {
+        variables.push_back({export_list, listed + ";" + join(names, ";")});
     } else {
         Words extended;
         for (const std::string& word : command) {
@@ -104,15 +107,17 @@ void run(const RunOptions& options, Report& report) {
              "the provider {} is missing: build with -Dprovider=enabled, and run the installed `weir`",
              provider_file().string());
     }
-    // srun and scripts start programs of any library, most likely that of the module which is loaded.
-    const std::optional<MpiLibrary> library = launched ? launched : library_of("mpiexec");
+    // srun and scripts start programs of any library; if none is named, most likely that of the loaded
+    // module.
+    std::optional<MpiLibrary> library = launched ? launched : library_linked_by(options.command);
+    if (!library) library = library_of("mpiexec");
     std::vector<Variable> variables = variables_for(library);
     for (const std::string& setting : options.settings) {
         const size_t equals = setting.find('=');
         variables.push_back({"WEIR_" + setting.substr(0, equals), setting.substr(equals + 1)});
     }
     Words command = options.command;
-    if (is_open_mpi) export_to_other_hosts(command, variables);
+    if (is_open_mpi) export_to_other_hosts(*launched, command, variables);
     if (options.dry_run || report.wants_json()) return describe(command, variables, report);
 
     if (const std::optional<std::string> reason = why_unused(command, library))

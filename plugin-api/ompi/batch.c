@@ -2,14 +2,16 @@
 
 // Both are packed. The pairs of MPI_MINLOC and MPI_MAXLOC have gaps, which Open MPI's operations expect.
 static void reduce(const void* operands, void* values, size_t length, MPI_Datatype element, MPI_Op op) {
-    const size_t count = length / element->super.size, span = count * (element->super.ub - element->super.lb);
-    if (span == length) return (void)PMPI_Reduce_local(operands, values, (int)count, element, op);
+    const int count = (int)(length / element->super.size);
+    const size_t span = count * (element->super.ub - element->super.lb);
+    if (span == length)
+        return (void)ompi_osc_base_sndrcv_op(operands, count, element, values, count, element, op);
     char* spread = room_for(2 * span);
     const struct data spread_operands = {spread, count, element},
                       spread_values = {spread + span, count, element};
     unpack(operands, length, spread_operands);
     unpack(values, length, spread_values);
-    PMPI_Reduce_local(spread, spread + span, (int)count, element, op);
+    ompi_osc_base_sndrcv_op(spread, count, element, spread + span, count, element, op);
     pack(spread_values, values);
     free(spread);
 }

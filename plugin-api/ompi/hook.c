@@ -15,7 +15,7 @@ struct version {
 };
 
 // As version 2.1 of Open MPI's component interface lays it out.
-struct hook {
+struct component {
     struct version interface;
     char project[16];
     struct version project_version;
@@ -27,7 +27,7 @@ struct hook {
     void* unused[64];  // flags, and the calls at each stage of MPI_Init and MPI_Finalize
 };
 
-WEIR_API extern struct hook mca_hook_weir_component;
+WEIR_API extern struct component mca_hook_weir_component;
 
 static enum { NATIVE, PROVIDER, NONE } door;
 static char reason[PATH_MAX + 256];
@@ -41,9 +41,17 @@ static bool names(const char* name, const char* component) {
     return !is_open(name) && strstr(setting(name), component);
 }
 
-// A choice that this hook made in the parent of a spawned program is no user's.
-static void choose(const char* name, const char* native, const char* otherwise) {
-    if (is_open(name) || is_set_to(name, native)) setenv(name, door == NATIVE ? native : otherwise, 1);
+static void choose(const char* name, const char* native) {
+    if (is_open(name)) setenv(name, native, 1);
+}
+
+// The native choice may be one that this hook made in the parent of a spawned program.
+static void exclude(const char* name, const char* components, const char* native) {
+    char list[1024];
+    const bool has_exclusions = *setting(name) == '^';
+    snprintf(list, sizeof list, "%s%s%s", has_exclusions ? setting(name) : "^", has_exclusions ? "," : "",
+             components);
+    if (is_open(name) || is_set_to(name, native)) setenv(name, list, 1);
 }
 
 // A language binding may have opened MPI with its symbols kept local.
@@ -97,6 +105,8 @@ static bool offer_components(int major) {
 // With the settings of `weir run`, ob1 then sends through btl/ofi, or as it usually does if there is none.
 // mtl/ofi would be faster, but it mishandles matched receives and cancelled sends.
 static void prefer_provider(int major) {
+    exclude("OMPI_MCA_osc", "ucx", "sm,weir");
+    exclude("OMPI_MCA_btl", "uct,openib", "self");
     // Shared memory then ranks below btl/ofi, and still above tcp.
     setenv("OMPI_MCA_btl_vader_exclusivity", "512", 0);
     setenv("OMPI_MCA_btl_sm_exclusivity", "512", 0);
@@ -112,19 +122,31 @@ static void withdraw(void) {
     unsetenv("FI_WEIR_EXPECTED");
 }
 
+static bool admits(const char* name, const char* component) {
+    return is_open(name) || names(name, component);
+}
+
 static void respect_other_pml(void) {
-    const bool through_mtl =
-        names("OMPI_MCA_pml", "cm") && (is_open("OMPI_MCA_mtl") || names("OMPI_MCA_mtl", "ofi"));
+    const bool through_mtl = names("OMPI_MCA_pml", "cm") && admits("OMPI_MCA_mtl", "ofi");
     const bool through_btl = names("OMPI_MCA_pml", "ob1") && names("OMPI_MCA_btl", "ofi");
+    const bool admits_weir = is_set_to("FI_PROVIDER", "weir") &&
+                             admits("OMPI_MCA_mtl_ofi_provider_include", "weir") &&
+                             admits("OMPI_MCA_opal_common_ofi_provider_include", "weir");
     snprintf(reason, sizeof reason, "its options say `pml %.100s`", setting("OMPI_MCA_pml"));
     door = PROVIDER;
-    if (!(through_mtl || through_btl) || !is_set_to("FI_PROVIDER", "weir")) withdraw();
+    if (!(through_mtl || through_btl) || !admits_weir) withdraw();
+}
+
+// A tool's MPI_T_init_thread gets here before Open MPI 5 has looked for a GPU. The PML may then still
+// decline.
+static bool may_yet_find_gpu(void) {
+    const struct component* accelerator = host_symbol("opal_accelerator_base_selected_component");
+    return accelerator && !*accelerator->name;
 }
 
 static void choose_door(void) {
-    if (is_open("OMPI_MCA_pml") ? !!strstr(setting("OMPI_MCA_pml"), "weir")
-                                : !is_set_to("OMPI_MCA_pml", "weir"))
-        return respect_other_pml();
+    const char* pml = setting("OMPI_MCA_pml");
+    if (*pml && (*pml == '^') == (strstr(pml, "weir") != NULL)) return respect_other_pml();
     if (is_on("ompi_ftmpi_enabled")) {
         snprintf(reason, sizeof reason, "it is to outlive failed ranks, and weir would end it at the first");
         setenv("OMPI_MCA_pml", "ob1", 1);
@@ -132,12 +154,10 @@ static void choose_door(void) {
     }
     const int major = major_version();
     door = offer_components(major) ? NATIVE : PROVIDER;
-    choose("OMPI_MCA_pml", "weir", "^cm,ucx");
-    choose("OMPI_MCA_osc", "sm,weir", "^ucx");
-    // Another osc that the user has named needs its BTLs.
-    if (door == PROVIDER || is_set_to("OMPI_MCA_osc", "sm,weir"))
-        choose("OMPI_MCA_btl", "self", "^uct,openib");
-    if (door == PROVIDER) prefer_provider(major);
+    setenv("OMPI_MCA_pml", door == PROVIDER ? "^cm,ucx" : may_yet_find_gpu() ? "weir,ob1" : "weir", 1);
+    if (!is_set_to("OMPI_MCA_pml", "weir")) return prefer_provider(major);
+    choose("OMPI_MCA_osc", "sm,weir");
+    if (is_set_to("OMPI_MCA_osc", "sm,weir")) choose("OMPI_MCA_btl", "self");  // another osc needs its BTLs
 }
 
 static void say(const char* sentence, const char* cause) {
@@ -167,7 +187,7 @@ static int close_hook(void) {
     return 0;
 }
 
-struct hook mca_hook_weir_component = {
+struct component mca_hook_weir_component = {
     .interface = {2, 1, 0},
     .project = "ompi",
     .framework = "hook",

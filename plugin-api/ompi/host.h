@@ -60,6 +60,10 @@ static inline void raise_alignment(opal_info_t* hints, size_t* alignment) {
 
 #include <weir/weir.h>
 
+// Reduces the first data into the second. Its header needs one that no package has, and MPI_Reduce_local
+// needs MPI_Init.
+int ompi_osc_base_sndrcv_op(const void*, int32_t, ompi_datatype_t*, void*, int32_t, ompi_datatype_t*, MPI_Op);
+
 #define COMPONENT_NAME                                                               \
     .mca_component_name = "weir", .mca_component_major_version = WEIR_VERSION_MAJOR, \
     .mca_component_minor_version = WEIR_VERSION_MINOR

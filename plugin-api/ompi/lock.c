@@ -1,5 +1,5 @@
 // A reader-writer lock in a target's memory, worked by the origins' atomics. With no rival it takes one round
-// trip. Writers that meet a rival queue by ticket, and readers let those go first, so nobody starves.
+// trip. Writers that meet a rival queue by ticket, and readers give those a turn first.
 #include "messages.h"
 #include "window.h"
 #include "worker.h"

@@ -33,6 +33,8 @@ const char* mca_weir_misfit(void) {
     const char* accelerator = opal_accelerator_base_selected_component.base_version.mca_component_name;
     if (*accelerator && strcmp(accelerator, "null") != 0)
         return "it has found a GPU, and weir's components take host memory only";
+#elif OPAL_CUDA_SUPPORT
+    return "it was built for GPUs, and weir's components take host memory only";
 #endif
     return NULL;
 }

@@ -4,6 +4,8 @@
 
 static const mca_base_component_t* publisher;
 static weir_peer* own_job;  // by rank, so that each new communicator need not ask the launcher again
+static LIST_HEAD(, mca_pml_comm_t) with_other_jobs;
+bool has_met_other_jobs;
 
 int publish_address(const mca_base_component_t* component) {
     publisher = component;
@@ -20,6 +22,7 @@ int publish_address(const mca_base_component_t* component) {
 void forget_peers(void) {
     free(own_job);
     own_job = NULL;
+    LIST_INIT(&with_other_jobs);
 }
 
 static bool is_of_own_job(opal_process_name_t name) { return name.jobid == OPAL_PROC_MY_NAME.jobid; }
@@ -52,7 +55,10 @@ weir_peer look_up_peer(ompi_communicator_t* comm, int rank) {
     struct mca_pml_comm_t* own = comm->c_pml_comm;
     const opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, rank);
     if (!is_of_own_job(name)) {
-        __atomic_store_n(&own->has_other_jobs, true, __ATOMIC_RELAXED);
+        lock_worker();
+        if (!own->link.le_prev) LIST_INSERT_HEAD(&with_other_jobs, own, link);
+        has_met_other_jobs = true;
+        unlock_worker(WEIR_OK);
         return fill(&own->peers[rank], name);
     }
     const weir_peer peer = fill(&own_job[name.vpid], name);
@@ -60,11 +66,26 @@ weir_peer look_up_peer(ompi_communicator_t* comm, int rank) {
     return peer;
 }
 
+static bool is_among(weir_peer peer, const weir_peer* peers, int count) {
+    while (count > 0 && __atomic_load_n(&peers[count - 1], __ATOMIC_RELAXED) != peer) --count;
+    return count > 0;
+}
+
+bool is_connected(weir_peer peer) {
+    bool found = is_among(peer, own_job, ompi_proc_world_size());
+    const struct mca_pml_comm_t* each = NULL;
+    lock_worker();
+    LIST_FOREACH(each, &with_other_jobs, link) found |= is_among(peer, each->peers, each->ranks);
+    unlock_worker(WEIR_OK);
+    return found;
+}
+
 int add_communicator(ompi_communicator_t* comm) {
-    const size_t ranks = ompi_group_size(comm->c_remote_group);
+    const int ranks = ompi_group_size(comm->c_remote_group);
     comm->c_pml_comm = calloc(1, sizeof *comm->c_pml_comm + ranks * sizeof(weir_peer));
     if (!comm->c_pml_comm) return OMPI_ERR_OUT_OF_RESOURCE;
     comm->c_pml_comm->context = (uint64_t)context_id(comm) << 32;
+    comm->c_pml_comm->ranks = ranks;
     return OMPI_SUCCESS;
 }
 
@@ -72,10 +93,13 @@ int add_communicator(ompi_communicator_t* comm) {
 int remove_communicator(ompi_communicator_t* comm) {
     struct mca_pml_comm_t* own = comm->c_pml_comm;
     if (!own) return OMPI_SUCCESS;
-    for (int rank = 0; own->has_other_jobs && rank < ompi_group_size(comm->c_remote_group); ++rank) {
+    lock_worker();
+    for (int rank = 0; own->link.le_prev && rank < own->ranks; ++rank) {
         if (own->peers[rank] && !is_of_own_job(ompi_group_get_proc_name(comm->c_remote_group, rank)))
-            LOCKED(weir_peer_release(worker, own->peers[rank]));
+            weir_peer_release(worker, own->peers[rank]);
     }
+    if (own->link.le_prev) LIST_REMOVE(own, link);
+    unlock_worker(WEIR_OK);
     free(own->watches_due);
     free(own);
     comm->c_pml_comm = NULL;

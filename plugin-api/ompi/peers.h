@@ -1,13 +1,17 @@
 // From a communicator, a rank and an MPI tag to weir's peer and tag. A peer is looked up at its first use.
 #pragma once
 
+#include <sys/queue.h>
+
 #include "host.h"
 
 struct mca_pml_comm_t {
     uint64_t context;       // the top half of each tag
-    bool has_other_jobs;    // some of `peers` were spawned or connected, and are this one's to release
     uint32_t* watches_due;  // for each rank, once a probe has missed
-    weir_peer peers[];      // 0 until used, so the pages of a large communicator mostly stay untouched
+    // In a list, under the worker's lock, if some of `peers` were spawned or connected.
+    LIST_ENTRY(mca_pml_comm_t) link;
+    int ranks;
+    weir_peer peers[];  // 0 until used, so the pages of a large communicator mostly stay untouched
 };
 
 // Gives the launcher this rank's address, under the component's name.
@@ -16,6 +20,11 @@ void forget_peers(void);
 
 int add_communicator(ompi_communicator_t* comm);
 int remove_communicator(ompi_communicator_t* comm);
+
+// Whether it is of this job, or in one of its communicators. What becomes of any other is not this job's
+// concern.
+bool is_connected(weir_peer peer);
+extern bool has_met_other_jobs;
 
 weir_peer look_up_peer(ompi_communicator_t* comm, int rank);
 

@@ -51,12 +51,17 @@ static mca_pml_base_module_t pml_module = {
     .pml_flags = PML_FLAGS,
 };
 
-static int open_pml(void) { return mca_weir_misfit() ? OMPI_ERR_NOT_AVAILABLE : OMPI_SUCCESS; }
+// Open MPI tries only the first PML that is named, unless another is added to this list.
+static int open_pml(void) {
+    if (!mca_weir_misfit()) return OMPI_SUCCESS;
+    opal_pointer_array_add(&mca_pml_base_pml, strdup("ob1"));
+    return OMPI_ERR_NOT_AVAILABLE;
+}
 
 // Open MPI would go on calling for progress after this.
 static int finalize_pml(void) {
     opal_progress_unregister(pml_progress);
-    close_worker();
+    close_worker(has_met_other_jobs);
     forget_peers();
     close_requests();
     return OMPI_SUCCESS;

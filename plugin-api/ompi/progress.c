@@ -1,5 +1,6 @@
 // From weir's completions to Open MPI's requests.
 #include "messages.h"
+#include "peers.h"
 #include "worker.h"
 
 enum { BATCH = 32 };
@@ -7,13 +8,14 @@ enum { BATCH = 32 };
 // Whether it is more than a program brings about by itself: by a short buffer or a cancel, by a probe's watch
 // that has run out, or by ending with a message or a receive that was never matched.
 static bool is_breakdown(const weir_completion* failure) {
+    if (failure->kind == WEIR_EVENT_PEER_LOST)
+        return failure->status != WEIR_ERR_PEER_CLOSED && is_connected(failure->peer);
     switch (failure->status) {
         case WEIR_ERR_TRUNCATED:
         case WEIR_ERR_TIMEOUT: return false;
         case WEIR_ERR_CANCELED: return failure->kind != WEIR_RECEIVE || failure->full_length > 0;
         case WEIR_ERR_PEER_CLOSED:
-            return failure->kind != WEIR_SEND && failure->kind != WEIR_EVENT_PEER_LOST &&
-                   (failure->kind != WEIR_RECEIVE || failure->full_length > 0);
+            return failure->kind != WEIR_SEND && (failure->kind != WEIR_RECEIVE || failure->full_length > 0);
         default: return true;
     }
 }

@@ -21,17 +21,18 @@ bool open_worker(void) {
         weir_worker_open(context, &options, &worker) == WEIR_OK)
         return true;
     fprintf(stderr, "weir: %s\n", weir_last_error());
-    close_worker();
+    close_worker(false);
     return false;
 }
 
 // Nothing makes the ranks of a session end together, so this waits for sends whose requests were freed. A
 // peer that closes too declines them, as it would any that the program never meant it to receive.
-void close_worker(void) {
+void close_worker(bool may_lose_peers) {
     if (calls_under_way > 0) return;  // the interrupted call may have left it in any state
     const weir_status status = weir_worker_close(worker, WEIR_FOREVER);
     worker = NULL;
-    if (status != WEIR_OK && status != WEIR_ERR_PEER_CLOSED) end_job("%s", weir_last_error());
+    if (status != WEIR_OK && status != WEIR_ERR_PEER_CLOSED && !may_lose_peers)
+        end_job("%s", weir_last_error());
     weir_context_close(context);
     context = NULL;
 }

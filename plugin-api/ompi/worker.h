@@ -6,7 +6,8 @@
 extern weir_worker* worker;  // NULL unless weir is the PML
 
 bool open_worker(void);
-void close_worker(void);
+// `may_lose_peers`: some have been disconnected, and their ends are not this job's concern.
+void close_worker(bool may_lose_peers);
 
 // The worker is not a thread-safe one, because a session may ask for threads after it has been opened. This
 // lock is taken from then on, and never held while Open MPI's code runs.

@@ -50,7 +50,17 @@ def test_spawned_programs_connect_again(host):
 @pytest.mark.slow
 @each_transport
 def test_sessions_and_partitions(transport):
-    Stack("ompi5", transport).cases(3, "session partitions").assert_carried(3 * MiB)
+    Stack("ompi5", transport).cases(3, "partitions session").assert_carried(3 * MiB)
+
+
+@pytest.mark.slow
+def test_a_session_needs_no_world():
+    assert Stack("ompi5", "shmem").cases(3, "session").total("rma_bytes") >= 3 * MiB
+
+
+def test_a_program_that_has_disconnected_may_die():
+    job = Stack("ompi4", "shmem").cases(1, "lose-child", OMPI_MCA_orte_allowed_exit_without_sync="1")
+    assert job.largest("peers.lost") == 1
 
 
 @pytest.mark.slow

@@ -97,6 +97,20 @@ def test_another_pml_is_respected(host, options, before):
     assert_carries_nothing(attempt(host, "matching 100 put-get 100", options, before=before), "`pml ob1`")
 
 
+@each_open_mpi
+def test_a_tool_may_come_before_mpi_init(host):
+    job = Job(attempt(host, "put-get 100", WITH_TOOL="1"), "tcp")
+    assert len(job.workers) == 2 and job.total("rma_operations") > 0
+
+
+def test_variables_that_a_file_has_open_mpi_export_stay(tmp_path):
+    (tmp_path / ".openmpi").mkdir()
+    (tmp_path / ".openmpi/mca-params.conf").write_text("mca_base_env_list = MINE=a:b\n")
+    show = [*installed(hosts.HOSTS["ompi4"]).launcher(1), "sh", "-c", 'echo "$MINE $FI_PROVIDER"']
+    command = hosts.in_private_network([prefix() / "bin/weir", "run", "--", *show])
+    assert hosts.run(command, {"HOME": str(tmp_path)}).stdout == "a:b weir\n"
+
+
 def test_open_mpis_libfabric_layer_may_be_asked_for():
     result = attempt("ompi4", "matching 100", "--mca pml cm --mca mtl ofi")
     assert Job(result, "tcp").total("messages_sent") > 0 and lines_of(result) == []
@@ -126,17 +140,27 @@ def test_mpich_says_when_it_gives_weir_nothing(options, cause):
 
 
 def test_an_mpich_without_libfabric_is_not_asked_for_it(tmp_path):
+    show = 'echo "${MPIR_CVAR_CH4_NETMOD-unset}"'
     scripts = {
-        "mpiexec": 'test "$1" = --version && echo "HYDRA build details:" || echo "${MPIR_CVAR_CH4_NETMOD-unset}"',
-        "mpichversion": 'printf "MPICH Version:\\t4.0.2\\nMPICH Device:\\tch4:ucx\\n"',
+        "bin/mpiexec": f'test "$1" = --version && echo "HYDRA build details:" || {show}',
+        "bin/mpichversion": 'printf "MPICH Version:\\t4.0.2\\nMPICH Device:\\tch4:ucx\\n"',
+        "lib/srun": show,
     }
     for name, line in scripts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(f"#!/bin/sh\n{line}\n")
         (tmp_path / name).chmod(0o755)
-    result = hosts.run([prefix() / "bin/weir", "run", "--", tmp_path / "mpiexec"], {})
-    assert result.stdout == "unset\n"
-    assert_carries_nothing(result, "MPICH 4.0.2 was built without libfabric")
-    assert doors(prefix(), tmp_path)[str(tmp_path / "mpiexec")]["door"] == "none"
+    (tmp_path / "main.c").write_text("int main(void) { return 0; }")
+    build = (
+        'cc -shared main.c -o lib/libmpi.so && cc main.c -Llib -Wl,--no-as-needed -lmpi "-Wl,-rpath,$PWD/lib"'
+    )
+    assert hosts.run(["sh", "-c", build], {}, folder=tmp_path).returncode == 0
+
+    for command in ["bin/mpiexec"], ["lib/srun", "-n", "2", "./a.out"]:
+        result = hosts.run([prefix() / "bin/weir", "run", "--", *command], {}, folder=tmp_path)
+        assert result.stdout == "unset\n"
+        assert_carries_nothing(result, "MPICH 4.0.2 was built without libfabric")
+    assert doors(prefix(), tmp_path / "bin")[str(tmp_path / "bin/mpiexec")]["door"] == "none"
 
 
 @pytest.mark.slow

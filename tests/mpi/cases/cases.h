@@ -65,6 +65,7 @@ void post_many(long receives);
 void session(long rounds);
 void spawn(long children);
 void spawned(long unused);
+void lose_child(long milliseconds);
 
 /* epochs.c */
 void epochs(long words);

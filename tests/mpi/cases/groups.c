@@ -1,6 +1,7 @@
 /* Communicators beyond the world: those of sessions, and those to programs that are spawned and connected. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cases.h"
 
@@ -22,6 +23,10 @@ static void use_communicator(MPI_Comm comm, uint64_t seed) {
     MPI_Put(data, GROUP_WORDS, MPI_UINT64_T, next, 0, GROUP_WORDS, MPI_UINT64_T, window);
     MPI_Win_fence(0, window);
     check(exposed, GROUP_WORDS, seed + (before + size - 1) % size);
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(data, GROUP_WORDS, MPI_UINT64_T, next, 0, GROUP_WORDS, MPI_UINT64_T, MPI_BXOR, window);
+    MPI_Win_fence(0, window);
+    for (int i = 0; i < GROUP_WORDS; i++) REQUIRE(exposed[i] == 0);
     MPI_Win_free(&window);
     free(data);
 }
@@ -31,11 +36,14 @@ static void use_communicator(MPI_Comm comm, uint64_t seed) {
 void session(long rounds) {
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
     MPI_Session own;
-    MPI_Group all;
+    MPI_Group all, alone;
     MPI_Comm extra = MPI_COMM_NULL, comms[rounds];
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &own);
     MPI_Group_from_session_pset(own, "mpi://WORLD", &all);
-    if (rank == 0) MPI_Comm_dup(MPI_COMM_SELF, &extra);
+    MPI_Group_from_session_pset(own, "mpi://SELF", &alone);
+    MPI_Group_rank(all, &rank);
+    MPI_Group_size(all, &ranks);
+    if (rank == 0) MPI_Comm_create_from_group(alone, "extra", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &extra);
     for (long round = 0; round < rounds; round++) {
         char name[32];
         snprintf(name, sizeof name, "round %ld", round);
@@ -49,6 +57,7 @@ void session(long rounds) {
         MPI_Comm_free(&comms[round]);
     }
     if (rank == 0) MPI_Comm_free(&extra);
+    MPI_Group_free(&alone);
     MPI_Group_free(&all);
     MPI_Session_finalize(&own);
 #else
@@ -87,4 +96,22 @@ void spawned(long unused) {
     (void)unused;
     MPI_Comm_get_parent(&across);
     meet_twice(across, 1);
+}
+
+/* The child ends with no word, before it has acknowledged the last message, but after they have parted. */
+void lose_child(long milliseconds) {
+    MPI_Comm across;
+    int found = 0;
+    MPI_Comm_get_parent(&across);
+    if (across != MPI_COMM_NULL) {
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, across, MPI_STATUS_IGNORE);
+        MPI_Comm_disconnect(&across);
+        _exit(0);
+    }
+    MPI_Comm_spawn(program, (char*[]){"lose-child", NULL}, 1, MPI_INFO_NULL, 0, WORLD, &across,
+                   MPI_ERRCODES_IGNORE);
+    MPI_Send(NULL, 0, MPI_BYTE, 0, 0, across);
+    MPI_Comm_disconnect(&across);
+    for (; milliseconds-- > 0; usleep(1000)) MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    REQUIRE(!found);
 }

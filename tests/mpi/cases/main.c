@@ -1,5 +1,6 @@
 /* Workloads on which MPI transports have gone wrong, run out of memory or hung.
  * "cases NAME [N] [NAME [N]]..." runs each in turn, prints "name value" lines and exits 0 if all was right.
+ * If the first is "session", it is the only one.
  */
 #include <ctype.h>
 #include <stdio.h>
@@ -50,6 +51,7 @@ static const struct named_case {
     {"session", session, 3},
     {"spawn", spawn, 2},
     {"spawned", spawned, 0},
+    {"lose-child", lose_child, 700},
     {"epochs", epochs, 70000},
     {"absent-target", absent_target, 20000},
     {"readers-and-writers", readers_and_writers, 20},
@@ -124,6 +126,8 @@ int main(int argc, char** argv) {
                                                                                       : MPI_THREAD_SINGLE;
     int provided = 0;
     program = argv[0];
+    if (strcmp(argv[1], "session") == 0) return session(2), 0; /* with no MPI_Init */
+    if (getenv("WITH_TOOL")) MPI_T_init_thread(level, &provided);
     MPI_Init_thread(NULL, NULL, level, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
