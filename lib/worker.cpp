@@ -38,7 +38,7 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       operations(context.settings, sessions, names, retained_, completions, losses, express, pace,
                  [this] { sleep.offer_room(); }),
       engine({pace, *context.budget, watches, rails, links, link_store_, peer_store_, sessions, exchange,
-              dialer, keep_alives, completions, operations, credits.holds, receiver, endings},
+              dialer, keep_alives, completions, operations, credits.holds, buffering, receiver, endings},
              options.flags & WEIR_WORKER_EVENTS) {
     rails.open(options.listen ? clean_name(options.listen, true).c_str() : nullptr);
 }

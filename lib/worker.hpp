@@ -81,7 +81,8 @@ public:
     Placements placements{operations, transfers, sessions};
     Receiver receiver{operations, completions, credits, placements, sessions, pace};
     Endings endings{operations, receiver, sessions};
-    Sender sender{operations, transfers, endings, pace};
+    Buffering buffering{operations};
+    Sender sender{operations, transfers, endings, buffering, pace};
     Replay replay{operations, transfers};
     Initiator initiator{operations, transfers, sessions, peers};
     Regions regions{operations, transfers, endings, sessions};

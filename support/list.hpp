@@ -55,6 +55,7 @@ public:
 
     bool empty() const { return head_.next == &head_; }
     T& front() { return static_cast<T&>(*head_.next); }
+    const T& front() const { return static_cast<const T&>(*head_.next); }
     T* first() { return item(head_.next); }
     T* last() { return item(head_.previous); }
     T* after(T& element) { return item(node(element).next); }

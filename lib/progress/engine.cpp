@@ -37,6 +37,7 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
     to_.dialer.on_time(time);
     to_.exchange.on_time(time);
     to_.holds.on_time(time);
+    to_.buffering.on_time(time);
     to_.operations.complete_ended();
     if (to_.operations.due() <= time) best_effort([&] { to_.endings.expire(time); });
     if (sweeping) best_effort([&] { sweep(time, by_owner); });
@@ -63,7 +64,7 @@ void Engine::sweep(Time time, bool by_owner) {
 
 Time Engine::due() const {
     return std::min({to_.operations.due(), to_.rails.due(), to_.links.due(), to_.dialer.due(),
-                     to_.exchange.due(), to_.holds.due(), sweep_due()});
+                     to_.exchange.due(), to_.holds.due(), to_.buffering.due(), sweep_due()});
 }
 
 // A link that is left with work after a push is full, and its transport will say when it has room.

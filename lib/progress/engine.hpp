@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "lib/protocol/buffering.hpp"
 #include "lib/protocol/endings.hpp"
 #include "lib/session/keep_alives.hpp"
 
@@ -25,6 +26,7 @@ public:
         Completions& completions;
         Operations& operations;
         Holds& holds;
+        Buffering& buffering;
         Receiver& receiver;
         Endings& endings;
     };

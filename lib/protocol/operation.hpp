@@ -25,7 +25,7 @@ enum class Step : uint8_t {
     posted,      // a receive, in the matcher
     unsent,      // a send, in `messages`
     unstarted,   // a one-sided operation, in `requests`
-    announced,   // a send that waits to be cleared
+    announced,   // a send that waits to be cleared, in Buffering's list at first
     streaming,   // a send or the answer to a get, in `streams` unless a transfer's pin is out
     confirming,  // all of it has gone, and its buffer is kept in case some must go again
     clearing,    // a matched receive, in `control`
@@ -51,7 +51,7 @@ struct Transfer {
     Pin pin;
     std::pair<uint64_t, size_t> pinned;  // the offset and length that it was taken for
     SmallBlock* block = nullptr;
-    std::unique_ptr<std::byte[]> copy;  // of a message that is to go again, whose send has completed
+    std::unique_ptr<std::byte[]> copy;  // of a message that has yet to go, though its send has completed
     Operation* parent = nullptr;
     uint32_t* readers = nullptr;    // counts it, in the region whose bytes answer a get
     uint32_t out = 0;               // transfers with the transport, or children

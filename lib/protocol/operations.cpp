@@ -114,12 +114,27 @@ Operation& Operations::open_copy(Peer& peer, Bytes payload) {
     std::copy(payload.begin(), payload.end(), copy.get());
     stock();
     Operation& operation = open_spare(WEIR_SEND, &peer, nullptr, {}, pace_.clock());
-    operation.buffer.point_at(copy.get(), payload.size());
-    operation.transfer.copy = std::move(copy);
+    adopt_copy(operation, std::move(copy), payload.size());
+    return operation;
+}
+
+// The other half of the budget stays for what is on its way, to this peer and to others.
+void Operations::complete_from_copy(Operation& send) noexcept {
+    const size_t length = send.buffer.size();
+    if (retained_.gauge.used + length > retained_.gauge.limit / 2) return;
+    std::unique_ptr<std::byte[]> copy(new (std::nothrow) std::byte[length]);
+    if (!copy || !completions_.try_reserve(1)) return;
+    send.buffer.read(0, copy.get(), length);
+    complete(send, WEIR_OK, {}, 0);
+    adopt_copy(send, std::move(copy), length);
+}
+
+void Operations::adopt_copy(Operation& send, std::unique_ptr<std::byte[]> copy, size_t length) noexcept {
+    send.buffer = {copy.get(), length};
+    send.transfer.copy = std::move(copy);
     --gauge.used;
     ++copies_;
-    retained_.gauge.used += payload.size();
-    return operation;
+    retained_.gauge.add(length);
 }
 
 void Operations::inject(Operation& operation) {

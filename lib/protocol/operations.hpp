@@ -28,6 +28,8 @@ public:
     // A send of a copy, for a message that was lost after its own send had completed. It counts against
     // MAX_RETAINED, as it did, and not against MAX_OPERATIONS.
     Operation& open_copy(Peer& peer, Bytes payload);
+    // Makes such a one of a send that waits to be matched, if the budget has room.
+    void complete_from_copy(Operation& send) noexcept;
     bool has_copies() const { return copies_ > 0; }
     Operation& open_internal(Peer& peer) { return open(Operation::internal, &peer, nullptr, {}); }
     // One is ready, within the limit; open_spare() takes it, and sets no deadline.
@@ -119,6 +121,7 @@ public:
 private:
     bool admit_quiet(Peer& peer);
     void stock();
+    void adopt_copy(Operation& send, std::unique_ptr<std::byte[]> copy, size_t length) noexcept;
     void inject(Operation& operation);
     void complete(Operation& operation, weir_status status, std::string_view cause, uint32_t flags) noexcept;
     void tidy(Operation& operation) noexcept;

@@ -47,7 +47,9 @@ void Replay::on_missing(Peer& peer, Bytes record, uint32_t cut) {
     if (is_memo(head)) return on_missing_piece(peer, wire::peek<Memo>(record), cut);
     if (head.kind == wire::Kind::request_to_send) {
         Operation* send = operations_.find(wire::peek<wire::RequestToSend>(record).send, &peer);
-        if (send && send->step == Step::announced) operations_.enqueue(*send, Step::unsent, messages_);
+        if (!send || send->step != Step::announced) return;
+        List<Operation>::remove(*send);
+        operations_.enqueue(*send, Step::unsent, messages_);
     } else if (head.kind == wire::Kind::clear_to_send) {
         auto clearance = wire::peek<wire::ClearToSend>(record);
         clearance.head.flags &= ~wire::ClearToSend::rdma;

@@ -86,6 +86,8 @@ Flow Sender::announce(Channel& link, Operation& operation) {
     link.count_departure(0, pace_.polls());
     operations_.dequeue(operation);
     operation.step = Step::announced;
+    // A shorter one comes this way only if its receiver has no room, and is to be held back.
+    if (operation.buffer.size() > link.account.max_eager()) buffering_.consider(operation);
     return Flow::moved;
 }
 
@@ -105,6 +107,7 @@ void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
     wire::require(operation->step == Step::announced, "a clearance for something that was not announced");
     wire::require(clearance.length <= operation->buffer.size() - transfer.done,
                   "a clearance for more than was announced");
+    List<Operation>::remove(*operation);
     transfer.matched = true;
     transfer.remote = clearance.receive;
     transfer.cleared = transfer.done + clearance.length;

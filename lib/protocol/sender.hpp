@@ -1,6 +1,7 @@
 // Sends messages: eagerly while credit lasts, otherwise by rendezvous.
 #pragma once
 
+#include "lib/protocol/buffering.hpp"
 #include "lib/protocol/endings.hpp"
 #include "lib/protocol/transfers.hpp"
 
@@ -8,8 +9,13 @@ namespace weir {
 
 class Sender {
 public:
-    Sender(Operations& operations, Transfers& transfers, Endings& endings, const Pace& pace)
-        : operations_(operations), transfers_(transfers), endings_(endings), pace_(pace) {}
+    Sender(Operations& operations, Transfers& transfers, Endings& endings, Buffering& buffering,
+           const Pace& pace)
+        : operations_(operations),
+          transfers_(transfers),
+          endings_(endings),
+          buffering_(buffering),
+          pace_(pace) {}
 
     weir_status send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options);
 
@@ -29,6 +35,7 @@ private:
     Operations& operations_;
     Transfers& transfers_;
     Endings& endings_;
+    Buffering& buffering_;
     const Pace& pace_;
 };
 

@@ -139,6 +139,25 @@ TEST(Buffering, ARefusalLastsOnlyWhileTheBudgetIsFull) {
     send_round_before_receiving(job, 200, 80);
 }
 
+TEST(Buffering, AnUnmatchedSendBelow64KiBIsCopiedWithinHalfOfTheBudget) {
+    constexpr size_t length = 60'000, fitting = 4;
+    Rig job({.settings = {"MAX_RETAINED=512K", "MAX_ENVELOPES=1M"}});
+    std::vector<Operation> sends;
+    for (size_t i = 0; i < fitting + 2; ++i)
+        sends.push_back(job[0].send(job[1], stream_tag, pattern(length, i), {.flags = WEIR_NO_CANCEL}));
+    for (size_t i = 0; i < fitting; ++i) {
+        const Bytes& buffer = sends[i].succeed().bytes;
+        ASSERT_EQ(buffer.size(), length);
+        std::ranges::fill(const_cast<Bytes&>(buffer), 0);
+    }
+    job[0].send(job[1], awaited_tag, {}, {.flags = WEIR_DELIVERED}).succeed();
+    EXPECT_FALSE(sends[fitting].done());
+    for (size_t i = 0; i < sends.size(); ++i)
+        EXPECT_EQ(job[1].receive(job[0], stream_tag, length).succeed().bytes, pattern(length, i));
+    succeed(sends);
+    job.until([&] { return job[0].counter("retained.used") < length; });
+}
+
 TEST(Buffering, TinySendsRoundARingPassTheSoftMark) {
     Rig job({.workers = 3, .settings = {"MAX_UNEXPECTED=64K", "MAX_ENVELOPES=4096"}});
     send_round_before_receiving(job, 1, 300);
