@@ -20,10 +20,8 @@ Variable search_path(const char* name, const std::string& first, const std::stri
 // The hook in that folder chooses within each rank. The rest is for an Open MPI that it sends to the
 // provider, or that loads no components at all, and none of it can make a job fail.
 std::vector<Variable> open_mpi_settings() {
-    const char* short_name = "OMPI_MCA_mca_base_component_path";
     std::vector<Variable> variables = {
-        search_path(environment(short_name).empty() ? "OMPI_MCA_opal_mca_base_component_path" : short_name,
-                    open_mpi_folder(), "SYSTEM_DEFAULT:USER_DEFAULT"),
+        search_path(component_path_variable(), open_mpi_folder(), "SYSTEM_DEFAULT:USER_DEFAULT"),
         {"OMPI_MCA_pml", "^cm,ucx"},
         {"OMPI_MCA_btl_ofi_mode", "2"},
         // btl/ofi would be handed operations that it lacks, and take every value as unsigned.
@@ -40,6 +38,13 @@ std::filesystem::path provider_file() { return in_libdir("libfabric/libweir-fi.s
 std::filesystem::path open_mpi_folder() { return in_libdir("weir/openmpi"); }
 
 bool has_open_mpi_components() { return exists(open_mpi_folder() / "4") || exists(open_mpi_folder() / "5"); }
+
+const char* component_path_variable() {
+    for (const char* name : {"OMPI_MCA_mca_base_component_path", "OMPI_MCA_mca_component_path"}) {
+        if (!environment(name).empty()) return name;
+    }
+    return "OMPI_MCA_opal_mca_base_component_path";
+}
 
 std::vector<MpiSettings> mpi_settings() {
     const MpiSettings open_mpi = {"open_mpi", "Open MPI", open_mpi_settings()};

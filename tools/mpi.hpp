@@ -24,6 +24,9 @@ std::filesystem::path open_mpi_folder();
 
 bool has_open_mpi_components();
 
+// Of the names for Open MPI's list of folders, the one that the user has set, if any.
+const char* component_path_variable();
+
 // Each MPI ignores the variables of the others, so one environment serves any launcher.
 std::vector<MpiSettings> mpi_settings();
 

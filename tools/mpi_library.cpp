@@ -38,11 +38,13 @@ Path on_path(const std::string& command) {
 }
 
 // What another of the library's programs prints, if it is there.
-std::string ask_beside(const Path& launcher, const char* program, const std::string& variables = "",
+std::string ask_beside(const Path& launcher, const char* program, const std::vector<Variable>& variables = {},
                        const char* options = "") {
     std::error_code missing;
     const Path path = canonical(launcher, missing).parent_path() / program;
-    return missing ? "" : output_of(variables + for_shell(path.string()) + " " + options);
+    std::string assignments;
+    for (const auto& [name, value] : variables) assignments += name + "=" + for_shell(value) + " ";
+    return missing ? "" : output_of(assignments + for_shell(path.string()) + " " + options);
 }
 
 MpiLibrary mpich_of(const Path& launcher, const std::string& answer) {
@@ -56,10 +58,9 @@ MpiLibrary mpich_of(const Path& launcher, const std::string& answer) {
 
 // Only the hook can tell, and ompi_info loads it as a rank would.
 Door door_of_open_mpi(const Path& launcher) {
-    std::string variables = "WEIR_LOG=info ";
-    for (const MpiSettings& group : mpi_settings()) {
-        for (const auto& [name, value] : group.variables) variables += name + "=" + for_shell(value) + " ";
-    }
+    std::vector<Variable> variables = {{"WEIR_LOG", "info"}};
+    for (const MpiSettings& group : mpi_settings())
+        variables.insert(variables.end(), group.variables.begin(), group.variables.end());
     const std::string details = ask_beside(launcher, "ompi_info", variables, "--parsable");
     const bool may_find_gpu = has(details, "mca:accelerator:cuda:") || has(details, "mca:accelerator:rocm:");
     if (has(details, "mca:pml:weir:"))
@@ -112,11 +113,11 @@ std::optional<MpiLibrary> library_linked_by(const std::vector<std::string>& comm
 }
 
 // With no component to load, it answers at once.
-std::string open_mpi_option(const MpiLibrary& library, const std::string& name) {
-    const std::string no_components =
-        "env -u OMPI_MCA_opal_mca_base_component_path OMPI_MCA_mca_base_component_path=/dev/null ";
+std::string open_mpi_option(const MpiLibrary& library, const std::string& name,
+                            std::vector<Variable> variables) {
+    variables.push_back({component_path_variable(), "/dev/null"});
     const std::string value = rest_of_line(
-        ask_beside(library.launcher, "ompi_info", no_components, "--param mca base --level 9 --parsable"),
+        ask_beside(library.launcher, "ompi_info", variables, "--param mca base --level 9 --parsable"),
         ":" + name + ":value:");
     return value.starts_with('"') ? value.substr(1, value.size() - 2) : value;
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "tools/mpi.hpp"
+
 namespace weir::tool {
 
 struct MpiLibrary {
@@ -23,8 +25,9 @@ std::optional<MpiLibrary> library_of(const std::string& command);
 // That of the first program in the command that is linked to one.
 std::optional<MpiLibrary> library_linked_by(const std::vector<std::string>& command);
 
-// What Open MPI's files and the environment make of one of its basic options.
-std::string open_mpi_option(const MpiLibrary& library, const std::string& name);
+// What Open MPI's files, the environment and these variables make of one of its basic options.
+std::string open_mpi_option(const MpiLibrary& library, const std::string& name,
+                            std::vector<Variable> variables);
 
 // Those on PATH, and in the folders to which packages install them.
 std::vector<MpiLibrary> find_mpi_libraries();

@@ -9,7 +9,7 @@
 #include "tools/commands.hpp"
 #include "tools/mpi.hpp"
 #include "tools/mpi_library.hpp"
-#include "tools/process.hpp"
+#include "tools/open_mpi_command.hpp"
 #include "tools/text.hpp"
 
 namespace weir::tool {
@@ -17,8 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
-
-constexpr const char* export_list = "OMPI_MCA_mca_base_env_list";
 
 // The value that the command's own words give a variable, as after -genv or env.
 std::optional<std::string> typed_value(const Words& command, const std::string& name) {
@@ -52,40 +50,6 @@ std::vector<Variable> variables_for(const std::optional<MpiLibrary>& library) {
     return variables;
 }
 
-// Hydra and srun pass the whole environment to other hosts. Open MPI passes OMPI_* and what it is told to.
-Words names_to_export(const std::vector<Variable>& variables) {
-    Words names;
-    const auto consider = [&](const std::string& name) {
-        const bool wanted = name.starts_with("FI_") || name.starts_with("WEIR_");
-        if (wanted && std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
-    };
-    for (const Variable& variable : variables) consider(variable.name);
-    for (char** entry = environ; *entry; ++entry) consider(split(*entry, '=')[0]);
-    return names;
-}
-
-void export_to_other_hosts(const MpiLibrary& library, Words& command, std::vector<Variable>& variables) {
-    const Words names = names_to_export(variables);
-    // Open MPI refuses -x beside its other way of naming variables, so one who uses that gets more of it.
-    const auto typed = std::find(command.begin(), command.end() - 1, "mca_base_env_list");
-    const std::string listed = library.name.starts_with("Open MPI 4")
-                                   ? open_mpi_option(library, "mca_base_env_list")
-                                   : environment(export_list);
-    if (typed != command.end() - 1) {
-        typed[1] += ";" + join(names, ";");
-    } else if (!listed.empty()) {
-        variables.push_back({export_list, listed + ";" + join(names, ";")});
-    } else {
-        Words extended;
-        for (const std::string& word : command) {
-            extended.push_back(word);
-            if (extended.size() > 1 && word != ":") continue;  // each program of `a : b` has its own options
-            for (const std::string& name : names) extended.insert(extended.end(), {"-x", name});
-        }
-        command = extended;
-    }
-}
-
 void describe(const Words& command, const std::vector<Variable>& variables, Report& report) {
     for (const Variable& variable : variables) {
         report.json()["environment"][variable.name] = variable.value;
@@ -117,7 +81,7 @@ void run(const RunOptions& options, Report& report) {
         variables.push_back({"WEIR_" + setting.substr(0, equals), setting.substr(equals + 1)});
     }
     Words command = options.command;
-    if (is_open_mpi) export_to_other_hosts(*launched, command, variables);
+    if (is_open_mpi) adapt_open_mpi_command(*launched, command, variables);
     if (options.dry_run || report.wants_json()) return describe(command, variables, report);
 
     if (const std::optional<std::string> reason = why_unused(command, library))

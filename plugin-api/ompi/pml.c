@@ -8,7 +8,10 @@
 WEIR_API extern pml_component mca_pml_weir_component;
 
 static int add_processes(ompi_proc_t** processes, size_t count) {
-    return mca_pml_base_pml_check_selected("weir", processes, count);
+    const int error = mca_pml_base_pml_check_selected("weir", processes, count);
+    if (error)
+        fputs("weir: a peer does not use weir's components; start every program with `weir run`\n", stderr);
+    return error;
 }
 
 static int remove_processes(ompi_proc_t** processes, size_t count) { return OMPI_SUCCESS; }

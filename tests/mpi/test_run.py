@@ -103,12 +103,26 @@ def test_a_tool_may_come_before_mpi_init(host):
     assert len(job.workers) == 2 and job.total("rma_operations") > 0
 
 
-def test_variables_that_a_file_has_open_mpi_export_stay(tmp_path):
-    (tmp_path / ".openmpi").mkdir()
-    (tmp_path / ".openmpi/mca-params.conf").write_text("mca_base_env_list = MINE=a:b\n")
-    show = [*installed(hosts.HOSTS["ompi4"]).launcher(1), "sh", "-c", 'echo "$MINE $FI_PROVIDER"']
-    command = hosts.in_private_network([prefix() / "bin/weir", "run", "--", *show])
-    assert hosts.run(command, {"HOME": str(tmp_path)}).stdout == "a:b weir\n"
+@pytest.mark.parametrize("options", ["", "--mca mca_base_param_files {}", "--tune {}"])
+def test_variables_that_a_file_has_open_mpi_export_stay(tmp_path, options):
+    file = tmp_path / ("other.conf" if options else ".openmpi/mca-params.conf")
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(
+        "--mca mca_base_env_list MINE=a:b\n" if "tune" in options else "mca_base_env_list = MINE=a:b\n"
+    )
+    launcher = [*installed(hosts.HOSTS["ompi4"]).launcher(1), *options.format(file).split()]
+    command = [prefix() / "bin/weir", "run", "--", *launcher, "sh", "-c", 'echo "$MINE $FI_PROVIDER"']
+    assert hosts.run(hosts.in_private_network(command), {"HOME": str(tmp_path)}).stdout == "a:b weir\n"
+
+
+@each_open_mpi
+def test_the_commands_own_folders_and_hooks_do_not_hide_weirs(host):
+    hook = "--mca hook comm_method" if host == "ompi5" else ""
+    result = attempt(
+        host, "matching 100", f"--mca mca_base_component_path SYSTEM_DEFAULT {hook}", WEIR_LOG="info"
+    )
+    assert Job(result, "tcp").total("messages_sent") > 0
+    assert "Open MPI uses weir's own components" in lines_of(result)
 
 
 def test_open_mpis_libfabric_layer_may_be_asked_for():
