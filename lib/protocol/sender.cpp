@@ -4,6 +4,8 @@ namespace weir {
 namespace {
 
 constexpr int longest_burst = 16;
+// While others queue behind so long a message, its copy costs more than the wait for its acknowledgement.
+constexpr size_t costly_copy = 12 * 1024;
 
 // It needs no credit for its bytes, and completes as it goes.
 bool is_small(const Channel& link, const Operation& send) {
@@ -60,8 +62,9 @@ Flow Sender::send_eagerly(Channel& link, Operation& operation) {
     Buffer& buffer = operation.buffer;
     const size_t length = buffer.size();
     const wire::Message message{{.flags = wire::flags_for(operation.flags)}, operation.tag, operation.data};
-    const bool is_copied =
-        !(operation.flags & WEIR_DELIVERED) && link.make_room_for_copy(sizeof message + length);
+    const bool is_in_stream = length >= costly_copy && link.peer().messages.last() != &operation;
+    const bool is_copied = !is_in_stream && !(operation.flags & WEIR_DELIVERED) &&
+                           link.make_room_for_copy(sizeof message + length);
     const Flow flow =
         is_copied
             ? link.post_copy(message, length, [&](std::byte* place) { buffer.read(0, place, length); })
