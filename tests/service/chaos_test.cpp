@@ -95,13 +95,21 @@ public:
 
         figure("{} kills, {} stops, {} partitions; {}", kills_, stops_, partitions_, ledger_.summary());
         EXPECT_GT(ledger_.ended(WEIR_OK), 0u);
-        EXPECT_GT(ledger_.ended(WEIR_ERR_PEER_LOST), 0u);
         // One that was canceled keeps its slot until its peer answers, and that may just have been mended.
         eventually([&] { return collect(), worker_.counter("operations.used") == 0; });
         // A break that this end has not yet noticed may still cost one attempt.
         for (size_t index = 1; index < members; ++index) {
             eventually([&] { return !!answers(worker_, members_[index].peer); });
         }
+        // By chance, no kill so far may have met an operation that had no deadline.
+        const size_t lost = ledger_.ended(WEIR_ERR_PEER_LOST);
+        ledger_.post({members - 1}, [&](Bytes&, void* name) {
+            return weir_receive(worker_, members_[members - 1].peer, Responder::unheard, nullptr, 0, name,
+                                nullptr);
+        });
+        start(members - 1);
+        eventually([&] { return collect(), ledger_.empty(); });
+        EXPECT_EQ(ledger_.ended(WEIR_ERR_PEER_LOST), lost + 1);
     }
 
 private:
