@@ -2,7 +2,7 @@
 #include "batch.h"
 #include "worker.h"
 
-enum { MOST_ATOMICS = 8 };  // for more, a get and a put are quicker
+enum { MOST_ATOMICS = 16 };  // for more, a get and a put are quicker
 
 static bool find_atomic_type(MPI_Datatype type, weir_type* found) {
     const MPI_Datatype signed_types[] = {MPI_INT,     MPI_LONG,     MPI_INT64_T,   MPI_INT32_T, MPI_AINT,

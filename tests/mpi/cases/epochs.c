@@ -214,6 +214,8 @@ void leave_window(long unused) {
     MPI_Win_fence(0, open_counters(&cells, 1 + unused));
 }
 
+enum { CELLS_ADDED_TO = 100 };
+
 struct adder {
     MPI_Win window;
     long rounds;
@@ -221,9 +223,10 @@ struct adder {
 
 static void* add_everywhere(void* argument) {
     const struct adder* adder = argument;
-    const uint64_t ones[16] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    uint64_t ones[CELLS_ADDED_TO];
+    for (int i = 0; i < CELLS_ADDED_TO; i++) ones[i] = 1;
     for (long round = 0; round < adder->rounds * ranks; round++) {
-        const int count = round / ranks % 2 ? 16 : 1;
+        const int count = round / ranks % 2 ? CELLS_ADDED_TO : 1;
         MPI_Accumulate(ones, count, MPI_UINT64_T, round % ranks, 0, count, MPI_UINT64_T, MPI_SUM,
                        adder->window);
         MPI_Win_flush_all(adder->window);
@@ -235,7 +238,7 @@ static void* add_everywhere(void* argument) {
 void threads_in_window(long rounds) {
     enum { ADDERS = 3 };
     uint64_t* counters = NULL;
-    struct adder adder = {open_counters(&counters, 16), rounds};
+    struct adder adder = {open_counters(&counters, CELLS_ADDED_TO), rounds};
     pthread_t adders[ADDERS];
     MPI_Win_lock_all(0, adder.window);
     for (int i = 0; i < ADDERS; i++) REQUIRE(pthread_create(&adders[i], NULL, add_everywhere, &adder) == 0);
@@ -243,7 +246,7 @@ void threads_in_window(long rounds) {
     MPI_Win_unlock_all(adder.window);
     MPI_Barrier(WORLD);
     REQUIRE(counters[0] == (uint64_t)ADDERS * ranks * rounds);
-    REQUIRE(counters[15] == (uint64_t)ADDERS * ranks * (rounds / 2));
+    REQUIRE(counters[CELLS_ADDED_TO - 1] == (uint64_t)ADDERS * ranks * (rounds / 2));
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, adder.window); /* no thread has kept a share of it */
     MPI_Win_unlock(rank, adder.window);
     MPI_Win_free(&adder.window);

@@ -136,6 +136,7 @@ void every_accumulate(long elements) {
             if (!(operations[op].kinds & types[type].kind)) continue;
             try_accumulate((struct trial){types[type], operations[op].op, 7, 1, extent}, window, exposed);
             try_accumulate((struct trial){types[type], operations[op].op, 20, 3, extent}, window, exposed);
+            try_accumulate((struct trial){types[type], operations[op].op, 50, 1, extent}, window, exposed);
             if (is_first)
                 try_accumulate((struct trial){types[type], operations[op].op, elements, 1, extent}, window,
                                exposed);
