@@ -38,8 +38,7 @@ std::string output_of(const std::string& command) {
                                                      pclose);
     if (!pipe) fail_errno("running " + command);
     std::string text;
-    for (char piece[4096]; const size_t length = std::fread(piece, 1, sizeof piece, pipe.get());)
-        text.append(piece, length);
+    for (char piece[4096]; std::fgets(piece, sizeof piece, pipe.get());) text += piece;
     return text;
 }
 

@@ -10,13 +10,14 @@ enum kind { INTEGER = 1, REAL = 2, COMPLEX = 4, LOGICAL = 8, BITS = 16, PAIR = 3
 
 #define SETTER(name, type) \
     static void name(void* element, int value) { *(type*)element = (type)value; }
-#define PAIR_SETTER(name, type)                       \
-    static void name(void* element, int value) {      \
-        struct {                                      \
-            type value;                               \
-            int index;                                \
-        }* pair = element;                            \
-        pair->value = value / 2, pair->index = value; \
+#define PAIR_SETTER(name, type)                             \
+    static void name(void* element, int value) {            \
+        struct {                                            \
+            type value;                                     \
+            int index;                                      \
+        }* pair = element;                                  \
+        const int with_ties = value / 2;                    \
+        pair->value = (type)with_ties, pair->index = value; \
     }
 SETTER(set_int8, int8_t)
 SETTER(set_int16, int16_t)
