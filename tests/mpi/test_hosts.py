@@ -30,8 +30,8 @@ def test_puts_and_gets(host, transport):
 @each_stack(slow=CONDA)
 def test_totals_are_exact_under_contention(host, transport):
     job = Stack(host, transport).cases(4, "contend 200")
-    # Each round of each remote rank has three atomics, a get and a put.
-    assert job.total("rma_operations") >= 3 * 200 * 5
+    # Each round of each remote rank has a get, a put and three atomics, which MPICH sends as messages.
+    assert job.total("rma_operations") >= 3 * 200 * (2 if host == "mpich" else 5)
 
 
 @each_stack(slow=CONDA)
