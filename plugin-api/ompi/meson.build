@@ -19,6 +19,9 @@ pmix = dependency('pmix', include_type: 'system', required: false).partial_depen
 # Its name is the same in versions 4 and 5. Naming it finds Open MPI's symbols even where they were loaded as local.
 libmpi = open_mpi.partial_dependency(link_args: true)
 
+# Open MPI's headers name a type that Clang 14 lacks. Nothing here depends on more than its size.
+stand_ins = cc.has_type('_Float16') ? [] : ['-D_Float16=short']
+
 built = []
 foreach source : ['installed'] + get_option('open_mpi_headers') + ['fetched']
   if source == 'installed'
@@ -44,7 +47,7 @@ foreach source : ['installed'] + get_option('open_mpi_headers') + ['fetched']
   if major in built or major not in ['4', '5']
     continue
   endif
-  if not cc.check_header('ompi/request/request.h', dependencies: [headers, pmix])
+  if not cc.check_header('ompi/request/request.h', args: stand_ins, dependencies: [headers, pmix])
     warning('The ' + source + ' Open MPI ' + major + ' lacks internal headers that its components need')
     continue
   endif
@@ -54,7 +57,8 @@ foreach source : ['installed'] + get_option('open_mpi_headers') + ['fetched']
     'accumulate.c', 'atomics.c', 'batch.c', 'data.c', 'epochs.c', 'lock.c', 'misfit.c', 'osc.c', 'peers.c', 'pml.c',
     'probe.c', 'progress.c', 'receive.c', 'request.c', 'send.c', 'transfer.c', 'window.c', 'worker.c',
     # Open MPI's free lists swap 16 bytes at a time, and its tables fix each function's parameters.
-    c_args: cc.get_supported_arguments('-mcx16') + scalar_code + ['-D_GNU_SOURCE', '-fno-plt', '-Wno-unused-parameter'],
+    c_args: cc.get_supported_arguments('-mcx16') + scalar_code + stand_ins +
+      ['-D_GNU_SOURCE', '-fno-plt', '-Wno-unused-parameter'],
     dependencies: [headers, pmix, libmpi, weir_dep, threads],
     gnu_symbol_visibility: 'hidden',
     link_args: ['-Wl,-z,now', '-Wl,-z,nodelete'],
