@@ -1,18 +1,21 @@
 subdir('memory')
 
-core_sources = memory_sources + files(
+api_sources = files(
   'api/boundary.cpp',
   'api/messages.cpp',
   'api/objects.cpp',
   'api/one_sided.cpp',
   'api/polling.cpp',
   'api/reports.cpp',
+)
+core_sources = api_sources + memory_sources + files(
   'base/address.cpp',
   'base/log.cpp',
   'base/pace.cpp',
   'base/settings.cpp',
   'base/settings_table.cpp',
   'context.cpp',
+  'link/descriptor_share.cpp',
   'link/driver.cpp',
   'link/drivers.cpp',
   'link/handshake.cpp',

@@ -3,8 +3,10 @@
 
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -90,6 +92,20 @@ public:
 private:
     int value_ = -1;
 };
+
+// `ulimit -n`.
+inline int64_t descriptor_limit() {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
+}
+
+// How many of `limit` are for links, beside `others` of weir's. A fifth is left for the application.
+inline int64_t descriptors_for_links(int64_t limit, int64_t others = 0) {
+    constexpr int64_t of_any_process = 16;
+    constexpr int64_t of_one_worker = 16;
+    return std::max<int64_t>(limit - of_any_process - std::max(others, of_one_worker), 0) * 4 / 5;
+}
 
 inline Descriptor open_epoll() {
     return Descriptor::open("creating an epoll descriptor", [] { return epoll_create1(EPOLL_CLOEXEC); });

@@ -23,7 +23,7 @@ Descriptor bind_first(const std::vector<Address>& addresses, const SocketOptions
 }  // namespace
 
 Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, weir_endpoint_info& info)
-    : stream::Endpoint("tcp", host, *options.core, info.max_links),
+    : stream::Endpoint("tcp", host, *options.core, wanted_links(host)),
       options_{static_cast<int>(host.number(&host, "DSCP")),
                KeepAlive(host.number(&host, "PEER_TIMEOUT") * millisecond)},
       epoll_(open_epoll()),
@@ -50,7 +50,7 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
             "tcp: peers may give this worker up if it is stopped with a full backlog: {}", error.what());
         host.log(&host, WEIR_LOG_INFO, line.c_str());
     }
-    info.flags |= WEIR_ENDPOINT_ROUTED;
+    info.flags |= WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_DESCRIPTORS;
     info.part = address.part();
     info.port = address.port();
     info.max_links = max_links();

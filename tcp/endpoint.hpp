@@ -8,6 +8,7 @@ namespace weir::tcp {
 
 class Endpoint final : public stream::Endpoint {
 public:
+    static uint32_t wanted_links(const weir_host& host);
     static void check_usable(const weir_host& host);
     static void survey(const weir_host& host, weir_sink& sink);
     static void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink);

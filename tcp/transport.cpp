@@ -24,6 +24,16 @@ constexpr weir_transport table = [] {
 
 }  // namespace
 
+// An idle socket costs little, and an eviction much, so the default is what the process can have. But each
+// link is lent an envelope at least.
+uint32_t Endpoint::wanted_links(const weir_host& host) {
+    constexpr uint64_t most_by_default = 4096;
+    const uint64_t setting = host.number(&host, "MAX_CONNECTIONS");
+    if (host.is_set(&host, "MAX_CONNECTIONS")) return setting;
+    return stream::affordable_links(
+        std::clamp<uint64_t>(host.number(&host, "MAX_ENVELOPES") / 8, setting, most_by_default));
+}
+
 void Endpoint::check_usable(const weir_host& host) {
     choose_interface(host.text(&host, "TCP_INTERFACE"), AF_UNSPEC);
 }
@@ -47,8 +57,7 @@ void Endpoint::survey(const weir_host& host, weir_sink& sink) {
 
 // The process's own memory, not the kernel's socket buffers. A link that is backed up holds an outbox too.
 void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t, weir_sink& sink) {
-    const uint64_t links =
-        std::min<uint64_t>(peers, stream::affordable_links(host.number(&host, "MAX_CONNECTIONS")));
+    const uint64_t links = std::min<uint64_t>(peers, stream::affordable_links(wanted_links(host)));
     const uint64_t buffers = links > 0 ? sizeof(ReadBuffer) + sizeof(Outbox) : 0;
     const uint64_t descriptors = own_descriptors + 2;  // epoll, and the listener for backlog probes
     stream::report_plan(sink, links, sizeof(Endpoint) + buffers + links * sizeof(Link), descriptors);

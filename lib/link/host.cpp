@@ -40,7 +40,10 @@ Host::Host(const weir_context_options& options)
                    return guarded(reason, [&] { charge(*of(host).budget, bytes); });
                },
            .release_pinned = [](const weir_host* host, size_t bytes) { of(host).budget->release(bytes); },
-           .pinned_room = [](const weir_host* host) { return of(host).budget->room(); }},
+           .pinned_room = [](const weir_host* host) { return of(host).budget->room(); },
+           .is_set = [](const weir_host* host, const char* name) -> int {
+               return !of(host).settings.is_default(name);
+           }},
           this} {}
 
 void Host::check_settings() {

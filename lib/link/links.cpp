@@ -8,6 +8,8 @@ namespace {
 
 constexpr Time unsettled_span = 20 * millisecond;
 constexpr Time starved_span = 10 * millisecond;
+// By then every other worker has had two sweeps in which to free a descriptor.
+constexpr Time longest_starvation = 5 * second;
 
 }  // namespace
 
@@ -92,7 +94,12 @@ bool Links::starve(Rail& rail, const char* reason) {
             log_(WEIR_LOG_INFO, "{} has room for only {} connections: {}", rail.name(), used, reason);
         });
     }
-    if (used == 0) return false;
+    if (rail.descriptors_) rail.descriptors_->note_exhaustion();
+    if (used == 0) {
+        if (!rail.descriptors_ || !rail.descriptors_->is_any_held()) return false;
+        if (now() - std::exchange(rail.starved_at_, now()) > second) rail.starved_since_ = now();
+        if (now() - rail.starved_since_ > longest_starvation) return false;
+    }
     rail.starved_until_ = now() + starved_span;
     // Where links share a queue pair, many may have to go before one is free.
     rail.hunger_ = std::clamp<size_t>(2 * rail.hunger_, 1, std::max<size_t>(used / 8, 1));
@@ -124,6 +131,7 @@ void Links::open(Link& link) {
     link.max_rdma_ = rail.driver.registrar() ? link.carrier_->max_rdma : 0;
     link.note_use(pace_.polls());
     ++rail.counters.connects;
+    rail.starved_at_ = 0;
     change(link, Link::State::open);
     wake(link);
     stir();
@@ -160,7 +168,9 @@ void Links::enter(Rail& rail, Link& link, Link::State state) {
     change(link, state);
     link.born_ = link.since_;
     rail.links_.push_back(link);
-    if (!link.is_inquiry_) rail.connections_.add(1);
+    if (link.is_inquiry_) return;
+    rail.connections_.add(1);
+    if (rail.descriptors_) rail.descriptors_->take();
 }
 
 // ---- Ends ----
@@ -181,9 +191,11 @@ void Links::on_closed(Link& link) noexcept {
 void Links::leave(Link& link) {
     change(link, Link::State::closing);
     --in_flux_;
-    if (!link.is_inquiry_) --link.rail_->connections_.used;
     List<Link>::remove(link);
     List<Link, Ready>::remove(link);
+    if (link.is_inquiry_) return;
+    --link.rail_->connections_.used;
+    if (link.rail_->descriptors_) link.rail_->descriptors_->give_back();
 }
 
 }  // namespace weir

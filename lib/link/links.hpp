@@ -75,6 +75,8 @@ public:
     bool advance();
     Time due() const { return due_; }
     void on_time(Time time);
+    // Gives up links whose descriptors the rest of the process needs.
+    void sweep();
 
     // Links that are being made or ended.
     size_t in_flux() const { return in_flux_; }

@@ -39,6 +39,12 @@ struct Rail::Upcalls {
     }
 
     static void closed(weir_owner* owner) { Link::of(owner).rail().pool_.on_closed(Link::of(owner)); }
+
+    static void out_of_descriptors(const weir_core* core) {
+        Rail& rail = rail_of(core);
+        if (rail.descriptors_) rail.descriptors_->note_exhaustion();
+        rail.pool_.stir();
+    }
 };
 
 Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen)
@@ -53,7 +59,8 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
                 .received = wiring.inlets.received,
                 .landing = wiring.inlets.landing,
                 .landed = wiring.inlets.landed,
-                .done = wiring.inlets.done},
+                .done = wiring.inlets.done,
+                .out_of_descriptors = Upcalls::out_of_descriptors},
       driver(driver),
       transport(driver.transport()),
       index(index),
@@ -68,6 +75,19 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
         transport.endpoint_open(driver.domain(), &options, &info_, &endpoint_, &reason);
     if (status != WEIR_OK) fail(status, "{}", reason.text);
     connections_.limit = std::max<uint32_t>(info_.max_links, 1);
+    if (info_.flags & WEIR_ENDPOINT_DESCRIPTORS) descriptors_.emplace();
+}
+
+// However few there are, one is beyond the reach of unanswered dials.
+size_t Rail::slots() const {
+    if (!descriptors_) return connections_.limit;
+    return std::min<size_t>(connections_.limit, std::max(descriptors_->allowance(), unanswered_ + 1));
+}
+
+size_t Rail::most_dials() const {
+    size_t slots = connections_.limit;
+    if (descriptors_) slots = std::min({slots, descriptors_->allowance(), descriptors_->assured()});
+    return std::max<size_t>(slots / 2, 1);
 }
 
 void Rail::on_time(Time time) {

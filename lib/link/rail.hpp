@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "lib/base/pool.hpp"
+#include "lib/link/descriptor_share.hpp"
 #include "lib/link/driver.hpp"
 #include "lib/link/greeting.hpp"
 #include "lib/link/watches.hpp"
@@ -13,6 +14,8 @@ namespace weir {
 class Link;
 class LinkEvents;
 class Links;
+
+inline size_t excess(size_t amount, size_t over) { return amount - std::min(amount, over); }
 
 // Something that waits its turn to dial.
 struct Caller : Hook<> {
@@ -82,6 +85,7 @@ public:
     const Gauge& connections() const { return connections_; }
     List<Link>& links() { return links_; }
     bool has_callers() const { return !callers_.empty() || !silent_callers_.empty(); }
+    size_t free_slots() const { return starved_until_ ? 0 : excess(slots(), connections_.used); }
     // A dial now would evict nothing, and keep nobody waiting.
     bool has_spare_slot() const { return free_slots() > 0 && unanswered_ < most_dials() && !has_callers(); }
 
@@ -94,9 +98,11 @@ private:
     friend Links;
     struct Upcalls;
 
-    size_t free_slots() const { return starved_until_ ? 0 : connections_.limit - connections_.used; }
+    // These follow what the process's other workers hold, so they may fall below what is in use.
+    size_t slots() const;
+    size_t surplus() const { return excess(connections_.used, slots()); }
     // Unanswered dials hold at most half the slots. The rest can be drained, so full pools don't deadlock.
-    size_t most_dials() const { return std::max<size_t>(connections_.limit / 2, 1); }
+    size_t most_dials() const;
     // And those to peers that have been silent hold at most half of that, so the dead don't delay the living.
     size_t most_silent_dials() const { return std::max<size_t>(most_dials() / 2, 1); }
 
@@ -108,6 +114,7 @@ private:
     Time tick_due_ = never;
 
     Gauge connections_;
+    std::optional<DescriptorShare> descriptors_;
     List<Link> links_;
     size_t unanswered_ = 0;
     size_t silent_dials_ = 0;
@@ -118,6 +125,8 @@ private:
     std::deque<Request> arrivals_;  // not yet looked at
     std::deque<Request> lobby_;     // admitted as soon as there is a slot
     Time starved_until_ = 0;        // the transport ran out of something below the limit
+    Time starved_since_ = 0;        // the first and
+    Time starved_at_ = 0;           // the latest time in a row that it had no link to evict for that
     size_t hunger_ = 0;             // links to evict at once while it is starved
     unsigned contested_turns_ = 0;
     size_t turns_taken_ = 0;  // from silent dials, and not yet used

@@ -1,7 +1,5 @@
 #include "lib/link/rails.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "support/per_process.hpp"
@@ -16,11 +14,7 @@ struct KeepAliveRails {
     std::atomic<uint64_t> count = 0;
 };
 
-uint64_t most_keep_alive_rails() {
-    rlimit descriptors{};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    return std::min<uint64_t>(descriptors.rlim_cur / 64, 64);
-}
+uint64_t most_keep_alive_rails() { return std::min<uint64_t>(descriptor_limit() / 64, 64); }
 
 }  // namespace
 

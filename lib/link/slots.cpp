@@ -43,18 +43,29 @@ void Links::serve(Rail& rail) {
     for (; rail.lobby_.size() > lobby_size(rail); rail.lobby_.pop_back())
         refuse(rail, rail.lobby_.back(), {.verdict = wire::Verdict::busy});
     if (rail.lobby_.empty() && !rail.has_callers()) {
+        if (const size_t surplus = rail.surplus()) make_room(rail, surplus);
         due_ = due;
         return;
     }
 
     const size_t fresh = count_up_to(rail.callers_, rail.most_dials());
     const size_t silent = count_up_to(rail.silent_callers_, rail.most_silent_dials());
-    const size_t turns = rail.most_dials() - rail.unanswered_;
+    const size_t turns = excess(rail.most_dials(), rail.unanswered_);
     const size_t fresh_turns = std::min(fresh, turns);
     const size_t silent_turns =
-        std::min({silent, turns - fresh_turns, rail.most_silent_dials() - rail.silent_dials_});
+        std::min({silent, turns - fresh_turns, excess(rail.most_silent_dials(), rail.silent_dials_)});
     displace_dials(rail, fresh - fresh_turns, silent - silent_turns);
-    make_room(rail, rail.starved_until_ ? rail.hunger_ : rail.lobby_.size() + fresh_turns + silent_turns);
+    const size_t waiting = rail.lobby_.size() + fresh_turns + silent_turns;
+    make_room(rail, rail.surplus() + (rail.starved_until_ ? rail.hunger_ : waiting));
+}
+
+// When the kernel has none left, even a rail with few links gives up one, since another may have none.
+void Links::sweep() {
+    for (const auto& rail : rails_) {
+        if (!rail->descriptors_) continue;
+        if (const size_t count = std::max<size_t>(rail->surplus(), rail->descriptors_->is_any_needy()))
+            make_room(*rail, count);
+    }
 }
 
 // The newest first, which are the likeliest to live. One that is answered comes back as `is_there`.

@@ -55,6 +55,7 @@ Time Engine::sweep_due() const {
 void Engine::sweep(Time time, bool by_owner) {
     to_.operations.offer_room();
     to_.keep_alives.sweep(time);
+    to_.links.sweep();
     // A handle must last until the application has had the completions that hold it.
     if (to_.completions.empty() && (by_owner || !has_events_)) to_.sessions.forget_departed();
     to_.link_store.shrink();

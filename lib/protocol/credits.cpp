@@ -31,7 +31,7 @@ Credits::Credits(const Settings& settings, Sessions& sessions, Peers& peers, Nam
       holds(settings, sessions, peers, names, operations, payload),
       sessions_(sessions),
       rails_(rails),
-      first_bytes_(payload.limit / 2 / settings.number("MAX_CONNECTIONS")) {}
+      max_connections_(settings.number("MAX_CONNECTIONS")) {}
 
 // Asking at once lets each connection carry something, however soon it is evicted.
 wire::Credit Credits::first_credit(Channel& link) {
@@ -80,11 +80,27 @@ void Credits::on_close(Channel& link, bool drained) {
 
 // ---- As receiver ----
 
-// All connections together are lent at most a quarter of the envelopes.
-int64_t Credits::window() const {
+// The ceilings of the rails that have gone past MAX_CONNECTIONS, as tcp and XRC can; 0 if none has.
+uint64_t Credits::crowd() const {
     uint64_t links = 0;
-    for (const auto& rail : rails_) links += rail->carries_data() ? rail->connections().limit : 1;
+    for (const auto& rail : rails_) {
+        if (rail->connections().used > max_connections_) links += rail->connections().limit;
+    }
+    return links;
+}
+
+// Each rail's first MAX_CONNECTIONS share a quarter of the envelopes, and a crowd another.
+int64_t Credits::window() const {
+    uint64_t links = crowd();
+    for (const auto& rail : rails_)
+        links += rail->carries_data() ? std::min(rail->connections().limit, max_connections_) : 1;
     return std::clamp<int64_t>(holds.envelopes.limit / 4 / links, 1, widest_window);
+}
+
+// Likewise half of the bytes, and an eighth.
+int64_t Credits::first_bytes() const {
+    const uint64_t links = crowd();
+    return links ? payload.limit / 8 / links : payload.limit / 2 / max_connections_;
 }
 
 [[gnu::noinline]] void Credits::run_low(Channel& link) {
@@ -141,7 +157,7 @@ int64_t Credits::lend_bytes(Account& account, bool first) {
     const int64_t room = free - booked_bytes_;
     const int64_t spare = first ? 0 : (room - static_cast<int64_t>(payload.limit / 4)) / 4;
     const int64_t unasked =
-        std::min({std::max(first_bytes_, spare), most_bytes_for_one_link, room - free / 4});
+        std::min({std::max(first_bytes(), spare), most_bytes_for_one_link, room - free / 4});
     const int64_t level = std::max(unasked, std::min<int64_t>(account.asked_, room));
     return std::max<int64_t>(level - account.lent_.bytes, 0);
 }

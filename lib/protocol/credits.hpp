@@ -44,11 +44,13 @@ private:
     wire::Credit lend(Channel& link, bool first);
     int64_t lend_bytes(Account& account, bool first);
     void take_back(Account& account);
+    uint64_t crowd() const;
     int64_t window() const;
+    int64_t first_bytes() const;
 
     Sessions& sessions_;
     const Rails& rails_;
-    const int64_t first_bytes_;
+    const uint64_t max_connections_;
     int64_t booked_bytes_ = 0;
 };
 

@@ -56,8 +56,7 @@ void KeepAlives::sweep(Time time) {
 uint64_t KeepAlives::spare_slots() const {
     uint64_t spare = UINT16_MAX;
     for (const auto& rail : rails_) {
-        if (rail->carries_data())
-            spare = std::min(spare, (rail->connections().limit - rail->connections().used) / 2);
+        if (rail->carries_data()) spare = std::min<uint64_t>(spare, rail->free_slots() / 2);
     }
     return spare;
 }

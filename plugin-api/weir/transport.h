@@ -10,9 +10,9 @@
  * its links never overlap, though they come from different threads. Calls on a domain may overlap. No call
  * blocks: each succeeds, fails or says WEIR_AGAIN.
  *
- * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at() and
- * the weir_host functions may be called at any time. From an upcall the core calls only deregister_memory().
- * Descriptors must be close-on-exec, and closed in a forked child.
+ * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at(),
+ * out_of_descriptors() and the weir_host functions may be called at any time. From an upcall the core calls
+ * only deregister_memory(). Descriptors must be close-on-exec, and closed in a forked child.
  *
  * Structs grow at their ends. Before using a field that a later weir added, check the `size` that the core
  * set.
@@ -69,6 +69,8 @@ struct weir_host {
     weir_status (*charge_pinned)(const weir_host* host, size_t bytes, weir_reason* reason);
     void (*release_pinned)(const weir_host* host, size_t bytes);
     size_t (*pinned_room)(const weir_host* host); /* what could be charged now */
+    /* Since 1.1. Nonzero if the environment or the application gave a value, even the default one. */
+    int (*is_set)(const weir_host* host, const char* name);
 };
 
 /* Embedded in the object that owns a descriptor. `events` are those of epoll. */
@@ -129,6 +131,10 @@ struct weir_core {
 
     /* The transfer that took this token has succeeded. One that fails breaks the link instead. */
     void (*done)(weir_owner* owner, void* token);
+
+    /* Since 1.1, with WEIR_ENDPOINT_DESCRIPTORS. EMFILE or ENFILE has kept the transport from taking a caller
+     * or finishing a handshake. The process's workers then give up some of their links. */
+    void (*out_of_descriptors)(const weir_core* core);
 };
 
 /* ---- What a transport offers ---- */
@@ -143,9 +149,8 @@ typedef struct weir_endpoint_options {
 typedef struct weir_endpoint_info {
     size_t size;
     weir_part part;
-    uint32_t
-        max_links; /* comes set to MAX_CONNECTIONS; change it if limits allow fewer, or links share more */
-    uint16_t port; /* bound for `listen` */
+    uint32_t max_links; /* comes set to MAX_CONNECTIONS; may be lowered, or raised where links are cheap */
+    uint16_t port;      /* bound for `listen` */
     uint16_t flags;
     uint16_t reserved[2];
 } weir_endpoint_info;
@@ -159,6 +164,9 @@ typedef struct weir_endpoint_info {
 #define WEIR_ENDPOINT_SHORT_PART 0x4u
 /* A dial with WEIR_DIAL_INQUIRY takes nothing that a link needs, so it does not count toward max_links. */
 #define WEIR_ENDPOINT_INQUIRIES 0x8u
+/* Each link holds a descriptor, so the core shares `ulimit -n` out among the endpoints of the process, and
+ * may hold fewer than max_links. WEIR_ERR_LIMIT from connect() or accept() counts as out_of_descriptors(). */
+#define WEIR_ENDPOINT_DESCRIPTORS 0x10u
 
 typedef struct weir_dial {
     size_t size;

@@ -1,10 +1,11 @@
 #include "support/stream/endpoint.hpp"
 
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
+
+#include "support/per_process.hpp"
 
 namespace weir::stream {
 namespace {
@@ -14,20 +15,19 @@ constexpr Time rest_time = 50 * millisecond;
 constexpr int callers_per_turn = 32;
 constexpr int backlog = 1 << 16;  // the kernel lowers it to net.core.somaxconn
 
-uint64_t descriptor_limit() {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return std::min<uint64_t>(limit.rlim_cur, UINT32_MAX);
-}
+struct Endpoints {
+    std::atomic<int64_t> count = 0;
+};
+
+// Callers hold descriptors too, so a transport's endpoints in one process share a number of them.
+size_t shared_out(int64_t in_all) { return in_all / std::max<int64_t>(per_process<Endpoints>().count, 1); }
 
 int open_placeholder() { return eventfd(0, EFD_CLOEXEC); }
 
 }  // namespace
 
 uint32_t affordable_links(uint64_t wanted) {
-    constexpr uint64_t set_aside = 32;
-    const uint64_t share = (std::max(descriptor_limit(), set_aside) - set_aside) * 2 / 5;
-    return std::min(wanted, std::max<uint64_t>(share, 2));
+    return std::min(wanted, std::max<uint64_t>(descriptors_for_links(descriptor_limit()) / 2, 2));
 }
 
 Endpoint::Endpoint(const char* name, const weir_host& host, const weir_core& core, uint32_t max_links)
@@ -35,14 +35,30 @@ Endpoint::Endpoint(const char* name, const weir_host& host, const weir_core& cor
       host_(host),
       core_(core),
       max_links_(affordable_links(max_links)),
-      max_strangers_(std::clamp<uint64_t>(descriptor_limit() / 32, 4, 64)),
-      max_requests_(std::clamp<size_t>(max_links_ / 2, 2, 16)),
+      descriptor_limit_(descriptor_limit()),
       drain_time_(host.number(&host, "CONNECT_TIMEOUT") * millisecond) {
     keep_spare_descriptor();
-    if (max_links_ == max_links) return;
-    const std::string line = fmt::format("{}: `ulimit -n` is {}, which allows {} of WEIR_MAX_CONNECTIONS={}",
-                                         name_, descriptor_limit(), max_links_, max_links);
-    host_.log(&host_, WEIR_LOG_INFO, line.c_str());
+    if (max_links_ < max_links) {
+        const std::string line =
+            fmt::format("{}: `ulimit -n` is {}, which allows {} of WEIR_MAX_CONNECTIONS={}", name_,
+                        descriptor_limit(), max_links_, max_links);
+        host_.log(&host_, WEIR_LOG_INFO, line.c_str());
+    }
+    ++per_process<Endpoints>().count;
+}
+
+Endpoint::~Endpoint() {
+    drop_links();
+    --per_process<Endpoints>().count;
+}
+
+size_t Endpoint::max_strangers() const {
+    return std::clamp<size_t>(std::min<size_t>(descriptor_limit_ / 32, shared_out(descriptor_limit_ / 8)), 4,
+                              64);
+}
+
+size_t Endpoint::max_requests() const {
+    return std::clamp<size_t>(std::min<size_t>(max_links_ / 2, shared_out(descriptor_limit_ / 16)), 2, 16);
 }
 
 void Endpoint::drop_links() {
@@ -79,11 +95,11 @@ weir_link* Endpoint::dial(std::unique_ptr<Link> owned, const weir_dial& dial, we
 
 // While the core has enough requests to think about, the rest wait in the kernel and cost no descriptor.
 void Endpoint::ready(uint32_t) {
-    if (request_count_ >= max_requests_) return pause();
+    if (request_count_ >= max_requests()) return pause();
     const uint64_t stalls_before = accept_stalls_;
     try {
         for (const Listener& listener : listeners_) {
-            for (int turn = 0; turn < callers_per_turn && request_count_ < max_requests_; ++turn) {
+            for (int turn = 0; turn < callers_per_turn && request_count_ < max_requests(); ++turn) {
                 if (!take_caller(listener)) break;
             }
             if (accept_stalls_ != stalls_before) return;
@@ -116,8 +132,8 @@ bool Endpoint::take_caller(const Listener& listener) {
     ++stranger_count_;
     link->deadline_ = now() + stranger_time;
     hear_stranger(*link);
-    if (stranger_count_ > max_strangers_) hear_stranger(strangers_.front());  // its last chance
-    if (stranger_count_ > max_strangers_) drop_stranger(strangers_.front());
+    if (stranger_count_ > max_strangers()) hear_stranger(strangers_.front());  // its last chance
+    if (stranger_count_ > max_strangers()) drop_stranger(strangers_.front());
     if (!strangers_.empty()) core_.wake_at(&core_, strangers_.front().deadline_);
     return true;
 }
@@ -143,6 +159,7 @@ void Endpoint::rest(int error) {
     pause();
     core_.wake_at(&core_, now() + rest_time);
     ++accept_stalls_;
+    if (error == EMFILE || error == ENFILE) core_.out_of_descriptors(&core_);
     if (std::exchange(warned_, true)) return;
     const std::string cause =
         error == EMFILE ? fmt::format("out of descriptors; raise `ulimit -n` from {}", descriptor_limit())
@@ -235,7 +252,7 @@ void Endpoint::deliver_notices() {
 
 void Endpoint::report_counters(weir_sink& sink) const {
     sink.number(&sink, "strangers.used", stranger_count_);
-    sink.number(&sink, "strangers.limit", max_strangers_);
+    sink.number(&sink, "strangers.limit", max_strangers());
     sink.number(&sink, "strangers.dropped", strangers_dropped_);
     sink.number(&sink, "accept_stalls", accept_stalls_);
 }

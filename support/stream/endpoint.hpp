@@ -18,7 +18,7 @@ public:
     Endpoint(const char* name, const weir_host& host, const weir_core& core, uint32_t max_links);
     Endpoint(const Endpoint&) = delete;
     Endpoint& operator=(const Endpoint&) = delete;
-    virtual ~Endpoint() { drop_links(); }
+    virtual ~Endpoint();
 
     const weir_core& core() const { return core_; }
     uint32_t max_links() const { return max_links_; }
@@ -52,6 +52,8 @@ private:
         Watch<Endpoint> watch;
     };
 
+    size_t max_strangers() const;
+    size_t max_requests() const;
     void ready(uint32_t events);
     bool take_caller(const Listener& listener);
     bool free_a_descriptor();
@@ -69,8 +71,7 @@ private:
     const weir_host& host_;
     const weir_core& core_;
     const uint32_t max_links_;
-    const size_t max_strangers_;
-    const size_t max_requests_;
+    const int64_t descriptor_limit_;
     const Time drain_time_;
 
     std::list<Listener> listeners_;

@@ -196,6 +196,7 @@ void Link::break_on_exception() noexcept {
     const weir_status status = explain_exception(reason);
     if (carrying()) return break_off(status == WEIR_ERR_PROTOCOL ? status : WEIR_ERR_PEER_LOST, reason.text);
     if (status == WEIR_ERR_NOT_FOUND) return break_off(status, reason.text);
+    if (status == WEIR_ERR_LIMIT) endpoint_.core().out_of_descriptors(&endpoint_.core());
     // A shortage of our own says nothing of the peer.
     const bool passing = status == WEIR_AGAIN || status == WEIR_ERR_LIMIT || status == WEIR_ERR_NO_MEMORY;
     break_off(passing ? WEIR_AGAIN : WEIR_ERR_UNREACHABLE, reason.text);

@@ -27,7 +27,12 @@ struct Table {
             .domain_open =
                 [](const weir_host* host, weir_domain** domain, weir_reason* reason) {
                     *domain = reinterpret_cast<weir_domain*>(const_cast<weir_host*>(host));
-                    return guarded(reason, [&] { OwnEndpoint::check_usable(*host); });
+                    return guarded(reason, [&] {
+                        if (host->size < sizeof *host)
+                            fail(WEIR_ERR_UNSUPPORTED,
+                                 "the transport is newer than libweir; install one release");
+                        OwnEndpoint::check_usable(*host);
+                    });
                 },
             .domain_close = [](weir_domain*) {},
             .endpoint_open =

@@ -2,7 +2,7 @@
   <elf-function-symbols>
     <elf-symbol name='weir_transport_v1' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-function-symbols>
-  <abi-instr address-size='64' path='weir-tcp-unity0.cpp' language='LANG_C_plus_plus_14'>
+  <abi-instr address-size='64' path='abi-transport-unity0.cpp' language='LANG_C_plus_plus_14'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
     <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='3200' id='777495ad'>
       <subrange length='400' type-id='f0981eeb' id='50a232d5'/>
@@ -33,6 +33,7 @@
       <enumerator name='WEIR_ERR_CANCELED' value='-13'/>
       <enumerator name='WEIR_ERR_TIMEOUT' value='-14'/>
       <enumerator name='WEIR_ERR_NOT_FOUND' value='-15'/>
+      <enumerator name='WEIR_ERR_PARTIAL' value='-16'/>
       <enumerator name='WEIR_STATUS_RANGE_' value='-2147483647'/>
     </enum-decl>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
@@ -60,7 +61,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_core' size-in-bits='768' is-struct='yes' visibility='default' id='4a799c88'>
+    <class-decl name='weir_core' size-in-bits='832' is-struct='yes' visibility='default' id='4a799c88'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -96,6 +97,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='704'>
         <var-decl name='done' type-id='350a1295' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='out_of_descriptors' type-id='cfc035ba' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_dial' size-in-bits='640' is-struct='yes' visibility='default' id='f5c2a949'>
@@ -155,7 +159,7 @@
         <var-decl name='listen' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_host' size-in-bits='448' is-struct='yes' visibility='default' id='d7097a8d'>
+    <class-decl name='weir_host' size-in-bits='512' is-struct='yes' visibility='default' id='d7097a8d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -176,6 +180,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='384'>
         <var-decl name='pinned_room' type-id='9bed3dc5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='is_set' type-id='f7099f10' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_link' size-in-bits='256' is-struct='yes' visibility='default' id='f99e4887'>
@@ -405,10 +412,11 @@
     <pointer-type-def type-id='3335545b' size-in-bits='64' id='0df3ede3'/>
     <qualified-type-def type-id='171d3afd' const='yes' id='8953e0ad'/>
     <pointer-type-def type-id='8953e0ad' size-in-bits='64' id='b60a7485'/>
+    <pointer-type-def type-id='d05a870b' size-in-bits='64' id='f7099f10'/>
     <pointer-type-def type-id='ce54bf66' size-in-bits='64' id='8b7e42e0'/>
     <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
-    <pointer-type-def type-id='d05a870b' size-in-bits='64' id='f7099f0f'/>
+    <pointer-type-def type-id='d05a870c' size-in-bits='64' id='f7099f0f'/>
     <pointer-type-def type-id='11c7a839' size-in-bits='64' id='9bed3dc5'/>
     <pointer-type-def type-id='89d46117' size-in-bits='64' id='2b69d2bb'/>
     <pointer-type-def type-id='38a63a06' size-in-bits='64' id='f1c12758'/>
@@ -422,6 +430,7 @@
     <pointer-type-def type-id='02aa13c1' size-in-bits='64' id='8393f0fd'/>
     <pointer-type-def type-id='3e82f0fb' size-in-bits='64' id='0188da0f'/>
     <pointer-type-def type-id='4fdede40' size-in-bits='64' id='8f6c1562'/>
+    <pointer-type-def type-id='960f5948' size-in-bits='64' id='cfc035ba'/>
     <pointer-type-def type-id='bf4555a6' size-in-bits='64' id='455e56e0'/>
     <pointer-type-def type-id='afb3d9d2' size-in-bits='64' id='383a8bec'/>
     <pointer-type-def type-id='74a05ce7' size-in-bits='64' id='4ed12b63'/>
@@ -563,6 +572,11 @@
     <function-type size-in-bits='64' id='d05a870b'>
       <parameter type-id='ea41f7f0'/>
       <parameter type-id='80f4b756'/>
+      <return type-id='95e97e5e'/>
+    </function-type>
+    <function-type size-in-bits='64' id='d05a870c'>
+      <parameter type-id='ea41f7f0'/>
+      <parameter type-id='80f4b756'/>
       <return type-id='9da381c4'/>
     </function-type>
     <function-type size-in-bits='64' id='ce54bf66'>
@@ -572,6 +586,10 @@
     <function-type size-in-bits='64' id='11c7a839'>
       <parameter type-id='ea41f7f0'/>
       <return type-id='b59d7dce'/>
+    </function-type>
+    <function-type size-in-bits='64' id='960f5948'>
+      <parameter type-id='15f87198'/>
+      <return type-id='48b5725f'/>
     </function-type>
     <function-type size-in-bits='64' id='bf4555a6'>
       <parameter type-id='15f87198'/>

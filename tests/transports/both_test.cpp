@@ -45,7 +45,8 @@ std::set<int> connected_sockets() {
 }
 
 TEST_P(Transport, TheEndpointSaysWhatItsDialsAndItsPartMean) {
-    EXPECT_EQ(a.info.flags, GetParam() == "tcp" ? WEIR_ENDPOINT_ROUTED : WEIR_ENDPOINT_SHORT_PART);
+    EXPECT_EQ(a.info.flags, WEIR_ENDPOINT_DESCRIPTORS |
+                                (GetParam() == "tcp" ? WEIR_ENDPOINT_ROUTED : WEIR_ENDPOINT_SHORT_PART));
 }
 
 TEST_P(Transport, GreetingsAndRefusalsArrive) {
@@ -366,6 +367,7 @@ TEST_P(Transport, WithoutDescriptorsLinksGoOnAndCallersWait) {
         setrlimit(RLIMIT_NOFILE, &tight);  // the clients hold all of those
         drive({&server}, [&] { return server.counter("accept_stalls") > 0; });
         EXPECT_NE(server.logged.find("raise `ulimit -n` from 64"), std::string::npos) << server.logged;
+        EXPECT_GT(server.shortages, 0);
         ASSERT_EQ(server.requests.size(), 1U);
         EXPECT_EQ(server.accept(), WEIR_ERR_LIMIT);
         const Time start = now();

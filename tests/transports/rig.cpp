@@ -115,6 +115,7 @@ Node::Node(const std::string& name, Options options)
         return self(host).options_.numbers.at(setting);
     };
     text = [](const weir_host* host, const char*) { return self(host).options_.interface.c_str(); };
+    is_set = [](const weir_host*, const char*) { return 1; };
     log = [](const weir_host* host, weir_log_level, const char* line) { self(host).logged += line; };
     watch = [](const weir_core* core, int descriptor, uint32_t events, weir_watcher* watcher) {
         Node& node = self(core);
@@ -130,6 +131,7 @@ Node::Node(const std::string& name, Options options)
     wake_at = [](const weir_core* core, uint64_t time) {
         self(core).wake_time_ = std::min(self(core).wake_time_, time);
     };
+    out_of_descriptors = [](const weir_core* core) { ++self(core).shortages; };
     requested = [](const weir_core* core, weir_link* link, const void* hello, size_t length) {
         EXPECT_EQ(std::string(static_cast<const char*>(hello), length), "hello");
         self(core).requests.push_back(link);

@@ -69,6 +69,7 @@ public:
     std::deque<weir_link*> requests;
     std::deque<End> ends;
     std::string logged;
+    int shortages = 0;  // of descriptors
     weir_reason reason{};
 
 private:
