@@ -2,15 +2,42 @@
 
 #include <cstdio>
 
+#include "lib/base/best_effort.hpp"
 #include "support/text.hpp"
 
 namespace weir {
 namespace {
 
 constexpr size_t most_deferred = 256;
+constexpr Time quiet_span = 60 * second;
 thread_local bool own_thread = false;
 
 }  // namespace
+
+Log::~Log() {
+    best_effort([&] {
+        for (const auto& [topic, repeats] : repeats_) write_count(topic, repeats.count);
+    });
+}
+
+weir_log_level Log::level_for(std::string_view topic) {
+    std::unique_lock lock(mutex_);
+    Repeats& repeats = repeats_[topic];
+    if (now() < repeats.quiet_until) {
+        ++repeats.count;
+        return WEIR_LOG_INFO;
+    }
+    const uint64_t count = std::exchange(repeats, {now() + quiet_span}).count;
+    lock.unlock();
+    write_count(topic, count);
+    return WEIR_LOG_WARNING;
+}
+
+void Log::write_count(std::string_view topic, uint64_t count) {
+    if (count == 0 || wants(WEIR_LOG_INFO)) return;
+    (*this)(WEIR_LOG_WARNING, "left out {} more warning{} of {}; WEIR_LOG=info shows each", count,
+            count == 1 ? "" : "s", topic);
+}
 
 void Log::mark_own_thread() { own_thread = true; }
 

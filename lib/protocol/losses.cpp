@@ -36,7 +36,8 @@ bool Losses::on_end(Peer& peer, const Ending& ending, bool failed) noexcept {
         ending.status == WEIR_ERR_PEER_CLOSED || ending.status == WEIR_ERR_CANCELED || has_events;
     const bool is_alarming = ending.status == WEIR_ERR_PROTOCOL || (failed && !is_ordinary);
     best_effort([&] {
-        log_(is_alarming ? WEIR_LOG_WARNING : WEIR_LOG_INFO, "lost {}: {}", names_.describe(peer),
+        const char* const topic = ending.status == WEIR_ERR_PROTOCOL ? "faulty peers" : "lost peers";
+        log_(is_alarming ? log_.level_for(topic) : WEIR_LOG_INFO, "lost {}: {}", names_.describe(peer),
              ending.cause);
     });
 

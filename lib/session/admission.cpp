@@ -38,10 +38,8 @@ bool Admission::is_shunned(const Rail& rail, const wire::Hello& hello) {
 }
 
 void Admission::warn_of_version(const Rail& rail, const wire::Hello& hello) {
-    if (hello.magic != wire::magic || hello.version == wire::version ||
-        std::exchange(warned_of_version_, true))
-        return;
-    log_(WEIR_LOG_WARNING, "refusing a worker over {}: {}", rail.name(),
+    if (hello.magic != wire::magic || hello.version == wire::version) return;
+    log_(log_.level_for("dials from another version"), "refusing a worker over {}: {}", rail.name(),
          Handshake::version_mismatch(hello.version));
 }
 
@@ -71,11 +69,9 @@ wire::Verdict Admission::judge_sender(const wire::Hello& hello) {
 wire::Verdict Admission::judge_newcomer() {
     const Gauge& guests = peers_.guests;
     if (guests.used < guests.limit || keep_alives_.recycle_guest()) return wire::Verdict::welcome;
-    if (!std::exchange(warned_of_guests_, true)) {
-        log_(WEIR_LOG_WARNING,
-             "refusing workers that were never added: {} of {} are here; add them, or raise WEIR_MAX_GUESTS",
-             guests.used, guests.limit);
-    }
+    log_(log_.level_for("guests turned away"),
+         "refusing workers that were never added: {} of {} are here; add them, or raise WEIR_MAX_GUESTS",
+         guests.used, guests.limit);
     return wire::Verdict::too_many_guests;
 }
 
@@ -135,8 +131,8 @@ bool Admission::admit(Rail& rail, const Request& request) {
     const bool is_peers_doing =
         outcome.status == WEIR_ERR_PEER_LOST || outcome.status == WEIR_ERR_UNREACHABLE;
     best_effort([&] {
-        log_(is_peers_doing ? WEIR_LOG_INFO : WEIR_LOG_WARNING, "cannot accept {} over {}: {}",
-             names_.describe(session), rail.name(), outcome.reason.text);
+        log_(is_peers_doing ? WEIR_LOG_INFO : log_.level_for("dials that could not be accepted"),
+             "cannot accept {} over {}: {}", names_.describe(session), rail.name(), outcome.reason.text);
     });
     return true;
 }

@@ -48,8 +48,6 @@ private:
     Store<Connection>& store_;
     const Handshake& handshake_;
     Log& log_;
-    bool warned_of_guests_ = false;
-    bool warned_of_version_ = false;
 };
 
 }  // namespace weir

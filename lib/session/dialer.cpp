@@ -197,11 +197,9 @@ void Dialer::on_open(Connection& link) {
 }
 
 void Dialer::warn_of_fall(const Connection& link, const Outage& outage) {
-    const uint32_t news = outage.faulty & (bit(link.rail()) - 1) & ~warned_of_;
-    warned_of_ |= news;
-    if (!news) return;
-    log_(WEIR_LOG_WARNING, "reaching {} over {}, which is slower ({})", names_.describe(*link.session_),
-         link.rail().name(), outage.causes.empty() ? outage.origin : outage.causes);
+    log_(log_.level_for("falls to a slower transport"), "reaching {} over {}, which is slower ({})",
+         names_.describe(*link.session_), link.rail().name(),
+         outage.causes.empty() ? outage.origin : outage.causes);
 }
 
 // ---- Setbacks ----

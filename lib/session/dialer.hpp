@@ -59,7 +59,6 @@ private:
     const Handshake& handshake_;
     Log& log_;
     std::priority_queue<Rest, std::vector<Rest>, std::greater<>> rests_;
-    uint32_t warned_of_ = 0;  // rails, by index
 };
 
 // A dial for the transport. It borrows the hello.

@@ -1,7 +1,7 @@
 service = executable('service',
   'rig.cpp', 'hosts.cpp',
   'chaos_test.cpp', 'churn_test.cpp', 'containers_test.cpp', 'descriptors_test.cpp', 'endings_test.cpp',
-  'evicted_test.cpp', 'names_test.cpp', 'waiting_test.cpp',
+  'evicted_test.cpp', 'names_test.cpp', 'waiting_test.cpp', 'warnings_test.cpp',
   cpp_args: '-DWEIRTEST_VERBS=@0@'.format(ibverbs.found().to_int()),
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
 
@@ -25,7 +25,7 @@ if ibverbs.found()
   verbs = {'WEIRTEST_TRANSPORT': 'verbs'}
   every_transport = verbs + verbs_model_env + {'VERBS_MODEL_MEMLOCK': 'unlimited'}
   runs += {
-    'service-verbs': ['model', '-Container.*:Blackout.*:Descriptors.*', short + every_transport],
+    'service-verbs': ['model', '-Container.*:Blackout.*:Descriptors.*:Warnings.*', short + every_transport],
     'service-verbs-long': ['slow', long_runs, long + every_transport],
     'service-rxe': ['rxe', in_the_guest, verbs + {'WEIRTEST_SCALE': '1'}],
   }
