@@ -18,7 +18,9 @@ SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 # ThreadSanitizer is slow, and has something to say only where there are threads.
 THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "conformance-xrc", "registrar"]
 # These run no code of weir's, or little that other runs under AddressSanitizer do not.
-UNSANITIZED = r"spin-.*|device-behaviour|model-features|conformance-.*-faults|service-verbs|sessions-.*-rc"
+UNSANITIZED = (
+    r"abi|spin-.*|device-behaviour|model-features|conformance-.*-faults|service-verbs|sessions-.*-rc"
+)
 # They start before the rest of their group, which would otherwise end by waiting for them.
 LONGEST = ["verbs", "replay", "transports"]
 # Programs that run side by side: the first use one core each, and services mostly sleep.
