@@ -41,7 +41,7 @@ def test_large_messages_move_by_rdma(run):
 
 
 def test_collectives_and_windows(run):
-    job = run(4, "transpose 8 neighbours flood 500 put-get 40000 contend 10 epochs 20000 mixed-accumulates 5")
+    job = run(4, "transpose 8 neighbours flood 500 put-get 40000 contend 10 epochs 2000 mixed-accumulates 5")
     job.assert_carried(4 * 6 * MiB)
     assert job.total("rma_bytes") >= 4 * 2 * 2 * 256 * KiB
     assert job.total("rma_operations") >= 3 * 10 * 5

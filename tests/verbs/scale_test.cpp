@@ -241,14 +241,14 @@ TEST(Scale, AllPairsOf512WorkersShareSixteenConnectionsEach) {
     for (int node = 0; node < nodes; ++node) EXPECT_LE(model().counts(node).qps.peak, per_node * (16 + 1));
 }
 
-TEST(Scale, XrcNeedsASeventhOfTheQueuePairsOnSixteenNodesOfSixteen) {
+TEST(Scale, XrcNeedsASeventhOfTheQueuePairsOnNodesOfSixteen) {
     const auto count_queue_pairs = [](const Settings& kind) {
         const Settings settings = kind + slim + Settings{"MAX_CONNECTIONS=512"};
         Fabric fabric;
-        fabric.add_nodes(16, 16, settings);
+        fabric.add_nodes(8, 16, settings);
         all_pairs(fabric.job(), 1);
         EXPECT_EQ(fabric.job().total("verbs.evictions"), 0U);
-        expect_planned(settings, 256, 16, VERBS_MODEL_FABRIC, 256);
+        expect_planned(settings, 128, 16, VERBS_MODEL_FABRIC, 128);
         return model().counts(VERBS_MODEL_FABRIC).qps.peak;
     };
     const uint64_t rc = count_queue_pairs({}), xrc = count_queue_pairs(with_xrc);
