@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <utility>
 
 #include "support/clock.hpp"
@@ -59,6 +60,8 @@ std::vector<const char*> c_strings(const Settings& settings) {
     for (size_t i = 0; i < settings.size(); ++i) strings[i] = settings[i].c_str();
     return strings;
 }
+
+size_t open_descriptors() { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); }
 
 std::string process_report() {
     char* json = nullptr;

@@ -16,6 +16,7 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace weir::test {
@@ -53,6 +54,8 @@ Struct sized(Struct value = {}) {
 // The NULL-ended list for weir_context_options, which borrows from `settings`.
 std::vector<const char*> c_strings(const Settings& settings);
 
+size_t open_descriptors();  // of this process
+
 std::string process_report();
 std::string host_report(const Settings& settings = {});
 
@@ -60,8 +63,9 @@ class Context {
 public:
     explicit Context(const Settings& settings = {});
     Context(const Context&) = delete;
-    ~Context() { weir_context_close(context_); }
+    ~Context() { close(); }
 
+    weir_status close() { return weir_context_close(std::exchange(context_, nullptr)); }
     operator weir_context*() const { return context_; }
     std::vector<std::string> log() const;  // every line so far; they go to standard error too
 

@@ -5,7 +5,6 @@
 
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 #include <fstream>
 
 #include "tests/service/model.hpp"
@@ -28,7 +27,7 @@ void measure(const Worker& worker, Usage& usage) {
     std::ifstream("/proc/self/statm") >> pages >> pages;
     usage.resident = pages * getpagesize();
     usage.heap = mallinfo2().uordblks + mallinfo2().hblkhd;
-    usage.descriptors = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+    usage.descriptors = open_descriptors();
     usage.queue_pairs = model::queue_pairs();
     usage.connections = worker.counter(transport() + ".connections.used");
     usage.guests = worker.counter("guests.used");

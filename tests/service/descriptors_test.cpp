@@ -2,8 +2,6 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#include <filesystem>
-
 #include "tests/service/rig.hpp"
 
 namespace weir::test {
@@ -15,8 +13,6 @@ void limit_descriptors(rlim_t most) {
     limit.rlim_cur = most;
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
-
-size_t open_descriptors() { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); }
 
 // A process of workers that only wait to be sent to.
 class Listeners : public Child {

@@ -6,16 +6,7 @@ namespace {
 
 // All that a server logs until its context has closed, when it turns 20 clients away.
 std::vector<std::string> log_of_refusals(const std::string& level) {
-    const Settings settings = alone({"MAX_GUESTS=0", "LOG=" + level});
-    std::vector<std::string> lines;
-    const auto remember = [](void* user, weir_log_level, const char* line) {
-        static_cast<std::vector<std::string>*>(user)->emplace_back(line);
-    };
-    const auto strings = c_strings(settings);
-    const auto options =
-        sized<weir_context_options>({.settings = strings.data(), .log = remember, .log_user = &lines});
-    weir_context* context = nullptr;
-    check(weir_context_open(&options, &context));
+    Context context(alone({"MAX_GUESTS=0", "LOG=" + level}));
     {
         Job job(0, alone());
         Worker& server = job.join(0, nullptr, context);
@@ -24,8 +15,8 @@ std::vector<std::string> log_of_refusals(const std::string& level) {
             EXPECT_EQ(end.status, WEIR_ERR_LIMIT);
         }
     }
-    check(weir_context_close(context));
-    return lines;
+    check(context.close());
+    return context.log();
 }
 
 TEST(Warnings, TheFirstIsLoggedAndTheRestAreCounted) {

@@ -1,5 +1,4 @@
 // Lost packets, failing devices and dying peers.
-#include <filesystem>
 
 #include "tests/verbs/fabric.hpp"
 
@@ -256,10 +255,9 @@ TEST_P(Failure, ClosingARegionWhileItsUsersNeighbourIsStoppedLosesNobody) {
 }
 
 TEST_P(Failure, AForkedChildHoldsNoneOfTheDescriptors) {
-    const auto count = [] { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); };
     const auto count_in_child = [&] {
-        Child child([&](Channel& parent) { parent.tell(count()); });
-        return child.hear<decltype(count())>();
+        Child child([&](Channel& parent) { parent.tell(open_descriptors()); });
+        return child.hear<size_t>();
     };
     const auto before = count_in_child();
     fabric.add_nodes(2, 1, GetParam());

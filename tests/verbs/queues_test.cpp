@@ -1,12 +1,9 @@
 // Queue sizes, pinned memory and the work done for each message.
-#include <filesystem>
 
 #include "tests/verbs/fabric.hpp"
 
 namespace weir::test {
 namespace {
-
-size_t open_descriptors() { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); }
 
 // Runs on RC and on XRC.
 class Queues : public testing::TestWithParam<Settings> {
