@@ -68,6 +68,7 @@ core_sources = api_sources + memory_sources + files(
   'session/names.cpp',
   'session/peers.cpp',
   'session/probes.cpp',
+  'session/promotions.cpp',
   'session/retention.cpp',
   'session/sessions.cpp',
   'worker.cpp',

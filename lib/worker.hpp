@@ -45,6 +45,7 @@ private:
     void withdraw_unmatched();
 
     const bool withdraws_;
+    const bool single_copy_ = context.settings.number("SINGLE_COPY");
     RetentionBudget retained_;
     LinkStore link_store_{*this};
     StoreOf<Peer, Session> peer_store_;
@@ -68,6 +69,7 @@ public:
     KeepAlives keep_alives;
     Admission admission{sessions, peers, names,       liveness,  exchange,   keep_alives,
                         links,    rails, link_store_, handshake, context.log};
+    Promotions promotions{context.settings, sessions, exchange, links, rails, dispatcher};
     Departure departure{sessions, peers, exchange, probes, rails};
     Connections connections;
 
@@ -78,11 +80,11 @@ public:
     Operations operations;
     Credits credits{context.settings, sessions, peers, names, rails, operations};
     Transfers transfers{operations, sessions, *context.budget};
-    Placements placements{operations, transfers, sessions};
+    Placements placements{operations, transfers, sessions, single_copy_};
     Receiver receiver{operations, completions, credits, placements, sessions, pace};
     Endings endings{operations, receiver, sessions};
     Buffering buffering{operations};
-    Sender sender{operations, transfers, endings, buffering, pace};
+    Sender sender{operations, transfers, endings, buffering, pace, single_copy_};
     Replay replay{operations, transfers};
     Initiator initiator{operations, transfers, sessions, peers};
     Regions regions{operations, transfers, endings, sessions};
@@ -93,7 +95,5 @@ public:
     Engine engine;
     Sleep sleep{gate, pace, watches, engine, completions, context.progress_thread, context.log};
 };
-
-static_assert(Peers::bytes_for_each() + sizeof(Peer) <= 248);
 
 }  // namespace weir

@@ -14,8 +14,7 @@ void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
 Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, weir_endpoint_info& info)
     : stream::Endpoint("shmem", host, *options.core, info.max_links),
-      doorbell_memory_(create_memory("weir-doorbell", sizeof(Doorbell))),
-      doorbell_(map<Doorbell>(doorbell_memory_)),
+      inbox_(*options.core, options.incarnation),
       part_(this_host()),
       lanes_in_(Lanes::affordable(max_links())),
       lanes_out_(Lanes::affordable(max_links())) {
@@ -23,15 +22,34 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
     info.part = part_;
     info.flags |= WEIR_ENDPOINT_SHORT_PART | WEIR_ENDPOINT_DESCRIPTORS;
     info.max_links = max_links();
+    info.max_cold_links = std::min<uint32_t>(info.max_cold_links, Inbox::link_count);
+}
+
+Descriptor Endpoint::reach(const weir_dial& dial) const {
+    if (!is_same_host(part_, dial.part)) fail(WEIR_ERR_UNSUPPORTED, "the peer is on another host");
+    return connect_socket(dial.incarnation);
 }
 
 weir_link* Endpoint::connect(const weir_dial& request, weir_owner* owner) {
-    if (!is_same_host(part_, request.part)) fail(WEIR_ERR_UNSUPPORTED, "the peer is on another host");
-    return dial(std::make_unique<Link>(*this, connect_socket(request.incarnation)), request, owner);
+    return dial(std::make_unique<Link>(*this, reach(request)), request, owner);
+}
+
+weir_link* Endpoint::connect_cold(const weir_dial& request, weir_owner* owner) {
+    return dial(std::make_unique<ColdLink>(*this, reach(request)), request, owner, true);
+}
+
+std::unique_ptr<stream::Link> Endpoint::admit_cold(Descriptor socket) {
+    return std::make_unique<ColdLink>(*this, std::move(socket));
+}
+
+void Endpoint::answer(int socket, std::span<const std::byte> word) {
+    const int inbox = inbox_.descriptor();
+    if (stream::send_enclosing(socket, word.data(), word.size(), {&inbox, 1}) < 0)
+        fail(WEIR_AGAIN, "answering the peer's shmem socket: {}", describe_errno(errno));
 }
 
 std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
-    if (peer_user(socket.get()) != geteuid()) return nullptr;
+    if (peer_of(socket.get()).uid != geteuid()) return nullptr;
     return std::make_unique<Link>(*this, std::move(socket));
 }
 
@@ -49,15 +67,19 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
 
 [[gnu::noinline]] bool Endpoint::do_chores(bool moved) {
     hasten_chores();
-    if (std::exchange(napping_, false)) doorbell_->nap.store(0, std::memory_order_relaxed);
-    if (doorbell_->any.load(std::memory_order_relaxed)) moved |= answer_doorbell();
-    if (!stalled_.empty()) moved |= resume_stalled();
+    if (std::exchange(napping_, false)) {
+        doorbell_.nap.store(0, std::memory_order_relaxed);
+        inbox_.show_life();
+    }
+    if (doorbell_.any.load(std::memory_order_relaxed)) moved |= answer_doorbell();
+    moved |= resume_stalled();
     if (!moved || polls_to_cooling_ <= 0) confirm_written();
     if (polls_to_cooling_ <= 0) {
         polls_to_cooling_ = polls_to_cool;
         cool_idle();
+        inbox_.show_life();
     }
-    if (stalled_.empty() && written_.empty()) polls_to_chores_ = std::exchange(polls_to_cooling_, 0);
+    if (stalled_.empty() && stalled_cold_.empty() && written_.empty()) polls_to_chores_ = std::exchange(polls_to_cooling_, 0);
     if (!has_notices()) return moved;
     deliver_notices();
     return true;
@@ -70,18 +92,23 @@ void Endpoint::stall(Link& link) {
     hasten_chores();
 }
 
+void Endpoint::stall(ColdLink& link) {
+    stalled_cold_.include(link);
+    hasten_chores();
+}
+
 bool Endpoint::answer_doorbell() {
-    bool moved = false;
-    doorbell_->any.exchange(0);
-    for (size_t button = 0; button < cold_.size(); ++button) {
-        std::atomic<uint8_t>& pressed = doorbell_->buttons[button];
+    doorbell_.any.exchange(0);
+    bool moved = inbox_.poll();
+    for (size_t button = 0; button < unwatched_.size(); ++button) {
+        std::atomic<uint8_t>& pressed = doorbell_.buttons[button];
         if (!pressed.load(std::memory_order_relaxed) || !pressed.exchange(0)) continue;
-        for (Link& link : cold_[button]) {
+        for (Link& link : unwatched_[button]) {
             if (!link.has_record()) continue;
             moved = true;
             if (hot_count_ < max_hot) heat(link);
             link.attempt([&] { link.receive(); });
-            if (link.carrying() && !link.hot_ && link.has_record()) doorbell_->press(button);
+            if (link.carrying() && !link.hot_ && link.has_record()) doorbell_.press(button);
         }
     }
     return moved;
@@ -90,6 +117,7 @@ bool Endpoint::answer_doorbell() {
 bool Endpoint::resume_stalled() {
     bool moved = false;
     for (Link& link : stalled_) link.attempt([&] { moved |= link.resume(); });
+    for (ColdLink& link : stalled_cold_) link.attempt([&] { moved |= link.resume(); });
     return moved;
 }
 
@@ -121,14 +149,14 @@ void Endpoint::heat(Link& link) {
 void Endpoint::cool(Link& link) {
     hot_.remove(link);
     hot_count_ -= std::exchange(link.hot_, false);
-    cold_[link.button_].push_back(link);
+    unwatched_[link.button_].push_back(link);
     link.reader_->channel().polled.store(0, std::memory_order_relaxed);
     fence();
-    if (link.has_record()) doorbell_->press(link.button_);
+    if (link.has_record()) doorbell_.press(link.button_);
 }
 
 void Endpoint::enrol(Link& link) {
-    link.button_ = next_button_++ % cold_.size();
+    link.button_ = next_button_++ % unwatched_.size();
     link.reader_->channel().button.store(link.button_, std::memory_order_relaxed);
     cool(link);
 }
@@ -145,12 +173,15 @@ bool Endpoint::arm() {
     for (Link& link : stalled_) link.writer_->channel().wants_room.store(1, std::memory_order_relaxed);
     napping_ = true;
     hasten_chores();
-    doorbell_->nap.store(++naps_, std::memory_order_relaxed);
+    doorbell_.nap.store(++naps_, std::memory_order_relaxed);
+    // After the nap, since a reader clears the request whether or not it finds one.
+    for (ColdLink& link : stalled_cold_) link.ask_to_be_woken();
     fence();
     while (Link* link = written_.pop_front()) link->ring_if_unwatched();
 
-    bool idle = !doorbell_->any.load(std::memory_order_relaxed);
+    bool idle = !doorbell_.any.load(std::memory_order_relaxed);
     for (Link& link : stalled_) link.attempt([&] { idle &= !link.can_resume(); });
+    for (ColdLink& link : stalled_cold_) idle &= !link.can_resume();
     return idle && !has_notices();
 }
 

@@ -1,7 +1,8 @@
-// A worker's shared-memory side. Links with recent traffic are hot, and polled directly. The writers of the
-// rest ring a doorbell, so an idle link costs a poll nothing.
+// A worker's shared-memory side. Connections with recent traffic are hot, and polled directly. The writers
+// of the rest ring a doorbell, as do those of cold links, so an idle link costs a poll nothing.
 #pragma once
 
+#include "shmem/cold_link.hpp"
 #include "shmem/link.hpp"
 #include "support/stream/endpoint.hpp"
 
@@ -17,6 +18,7 @@ public:
     ~Endpoint() override { drop_links(); }
 
     weir_link* connect(const weir_dial& dial, weir_owner* owner);
+    weir_link* connect_cold(const weir_dial& dial, weir_owner* owner);
     // An idle poll only reads, and leaves the chores until they are due.
     bool poll() {
         for (Link& link : hot_) {
@@ -30,11 +32,14 @@ public:
 
 private:
     friend Link;
+    friend ColdLink;
 
     std::unique_ptr<stream::Link> admit(Descriptor socket) override;
+    std::unique_ptr<stream::Link> admit_cold(Descriptor socket) override;
+    Descriptor reach(const weir_dial& dial) const;
     bool poll_from(Link& first);
     bool are_chores_due() {
-        return --polls_to_chores_ <= 0 || doorbell_->any.load(std::memory_order_relaxed) || has_notices();
+        return --polls_to_chores_ <= 0 || doorbell_.any.load(std::memory_order_relaxed) || has_notices();
     }
     bool do_chores(bool moved);
     bool answer_doorbell();
@@ -48,13 +53,17 @@ private:
     void enrol(Link& link);
     void forget(Link& link);
     void stall(Link& link);
+    void stall(ColdLink& link);
+    // A dialler's word after the reply, which encloses the inbox.
+    void answer(int socket, std::span<const std::byte> word);
     void hasten_chores();
 
-    Descriptor doorbell_memory_;
-    Mapping<Doorbell> doorbell_;
+    InboxReader inbox_;
+    Doorbell& doorbell_ = inbox_.shared().doorbell;
     List<Link, Incoming> hot_;
     List<Link, Written> written_;  // since the last fence
-    List<Link, Stalled> stalled_;  // waiting for room
+    List<Link, Stalled> stalled_;  // waiting for their readers
+    List<ColdLink, Stalled> stalled_cold_;
     int polls_to_chores_ = 0;
     int polls_to_cooling_ = 0;  // beyond those
     bool napping_ = false;
@@ -66,7 +75,7 @@ private:
     const weir_part part_;
     Lanes lanes_in_;
     Lanes lanes_out_;
-    std::array<List<Link, Incoming>, Doorbell::button_count> cold_;
+    std::array<List<Link, Incoming>, Doorbell::button_count> unwatched_;
 };
 
 }  // namespace weir::shmem

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -41,7 +42,7 @@ struct alignas(8) Stamp {
 
 constexpr size_t record_size(size_t body) { return whole_lines(sizeof(Stamp) + body); }
 
-// One direction of a link. Positions count bytes from the link's start. A record or piece never wraps: it
+// One direction of a connection. Positions count bytes from the link's start. A record or piece never wraps: it
 // runs on into the slack at the end.
 struct Channel {
     // The reader writes these, rarely, so the writer finds them in its cache.
@@ -88,6 +89,65 @@ struct Doorbell {
     alignas(apart) std::atomic<uint64_t> nap;  // nonzero, and new each time, while the owner may be asleep
 };
 
+template <size_t bits>
+struct Bitmap {
+    void set(size_t bit) { words[bit % bits / 64].fetch_or(uint64_t{1} << bit % 64); }
+
+    // Clears those that are set, and calls visit(bit) for each.
+    template <typename Visit>
+    void take(Visit&& visit) {
+        for (size_t word = 0; word < words.size(); ++word) {
+            if (!words[word].load(std::memory_order_relaxed)) continue;
+            for (uint64_t left = words[word].exchange(0); left; left &= left - 1) visit(64 * word + std::countr_zero(left));
+        }
+    }
+
+    std::array<std::atomic<uint64_t>, bits / 64> words;
+};
+
+// One for each endpoint, which takes the records of all its cold links.
+//
+// A writer locks a block, adds a record and unlocks it. The reader takes no lock, and nobody ever waits for one, so a
+// writer that stops or dies costs the others one block. A block holds the records of one link at a time.
+struct Inbox {
+    static constexpr size_t block_count = 256;
+    static constexpr size_t block_size = record_size(frame_limit);
+    static constexpr size_t link_count = 1024;
+    static constexpr size_t blocks_per_link = ring_size / block_size + 1;
+
+    // All zero while the block is empty. Only the holder of the lock fills it, and only the reader empties it.
+    struct Contents {
+        uint64_t link : 32;     // the reader's name for it; its index is the remainder by link_count
+        uint64_t sequence : 8;  // among that link's blocks
+        uint64_t begin : 12;    // in words; records are aligned to 8, and the serials of their stamps are unused
+        uint64_t end : 12;
+
+        bool operator==(const Contents&) const = default;
+    };
+    struct Label {
+        std::atomic<uint64_t> writer;  // the lock: its holder's incarnation, by which a dead one is told
+        std::atomic<Contents> contents;
+    };
+
+    Doorbell doorbell;
+    alignas(apart) Bitmap<block_count> filled;
+    alignas(apart) std::atomic<uint64_t> pulse;  // changes while the reader lives and runs
+    alignas(apart) Bitmap<link_count> sleepers;  // links whose writers wait for the reader to take something
+    Bitmap<link_count> leavers;                  // links whose other ends have closed
+    std::array<Label, block_count> labels;
+    std::array<std::atomic<uint32_t>, link_count> seats;  // each link's name, until the reader closes it
+    alignas(apart) std::array<std::array<std::byte, block_size>, block_count> blocks;
+};
+
+constexpr size_t inbox_record_size(size_t body) { return sizeof(Stamp) + (body + 7) / 8 * 8; }
+
+// What each end of a cold link sends the other on their socket, with its inbox.
+struct Introduction {
+    uint64_t incarnation;
+    uint64_t link;
+};
+
+static_assert(std::atomic<Inbox::Contents>::is_always_lock_free && Inbox::block_size / 8 < 1 << 12);
 static_assert(record_size(24 + 32) == line_size && std::atomic<Stamp>::is_always_lock_free);
 static_assert(offsetof(Channel, lane) % page_size == 0 && sizeof(Channel) % page_size == 0);
 static_assert(frame_limit <= UINT16_MAX && lane_piece <= UINT16_MAX);

@@ -29,7 +29,7 @@ std::vector<int> Link::enclose() {
     Descriptor memory = create_memory("weir-link", sizeof(Segment));
     segment_ = map<Segment>(memory);
     segment_memory_ = std::move(memory);
-    return {endpoint_.doorbell_memory_.get(), segment_memory_.get()};
+    return {endpoint_.inbox_.descriptor(), segment_memory_.get()};
 }
 
 void Link::start(stream::Enclosures* enclosed) {
@@ -38,16 +38,14 @@ void Link::start(stream::Enclosures* enclosed) {
     if (dialler) {
         peer_doorbell_ = map_doorbell(*enclosed);
         segment_ = map<Segment>(enclosed->descriptors[1]);
-        const int doorbell = endpoint_.doorbell_memory_.get();
-        if (stream::send_enclosing(socket(), "", 1, {&doorbell, 1}) != 1) {
-            fail(WEIR_AGAIN, "answering the peer's shmem socket: {}", describe_errno(errno));
-        }
+        endpoint_.answer(socket(), std::as_bytes(std::span("")));
     }
     Channel& in = dialler ? segment_->to_dialler : segment_->to_acceptor;
     Channel& out = dialler ? segment_->to_acceptor : segment_->to_dialler;
     place_here(&in, sizeof in);
     reader_.emplace(in, endpoint_.lanes_in_, endpoint_.core());
     writer_.emplace(out, endpoint_.lanes_out_);
+    source_ = Source(peer_of(socket()).pid);
     watch();
     endpoint_.enrol(*this);
 }
@@ -90,7 +88,7 @@ void Link::probe() {
     if (!writer_) return;
     writer_->refresh();
     if (!has_record()) return;
-    endpoint_.doorbell_->press(button_);
+    endpoint_.doorbell_.press(button_);
     endpoint_.core().wake_at(&endpoint_.core(), 0);
 }
 
@@ -107,6 +105,10 @@ void Link::receive() {
     // Pairs with the fence in arm(): the writer sees the room, or we see that it wants some.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (reader_->channel().wants_room.load(std::memory_order_relaxed)) wake();
+}
+
+weir_status Link::fetch(const iovec* to, const iovec* from, size_t count) {
+    return reader_ && reader_->prefers_fetch(to->iov_len) ? source_.read(to, from, count) : WEIR_AGAIN;
 }
 
 // ---- Sending ----
@@ -137,7 +139,7 @@ weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_
 }
 
 weir_status Link::send_bulk(const weir_bulk& bulk, int& copied) {
-    if (!reserve(Writer::bulk_body(bulk))) return WEIR_AGAIN;
+    if (!reserve(heading_size(bulk))) return WEIR_AGAIN;
     writer_->begin_bulk(bulk);
     announce();
     token_ = bulk.token;

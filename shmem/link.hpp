@@ -1,4 +1,4 @@
-// A pair of channels to one peer, and the Unix socket that set them up. The socket then only carries
+// A connection: a pair of channels to one peer, and the Unix socket that set them up. The socket then only carries
 // wake-ups, and ends when the peer does.
 #pragma once
 
@@ -6,6 +6,7 @@
 
 #include "shmem/mapping.hpp"
 #include "shmem/reader.hpp"
+#include "shmem/source.hpp"
 #include "shmem/writer.hpp"
 #include "support/short_frame.hpp"
 #include "support/stream/link.hpp"
@@ -34,6 +35,7 @@ public:
     }
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
+    weir_status fetch(const iovec* to, const iovec* from, size_t count);
     void probe() override;
 
 private:
@@ -73,6 +75,7 @@ private:
     void* token_ = nullptr;   // of the payload being written
     uint64_t last_nap_ended_ = 0;
 
+    Source source_;
     Descriptor segment_memory_;  // the acceptor's, until it has been sent
     Mapping<Segment> segment_;
     Mapping<Doorbell> peer_doorbell_;

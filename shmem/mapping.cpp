@@ -30,7 +30,7 @@ void* map_memory(const Descriptor& memory, size_t size) {
     const int found = fcntl(memory.get(), F_GET_SEALS);
     struct stat status {};
     if (found < 0 || (found & seals) != seals || fstat(memory.get(), &status) != 0 ||
-        static_cast<size_t>(status.st_size) != size) {
+        static_cast<size_t>(status.st_size) < size) {
         fail(WEIR_ERR_PROTOCOL, "the peer's shared memory is not a sealed memfd of {} bytes", size);
     }
     void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);

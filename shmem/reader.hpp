@@ -4,6 +4,7 @@
 #include <weir/transport.h>
 
 #include "shmem/copy.hpp"
+#include "shmem/intake.hpp"
 #include "shmem/lanes.hpp"
 
 namespace weir::shmem {
@@ -11,7 +12,7 @@ namespace weir::shmem {
 class Reader final : public Lanes::User {
 public:
     Reader(Channel& channel, Lanes& lanes, const weir_core& core)
-        : channel_(channel), core_(core), lanes_(lanes) {}
+        : channel_(channel), core_(core), intake_(core, WEIR_ERR_PROTOCOL), lanes_(lanes) {}
 
     Channel& channel() { return channel_; }
 
@@ -22,30 +23,32 @@ public:
     // Delivers records up to a bound, and gives room back. True if it did give some. Throws on a malformed
     // one.
     bool deliver(weir_owner* owner);
+    // Counts a payload that could be read from the writer's memory, and says whether that is the better way.
+    bool prefers_fetch(size_t length);
     void note_lull() { lull_ = true; }
     bool had_lull() const { return lull_; }
 
 private:
+    void count(size_t payload);
     bool leave_lane() override;
     void give_room();
-    void take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner);
+    // True if the writer should hear of it at once.
+    bool take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner);
     void take_lane_piece(size_t length, weir_owner* owner);
-    void place_piece(std::byte* place, const std::byte* piece, size_t length);
-    void land(const std::byte* piece, size_t length, weir_owner* owner);
 
     Channel& channel_;
     const weir_core& core_;
     bool lull_ = false;
     uint64_t read_ = 0;
     uint64_t returned_ = 0;  // what the writer has been told of read_
-    size_t payload_left_ = 0;
-    const std::byte* run_start_ = nullptr;  // of the bytes that have landed one behind another
-    const std::byte* run_end_ = nullptr;
+    Intake intake_;
 
     Lanes& lanes_;
     uint64_t lane_read_ = 0;
     uint64_t lane_returned_ = 0;
     LapTimer timer_;
+    size_t past_lane_ = 0;   // bytes in a row that came through the ring although the lane was open
+    size_t to_fetch_ = 0;    // before the lane is tried again
 };
 
 }  // namespace weir::shmem

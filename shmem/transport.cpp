@@ -7,9 +7,21 @@
 namespace weir::shmem {
 namespace {
 
+template <typename OwnLink, auto connect>
+constexpr weir_transport table_for() {
+    weir_transport table = stream::Table<Endpoint, OwnLink, connect>::make(1, 300);
+    table.fetch = [](weir_link* link, const iovec* to, const iovec* from, size_t count) {
+        return static_cast<OwnLink*>(link)->fetch(to, from, count);
+    };
+    return table;
+}
+
+constexpr weir_transport cold_table = table_for<ColdLink, &Endpoint::connect_cold>();
+
 constexpr weir_transport table = [] {
-    weir_transport table = stream::Table<Endpoint, Link>::make(1, 300);
+    weir_transport table = table_for<Link, &Endpoint::connect>();
     table.send = Link::send;
+    table.cold = &cold_table;
     return table;
 }();
 
@@ -24,7 +36,7 @@ void Endpoint::survey(const weir_host& host, weir_sink& sink) {
     sink.fact(&sink, "memfd", "lane_bytes", std::to_string(lane_size).c_str());
 }
 
-// The most that can become resident: every ring gone round, and every lane in use.
+// The most that can become resident: every ring gone round, and every lane and block of the inbox in use.
 void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink) {
     const uint64_t max_links = stream::affordable_links(host.number(&host, "MAX_CONNECTIONS"));
     const uint64_t neighbours = peers / std::max<uint64_t>(nodes, 1);
@@ -32,9 +44,15 @@ void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_
     const uint64_t lanes = std::min(links, Lanes::affordable(max_links));
     const uint64_t page = getpagesize();
     const uint64_t ring = (offsetof(Channel, ring) + sizeof(Channel::ring) + page - 1) / page * page;
-    const uint64_t memory = sizeof(Endpoint) + page + links * (sizeof(Link) + page + 2 * ring) +
+    const uint64_t cold_links =
+        std::min<uint64_t>({neighbours - links, Inbox::link_count, static_cast<uint64_t>(host.number(&host, "MAX_COLD_PEERS"))});
+    const uint64_t blocks = std::min(neighbours * Inbox::blocks_per_link, Inbox::block_count);
+    const uint64_t memory = sizeof(Endpoint) + offsetof(Inbox, blocks) + blocks * Inbox::block_size +
+                            links * (sizeof(Link) + page + 2 * ring) + cold_links * sizeof(ColdLink) +
                             2 * lanes * sizeof(Channel::lane);
-    stream::report_plan(sink, links, memory, own_descriptors + 1);
+    constexpr uint64_t inbox_descriptors = 2;
+    stream::report_plan(sink, links, memory, own_descriptors + inbox_descriptors);
+    sink.number(&sink, "cold_links", cold_links);
 }
 
 }  // namespace weir::shmem

@@ -37,11 +37,8 @@ void Writer::claim_long_record() {
 }
 
 void Writer::begin_bulk(const weir_bulk& bulk) {
-    const uint64_t length = bulk.length;
-    auto* place = static_cast<std::byte*>(body());
-    std::memcpy(place, &length, sizeof length);
-    std::copy_n(static_cast<const std::byte*>(bulk.header), bulk.header_length, place + sizeof length);
-    publish(Stamp::Kind::bulk, bulk_body(bulk), bulk_body(bulk));
+    write_heading(body(), bulk);
+    publish(Stamp::Kind::bulk, heading_size(bulk), heading_size(bulk));
 
     payload_ = static_cast<const std::byte*>(bulk.payload);
     payload_left_ = bulk.length;

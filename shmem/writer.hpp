@@ -4,6 +4,7 @@
 #include <weir/transport.h>
 
 #include "shmem/copy.hpp"
+#include "shmem/intake.hpp"
 #include "shmem/lanes.hpp"
 #include "shmem/processor.hpp"
 
@@ -47,7 +48,6 @@ public:
     // In a pause after a long record, makes ready for another.
     void claim_long_record();
 
-    static constexpr size_t bulk_body(const weir_bulk& bulk) { return sizeof(uint64_t) + bulk.header_length; }
     // Publishes the header, which must fit. Nothing else may be written until the payload is.
     void begin_bulk(const weir_bulk& bulk);
     size_t payload_left() const { return payload_left_; }

@@ -28,7 +28,7 @@ constexpr weir_transport table = [] {
 // link is lent an envelope at least.
 uint32_t Endpoint::wanted_links(const weir_host& host) {
     constexpr uint64_t most_by_default = 4096;
-    const uint64_t setting = host.number(&host, "MAX_CONNECTIONS");
+    const uint64_t setting = std::max<int64_t>(host.number(&host, "MAX_CONNECTIONS"), 2);
     if (host.is_set(&host, "MAX_CONNECTIONS")) return setting;
     return stream::affordable_links(
         std::clamp<uint64_t>(host.number(&host, "MAX_ENVELOPES") / 8, setting, most_by_default));

@@ -3,6 +3,8 @@
 
 #include <weir/transport.h>
 
+#include <algorithm>
+
 #include "support/clock.hpp"
 #include "support/list.hpp"
 
@@ -42,16 +44,23 @@ public:
         core_.wake_at(&core_, time);
     }
 
+    // Only if it waits for a time.
+    static void cancel(Task& task) {
+        if (task.due_ != 0) Tasks::remove(task);
+    }
+
+    // The more wait, the more of them each pass serves.
     void release_due(Time now) {
-        Time next = never;
+        Time next = never, soonest = now;
         for (Task& task : waiting_) {
             if (task.due_ <= now) {
                 soon(task);
-            } else if (task.due_ < next) {
-                next = task.due_;
+            } else {
+                next = std::min(next, task.due_);
+                soonest += 2 * microsecond;
             }
         }
-        if (next != never) core_.wake_at(&core_, next);
+        if (next != never) core_.wake_at(&core_, std::max(next, soonest));
     }
 
     void run(Time now) {

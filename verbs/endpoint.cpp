@@ -1,8 +1,9 @@
 #include "verbs/endpoint.hpp"
 
 #include <algorithm>
+#include <cstring>
 
-#include "verbs/inquiry.hpp"
+#include "verbs/cold_link.hpp"
 #include "verbs/rc_link.hpp"
 #include "verbs/xrc_link.hpp"
 
@@ -44,8 +45,8 @@ Endpoint::~Endpoint() {
 // Telling the peers spares each of them a retry window.
 void Endpoint::close_all() {
     std::vector<std::pair<Path, uint64_t>> farewells;
-    for (const auto& link : links_) {
-        if (link && link->known_to_peer()) farewells.emplace_back(link->path(), other_end(link->epoch()));
+    for (const auto& [epoch, link] : links_) {
+        if (link->known_to_peer()) farewells.emplace_back(link->path(), other_end(epoch));
     }
     indices_ = 0;
     links_.clear();
@@ -62,38 +63,53 @@ void Endpoint::close_all() {
 
 // ---- Links ----
 
-template <typename LinkType>
-Link& Endpoint::add(const Path& path, uint64_t epoch) {
+Link& Endpoint::add(Carrier carrier, const Path& path, uint64_t epoch) {
+    if (carrier == Carrier::datagrams)
+        return *links_.emplace(epoch, std::make_unique<ColdLink>(*this, path, epoch)).first->second;
     if (free_indices_.empty()) {
-        links_.resize(indices_ + 1);
-        free_indices_.reserve(links_.capacity());  // so that remove() can't fail
+        connections_.resize(indices_ + 1);
+        free_indices_.reserve(connections_.capacity());  // so that remove() can't fail
         free_indices_.push_back(indices_++);
     }
     const uint32_t index = free_indices_.back();
-    std::unique_ptr<Link> link = std::make_unique<LinkType>(*this, path, epoch, index);
-    by_epoch_.emplace(epoch, link.get());
+    std::unique_ptr<Connection> owned;
+    if (carrier == Carrier::xrc) {
+        owned = std::make_unique<XrcLink>(*this, path, epoch, index);
+    } else {
+        owned = std::make_unique<RcLink>(*this, path, epoch, index);
+    }
+    Connection& link = *owned;
+    links_.emplace(epoch, std::move(owned));
     free_indices_.pop_back();
-    return *(links_[index] = std::move(link));
+    return *(connections_[index] = &link);
 }
 
 void Endpoint::remove(Link& link) {
-    const uint32_t index = link.index();
     if (link.epoch() & 1) memory_of(link.epoch()) = link.epoch();
-    by_epoch_.erase(link.epoch());
-    links_[index].reset();
-    free_indices_.push_back(index);
+    if (!link.is_cold()) {
+        const uint32_t index = static_cast<Connection&>(link).index();
+        connections_[index] = nullptr;
+        free_indices_.push_back(index);
+    }
+    links_.erase(link.epoch());
+    weir_reason no_memory;
+    if (links_.bucket_count() > 512 + 8 * links_.size()) guarded(&no_memory, [&] { links_.rehash(0); });
 }
 
-Link& Endpoint::connect(const weir_dial& dial, weir_owner* owner) {
-    const Path path = device.port().path_to(Address::from(dial.part));
-    mailbox.check_route(path);
-    // Pairs are shared with links that others dial, and those always come to the primary GID.
+// Pairs are shared with links that others dial, and those always come to the primary GID.
+Link& Endpoint::connect(const weir_dial& request, weir_owner* owner) {
+    const Path path = device.port().path_to(Address::from(request.part));
     const bool shared = xrc && path.peer.xrc_domain != 0 && path.gid_index == device.port().primary().index;
-    const bool is_inquiry = dial.size > offsetof(weir_dial, flags) && (dial.flags & WEIR_DIAL_INQUIRY);
-    const uint64_t epoch = random_bits() & ~uint64_t{1};
-    Link& link = is_inquiry ? add<Inquiry>(path, epoch)
-                 : shared   ? add<XrcLink>(path, epoch)
-                            : add<RcLink>(path, epoch);
+    return dial(shared ? Carrier::xrc : Carrier::rc, path, request, owner);
+}
+
+Link& Endpoint::connect_cold(const weir_dial& request, weir_owner* owner) {
+    return dial(Carrier::datagrams, device.port().path_to(Address::from(request.part)), request, owner);
+}
+
+Link& Endpoint::dial(Carrier carrier, const Path& path, const weir_dial& dial, weir_owner* owner) {
+    mailbox.check_route(path);
+    Link& link = add(carrier, path, random_bits() & ~uint64_t{1});
     try {
         link.dial(dial, owner);
     } catch (const std::exception&) {
@@ -103,9 +119,26 @@ Link& Endpoint::connect(const weir_dial& dial, weir_owner* owner) {
     return link;
 }
 
+void Endpoint::hear(std::span<const std::byte> bytes) {
+    if (bytes.size() >= sizeof(Packet) && static_cast<Message>(bytes[offsetof(Packet, message)]) == Message::packet)
+        return hear_packet(bytes);
+    if (const std::optional<Datagram> datagram = Mailbox::parse(bytes)) hear(*datagram);
+}
+
+void Endpoint::hear_packet(std::span<const std::byte> bytes) {
+    Packet packet;
+    std::memcpy(&packet, bytes.data(), sizeof packet);
+    if (packet.version != Datagram::present_version) return;
+    if (const auto found = links_.find(packet.epoch); found != links_.end()) {
+        if (found->second->is_cold()) static_cast<ColdLink&>(*found->second).hear_packet(packet, bytes.subspan(sizeof packet));
+    } else if (packet.from.plausible() && (packet.asks || bytes.size() > sizeof packet)) {
+        hear_stranger({.message = Message::packet, .from = packet.from, .epoch = packet.epoch});
+    }
+}
+
 void Endpoint::hear(const Datagram& datagram) {
-    const auto found = by_epoch_.find(datagram.epoch);
-    if (found != by_epoch_.end()) {
+    const auto found = links_.find(datagram.epoch);
+    if (found != links_.end()) {
         const Message message = datagram.message;
         if (message == Message::accept || message == Message::refuse || message == Message::bound)
             pacer.note_answer();
@@ -130,15 +163,16 @@ void Endpoint::hear_stranger(const Datagram& datagram) {
     if (!(datagram.epoch & 1)) return;
     if (datagram.message == Message::closed)
         memory_of(datagram.epoch) = datagram.epoch;  // it overtook its request
-    if (datagram.message != Message::request || !sound(datagram.terms) || (datagram.terms.xrc && !xrc))
+    const Carrier carrier = datagram.terms.carrier;
+    if (datagram.message != Message::request || !sound(datagram.terms) || (carrier == Carrier::xrc && !xrc))
         return;
     if (memory_of(datagram.epoch) == datagram.epoch) return answer(Message::closed);
     if (unanswered_ >= most_unanswered) return answer(Message::wait);
 
-    Link& link = datagram.terms.xrc ? add<XrcLink>(path, datagram.epoch) : add<RcLink>(path, datagram.epoch);
+    Link& link = add(carrier, path, datagram.epoch);
     link.note_request(datagram.terms);
     ++unanswered_;
-    core.requested(&core, &link, datagram.greeting, datagram.greeting_length);
+    (link.is_cold() ? core.requested_cold : core.requested)(&core, &link, datagram.greeting, datagram.greeting_length);
 }
 
 // ---- Progress ----
@@ -164,7 +198,7 @@ bool Endpoint::take(int count) {
             dispatch_rest(completion);
             continue;
         }
-        Link* link = link_at(completion.imm_data);
+        Connection* link = link_at(completion.imm_data);
         if (completion.status == IBV_WC_SUCCESS && link) [[likely]]
             link->receive(reinterpret_cast<std::byte*>(completion.wr_id), completion.byte_len,
                           completion.qp_num);
@@ -178,13 +212,16 @@ bool Endpoint::take(int count) {
         Work& work = *object_of<Work>(completion.wr_id);
         work.link->queue().complete(work, completion.status);
     } else if (kind == Kind::shared_frame) {
-        Link* link = link_at(completion.imm_data);
+        Connection* link = link_at(completion.imm_data);
         if (completion.status == IBV_WC_SUCCESS && link) {
             link->receive_shared(object_of<std::byte>(completion.wr_id), completion.byte_len);
         }
         xrc->receives.give_back(completion.wr_id);
-    } else if (const std::optional<Datagram> datagram = mailbox.complete(completion)) {
-        hear(*datagram);
+    } else if (const std::span<const std::byte> bytes = mailbox.complete(completion); !bytes.empty()) {
+        hear(bytes);
+        mailbox.give_back(completion);
+    } else {
+        courier.on_room();
     }
 }
 
@@ -214,6 +251,7 @@ void Endpoint::report(weir_sink& sink) const {
     number("cq_entries.limit", sizes.cq_entries);
     number("signalled", counts.signalled);
     number("send_stalls", counts.send_stalls);
+    number("datagrams", mailbox.sent());
     number("resends", counts.resends);
     number("pooled_bytes", counts.pooled_bytes);
     number("reposts", receives.reposts() + (xrc ? xrc->receives.reposts() : 0));

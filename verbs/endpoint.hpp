@@ -5,7 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "verbs/link.hpp"
+#include "verbs/connection.hpp"
+#include "verbs/courier.hpp"
 #include "verbs/mailbox.hpp"
 #include "verbs/receive_queue.hpp"
 #include "verbs/silent_peers.hpp"
@@ -30,6 +31,7 @@ public:
 
     Address address() const { return mailbox.address(device.port().primary().index); }
     Link& connect(const weir_dial& dial, weir_owner* owner);
+    Link& connect_cold(const weir_dial& dial, weir_owner* owner);
     void remove(Link& link);
     void answered() { --unanswered_; }
     // How long to expect a peer to take over a datagram. A few late answers must not make every wait long.
@@ -59,8 +61,9 @@ public:
     ReceiveQueue receives;
     Agenda agenda;
     Pacer pacer{agenda};
-    SilentPeers silent_peers{std::min(4 * sizes.queue_pairs, 1024U)};
+    SilentPeers silent_peers{std::clamp(4 * sizes.queue_pairs, 64U, 1024U)};
     Mailbox mailbox;
+    Courier courier{agenda, mailbox, sizes};
     std::unique_ptr<Xrc> xrc;
     Counts counts;
     Time starved_at = 0;  // when a link last found that others hold all of the pool
@@ -76,20 +79,22 @@ private:
     bool take(int count);
     void dispatch(std::span<const ibv_wc> completions);
     void dispatch_rest(const ibv_wc& completion);
+    void hear(std::span<const std::byte> bytes);
+    void hear_packet(std::span<const std::byte> bytes);
     void hear(const Datagram& datagram);
     void hear_stranger(const Datagram& datagram);
-    template <typename LinkType>
-    Link& add(const Path& path, uint64_t epoch);
+    Link& add(Carrier carrier, const Path& path, uint64_t epoch);
+    Link& dial(Carrier carrier, const Path& path, const weir_dial& dial, weir_owner* owner);
     void close_all();
 
-    Link* link_at(uint32_t index) const { return index < indices_ ? links_[index].get() : nullptr; }
+    Connection* link_at(uint32_t index) const { return index < indices_ ? connections_[index] : nullptr; }
     uint64_t& memory_of(uint64_t epoch) { return past_epochs_[epoch / 2 % past_epochs_.size()]; }
 
     Leftovers leftovers_;
-    std::vector<std::unique_ptr<Link>> links_;  // by index
+    std::vector<Connection*> connections_;  // by index
     uint32_t indices_ = 0;                      // its size, which each frame asks
     std::vector<uint32_t> free_indices_;
-    std::unordered_map<uint64_t, Link*> by_epoch_;
+    std::unordered_map<uint64_t, std::unique_ptr<Link>> links_;  // by epoch
     std::vector<uint64_t> past_epochs_;  // so that a late repeat of a request is not taken for a new one
     size_t unanswered_ = 0;              // requests that the core has yet to accept or refuse
 };

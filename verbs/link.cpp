@@ -1,7 +1,6 @@
 #include "verbs/link.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "verbs/endpoint.hpp"
 
@@ -12,14 +11,12 @@ constexpr Time wait_period = 400 * millisecond;
 
 }  // namespace
 
-Link::Link(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index)
+Link::Link(Endpoint& endpoint, const Path& path, uint64_t epoch)
     : weir_link{},
       endpoint_(endpoint),
       core_(endpoint.core),
-      pool_(endpoint.works),
       path_(path),
-      epoch_(epoch),
-      index_(index) {}
+      epoch_(epoch) {}
 
 // ---- The handshake ----
 
@@ -103,8 +100,7 @@ void Link::write_greeting(Message message, const void* greeting, size_t length) 
     greeting_.greeting_length = std::min<size_t>(length, WEIR_MAX_GREETING);
     std::copy_n(static_cast<const uint8_t*>(greeting), greeting_.greeting_length, greeting_.greeting);
     if (message != Message::refuse) {
-        greeting_.terms = {.index = index_,
-                           .max_frame = endpoint_.sizes.buffer - header_,
+        greeting_.terms = {.max_frame = endpoint_.sizes.buffer,
                            .max_transfer = endpoint_.device.max_transfer(),
                            .reads_served = endpoint_.device.reads_served()};
         state_terms(greeting_.terms);
@@ -113,8 +109,6 @@ void Link::write_greeting(Message message, const void* greeting, size_t length) 
 
 void Link::open() {
     Asker::unlink();  // a repeat of the request may be waiting its turn
-    max_rdma = std::min(peer_.max_transfer, endpoint_.device.max_transfer());
-    max_frame = std::min<size_t>({peer_.max_frame, endpoint_.sizes.buffer - header_, max_rdma - header_});
     join();
     phase_ = Phase::open;
 }
@@ -147,7 +141,7 @@ void Link::hear_answer(const Datagram& datagram) {
         stop();
         core_.refused(owner_, datagram.greeting, datagram.greeting_length);
     } else if (datagram.message == Message::accept) {
-        if (!sound(datagram.terms) || datagram.terms.xrc != greeting_.terms.xrc) {
+        if (!sound(datagram.terms) || datagram.terms.carrier != greeting_.terms.carrier) {
             return fail(WEIR_ERR_UNREACHABLE,
                         "the peer's answer makes no sense; run the same weir at both ends");
         }
@@ -161,118 +155,14 @@ void Link::hear_answer(const Datagram& datagram) {
     }
 }
 
-// ---- Frames and transfers ----
-
-// A stalled peer keeps what it holds, so no link may hold more of a scarce thing than is left.
-Work* Link::prepare_work(bool with_buffer) {
-    const bool greedy = pool_.scarce() && works_ >= pool_.left() && queue_->signals_due() > 0;
-    if (!queue_->has_room() || pool_.left() == 0 || greedy ||
-        (with_buffer && buffers_ >= pool_.buffers_left())) {
-        ++endpoint_.counts.send_stalls;
-        if ((works_ == 0 && pool_.left() == 0) || (with_buffer && buffers_ == 0 && pool_.buffers_left() == 0))
-            endpoint_.starved_at = now();
-        return nullptr;
-    }
-    Work& work = pool_.prepare();
-    if (with_buffer) {
-        pool_.lend_buffer(work);
-        ++buffers_;
-        work.send_flags = 0;
-    }
-    if (with_buffer || pool_.scarce()) work.send_flags |= IBV_SEND_SIGNALED;
-    return &work;
-}
-
-void* Link::reserve_slowly(size_t length) {
-    if (phase_ != Phase::open || !ready()) return nullptr;
-    Work* work = prepare_work(length + header_ > queue_->inline_bytes());
-    return work ? work->data() + header_ : nullptr;
-}
-
-weir_status Link::transfer(ibv_wr_opcode opcode, const weir_transfer& transfer) {
-    if (phase_ != Phase::open || !ready()) return WEIR_AGAIN;
-    const bool pooled = !transfer.registration && transfer.length > 0;
-    const bool inlined = pooled && opcode == IBV_WR_RDMA_WRITE && transfer.length <= queue_->inline_bytes();
-    if (!prepare_work(pooled && !inlined)) return WEIR_AGAIN;
-
-    Work& work = take_work();
-    work.opcode = opcode;
-    work.send_flags = IBV_SEND_SIGNALED | (inlined ? IBV_SEND_INLINE : 0);
-    work.num_sge = transfer.length > 0;  // to Mellanox adapters, a piece of length 0 is 2 GiB
-    work.piece.length = transfer.length;
-    work.wr.rdma = {transfer.remote_address, static_cast<uint32_t>(transfer.remote_key)};
-    work.transfer = true;
-    work.token = transfer.token;
-    if (transfer.registration) {
-        work.piece.addr = reinterpret_cast<uint64_t>(transfer.local);
-        work.piece.lkey = static_cast<const Registration*>(transfer.registration)->region->lkey;
-    } else if (pooled && opcode == IBV_WR_RDMA_WRITE) {
-        std::memcpy(work.data(), transfer.local, transfer.length);
-    } else if (pooled) {
-        work.destination = transfer.local;
-    }
-    if (pooled) endpoint_.counts.pooled_bytes += transfer.length;
-    post_labelled(work);
-    return WEIR_OK;
-}
-
-void Link::post_labelled(Work& work) {
-    label(work);
-    queue_->post(work);
-}
-
-void Link::finish(Work& work) {
-    if (work.transfer && !closing_) {
-        if (work.destination) std::memcpy(work.destination, work.buffer, work.piece.length);
-        core_.done(owner_, work.token);
-    }
-    discard(work);
-}
-
-void Link::discard(Work& work) {
-    if (work.buffer) --buffers_;
-    if (work.is_probe()) probing_ = false;
-    pool_.give_back(work);
-    if (--works_ == 0 && phase_ > Phase::open) endpoint_.agenda.soon(*this);
-}
-
-// Until its first frame, the dialler's queue pair may not be ready to acknowledge.
-void Link::probe() {
-    if (endpoint_.cq.ruined()) fail(WEIR_ERR_PEER_LOST, "the local adapter has failed; see dmesg");
-    if (carrying()) yield_if_stalled(now());
-    const bool acceptor = epoch_ & 1;
-    if (carrying() && (heard_ || !acceptor || works_ > 0)) send_probe();
-}
-
-// A few stopped peers can hold the whole pool between them, and nothing is lost with their links.
-void Link::yield_if_stalled(Time now) {
-    const bool moved = std::exchange(completions_seen_, queue_->completions()) != queue_->completions();
-    if (moved || works_ == 0 || stalled_since_ == 0) stalled_since_ = now;
-    if (endpoint_.starved_at > stalled_since_ + endpoint_.device.settings().patience())
-        fail(WEIR_ERR_PEER_LOST, "the peer takes no frames, and other connections need the send buffers");
-}
-
-// An empty write needs no receive buffer, so the adapter of a stopped process acknowledges it.
-Work* Link::take_probe() {
-    if (probing_ || !queue_->has_room() || pool_.left() == 0) return nullptr;
-    probing_ = true;
-    pool_.prepare();
-    Work& work = take_work();
-    work.opcode = IBV_WR_RDMA_WRITE;
-    work.send_flags = IBV_SEND_SIGNALED;
-    work.num_sge = 0;
-    work.wr.rdma = {};
-    return &work;
-}
-
 void Link::reject_frame(size_t length) {
     fail(WEIR_ERR_PROTOCOL, "it sent a frame of {} bytes, outside 1 to {}", length, max_frame);
 }
 
 // ---- The end ----
 
-void Link::queue_failed(const Work* /*culprit*/, ibv_wc_status status) {
-    fail(WEIR_ERR_PEER_LOST, "{}: {}", ibv_wc_status_str(status), explain(status));
+void Link::check_adapter() {
+    if (endpoint_.cq.ruined()) fail(WEIR_ERR_PEER_LOST, "the local adapter has failed; see dmesg");
 }
 
 void Link::record_failure(weir_status status, fmt::string_view cause, fmt::format_args args) {
@@ -300,12 +190,10 @@ void Link::close(bool graceful) {
     endpoint_.agenda.soon(*this);
 }
 
-// The probe's completion also covers the unsignalled frames before it.
 void Link::keep_draining(Time now) {
-    drained_ = works_ == 0;
+    drained_ = flush();
     if (drained_ || now >= deadline_) return stop();
     endpoint_.agenda.at(*this, now + 10 * millisecond);
-    send_probe();
 }
 
 void Link::stop() {

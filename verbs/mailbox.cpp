@@ -10,20 +10,21 @@ namespace {
 
 constexpr uint32_t qkey = 0x77656972;  // "weir"
 constexpr size_t routing_header = sizeof(ibv_grh);
-static_assert(routing_header + sizeof(Datagram) <= Sizes::datagram_buffer);
+constexpr size_t before_routing_header = Sizes::before_datagram - routing_header;
+constexpr uint32_t handles_with_no_connections = 128;
 
-std::optional<Datagram> parse(const std::byte* buffer, size_t length) {
-    if (length < routing_header || length > routing_header + sizeof(Datagram)) return std::nullopt;
+}  // namespace
+
+std::optional<Datagram> Mailbox::parse(std::span<const std::byte> bytes) {
+    if (bytes.size() > sizeof(Datagram)) return std::nullopt;
     Datagram datagram;
-    std::memcpy(&datagram, buffer + routing_header, length - routing_header);
+    std::memcpy(&datagram, bytes.data(), bytes.size());
     if (datagram.version != Datagram::present_version || datagram.message > Message::retired ||
-        datagram.length() != length - routing_header || !datagram.from.plausible()) {
+        datagram.length() != bytes.size() || !datagram.from.plausible()) {
         return std::nullopt;
     }
     return datagram;
 }
-
-}  // namespace
 
 Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, Pool& pool,
                  const Sizes& sizes)
@@ -32,11 +33,12 @@ Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda
       agenda_(agenda),
       key_(pool.region().lkey),
       xrc_domain_(sizes.xrc ? device.xrc_domain() : 0),
+      longest_(sizes.datagram),
       sends_(sizes.datagram_sends),
       backlog_limit_(std::clamp(sizes.max_links(), 256U, 4096U)),
-      handles_(device, sizes.queue_pairs) {
+      handles_(device, sizes.queue_pairs > 0 ? sizes.queue_pairs : handles_with_no_connections) {
     for (uint32_t index = 0; index < sizes.datagram_sends + sizes.datagram_receives; ++index) {
-        letters_.push_back({pool.carve(Sizes::datagram_buffer)});
+        letters_.push_back({pool.carve(longest_ + (index < sends_ ? 0 : Sizes::before_datagram))});
     }
     ibv_qp_init_attr attributes{.send_cq = cq.get(),
                                 .recv_cq = cq.get(),
@@ -92,7 +94,7 @@ void Mailbox::advance(Time now) noexcept {
 }
 
 int Mailbox::post_receive(Letter& letter) {
-    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer), Sizes::datagram_buffer, key_};
+    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer + before_routing_header), static_cast<uint32_t>(routing_header + longest_), key_};
     ibv_recv_wr request{.wr_id = request_id(&letter, Kind::datagram), .sg_list = &piece, .num_sge = 1};
     ibv_recv_wr* refused = nullptr;
     return ibv_post_recv(qp_.get(), &request, &refused);
@@ -109,8 +111,7 @@ void Mailbox::send(const Path& path, Datagram datagram) noexcept {
     }
 }
 
-// False means later. A datagram with no route counts as sent, and lost.
-bool Mailbox::try_send(const Path& path, const Datagram& datagram) noexcept {
+bool Mailbox::try_send(const Path& path, std::span<const std::byte> head, std::span<const std::byte> rest) noexcept {
     if (free_letters_.empty()) return false;
     Letter& letter = *free_letters_.back();
     try {
@@ -122,8 +123,9 @@ bool Mailbox::try_send(const Path& path, const Datagram& datagram) noexcept {
     free_letters_.pop_back();
     ++letter.handle->sends;
 
-    std::memcpy(letter.buffer, &datagram, datagram.length());
-    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer), static_cast<uint32_t>(datagram.length()), key_};
+    ++sent_;
+    std::ranges::copy(rest, std::ranges::copy(head, letter.buffer).out);
+    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer), static_cast<uint32_t>(head.size() + rest.size()), key_};
     ibv_send_wr request{
         .wr_id = request_id(&letter, Kind::datagram), .sg_list = &piece, .num_sge = 1, .opcode = IBV_WR_SEND};
     request.wr.ud = {letter.handle->handle.get(), path.peer.mailbox, qkey};
@@ -139,22 +141,24 @@ void Mailbox::send_backlog() {
         waits_.pop_front();
 }
 
-std::optional<Datagram> Mailbox::complete(const ibv_wc& completion) {
-    if (restart_mark_) return std::nullopt;
-    if (completion.status != IBV_WC_SUCCESS) {
-        stop();
-        return std::nullopt;
-    }
+std::span<const std::byte> Mailbox::complete(const ibv_wc& completion) {
+    if (restart_mark_) return {};
+    if (completion.status != IBV_WC_SUCCESS) return stop(), std::span<const std::byte>();
     Letter& letter = *object_of<Letter>(completion.wr_id);
     if (letter.handle) {
         --std::exchange(letter.handle, nullptr)->sends;
         free_letters_.push_back(&letter);
         send_backlog();
-        return std::nullopt;
+    } else if (completion.byte_len > routing_header) {
+        return {letter.buffer + Sizes::before_datagram, completion.byte_len - routing_header};
+    } else {
+        give_back(completion);
     }
-    std::optional<Datagram> datagram = parse(letter.buffer, completion.byte_len);
-    if (post_receive(letter) != 0) stop();
-    return datagram;
+    return {};
+}
+
+void Mailbox::give_back(const ibv_wc& completion) {
+    if (!restart_mark_ && post_receive(*object_of<Letter>(completion.wr_id)) != 0) stop();
 }
 
 }  // namespace weir::verbs

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "verbs/address_handles.hpp"
@@ -24,10 +25,16 @@ public:
     // Fails if there is no route.
     void check_route(const Path& path) { handles_.find(path); }
     void send(const Path& path, Datagram datagram) noexcept;
+    // For senders that do their own waiting. False means later; one with no route counts as sent, and lost.
+    bool try_send(const Path& path, std::span<const std::byte> head, std::span<const std::byte> rest = {}) noexcept;
+    bool has_room() const { return !free_letters_.empty() && backlog_.empty(); }
     bool sending() const { return free_letters_.size() < sends_; }
 
-    // Gives the datagram that this completion brought, if it brought a sound one.
-    std::optional<Datagram> complete(const ibv_wc& completion);
+    // Gives the bytes that this completion brought, aligned to 8. If there are any, give_back() follows.
+    std::span<const std::byte> complete(const ibv_wc& completion);
+    void give_back(const ibv_wc& completion);
+    static std::optional<Datagram> parse(std::span<const std::byte> bytes);
+    uint64_t sent() const { return sent_; }
 
     const AddressHandles& handles() const { return handles_; }
 
@@ -45,7 +52,9 @@ private:
     int start();
     void stop();
     int post_receive(Letter& letter);
-    bool try_send(const Path& path, const Datagram& datagram) noexcept;
+    bool try_send(const Path& path, const Datagram& datagram) noexcept {
+        return try_send(path, std::as_bytes(std::span(&datagram, 1)).first(datagram.length()));
+    }
     void send_backlog();
 
     const Device& device_;
@@ -53,6 +62,8 @@ private:
     Agenda& agenda_;
     uint32_t key_;
     uint32_t xrc_domain_;
+    uint32_t longest_;
+    uint64_t sent_ = 0;
     size_t sends_;
     size_t backlog_limit_;
     AddressHandles handles_;

@@ -18,11 +18,13 @@ void RcLink::acquire(bool dialling) {
 }
 
 void RcLink::state_terms(Terms& terms) const {
+    Connection::state_terms(terms);
     terms.number = own_queue_.number();
     terms.psn = own_queue_.psn();
 }
 
 void RcLink::join() {
+    Connection::join();
     own_queue_.connect(path(), peer_.number, peer_.psn, peer_.reads_served);
     inbound_ = own_queue_.number();
     quick_limit_ = own_queue_.inline_bytes();

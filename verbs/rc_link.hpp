@@ -3,14 +3,14 @@
 
 #include <optional>
 
-#include "verbs/link.hpp"
+#include "verbs/connection.hpp"
 #include "verbs/slots.hpp"
 
 namespace weir::verbs {
 
-class RcLink final : public Link {
+class RcLink final : public Connection {
 public:
-    using Link::Link;
+    using Connection::Connection;
 
 private:
     void acquire(bool dialling) override;
@@ -22,7 +22,7 @@ private:
     bool halted(Time now) override;
 
     std::optional<Slot> slot_;
-    SendQueue own_queue_{endpoint_, *this};
+    SendQueue own_queue_{endpoint_, *this, *this};
 };
 
 }  // namespace weir::verbs

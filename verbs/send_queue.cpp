@@ -98,7 +98,7 @@ void SendQueue::halt() {
         qp_.reset();
         stage_ = Stage::absent;
     }
-    endpoint_.agenda.soon(owner_);
+    endpoint_.agenda.soon(task_);
 }
 
 // Destroying a queue pair erases its completions on mlx5, which would lose frames and receive buffers, and
@@ -107,7 +107,7 @@ bool SendQueue::halted(Time now) {
     const CompletionQueue& cq = endpoint_.cq;
     if (stage_ == Stage::stopping) {
         if (!took_last_receive(now)) {
-            endpoint_.agenda.at(owner_, now + 200 * microsecond);
+            endpoint_.agenda.at(task_, now + 200 * microsecond);
             return false;
         }
         mark_ = cq.mark();
@@ -120,7 +120,7 @@ bool SendQueue::halted(Time now) {
         in_flight_ = signals_due_ = 0;
         stage_ = Stage::absent;
     }
-    if (exists()) endpoint_.agenda.soon(owner_);
+    if (exists()) endpoint_.agenda.soon(task_);
     return !exists();
 }
 

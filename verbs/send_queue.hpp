@@ -14,13 +14,17 @@ class Endpoint;
 // As a task, it posts the requests that wait for company.
 class SendQueue final : Task {
 public:
-    class Owner : public Task {
+    class Owner {
     public:
         // `culprit` is the request that failed, if that is known.
         virtual void queue_failed(const Work* culprit, ibv_wc_status status) = 0;
+
+    protected:
+        ~Owner() = default;
     };
 
-    SendQueue(Endpoint& endpoint, Owner& owner) : endpoint_(endpoint), owner_(owner) {}
+    // `task` is the owner's.
+    SendQueue(Endpoint& endpoint, Owner& owner, Task& task) : endpoint_(endpoint), owner_(owner), task_(task) {}
 
     void create(ibv_qp_type type);
     void connect(const Path& path, uint32_t remote_number, uint32_t receive_psn, uint8_t remote_reads);
@@ -71,6 +75,7 @@ private:
 
     Endpoint& endpoint_;
     Owner& owner_;
+    Task& task_;
     std::atomic<bool> last_receive_taken_ = false;
     QpHandle qp_;
     WorkList works_;

@@ -11,19 +11,19 @@ namespace weir::verbs {
 namespace {
 
 struct Grade {
-    uint32_t buffer, receives, sends, cq_entries, depth, inline_bytes;
+    uint32_t buffer, receives, sends, cq_entries, depth, inline_bytes, datagram;
 };
 
 // From the default down to the least that works. Each depth fills a ring of a power of two in bytes.
 constexpr Grade grades[] = {
-    {8256, 127, 48, UINT32_MAX, 42, Sizes::most_inline},
-    {8256, 63, 24, 2047, 42, Sizes::most_inline},
-    {8256, 31, 12, 1023, 42, Sizes::most_inline},
-    {4160, 31, 12, 511, 32, 60},
-    {2112, 15, 8, 255, 32, 60},
-    {1088, 15, 6, 127, 16, 60},
-    {1088, 8, 4, Sizes::least_cq_entries, 16, 60},
-    {320, 8, 4, Sizes::least_cq_entries, 16, 60},
+    {8256, 127, 48, UINT32_MAX, 42, Sizes::most_inline, 1536},
+    {8256, 63, 24, 2047, 42, Sizes::most_inline, 1024},
+    {8256, 31, 12, 1023, 42, Sizes::most_inline, 512},
+    {4160, 31, 12, 511, 32, 60, 320},
+    {2112, 15, 8, 255, 32, 60, 320},
+    {1088, 15, 6, 127, 16, 60, 320},
+    {1088, 8, 4, Sizes::least_cq_entries, 16, 60, 320},
+    {320, 8, 4, Sizes::least_cq_entries, 16, 60, 320},
 };
 
 // An XRC pair each way takes two queue pairs, and a dial may hold only half of them.
@@ -33,7 +33,7 @@ constexpr uint32_t links_per_xrc_queue_pair = 32;
 size_t ring(size_t entries, size_t entry_bytes) { return whole_pages(std::bit_ceil(entries * entry_bytes)); }
 
 Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& limits, bool xrc) {
-    Sizes sizes{.xrc = xrc, .buffer = grade.buffer, .inline_bytes = grade.inline_bytes};
+    Sizes sizes{.xrc = xrc, .buffer = grade.buffer, .datagram = grade.datagram, .inline_bytes = grade.inline_bytes};
     sizes.queue_pairs = std::min<int64_t>(settings.max_connections, std::max(limits.max_qp - 1, 2));
     // Devices round a queue up to a power of two, and keep one entry empty.
     const uint64_t allowed = std::min<int64_t>({settings.max_cq_entries, limits.max_cqe, grade.cq_entries});
@@ -48,6 +48,7 @@ Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& 
     sizes.datagram_receives = std::clamp<int64_t>(sizes.cq_entries / 4 - 7, 8, 128);
     sizes.datagram_sends = std::clamp<int64_t>(sizes.cq_entries / 16, 3, 16);
     sizes.datagram_receives = std::min<int64_t>(sizes.datagram_receives, limits.max_qp_wr);
+    sizes.datagram_sends = std::min<int64_t>(sizes.datagram_sends, limits.max_qp_wr);
     sizes.depth = std::min<int64_t>(grade.depth, limits.max_qp_wr);
     return sizes;
 }
@@ -89,7 +90,7 @@ uint32_t Sizes::max_links() const {
 
 size_t Sizes::pool_bytes() const {
     return whole_pages(size_t{receives + sends} * buffer +
-                       size_t{datagram_receives + datagram_sends} * datagram_buffer);
+                       size_t{datagram_receives} * (before_datagram + datagram) + size_t{datagram_sends} * datagram);
 }
 
 size_t Sizes::fixed_bytes() const {

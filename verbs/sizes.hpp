@@ -10,7 +10,7 @@ namespace weir::verbs {
 struct Sizes {
     static constexpr uint32_t least_cq_entries = 63;
     static constexpr uint32_t most_inline = 188;
-    static constexpr uint32_t datagram_buffer = 384;
+    static constexpr uint32_t before_datagram = 64;  // in its buffer; the routing header ends there
     static constexpr uint32_t reserved_rings = 2;  // charged at open: one link each way is always possible
 
     // The largest that fit the settings, the device and a share of the memory left to pin.
@@ -34,6 +34,7 @@ struct Sizes {
     uint32_t buffer = 0;  // bytes, each
     uint32_t receives = 0;
     uint32_t sends = 0;
+    uint32_t datagram = 0;  // the longest
     uint32_t datagram_receives = 0;
     uint32_t datagram_sends = 0;
     uint32_t depth = 0;  // of a send queue

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "verbs/cold_link.hpp"
 #include "verbs/endpoint.hpp"
 #include "verbs/rc_link.hpp"
 #include "verbs/xrc_link.hpp"
@@ -117,10 +118,12 @@ void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink
     }
     const uint64_t pinned = sizes.fixed_bytes() + senders * sizes.ring_bytes();
     const uint64_t works = std::min<uint64_t>(sizes.works(), senders * sizes.depth / 4);
-    const uint64_t heap = sizeof(Endpoint) + links * (sizes.xrc ? sizeof(XrcLink) : sizeof(RcLink)) +
+    const uint64_t cold_links = std::min<uint64_t>(peers - links, settings.number("MAX_COLD_PEERS"));
+    const uint64_t heap = sizeof(Endpoint) + cold_links * sizeof(ColdLink) + links * (sizes.xrc ? sizeof(XrcLink) : sizeof(RcLink)) +
                           works * sizeof(Work) +
                           senders * sizes.ring_bytes() / 4;  // the last is the driver's
     sink.number(&sink, "links", links);
+    sink.number(&sink, "cold_links", cold_links);
     sink.number(&sink, "memory_bytes", pinned + heap);
     sink.number(&sink, "pinned_bytes", pinned);
     sink.number(&sink, "queue_pairs", 1 + (sizes.xrc ? 2 : 1) * senders);

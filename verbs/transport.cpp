@@ -1,6 +1,7 @@
 // The verbs transport's entry points.
 #include <weir/transport.h>
 
+#include "verbs/cold_link.hpp"
 #include "verbs/endpoint.hpp"
 #include "verbs/survey.hpp"
 
@@ -12,7 +13,10 @@ Endpoint& unwrap(weir_endpoint* endpoint) { return *reinterpret_cast<Endpoint*>(
 Link& unwrap(weir_link* link) { return Link::of(link); }
 
 weir_status domain_open(const weir_host* host, weir_domain** domain, weir_reason* reason) {
-    return guarded(reason, [&] { *domain = reinterpret_cast<weir_domain*>(new Device(*host)); });
+    return guarded(reason, [&] {
+        if (host->size < sizeof *host) fail(WEIR_ERR_UNSUPPORTED, "the transport is newer than libweir; install one release");
+        *domain = reinterpret_cast<weir_domain*>(new Device(*host));
+    });
 }
 
 weir_status endpoint_open(weir_domain* domain, const weir_endpoint_options* options, weir_endpoint_info* info,
@@ -21,20 +25,25 @@ weir_status endpoint_open(weir_domain* domain, const weir_endpoint_options* opti
         auto* opened = new Endpoint(unwrap(domain), *options->core);
         info->part = opened->address().part();
         info->max_links = opened->sizes.max_links();
-        info->flags = WEIR_ENDPOINT_SILENT_DEAD | WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_INQUIRIES;
+        info->flags = WEIR_ENDPOINT_SILENT_DEAD | WEIR_ENDPOINT_ROUTED;
         *endpoint = reinterpret_cast<weir_endpoint*>(opened);
     });
 }
 
+template <auto make>
 weir_status connect(weir_endpoint* endpoint, const weir_dial* dial, weir_owner* owner, weir_link** link,
                     weir_reason* reason) {
-    return guarded(reason, [&] { *link = &unwrap(endpoint).connect(*dial, owner); });
+    return guarded(reason, [&] { *link = &(unwrap(endpoint).*make)(*dial, owner); });
 }
 
 weir_status accept(weir_link* link, weir_owner* owner, const void* reply, size_t length,
                    weir_reason* reason) {
     return guarded(reason, [&] { unwrap(link).accept(owner, reply, length); });
 }
+
+void refuse(weir_link* link, const void* reply, size_t length) { unwrap(link).refuse(reply, length); }
+void close(weir_link* link, int graceful) { unwrap(link).close(graceful); }
+void probe(weir_link* link) { unwrap(link).probe(); }
 
 weir_status register_memory(weir_domain* domain, void* memory, size_t length, uint32_t access,
                             weir_registration** registration) {
@@ -55,6 +64,17 @@ void report(weir_sink* sink, Report&& body) {
     if (guarded(&reason, body) != WEIR_OK) sink->problem(sink, reason.text, "see weir(7)");
 }
 
+constexpr weir_transport cold{
+    .size = sizeof(weir_transport),
+    .connect = connect<&Endpoint::connect_cold>,
+    .accept = accept,
+    .refuse = refuse,
+    .close = close,
+    .reserve = [](weir_link* link, size_t length) { return static_cast<ColdLink*>(link)->reserve(length); },
+    .commit = [](weir_link* link, size_t length) { static_cast<ColdLink*>(link)->commit(length); },
+    .probe = probe,
+};
+
 constexpr weir_transport transport{
     .size = sizeof(weir_transport),
     .id = 2,
@@ -63,30 +83,31 @@ constexpr weir_transport transport{
     .domain_close = [](weir_domain* domain) { delete &unwrap(domain); },
     .endpoint_open = endpoint_open,
     .endpoint_close = [](weir_endpoint* endpoint) { delete &unwrap(endpoint); },
-    .connect = connect,
+    .connect = connect<&Endpoint::connect>,
     .accept = accept,
-    .refuse = [](weir_link* link, const void* reply, size_t length) { unwrap(link).refuse(reply, length); },
-    .close = [](weir_link* link, int graceful) { unwrap(link).close(graceful); },
-    .reserve = [](weir_link* link, size_t length) { return unwrap(link).reserve(length); },
-    .commit = [](weir_link* link, size_t length) { unwrap(link).commit(length); },
-    .send = send_frame<Link>,
+    .refuse = refuse,
+    .close = close,
+    .reserve = [](weir_link* link, size_t length) { return Connection::of(link).reserve(length); },
+    .commit = [](weir_link* link, size_t length) { Connection::of(link).commit(length); },
+    .send = send_frame<Connection>,
     .poll = [](weir_endpoint* endpoint) -> int { return unwrap(endpoint).poll(); },
     .arm = [](weir_endpoint* endpoint) { return unwrap(endpoint).arm() ? WEIR_OK : WEIR_AGAIN; },
     .tick = [](weir_endpoint* endpoint, uint64_t now) { unwrap(endpoint).tick(now); },
-    .probe = [](weir_link* link) { unwrap(link).probe(); },
+    .probe = probe,
     .register_memory = register_memory,
     .deregister_memory =
         [](weir_domain*, weir_registration* registration) {
             delete static_cast<Registration*>(registration);
         },
     .write = [](weir_link* link,
-                const weir_transfer* it) { return unwrap(link).transfer(IBV_WR_RDMA_WRITE, *it); },
+                const weir_transfer* it) { return Connection::of(link).transfer(IBV_WR_RDMA_WRITE, *it); },
     .read = [](weir_link* link,
-               const weir_transfer* it) { return unwrap(link).transfer(IBV_WR_RDMA_READ, *it); },
+               const weir_transfer* it) { return Connection::of(link).transfer(IBV_WR_RDMA_READ, *it); },
     .counters = [](weir_endpoint* endpoint, weir_sink* sink) { unwrap(endpoint).report(*sink); },
     .survey = [](const weir_host* host, weir_sink* sink) { report(sink, [&] { survey(*host, *sink); }); },
     .plan = [](const weir_host* host, uint64_t peers, uint64_t nodes,
                weir_sink* sink) { report(sink, [&] { plan(*host, peers, nodes, *sink); }); },
+    .cold = &cold,
 };
 
 }  // namespace

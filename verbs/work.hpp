@@ -9,12 +9,12 @@
 
 namespace weir::verbs {
 
-class Link;
+class Connection;
 
 // Kept until it is acknowledged. `next` also chains the lists below.
 struct Work : ibv_send_wr {
     ibv_sge piece;
-    Link* link;
+    Connection* link;
     std::byte* buffer;  // from the pool, or null
     void* token;        // of a transfer
     void* destination;  // of a read through the pool

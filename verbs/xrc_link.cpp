@@ -24,7 +24,7 @@ Xrc::Xrc(Endpoint& endpoint)
 }
 
 XrcLink::XrcLink(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index)
-    : Link(endpoint, path, epoch, index) {
+    : Connection(endpoint, path, epoch, index) {
     header_ = sizeof(Header);
 }
 
@@ -86,13 +86,15 @@ void XrcLink::set_unhoused(bool unhoused) {
 
 void XrcLink::state_terms(Terms& terms) const {
     const ibv_mr& page = endpoint_.xrc->probe_page.region();
-    terms.xrc = true;
+    Connection::state_terms(terms);
+    terms.carrier = Carrier::xrc;
     terms.number = endpoint_.xrc->number;
     terms.probe_key = page.rkey;
     terms.probe_address = reinterpret_cast<uint64_t>(page.addr);
 }
 
 void XrcLink::join() {
+    Connection::join();
     if (!route_) acquire(false);
     max_rdma = std::min(max_rdma, largest_transfer);
     inbound_ = no_queue_pair;

@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "verbs/lag.hpp"
-#include "verbs/link.hpp"
+#include "verbs/connection.hpp"
 #include "verbs/receive_queue.hpp"
 #include "verbs/xrc_route.hpp"
 
@@ -35,13 +35,13 @@ public:
     uint64_t replays = 0;  // links that broke with their pair, whose sessions repeat what was lost
 };
 
-class XrcLink final : public Link, public Hook<XrcRoute>, public Hook<Xrc> {
+class XrcLink final : public Connection, public Hook<XrcRoute>, public Hook<Xrc> {
 public:
     XrcLink(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index);
     ~XrcLink() override;
 
     // For the route.
-    bool joined() const { return peer_.xrc; }
+    bool joined() const { return peer_.carrier == Carrier::xrc; }
     void post_probe();
     void unbind();
     void release_host(const Binding& pair);

@@ -10,7 +10,7 @@ XrcRoute::Node XrcRoute::node_of(const Address& address) {
 }
 
 XrcRoute::XrcRoute(Endpoint& endpoint, const Node& node)
-    : endpoint_(endpoint), node_(node), slot_(endpoint.slots, Use::initiator), queue_(endpoint, *this) {
+    : endpoint_(endpoint), node_(node), slot_(endpoint.slots, Use::initiator), queue_(endpoint, *this, *this) {
     queue_.create(IBV_QPT_XRC_SEND);
 }
 
@@ -75,7 +75,7 @@ void XrcRoute::abandon(const char* cause) {
 // What stops acknowledging is the target, whatever the request. A probe is refused only once the endpoint
 // that it names has closed, which is as good as that peer's word.
 void XrcRoute::queue_failed(const Work* culprit, ibv_wc_status status) {
-    Link* blamed = status == IBV_WC_RETRY_EXC_ERR ? host_ : culprit ? culprit->link : nullptr;
+    Connection* blamed = status == IBV_WC_RETRY_EXC_ERR ? host_ : culprit ? culprit->link : nullptr;
     abandon(explain(status));
     if (!blamed) return;
     static_cast<XrcLink*>(blamed)->break_with_pair(cause_);

@@ -16,7 +16,7 @@ namespace weir::verbs {
 
 class XrcLink;
 
-class XrcRoute final : public SendQueue::Owner {
+class XrcRoute final : public Task, public SendQueue::Owner {
 public:
     using Node = std::tuple<Gid, uint16_t, uint32_t>;
     static Node node_of(const Address& address);

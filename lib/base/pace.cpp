@@ -81,6 +81,21 @@ void Pace::note_event() {
     thread.last_look = thread.last_yield = now();
 }
 
+bool Pace::was_kept_waiting() {
+    struct Account {
+        Time time, run;
+        long sleeps, preemptions;
+    };
+    thread_local Account last{};
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    const auto span = [](const timeval& value) { return value.tv_sec * second + value.tv_usec * microsecond; };
+    const Account present{now(), span(usage.ru_utime) + span(usage.ru_stime), usage.ru_nvcsw, usage.ru_nivcsw};
+    const Account before = std::exchange(last, present);
+    return present.preemptions - before.preemptions > 4 * (present.sleeps - before.sleeps) &&
+           present.run - before.run < (present.time - before.time) / 4;
+}
+
 bool Pace::is_crowded() { return thread_pace.crowded > 0; }
 
 }  // namespace weir

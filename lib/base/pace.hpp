@@ -33,6 +33,8 @@ public:
     static void rest();
     // Other threads want this one's processor.
     static bool is_crowded();
+    // Since the last call, this thread has spent most of its time waiting for a processor.
+    static bool was_kept_waiting();
 
     uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
     bool has_worked() const { return worked_; }

@@ -35,17 +35,6 @@ public:
         return (*this)[size_++];
     }
 
-protected:
-    // Never the first, which serves when the heap has run out.
-    template <typename IsSpare>
-    bool free_last_chunk(IsSpare& is_spare) {
-        if (chunks_.size() < 2 || !std::all_of(chunks_.back()->begin(), chunks_.back()->end(), is_spare))
-            return false;
-        chunks_.pop_back();
-        size_ = chunks_.size() * chunk_size;
-        return true;
-    }
-
 private:
     static constexpr uint32_t chunk_size = 32;
     using Chunk = std::array<T, chunk_size>;
@@ -77,17 +66,6 @@ public:
         Hook<>& hook = item;
         hook.previous = spare_;
         spare_ = &hook;
-    }
-
-    // Frees the chunks at the end that are wholly spare. is_spare(item) holds for a new item too.
-    template <typename IsSpare>
-    void shrink(IsSpare is_spare) {
-        if (!this->free_last_chunk(is_spare)) return;
-        while (this->free_last_chunk(is_spare)) continue;
-        spare_ = nullptr;
-        for (uint32_t at = this->size(); at-- > 0;) {
-            if (is_spare((*this)[at])) give((*this)[at]);
-        }
     }
 
 private:

@@ -8,7 +8,8 @@ std::span<const SettingRule> setting_rules() {
     static constexpr SettingRule rules[] = {
         {"TRANSPORTS", text, "shmem,verbs,tcp", "", "", "the transports to choose among"},
         {"TRANSPORT_PATH", text, "", "", "", "folders searched first for transports"},
-        {"MAX_CONNECTIONS", count, "128", "2", "1M", "connections per worker and transport"},
+        {"MAX_CONNECTIONS", count, "128", "0", "1M", "connections per worker and transport"},
+        {"MAX_COLD_PEERS", count, "16K", "2", "1M", "peers in touch without a connection, per transport"},
         {"MAX_CQ_ENTRIES", count, "4096", "64", "4M", "device completion queue entries per worker"},
         {"MAX_PINNED", bytes, "auto", "64 KiB", "1024 TiB", "pinned memory per process"},
         {"MAX_UNEXPECTED", bytes, "8 MiB", "0", "1 TiB", "payload held for messages with no receive yet"},
@@ -22,6 +23,7 @@ std::span<const SettingRule> setting_rules() {
         {"LOG", log_level, "warning", "", "", "the least serious kind of message to log"},
         {"STATS", toggle, "no", "", "", "log each worker's counters when it closes"},
         {"REGISTRATION_CACHE", toggle, "yes", "", "", "keep memory registered between transfers"},
+        {"SINGLE_COPY", toggle, "yes", "", "", "read large payloads straight from a neighbour's memory"},
         {"DSCP", count, "auto", "0", "63", "the traffic class of tcp and RoCE packets"},
         {"TCP_INTERFACE", text, "", "", "", "the interface or address that tcp advertises"},
         {"VERBS_DEVICE", text, "", "", "", "the RDMA device; unset, the nearest that works"},

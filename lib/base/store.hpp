@@ -1,6 +1,8 @@
 // How a layer makes objects of a type that the layers above it extend.
 #pragma once
 
+#include <utility>
+
 #include "lib/base/pool.hpp"
 
 namespace weir {
@@ -29,24 +31,40 @@ protected:
     ~Store() = default;
 };
 
+// Each item is allocated alone, so that those that stay keep no others' memory.
 template <typename T, typename Base>
 class StoreOf : public Store<Base> {
 public:
-    T& take() override { return pool_.take(); }
+    T& take() override {
+        if (!spares_.empty()) return static_cast<T&>(*spares_.pop_front());
+        return *items_.emplace_back(std::make_unique<T>());
+    }
     void give(Base& item) override {
         T* whole = static_cast<T*>(&item);
         std::destroy_at(whole);
-        pool_.give(*std::construct_at(whole));
+        spares_.push_front(*std::construct_at(whole));
+        ++given_;
     }
     void shrink() override {
-        pool_.shrink([](const T& item) { return item.is_vacant(); });
+        if (std::exchange(given_, 0) == 0) return;
+        size_t kept = 0;
+        std::erase_if(items_, [&](const std::unique_ptr<T>& item) {
+            if (!item->is_vacant() || ++kept <= kept_spares) return false;
+            List<Base>::remove(*item);
+            return true;
+        });
+        if (items_.capacity() > 4 * items_.size()) items_.shrink_to_fit();
     }
 
-    uint32_t size() const override { return pool_.size(); }
-    T& operator[](uint32_t index) override { return pool_[index]; }
+    uint32_t size() const override { return items_.size(); }
+    T& operator[](uint32_t index) override { return *items_[index]; }
 
 private:
-    Pool<T> pool_;
+    static constexpr size_t kept_spares = 32;  // they serve when the heap has run out
+
+    std::vector<std::unique_ptr<T>> items_;
+    List<Base> spares_;
+    size_t given_ = 0;
 };
 
 }  // namespace weir

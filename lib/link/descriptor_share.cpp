@@ -34,15 +34,15 @@ struct DescriptorShare::Budget {
     }
 };
 
-DescriptorShare::DescriptorShare() : budget_(per_process<Budget>()) {
+DescriptorShare::DescriptorShare(bool is_cold) : budget_(per_process<Budget>()), is_cold_(is_cold) {
     budget_.limit = descriptor_limit();
-    ++budget_.rails;
+    budget_.rails += !is_cold_;
 }
 
 DescriptorShare::~DescriptorShare() {
     budget_.links -= held_;
     budget_.holders -= held_ > 0;
-    --budget_.rails;
+    budget_.rails -= !is_cold_;
 }
 
 void DescriptorShare::take() {

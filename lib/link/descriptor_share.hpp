@@ -12,12 +12,14 @@ namespace weir {
 
 class DescriptorShare {
 public:
-    DescriptorShare();
+    // A cold rail needs descriptors only for its handshakes, and has none of its own beside them.
+    explicit DescriptorShare(bool is_cold);
     DescriptorShare(const DescriptorShare&) = delete;
     ~DescriptorShare();
 
     void take();
     void give_back();
+    size_t held() const { return held_; }
 
     // How many links the rail may hold now.
     size_t allowance() const;
@@ -35,6 +37,7 @@ private:
     struct Budget;
 
     Budget& budget_;
+    const bool is_cold_;
     int64_t held_ = 0;
 };
 

@@ -38,15 +38,25 @@ std::string find_module(const std::string& name, const Settings& settings) {
          name, name, searched);
 }
 
+bool makes_links(const weir_transport& table) {
+    return table.connect && table.accept && table.refuse && table.close && table.reserve && table.commit;
+}
+
 bool is_complete(const weir_transport& table) {
     const bool rdma = table.register_memory;
     return table.id != 0 && table.domain_open && table.domain_close && table.endpoint_open &&
-           table.endpoint_close && table.connect && table.accept && table.refuse && table.close &&
-           table.reserve && table.commit && table.poll && table.arm &&
+           table.endpoint_close && makes_links(table) && table.poll && table.arm &&
+           (!table.cold || makes_links(known_part(*table.cold))) &&
            (!rdma || (table.deregister_memory && table.write && table.read));
 }
 
 }  // namespace
+
+weir_transport known_part(const weir_transport& offered) {
+    weir_transport table{};
+    std::memcpy(&table, &offered, std::min(offered.size, sizeof table));
+    return table;
+}
 
 std::vector<std::string> chosen_transports(const Settings& settings) {
     std::vector<std::string> names;
@@ -70,10 +80,8 @@ weir_transport load_transport(const std::string& name, const Settings& settings)
     void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!module) fail(WEIR_ERR_UNSUPPORTED, "the transport '{}' does not load: {}", name, dlerror());
     const auto entry = reinterpret_cast<decltype(&weir_transport_v1)>(dlsym(module, "weir_transport_v1"));
-    weir_transport table{};
-    if (const weir_transport* offered = entry ? entry() : nullptr) {
-        std::memcpy(&table, offered, std::min(offered->size, sizeof table));
-    }
+    const weir_transport* offered = entry ? entry() : nullptr;
+    const weir_transport table = offered ? known_part(*offered) : weir_transport{};
     if (!is_complete(table)) {
         fail(WEIR_ERR_UNSUPPORTED,
              "{} is not a transport: weir_transport_v1 or one of its operations is missing", path);

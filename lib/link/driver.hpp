@@ -11,6 +11,9 @@
 
 namespace weir {
 
+// A transport's table may be shorter or longer than this library's.
+weir_transport known_part(const weir_transport& offered);
+
 // The names in TRANSPORTS, each once.
 std::vector<std::string> chosen_transports(const Settings& settings);
 

@@ -30,7 +30,8 @@ enum class Verdict : uint8_t {
     closed,
     alive,      // the answer to Purpose::keep_alive
     forgotten,  // it lives, and has ended the session
-    no_data     // it uses this transport only for meetings and keep-alives
+    no_data,    // it uses this transport only for meetings and keep-alives
+    stay_cold   // it has no connection to spare, and would take a cold link
 };
 
 // How the greetings of every version begin.
@@ -44,7 +45,8 @@ struct Hello {
     uint32_t magic = wire::magic;
     uint8_t version = wire::version;
     Purpose purpose{};
-    uint16_t unused = 0;
+    uint8_t earned = 0;  // link: the session's traffic has earned it a connection
+    uint8_t unused = 0;
     uint32_t pid = 0;
     uint32_t session = 0;  // the one that the dialler has with the worker dialled, or 0
     uint64_t sought = 0;   // that worker's identity

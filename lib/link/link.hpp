@@ -15,7 +15,7 @@ enum class Direction { write, read };
 
 struct Ready;  // the list of links with something to do
 
-class Link : public Hook<>, public Hook<Ready> {
+class Link : public Hook<>, public Hook<Ready>, public Hook<Dialing> {
 public:
     enum class State : uint8_t { dialing, greeting, accepted, open, draining, doomed, closing };
     // How late a transport may be in breaking a dial that has met silence.
@@ -28,8 +28,6 @@ public:
     State state() const { return state_; }
     bool is_up() const { return state_ == State::open || state_ == State::draining; }
     bool is_ending() const { return state_ >= State::doomed; }
-    // A dial that only asks whether the peer is there, and holds no slot.
-    bool is_inquiry() const { return is_inquiry_; }
     bool was_dialled() const { return timeout_ != 0; }
     Rail& rail() const { return *rail_; }
     uint64_t serial() const { return serial_; }  // tells it from the worker's other links, past and present
@@ -71,6 +69,10 @@ public:
         ++tokens_;
         return true;
     }
+    bool can_fetch() const { return rail_->transport.fetch; }
+    bool fetch(std::span<const iovec> to, std::span<const iovec> from) {
+        return can_fetch() && rail_->transport.fetch(carrier_, to.data(), from.data(), to.size()) == WEIR_OK;
+    }
     uint32_t tokens() const { return tokens_; }
     void take_back_token() { --tokens_; }
 
@@ -95,8 +97,7 @@ private:
     State state_ = State::closing;
     uint8_t silences_ = 0;  // its caller's
     bool graceful_ = false;
-    bool is_inquiry_ : 1 = false;
-    bool is_there_ : 1 = false;  // its caller's
+    bool holds_descriptor_ = false;
     weir_link* carrier_ = nullptr;
 
     // What a small message needs comes last, beside what the layers above add.

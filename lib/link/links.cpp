@@ -8,6 +8,8 @@ namespace {
 
 constexpr Time unsettled_span = 20 * millisecond;
 constexpr Time starved_span = 10 * millisecond;
+// Where there are cold links nobody waits, and it costs a drain and a dial to find out again.
+constexpr Time patient_starved_span = 2 * second;
 // By then every other worker has had two sweeps in which to free a descriptor.
 constexpr Time longest_starvation = 5 * second;
 
@@ -16,7 +18,7 @@ constexpr Time longest_starvation = 5 * second;
 [[gnu::noinline]] bool Links::advance() {
     bool moved = false;
     if (std::exchange(stirred_, false)) {
-        for (const auto& rail : rails_) serve(*rail);
+        rails_.for_each([&](Rail& rail) { serve(rail); });
     }
     // Pumping one link may add others, or itself, but only ever takes its own out.
     for (Link* link = ready_.first(); link;) {
@@ -46,27 +48,22 @@ void Links::on_time(Time time) {
 // ---- Beginnings ----
 
 void Links::enqueue(Rail& rail, Caller& caller) {
-    List<Caller>& queue = caller.silences ? rail.silent_callers_ : rail.callers_;
-    caller.is_there ? queue.push_front(caller) : queue.push_back(caller);
+    Rail& own = rail.for_callers();
+    (caller.silences ? own.silent_callers_ : own.callers_).push_back(caller);
     stir();
 }
 
 Links::Outcome Links::connect(Rail& rail, Caller& caller, Link& link, const weir_dial& dial) {
     link.silences_ = caller.silences;
-    link.is_inquiry_ = dial.flags & WEIR_DIAL_INQUIRY;
-    link.is_there_ = caller.is_there;
     link.timeout_ = dial.timeout_ms * millisecond;
     enter(rail, link, Link::State::dialing);
     Outcome outcome{};
     outcome.status =
         rail.transport.connect(rail.endpoint_, &dial, link.owner(), &link.carrier_, &outcome.reason);
-    if (outcome.status != WEIR_AGAIN) caller.is_there = false;
     if (outcome.status == WEIR_OK) return outcome;
     leave(link);
-    if (link.is_inquiry_) return outcome;
     outcome.starved = outcome.status == WEIR_ERR_LIMIT && starve(rail, outcome.reason.text);
     if (outcome.starved) (caller.silences ? rail.silent_callers_ : rail.callers_).push_front(caller);
-    if (outcome.status == WEIR_AGAIN && rail.is_silent()) on_turned_away(rail, caller);
     return outcome;
 }
 
@@ -86,15 +83,19 @@ void Links::refuse(Rail& rail, const Request& request, const wire::Reply& reply)
     rail.transport.refuse(request.carrier, &reply, sizeof reply);
 }
 
-// False if no eviction could help.
+// False if no eviction could help, or if a cold link will do.
 bool Links::starve(Rail& rail, const char* reason) {
-    const uint64_t used = rail.connections_.used;
+    const uint64_t used = rail.descriptors_ ? rail.descriptors_->held() : rail.connections_.used;
     if (!std::exchange(rail.warned_of_limit_, true)) {
         best_effort([&] {
             log_(WEIR_LOG_INFO, "{} has room for only {} connections: {}", rail.name(), used, reason);
         });
     }
     if (rail.descriptors_) rail.descriptors_->note_exhaustion();
+    if (rail.cold_) {
+        rail.starved_until_ = now() + patient_starved_span;
+        return false;
+    }
     if (used == 0) {
         if (!rail.descriptors_ || !rail.descriptors_->is_any_held()) return false;
         if (now() - std::exchange(rail.starved_at_, now()) > second) rail.starved_since_ = now();
@@ -110,7 +111,7 @@ void Links::on_reply(Link& link, bool accepted, Bytes reply) noexcept {
     if (link.state_ != Link::State::dialing)
         return on_broken(link, WEIR_ERR_PROTOCOL, "it sent a second reply to one dial");
     Time& usual = link.rail_->usual_answer_;
-    if (!link.has_outlived_timeout() && !link.is_inquiry_) usual = (7 * usual + link.age()) / 8;
+    if (!link.has_outlived_timeout()) usual = (7 * usual + link.age()) / 8;
     events_.on_reply(link, accepted, reply);
 }
 
@@ -131,6 +132,7 @@ void Links::open(Link& link) {
     link.max_rdma_ = rail.driver.registrar() ? link.carrier_->max_rdma : 0;
     link.note_use(pace_.polls());
     ++rail.counters.connects;
+    if (rail.is_cold()) give_back_descriptor(link);
     rail.starved_at_ = 0;
     change(link, Link::State::open);
     wake(link);
@@ -150,10 +152,16 @@ void Links::close(Link& link, bool graceful) {
     stir();
 }
 
+void Links::evict(Link& link) {
+    events_.evict(link);
+    ++link.rail_->counters.evictions;
+}
+
 void Links::change(Link& link, Link::State state) {
     const int dials = (state == Link::State::dialing) - (link.state_ == Link::State::dialing);
-    (link.is_inquiry_ ? link.rail_->inquiries_ : link.rail_->unanswered_) += dials;
-    if (link.silences_ && !link.is_inquiry_) link.rail_->silent_dials_ += dials;
+    link.rail_->unanswered_ += dials;
+    if (dials != 0) dials > 0 ? link.rail_->dials_.push_back(link) : List<Link, Dialing>::remove(link);
+    if (link.silences_) link.rail_->silent_dials_ += dials;
     in_flux_ += (link.state_ == Link::State::open) - (state == Link::State::open);
     link.state_ = state;
     link.since_ = now();
@@ -168,9 +176,13 @@ void Links::enter(Rail& rail, Link& link, Link::State state) {
     change(link, state);
     link.born_ = link.since_;
     rail.links_.push_back(link);
-    if (link.is_inquiry_) return;
     rail.connections_.add(1);
-    if (rail.descriptors_) rail.descriptors_->take();
+    link.holds_descriptor_ = rail.descriptors_.has_value();
+    if (link.holds_descriptor_) rail.descriptors_->take();
+}
+
+void Links::give_back_descriptor(Link& link) {
+    if (std::exchange(link.holds_descriptor_, false)) link.rail_->descriptors_->give_back();
 }
 
 // ---- Ends ----
@@ -182,7 +194,7 @@ void Links::on_broken(Link& link, weir_status status, std::string_view cause) no
 }
 
 void Links::on_closed(Link& link) noexcept {
-    if (!link.is_inquiry_) link.rail_->starved_until_ = 0;
+    link.rail_->starved_until_ = 0;
     leave(link);
     stir();
     events_.on_closed(link);
@@ -193,9 +205,8 @@ void Links::leave(Link& link) {
     --in_flux_;
     List<Link>::remove(link);
     List<Link, Ready>::remove(link);
-    if (link.is_inquiry_) return;
     --link.rail_->connections_.used;
-    if (link.rail_->descriptors_) link.rail_->descriptors_->give_back();
+    give_back_descriptor(link);
 }
 
 }  // namespace weir

@@ -16,9 +16,8 @@ struct Pumped {
 // What the pool asks of the layer above, and tells it.
 class LinkEvents {
 public:
-    // There is a slot: call Links::connect(), or leave it. The caller has left its queue. With
-    // WEIR_DIAL_INQUIRY in `flags` there is none, so the hello must be one that is refused.
-    virtual void dial(Rail& rail, Caller& caller, uint64_t flags) = 0;
+    // There is a slot: call Links::connect(), or leave it. The caller has left its queue.
+    virtual void dial(Rail& rail, Caller& caller) = 0;
     // False if the request needs no slot, and has been refused.
     virtual bool screen(Rail& rail, const Request& request) = 0;
     // There is a slot: call Links::accept() or refuse(). False if the request must wait all the same.
@@ -43,13 +42,13 @@ public:
     struct Outcome {
         weir_status status;
         weir_reason reason;
-        bool starved;  // the transport lacks something that an eviction will free
+        bool starved;  // the transport lacks something that an eviction will free, and it may wait for that
     };
 
     Links(Rails& rails, Pace& pace, Log& log, LinkEvents& events)
         : rails_(rails), pace_(pace), log_(log), events_(events) {}
 
-    // The caller is to dial on this rail, as soon as there is a slot.
+    // The caller is to dial on this rail or its cold one, as soon as there is a slot.
     void enqueue(Rail& rail, Caller& caller);
     // On success the link is the pool's until on_closed(). A caller that is starved keeps its turn.
     Outcome connect(Rail& rail, Caller& caller, Link& link, const weir_dial& dial);
@@ -61,6 +60,7 @@ public:
     void open(Link& link);
     void drain(Link& link);
     void close(Link& link, bool graceful = false);
+    void evict(Link& link);
 
     // It has something to send.
     // One that is closing has nothing more to do, and may be about to be freed.
@@ -75,7 +75,7 @@ public:
     bool advance();
     Time due() const { return due_; }
     void on_time(Time time);
-    // Gives up links whose descriptors the rest of the process needs.
+    // Gives up links whose descriptors the rest of the process needs, and drains that nobody else would hurry.
     void sweep();
 
     // Links that are being made or ended.
@@ -93,18 +93,17 @@ private:
     void enter(Rail& rail, Link& link, Link::State state);
     void leave(Link& link);
     void change(Link& link, Link::State state);
+    static void give_back_descriptor(Link& link);
     bool starve(Rail& rail, const char* reason);
 
     // In slots.cpp.
     void serve(Rail& rail);
-    void inquire(Rail& rail, List<Caller>& callers, size_t most);
-    Link* overdue_dial(Rail& rail);
-    void pass_overdue_dials(Rail& rail);
-    void on_turned_away(Rail& rail, Caller& caller);
+    void screen_arrivals(Rail& rail);
     void fill_slots(Rail& rail);
     static Caller* next_caller(Rail& rail);
     void displace_dials(Rail& rail, size_t for_fresh, size_t for_silent);
     void make_room(Rail& rail, size_t wanted);
+    void break_off_slow_drains(Rail& rail);
     void displace(Link& link);
 
     Rails& rails_;

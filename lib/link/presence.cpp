@@ -52,11 +52,14 @@ Presence::~Presence() {
     if (page_ != MAP_FAILED) munmap(page_, 1);
 }
 
-Presence::Sighting Presence::look_for(uint64_t incarnation, std::string_view host, uint32_t pid) {
-    if (pid == 0 || !may_be_this_host(host) ||
-        read_process_file(pid, "maps").find(name_of(incarnation)) == std::string::npos)
-        return Sighting::none;
-    return is_stopped(pid) ? Sighting::stopped : Sighting::running;
+bool Presence::is_here(uint64_t incarnation, std::string_view host, uint32_t pid) {
+    return pid != 0 && may_be_this_host(host) &&
+           read_process_file(pid, "maps").find(name_of(incarnation)) != std::string::npos;
+}
+
+// A large process's mappings take milliseconds to read, and its state does not.
+bool Presence::is_stopped_here(uint64_t incarnation, std::string_view host, uint32_t pid) {
+    return pid != 0 && may_be_this_host(host) && is_stopped(pid) && is_here(incarnation, host, pid);
 }
 
 }  // namespace weir

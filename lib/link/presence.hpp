@@ -10,13 +10,6 @@ namespace weir {
 
 class Presence {
 public:
-    enum class Sighting : uint8_t {
-        none,  // it has ended, or is out of sight: on another host, in another pid namespace, or another
-               // user's
-        running,
-        stopped
-    };
-
     // Where the kernel refuses, the worker stays out of sight.
     explicit Presence(uint64_t incarnation);
     Presence(const Presence&) = delete;
@@ -24,8 +17,9 @@ public:
     ~Presence();
 
     // `host` and `pid` are as the worker gave them, and only say where to look. An empty host may be this
-    // one.
-    static Sighting look_for(uint64_t incarnation, std::string_view host, uint32_t pid);
+    // one. A worker on another host, in another pid namespace or of another user is out of sight.
+    static bool is_here(uint64_t incarnation, std::string_view host, uint32_t pid);
+    static bool is_stopped_here(uint64_t incarnation, std::string_view host, uint32_t pid);
 
 private:
     void* page_;

@@ -4,6 +4,12 @@
 #include "lib/link/links.hpp"
 
 namespace weir {
+namespace {
+
+// More at once would only wait for each other, and for their descriptors or datagrams.
+constexpr size_t most_cold_dials = 64;
+
+}  // namespace
 
 struct Rail::Upcalls {
     static Rail& rail_of(const weir_core* core) { return const_cast<Rail&>(static_cast<const Rail&>(*core)); }
@@ -18,8 +24,9 @@ struct Rail::Upcalls {
         rail.tick_due_ = std::min(rail.tick_due_, time);
     }
 
+    template <bool cold>
     static void requested(const weir_core* core, weir_link* carrier, const void* hello, size_t length) {
-        Rail& rail = rail_of(core);
+        Rail& rail = cold ? rail_of(core).for_callers() : rail_of(core);
         Request request{.carrier = carrier, .whole = length >= sizeof request.hello};
         std::copy_n(static_cast<const std::byte*>(hello), std::min(length, sizeof request.hello),
                     reinterpret_cast<std::byte*>(&request.hello));
@@ -51,7 +58,7 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
     : weir_core{.size = sizeof(weir_core),
                 .watch = Upcalls::watch,
                 .wake_at = Upcalls::wake_at,
-                .requested = Upcalls::requested,
+                .requested = Upcalls::requested<false>,
                 .connected = Upcalls::replied<true>,
                 .refused = Upcalls::replied<false>,
                 .broken = Upcalls::broken,
@@ -60,34 +67,59 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
                 .landing = wiring.inlets.landing,
                 .landed = wiring.inlets.landed,
                 .done = wiring.inlets.done,
-                .out_of_descriptors = Upcalls::out_of_descriptors},
+                .out_of_descriptors = Upcalls::out_of_descriptors,
+.requested_cold = Upcalls::requested<true>},
       driver(driver),
       transport(driver.transport()),
       index(index),
       pool_(wiring.links),
       events_(wiring.links.events()),
       watches_(wiring.watches),
-      info_{.size = sizeof info_, .max_links = wiring.max_links} {
+      info_{.size = sizeof info_, .max_links = transport.cold ? wiring.max_links : std::max(wiring.max_links, 2U),
+ .max_cold_links = wiring.max_cold_links} {
     const weir_endpoint_options options{
         .size = sizeof options, .core = this, .incarnation = wiring.incarnation, .listen = listen};
     weir_reason reason{};
     const weir_status status =
         transport.endpoint_open(driver.domain(), &options, &info_, &endpoint_, &reason);
     if (status != WEIR_OK) fail(status, "{}", reason.text);
-    connections_.limit = std::max<uint32_t>(info_.max_links, 1);
-    if (info_.flags & WEIR_ENDPOINT_DESCRIPTORS) descriptors_.emplace();
+    connections_.limit = std::max<uint32_t>(info_.max_links, !transport.cold);
+    if (info_.flags & WEIR_ENDPOINT_DESCRIPTORS) descriptors_.emplace(false);
+    if (!transport.cold || best_effort([&] { cold_.reset(new Rail(*this)); })) return;
+    transport.endpoint_close(endpoint_);
+    throw std::bad_alloc();
+}
+
+Rail::Rail(Rail& warm)
+    : weir_core{},
+      driver(warm.driver),
+      transport(known_part(*warm.transport.cold)),
+      index(warm.index),
+      pool_(warm.pool_),
+      events_(warm.events_),
+      watches_(warm.watches_),
+      endpoint_(warm.endpoint_),
+      info_(warm.info_),
+      warm_(&warm),
+      connections_{.limit = std::max(info_.max_cold_links, 2U)} {
+    if (warm.descriptors_) descriptors_.emplace(true);
+}
+
+Rail::~Rail() {
+    if (!is_cold()) transport.endpoint_close(endpoint_);
 }
 
 // However few there are, one is beyond the reach of unanswered dials.
 size_t Rail::slots() const {
     if (!descriptors_) return connections_.limit;
-    return std::min<size_t>(connections_.limit, std::max(descriptors_->allowance(), unanswered_ + 1));
+    const size_t without = connections_.used - descriptors_->held();
+    return std::min<size_t>(connections_.limit, without + std::max(descriptors_->allowance(), unanswered_ + 1));
 }
 
 size_t Rail::most_dials() const {
     size_t slots = connections_.limit;
     if (descriptors_) slots = std::min({slots, descriptors_->allowance(), descriptors_->assured()});
-    return std::max<size_t>(slots / 2, 1);
+    return std::clamp<size_t>(slots / 2, 1, is_cold() ? most_cold_dials : SIZE_MAX);
 }
 
 void Rail::on_time(Time time) {

@@ -1,7 +1,10 @@
 // One worker's use of one transport: its endpoint, its links, and who waits for a link.
+//
+// Where a transport has cold links, those have a rail of their own beside that of the connections, with the same
+// endpoint and index. Every caller then waits on the cold one, and nobody waits for a connection.
 #pragma once
 
-#include <deque>
+#include <list>
 
 #include "lib/base/pool.hpp"
 #include "lib/link/descriptor_share.hpp"
@@ -14,6 +17,7 @@ namespace weir {
 class Link;
 class LinkEvents;
 class Links;
+struct Dialing;
 
 inline size_t excess(size_t amount, size_t over) { return amount - std::min(amount, over); }
 
@@ -23,8 +27,7 @@ struct Caller : Hook<> {
     static constexpr uint8_t most_silences = 8;
 
     uint8_t silences = 0;  // its dials in a row that had no answer
-    bool is_probe : 1 = false;
-    bool is_there : 1 = false;  // it has just answered an inquiry
+    bool is_probe = false;
 };
 
 // Another worker's dial.
@@ -47,7 +50,7 @@ class Rail : weir_core {
 public:
     struct Counters {
         uint64_t messages_sent, messages_received, bytes_sent, bytes_received;
-        uint64_t rma_operations, rma_bytes, rdma_bytes, connects, evictions;
+        uint64_t rma_operations, rma_bytes, rdma_bytes, fetched_bytes, connects, evictions, promotions;
     };
     struct Wiring {
         Links& links;
@@ -55,12 +58,13 @@ public:
         Inlets inlets;
         uint64_t incarnation;
         uint32_t max_links;
+        uint32_t max_cold_links;
     };
 
     Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen);
     Rail(const Rail&) = delete;
     Rail& operator=(const Rail&) = delete;
-    ~Rail() { transport.endpoint_close(endpoint_); }
+    ~Rail();
 
     const std::string& name() const { return driver.name(); }
     const weir_endpoint_info& info() const { return info_; }
@@ -71,7 +75,11 @@ public:
     bool is_silent() const { return info_.flags & WEIR_ENDPOINT_SILENT_DEAD; }
     // The kernel of the peer's host answers a dial, unless something on the way does.
     bool reaches_kernels() const { return is_routed() && !is_silent(); }
-    bool takes_inquiries() const { return info_.flags & WEIR_ENDPOINT_INQUIRIES; }
+
+    bool is_cold() const { return warm_ != this; }
+    Rail* cold() const { return cold_.get(); }  // null on a cold rail, and where there is none
+    Rail& warm() const { return *warm_; }       // the rail of the connections
+    Rail& for_callers() { return cold_ ? *cold_ : *this; }
 
     // The layer above, for the inlets.
     LinkEvents& events() const { return events_; }
@@ -85,7 +93,9 @@ public:
     const Gauge& connections() const { return connections_; }
     List<Link>& links() { return links_; }
     bool has_callers() const { return !callers_.empty() || !silent_callers_.empty(); }
-    size_t free_slots() const { return starved_until_ ? 0 : excess(slots(), connections_.used); }
+    size_t free_slots() const { return is_starved() ? 0 : excess(slots(), connections_.used); }
+    size_t unanswered() const { return unanswered_; }
+    Time usual_answer() const { return usual_answer_; }
     // A dial now would evict nothing, and keep nobody waiting.
     bool has_spare_slot() const { return free_slots() > 0 && unanswered_ < most_dials() && !has_callers(); }
 
@@ -98,6 +108,9 @@ private:
     friend Links;
     struct Upcalls;
 
+    explicit Rail(Rail& warm);
+
+    bool is_starved() const { return starved_until_ && starved_until_ > now(); }
     // These follow what the process's other workers hold, so they may fall below what is in use.
     size_t slots() const;
     size_t surplus() const { return excess(connections_.used, slots()); }
@@ -112,18 +125,20 @@ private:
     weir_endpoint* endpoint_ = nullptr;
     weir_endpoint_info info_{};
     Time tick_due_ = never;
+    Rail* const warm_ = this;
+    std::unique_ptr<Rail> cold_;
 
     Gauge connections_;
     std::optional<DescriptorShare> descriptors_;
     List<Link> links_;
+    List<Link, Dialing> dials_;  // unanswered, oldest first
     size_t unanswered_ = 0;
     size_t silent_dials_ = 0;
-    size_t inquiries_ = 0;
     Time usual_answer_ = 0;  // how long dials take, smoothed
     List<Caller> callers_;
     List<Caller> silent_callers_;
-    std::deque<Request> arrivals_;  // not yet looked at
-    std::deque<Request> lobby_;     // admitted as soon as there is a slot
+    std::list<Request> arrivals_;  // not yet looked at
+    std::list<Request> lobby_;     // admitted as soon as there is a slot
     Time starved_until_ = 0;        // the transport ran out of something below the limit
     Time starved_since_ = 0;        // the first and
     Time starved_at_ = 0;           // the latest time in a row that it had no link to evict for that

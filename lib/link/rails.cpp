@@ -18,11 +18,16 @@ uint64_t most_keep_alive_rails() { return std::min<uint64_t>(descriptor_limit() 
 
 }  // namespace
 
+// Each is lent at least one envelope.
+uint32_t most_cold_links(const Settings& settings) {
+    return std::min(settings.number("MAX_COLD_PEERS"), settings.number("MAX_ENVELOPES") / 8);
+}
+
 Rails::Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets)
     : host_(host),
       drivers_(drivers),
       wiring_{links, watches, inlets, address_.incarnation(),
-              static_cast<uint32_t>(host.settings.number("MAX_CONNECTIONS"))} {}
+              static_cast<uint32_t>(host.settings.number("MAX_CONNECTIONS")), most_cold_links(host.settings)} {}
 
 void Rails::open(const char* listen) {
     open_chosen(listen);

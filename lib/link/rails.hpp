@@ -8,6 +8,8 @@
 
 namespace weir {
 
+uint32_t most_cold_links(const Settings& settings);
+
 class Rails {
 public:
     Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets);
@@ -26,6 +28,14 @@ public:
     auto end() const { return rails_.end(); }
     Rail& operator[](size_t index) const { return *rails_[index]; }
     size_t size() const { return rails_.size(); }
+    // The cold ones too.
+    template <typename Visit>
+    void for_each(Visit&& visit) const {
+        for (const auto& rail : rails_) {
+            visit(*rail);
+            if (rail->cold()) visit(*rail->cold());
+        }
+    }
 
     // These two are opened at first use.
     Rail& to_self() { return rail_for(drivers_.loopback()); }

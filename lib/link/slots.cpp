@@ -14,13 +14,9 @@ constexpr Time slow_transfer = second;
 constexpr Time slow_handshake = 2 * second;
 // The least time for which a dial keeps its turn while others wait.
 constexpr Time least_patience = 50 * millisecond;
-// The same while those others are known to be there.
-constexpr Time least_overdue = 2 * millisecond;
-// For callers that have met silence. As many again are kept for fresh ones.
-constexpr size_t most_inquiries = 64;
 
 // To wait here costs a request little, and to be refused costs its dialler a queue pair.
-size_t lobby_size(const Rail& rail) { return std::max<size_t>(rail.connections().limit / 4, 32); }
+size_t lobby_size(const Rail& rail) { return std::clamp<size_t>(rail.connections().limit / 4, 32, 1024); }
 
 size_t count_up_to(List<Caller>& callers, size_t most) {
     size_t count = 0;
@@ -33,13 +29,9 @@ size_t count_up_to(List<Caller>& callers, size_t most) {
 void Links::serve(Rail& rail) {
     // Memory may run out on the way.
     const Time due = std::exchange(due_, std::min(due_, now() + retry_span));
-    for (; !rail.arrivals_.empty(); rail.arrivals_.pop_front()) {
-        if (events_.screen(rail, rail.arrivals_.front())) rail.lobby_.push_back(rail.arrivals_.front());
-    }
+    screen_arrivals(rail);
     if (rail.starved_until_ && rail.starved_until_ <= now()) rail.starved_until_ = 0;
-    if (rail.takes_inquiries()) inquire(rail, rail.silent_callers_, most_inquiries);
     fill_slots(rail);
-    pass_overdue_dials(rail);
     for (; rail.lobby_.size() > lobby_size(rail); rail.lobby_.pop_back())
         refuse(rail, rail.lobby_.back(), {.verdict = wire::Verdict::busy});
     if (rail.lobby_.empty() && !rail.has_callers()) {
@@ -59,57 +51,29 @@ void Links::serve(Rail& rail) {
     make_room(rail, rail.surplus() + (rail.starved_until_ ? rail.hunger_ : waiting));
 }
 
+// A request for a connection never waits where it could be for a cold link.
+void Links::screen_arrivals(Rail& rail) {
+    while (!rail.arrivals_.empty()) {
+        const Request& request = rail.arrivals_.front();
+        if (!events_.screen(rail, request) || (rail.cold_ && events_.admit(rail, request))) {
+            rail.arrivals_.pop_front();
+        } else {
+            rail.lobby_.splice(rail.lobby_.end(), rail.arrivals_, rail.arrivals_.begin());
+        }
+    }
+}
+
 // When the kernel has none left, even a rail with few links gives up one, since another may have none.
 void Links::sweep() {
     for (const auto& rail : rails_) {
+        if (rail->cold_) {
+            break_off_slow_drains(*rail);
+            break_off_slow_drains(*rail->cold_);
+        }
         if (!rail->descriptors_) continue;
         if (const size_t count = std::max<size_t>(rail->surplus(), rail->descriptors_->is_any_needy()))
             make_room(*rail, count);
     }
-}
-
-// The newest first, which are the likeliest to live. One that is answered comes back as `is_there`.
-void Links::inquire(Rail& rail, List<Caller>& callers, size_t most) {
-    for (Caller* caller = callers.last(); caller && !caller->is_there && rail.inquiries_ < most;
-         caller = callers.last()) {
-        List<Caller>::remove(*caller);
-        events_.dial(rail, *caller, WEIR_DIAL_INQUIRY);
-    }
-}
-
-// The oldest, if inquiries can tell who deserves its turn.
-Link* Links::overdue_dial(Rail& rail) {
-    if (!rail.takes_inquiries()) return nullptr;
-    for (Link& link : rail.links_) {
-        if (link.state_ != Link::State::dialing || link.is_inquiry_ || link.is_there_ ||
-            link.silences_ >= Caller::most_silences)
-            continue;
-        const Time due = link.born_ + std::max(least_overdue, 4 * rail.usual_answer_);
-        if (due <= now()) return &link;
-        due_ = std::min(due_, due);
-        break;
-    }
-    return nullptr;
-}
-
-// Callers that wait behind one ask whether their own peers are there, and if so take its turn.
-void Links::pass_overdue_dials(Rail& rail) {
-    if (rail.callers_.empty() || rail.unanswered_ < rail.most_dials() || !overdue_dial(rail)) return;
-    inquire(rail, rail.callers_, 2 * most_inquiries);
-    for (Caller& caller : rail.callers_) {
-        Link* overdue = caller.is_there ? overdue_dial(rail) : nullptr;
-        if (!overdue) return;
-        displace(*overdue);
-    }
-}
-
-// The transport has a limit on dials of its own, so the caller comes again after a rest.
-void Links::on_turned_away(Rail& rail, Caller& caller) {
-    displace_dials(rail, !caller.silences, !!caller.silences);
-    Link* overdue = overdue_dial(rail);
-    if (!overdue) return;
-    if (caller.is_there) return displace(*overdue);
-    if (rail.inquiries_ < most_inquiries) caller.silences = std::max<uint8_t>(caller.silences, 1);
 }
 
 // Dials and requests take turns. One that the transport had no room for keeps its turn, or the links evicted
@@ -119,7 +83,7 @@ void Links::fill_slots(Rail& rail) {
         Caller* caller = next_caller(rail);
         if (caller && (rail.callers_turn_ || rail.lobby_.empty())) {
             List<Caller>::remove(*caller);
-            events_.dial(rail, *caller, 0);
+            events_.dial(rail, *caller);
             rail.callers_turn_ = rail.starved_until_ != 0;
         } else if (!rail.lobby_.empty()) {
             if (events_.admit(rail, rail.lobby_.front())) rail.lobby_.pop_front();
@@ -139,7 +103,7 @@ Caller* Links::next_caller(Rail& rail) {
     if (rail.turns_taken_ > 0) {
         --rail.turns_taken_;
         rail.newest_next_ = !rail.newest_next_;
-        if (rail.newest_next_ && fresh && !fresh->is_there) fresh = rail.callers_.last();
+        if (rail.newest_next_ && fresh) fresh = rail.callers_.last();
     }
     Caller* silent = rail.silent_dials_ < rail.most_silent_dials() ? rail.silent_callers_.first() : nullptr;
     if (!fresh || !silent) return fresh ? fresh : silent;
@@ -152,9 +116,8 @@ Caller* Links::next_caller(Rail& rail) {
 void Links::displace_dials(Rail& rail, size_t for_fresh, size_t for_silent) {
     const Time patience = std::max(least_patience, 4 * rail.usual_answer_);
     const Time time = now();
-    for (Link& link : rail.links_) {
+    for (Link& link : rail.dials_) {
         if (for_fresh + for_silent == 0) return;
-        if (link.state_ != Link::State::dialing || link.is_inquiry_) continue;
         const Time age = time - std::min(time, link.born_);
         const bool has_told = age > link.timeout_ + Link::timeout_slack;
         const bool is_spared = link.silences_ >= Caller::most_silences && !has_told;
@@ -173,16 +136,18 @@ void Links::displace_dials(Rail& rail, size_t for_fresh, size_t for_silent) {
 }
 
 void Links::make_room(Rail& rail, size_t wanted) {
+    if (wanted == 0) return;
     const Time time = now();
     const Time slow_drain = std::clamp(4 * rail.usual_answer_, least_slow_drain, slow_transfer);
+    // A cold link that is open holds nothing but its slot.
+    const bool may_evict = !rail.is_cold() || rail.connections_.used >= rail.connections_.limit;
     size_t coming = 0;
     std::vector<Link*> idle;
     std::vector<Link*> slow;
     for (Link& link : rail.links_) {
-        if (link.is_inquiry_) continue;
         const Time spent = time - std::min(time, link.since_);
         if (link.state_ == Link::State::open) {
-            idle.push_back(&link);
+            if (may_evict) idle.push_back(&link);
         } else if (link.is_ending()) {
             coming += spent < slow_drain;
         } else if (link.state_ == Link::State::draining) {
@@ -196,10 +161,15 @@ void Links::make_room(Rail& rail, size_t wanted) {
     const auto last = idle.begin() + std::min(wanted - coming, idle.size());
     std::partial_sort(idle.begin(), last, idle.end(),
                       [](const Link* left, const Link* right) { return left->last_use_ < right->last_use_; });
-    std::for_each(idle.begin(), last, [&](Link* link) {
-        events_.evict(*link);
-        ++rail.counters.evictions;
-    });
+    std::for_each(idle.begin(), last, [&](Link* link) { evict(*link); });
+}
+
+void Links::break_off_slow_drains(Rail& rail) {
+    if (in_flux_ == 0) return;
+    const Time time = now();
+    for (Link& link : rail.links_) {
+        if (link.state_ == Link::State::draining && time > link.since_ + slow_handshake) displace(link);
+    }
 }
 
 void Links::displace(Link& link) {

@@ -66,6 +66,7 @@ void Dispatcher::on_pause(Connection& link) noexcept {
 void Dispatcher::on_close(Connection& connection, bool drained) noexcept {
     RmaChannel& link = RmaChannel::of(connection);
     to_.credits.on_close(link, drained);
+    to_.regions.on_close(link);
     if (drained) return;
     Initiator::on_broken(link);
     to_.transfers.on_broken(link);
@@ -103,6 +104,7 @@ Flow Dispatcher::send_control(RmaChannel& link) {
 Flow Dispatcher::send_stream(RmaChannel& link) {
     Operation* operation = link.peer().streams.first();
     if (!operation) return Flow::idle;
+    if (operation->step == Step::fetching) return to_.placements.fetch(link, *operation);
     return operation->step == Step::accessing ? to_.initiator.proceed(link, *operation)
                                               : to_.sender.stream(link, *operation);
 }
@@ -132,7 +134,10 @@ void Dispatcher::done(Connection& connection, void* token) {
     wire::require(bulk == 0 || (has_payload && bulk <= UINT32_MAX),
                   "a payload behind a frame that takes none");
     switch (kind) {
-        case request_to_send: return to_.receiver.on_request(link, take<wire::RequestToSend>(frame));
+        case request_to_send: {
+            const auto request = take<wire::RequestToSend>(frame);
+            return to_.receiver.on_request(link, request, frame);
+        }
         case clear_to_send: return to_.sender.on_clearance(link, take<wire::ClearToSend>(frame));
         case data: {
             const auto header = take<wire::Data>(frame);

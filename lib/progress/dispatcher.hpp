@@ -35,6 +35,10 @@ private:
     bool is_settled(const Session& session) override {
         return static_cast<const Peer&>(session).operations == 0;
     }
+    bool is_blank(const Session& session) override {
+        const auto& peer = static_cast<const Peer&>(session);
+        return peer.is_blank() && !to_.losses.knows(peer);
+    }
 
     void on_begin(Session& session, const Beginning& beginning) override;
     Aftermath on_end(Session& session, const Ending& ending) noexcept override;

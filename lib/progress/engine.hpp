@@ -6,6 +6,7 @@
 #include "lib/protocol/buffering.hpp"
 #include "lib/protocol/endings.hpp"
 #include "lib/session/keep_alives.hpp"
+#include "lib/session/promotions.hpp"
 
 namespace weir {
 
@@ -23,6 +24,8 @@ public:
         Exchange& exchange;
         Dialer& dialer;
         KeepAlives& keep_alives;
+        Promotions& promotions;
+        RetentionBudget& retained;
         Completions& completions;
         Operations& operations;
         Holds& holds;

@@ -14,6 +14,7 @@ namespace {
 // Looks come often while takeovers find work, and back off while owners poll for themselves.
 constexpr Time shortest_period = millisecond;
 constexpr Time longest_period = 10 * millisecond;
+constexpr Time most_restraint = 128 * millisecond;
 constexpr int rounds_per_turn = 64;
 // Far-off timers are rounded up to this, so that many workers share one sweep.
 constexpr Time coarse_grain = 16 * millisecond;
@@ -68,6 +69,10 @@ void ProgressThread::rouse() {
     if (dozing_ && dozing_.exchange(false)) bell_.ring();
 }
 
+void ProgressThread::judge_takeover(bool was_needless) {
+    restraint_ = was_needless ? std::min(4 * restraint_ + longest_period, most_restraint) : 0;
+}
+
 void ProgressThread::control(int operation, int descriptor, uint32_t events, uint64_t name) {
     epoll_event event{events, {.u64 = name}};
     if (epoll_ctl(epoll_.get(), operation, descriptor, &event) != 0)
@@ -119,7 +124,9 @@ void ProgressThread::sweep(Time time) {
     dozing_ = true;
     const bool looking = time >= next_look_;
     if (looking) {
-        next_look_ = time + period_;
+        const Time restraint = restraint_;
+        if (restraint > 0) restraint_ = restraint - std::min(restraint, restraint / 16 + millisecond);
+        next_look_ = time + period_ + restraint;
         period_ = std::min(2 * period_, longest_period);
     }
     next_sweep_ = never;

@@ -25,6 +25,8 @@ public:
     void remove(Worker& worker);
     // An owner is back, so it has to be looked in on again.
     void rouse();
+    // A takeover from an owner that only lacked a processor takes one from others, so the next comes later.
+    void judge_takeover(bool was_needless);
 
     uint64_t takeovers() const { return takeovers_; }
 
@@ -56,6 +58,7 @@ private:
     Time next_sweep_ = 0;
     bool stopping_ = false;
     std::atomic<int> callers_ = 0;  // in add() or remove()
+    std::atomic<Time> restraint_ = 0;  // added to the period
     std::atomic<bool> dozing_ = false;
     std::atomic<uint64_t> takeovers_ = 0;
     std::thread thread_;

@@ -97,11 +97,13 @@ struct Channel : Connection {
     // Each counts a message with so much payload.
     void count_departure(size_t length, uint64_t polls) {
         account.spend(length);
+        count_use();
         note_use(polls);
         rail().counters.messages_sent += 1;
         rail().counters.bytes_sent += length;
     }
     void count_message(size_t length, uint64_t polls) {
+        count_use();
         note_use(polls);
         rail().counters.messages_received += 1;
         rail().counters.bytes_received += length;

@@ -5,6 +5,7 @@ namespace {
 
 constexpr int64_t widest_window = 4096;
 constexpr int64_t most_bytes_for_one_link = 1 << 20;
+constexpr int64_t least_cold_sharers = 64;
 
 constexpr int most_messages_per_request = 256;
 
@@ -31,11 +32,11 @@ Credits::Credits(const Settings& settings, Sessions& sessions, Peers& peers, Nam
       holds(settings, sessions, peers, names, operations, payload),
       sessions_(sessions),
       rails_(rails),
-      max_connections_(settings.number("MAX_CONNECTIONS")) {}
+      max_connections_(std::max<int64_t>(settings.number("MAX_CONNECTIONS"), 2)) {}
 
 // Asking at once lets each connection carry something, however soon it is evicted.
 wire::Credit Credits::first_credit(Channel& link) {
-    link.account.wants_bytes_ = true;
+    link.account.wants_bytes_ = !link.rail().is_cold();
     wire::Credit credit = lend(link, true);
     credit.wanted = bytes_wanted(link);
     if (credit.wanted > 0) link.account.request_ = Account::Request::made;
@@ -71,7 +72,7 @@ void Credits::on_credit(Channel& link, const wire::Credit& credit) {
 
 // After a break, word that a hold has ended may have been lost. The one that was held asks again.
 void Credits::on_close(Channel& link, bool drained) {
-    take_back(link.account);
+    take_back(link);
     if (drained) return;
     Peer& peer = link.peer();
     holds.set_held(peer, false);
@@ -89,8 +90,10 @@ uint64_t Credits::crowd() const {
     return links;
 }
 
-// Each rail's first MAX_CONNECTIONS share a quarter of the envelopes, and a crowd another.
-int64_t Credits::window() const {
+// Each rail's first MAX_CONNECTIONS share a quarter of the envelopes, and a crowd another. A rail's cold links
+// share an eighth.
+int64_t Credits::window(const Rail& own) const {
+    if (own.is_cold()) return std::clamp<int64_t>(holds.envelopes.limit / 8 / own.connections().limit, 1, widest_window);
     uint64_t links = crowd();
     for (const auto& rail : rails_)
         links += rail->carries_data() ? std::min(rail->connections().limit, max_connections_) : 1;
@@ -101,6 +104,13 @@ int64_t Credits::window() const {
 int64_t Credits::first_bytes() const {
     const uint64_t links = crowd();
     return links ? payload.limit / 8 / links : payload.limit / 2 / max_connections_;
+}
+
+// A cold link gets bytes only once it has asked. Together they leave the connections the most.
+int64_t Credits::cold_share(const Rail& rail) const {
+    const auto for_all = static_cast<int64_t>(payload.limit / 4);
+    const auto links = std::max<int64_t>(static_cast<int64_t>(rail.connections().used), least_cold_sharers);
+    return std::min(for_all / links, for_all + for_all / 2 - cold_bytes_);
 }
 
 [[gnu::noinline]] void Credits::run_low(Channel& link) {
@@ -129,15 +139,16 @@ wire::Credit Credits::lend(Channel& link, bool first) {
     Account& account = link.account;
     account.renewal_due_ = false;
     // What the connection has used is by now matched, or counted in the gauges.
-    take_back(account);
+    take_back(link);
     const int64_t messages =
-        std::max<int64_t>(std::min(window(), holds.room_for(link.peer())) - account.lent_.messages, 0);
-    const int64_t bytes = lend_bytes(account, first);
+        std::max<int64_t>(std::min(window(link.rail()), holds.room_for(link.peer())) - account.lent_.messages, 0);
+    const int64_t bytes = lend_bytes(link, first);
     account.lent_ = {account.lent_.messages + messages, account.lent_.bytes + bytes};
     account.booked_ = account.lent_;
     account.low_ = {account.lent_.messages / 2, account.lent_.bytes / 2};
     holds.booked += account.booked_.messages;
     booked_bytes_ += account.booked_.bytes;
+    if (link.rail().is_cold()) cold_bytes_ += account.booked_.bytes;
 
     const bool hold = account.lent_.messages == 0;
     holds.set_holding(link.peer(), hold);
@@ -151,18 +162,21 @@ wire::Credit Credits::lend(Channel& link, bool first) {
 
 // Each connection starts with an equal share, and a busy one gets more. Such credit may lie unused, so a
 // quarter of what is free is lent only for messages that are ready to go.
-int64_t Credits::lend_bytes(Account& account, bool first) {
+int64_t Credits::lend_bytes(Channel& link, bool first) {
+    Account& account = link.account;
     if (!std::exchange(account.wants_bytes_, false)) return 0;
     const auto free = static_cast<int64_t>(payload.limit - payload.used);
     const int64_t room = free - booked_bytes_;
     const int64_t spare = first ? 0 : (room - static_cast<int64_t>(payload.limit / 4)) / 4;
-    const int64_t unasked =
-        std::min({std::max(first_bytes(), spare), most_bytes_for_one_link, room - free / 4});
+    const int64_t share = link.rail().is_cold() ? cold_share(link.rail()) : std::max(first_bytes(), spare);
+    const int64_t unasked = std::min({share, most_bytes_for_one_link, room - free / 4});
     const int64_t level = std::max(unasked, std::min<int64_t>(account.asked_, room));
     return std::max<int64_t>(level - account.lent_.bytes, 0);
 }
 
-void Credits::take_back(Account& account) {
+void Credits::take_back(Channel& link) {
+    Account& account = link.account;
+    if (link.rail().is_cold()) cold_bytes_ -= account.booked_.bytes;
     holds.booked -= account.booked_.messages;
     booked_bytes_ -= account.booked_.bytes;
     account.booked_ = {};

@@ -42,16 +42,18 @@ public:
 private:
     void run_low(Channel& link);
     wire::Credit lend(Channel& link, bool first);
-    int64_t lend_bytes(Account& account, bool first);
-    void take_back(Account& account);
+    int64_t lend_bytes(Channel& link, bool first);
+    void take_back(Channel& link);
     uint64_t crowd() const;
-    int64_t window() const;
+    int64_t window(const Rail& own) const;
+    int64_t cold_share(const Rail& rail) const;
     int64_t first_bytes() const;
 
     Sessions& sessions_;
     const Rails& rails_;
     const uint64_t max_connections_;
     int64_t booked_bytes_ = 0;
+    int64_t cold_bytes_ = 0;  // of those
 };
 
 }  // namespace weir

@@ -21,7 +21,7 @@ bool has_begun(const Operation& operation) {
 
 bool is_receiving(const Operation& operation) {
     return operation.kind == WEIR_RECEIVE &&
-           (operation.step == Step::clearing || operation.step == Step::receiving);
+           (operation.step == Step::fetching || operation.step == Step::clearing || operation.step == Step::receiving);
 }
 
 // The peer may be writing there by RDMA until it answers, or the connection on which it was cleared has gone.
@@ -74,6 +74,7 @@ void Endings::stop(Operation& operation, weir_status status) {
         return operations_.orphan(operation, status);
 
     tell_peer(operation);
+    transfer.pledge.withdraw();
     transfer.verdict = status;
     if (is_open_to_writes(operation)) {
         allow_grace(operation);

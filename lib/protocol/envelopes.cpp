@@ -1,4 +1,5 @@
 // The receiver's keeping of messages that came before their receives.
+#include "lib/base/best_effort.hpp"
 #include "lib/protocol/receiver.hpp"
 
 namespace weir {
@@ -19,7 +20,7 @@ Envelope& Receiver::store(const Heading& heading) {
     envelope.length = heading.length;
     envelope.flags = heading.flags & (wire::has_data | wire::untagged);
     envelope.after_gap = heading.after_gap;
-    envelope.claimed = false;
+    envelope.claimed = envelope.is_offered = false;
     envelope.place = Place::withdrawn;  // until it has a payload
     queue_for_frame(heading.flags).unexpected.add(envelope);
     ++heading.peer->envelopes;
@@ -44,7 +45,17 @@ void Receiver::store_payload(Envelope& envelope, Bytes payload) {
     std::memcpy(copy, payload.data(), payload.size());
 }
 
+// An offer is only a help, so few are kept.
+void Receiver::store_request(Envelope& envelope, uint64_t send, const wire::Offer& offer) noexcept {
+    constexpr uint32_t most_offers = 4096;
+    envelope.place = Place::sender;
+    envelope.bare_send = send;
+    if (!offer.pledge || (!offers_.has_spare() && offers_.size() >= most_offers)) return;
+    envelope.is_offered = best_effort([&] { envelope.offered = &(offers_.take() = {{}, send, offer}); });
+}
+
 void Receiver::discard(Envelope& envelope) {
+    if (envelope.is_offered) offers_.give(*envelope.offered);
     queue_for_frame(envelope.flags).unexpected.remove(envelope);
     if (envelope.place == Place::within || envelope.place == Place::block)
         credits_.holds.enclosed -= envelope.length;
@@ -74,7 +85,7 @@ void Receiver::on_withdraw(Channel& link, const wire::Withdraw& frame) {
              older = list->after(*older), newer = list->before(*newer)) {
             for (Envelope* envelope : {older, newer}) {
                 const bool is_request = envelope->peer == &link.peer() && envelope->place == Place::sender;
-                if (is_request && envelope->send == frame.send) return withdraw(*envelope);
+                if (is_request && envelope->send() == frame.send) return withdraw(*envelope);
             }
         }
     }
@@ -100,7 +111,7 @@ void Receiver::discard_messages(Peer* from) {
     for_each_envelope([&](Envelope& envelope) {
         if (from && (envelope.peer != from || envelope.claimed)) return;
         if (!from && envelope.place == Place::sender) {
-            operations_.note(*envelope.peer, wire::Decline{{.flags = wire::Decline::closing}, envelope.send});
+            operations_.note(*envelope.peer, wire::Decline{{.flags = wire::Decline::closing}, envelope.send()});
         }
         discard(envelope);
     });

@@ -22,6 +22,7 @@ public:
     bool on_end(Peer& peer, const Ending& ending, bool failed) noexcept;
     void on_forget(Peer& peer) noexcept;
 
+    bool knows(const Peer& peer) const { return lost_puts_.contains(&peer); }
     // The peer is `unreported`, and no longer after this.
     Error take(Peer& peer);
     // One that nothing has reported.

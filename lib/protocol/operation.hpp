@@ -6,6 +6,7 @@
 #include "lib/memory/registrar.hpp"
 #include "lib/protocol/buffer.hpp"
 #include "lib/protocol/index.hpp"
+#include "lib/protocol/pledge.hpp"
 #include "support/clock.hpp"
 #include "support/list.hpp"
 
@@ -28,6 +29,7 @@ enum class Step : uint8_t {
     announced,   // a send that waits to be cleared, in Buffering's list at first
     streaming,   // a send or the answer to a get, in `streams` unless a transfer's pin is out
     confirming,  // all of it has gone, and its buffer is kept in case some must go again
+    fetching,    // a matched receive that reads its sender's buffer, in `streams`
     clearing,    // a matched receive, in `control`
     receiving,   // a receive or a get that waits for bytes
     accessing,   // a put or a get with more to move, in `streams` unless a transfer's pin is out
@@ -45,7 +47,8 @@ struct Transfer {
     uint64_t rdma_link = 0;       // the serial of the connection on which a rendezvous may use RDMA
     uint64_t unreported = 0;      // bytes written there that no Written frame has told of
     uint64_t remote_address = 0;  // of the buffer's first byte
-    uint64_t remote_key = 0;
+    uint64_t remote_key = 0;      // of a fetch: where the pledge is
+    Pledge pledge;
     uint64_t compare = 0;
     Time deadline = never;
     Pin pin;

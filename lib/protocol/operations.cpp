@@ -125,6 +125,7 @@ void Operations::complete_from_copy(Operation& send) noexcept {
     std::unique_ptr<std::byte[]> copy(new (std::nothrow) std::byte[length]);
     if (!copy || !completions_.try_reserve(1)) return;
     send.buffer.read(0, copy.get(), length);
+    send.transfer.pledge.withdraw();
     complete(send, WEIR_OK, {}, 0);
     adopt_copy(send, std::move(copy), length);
 }

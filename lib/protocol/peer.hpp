@@ -14,6 +14,12 @@ struct Peer : Session {
     // It is taking our messages, or will.
     void end_stall() { stalled_at = backlog_steps = 0; }
 
+    // It is as one that was just made.
+    bool is_blank() const {
+        return operations == 0 && envelopes == 0 && withdrawn == 0 &&
+               !(held || holding || excused || probed || unflushed || lost_puts || broke_promise || unreported || after_gap);
+    }
+
     bool held : 1 = false;     // it holds our messages back
     bool holding : 1 = false;  // we hold its messages back
     bool excused : 1 = false;  // we did, and are to think again

@@ -1,12 +1,53 @@
 #include "lib/protocol/placements.hpp"
 
 namespace weir {
+namespace {
 
-void Placements::draw(Operation& receive, uint64_t send) {
+// A link has many rounds in one poll.
+constexpr size_t largest_fetch = 256 << 10;
+
+}  // namespace
+
+void Placements::draw(Operation& receive, uint64_t send, const wire::Offer& offer) {
+    const bool fetches = offer.pledge && single_copy_ && !receive.buffer.is_vector();
     receive.transfer.remote = send;
-    receive.step = Step::clearing;
-    receive.peer->control.push_back(receive);
+    receive.transfer.remote_address = offer.address;
+    receive.transfer.remote_key = offer.pledge;
+    receive.step = fetches ? Step::fetching : Step::clearing;
+    (fetches ? receive.peer->streams : receive.peer->control).push_back(receive);
     sessions_.wake(*receive.peer);
+}
+
+// The pledge is read last, so if it stands, the bytes were the send's.
+bool Placements::fetch_piece(Channel& link, Operation& receive, size_t length) {
+    const Transfer& transfer = receive.transfer;
+    uint64_t pledge = 0;
+    const iovec to[] = {{receive.buffer.data() + transfer.done, length}, {&pledge, sizeof pledge}};
+    const iovec from[] = {{reinterpret_cast<void*>(transfer.remote_address + transfer.done), length},
+                          {reinterpret_cast<void*>(transfer.remote_key), sizeof pledge}};
+    return link.fetch(to, from) && pledge == wire::pledge_for(link.peer().id(), transfer.remote);
+}
+
+// If a read fails at any point, the sender is asked for the whole payload.
+Flow Placements::fetch(Channel& link, Operation& receive) {
+    Transfer& transfer = receive.transfer;
+    const uint64_t whole = std::min(receive.length, receive.buffer.size());
+    if (const size_t length = std::min<uint64_t>(whole - transfer.done, largest_fetch); length > 0 || whole == 0) {
+        if (!fetch_piece(link, receive, length)) {
+            List<Operation>::remove(receive);
+            transfer.done = 0;
+            draw(receive, transfer.remote);
+            return Flow::moved;
+        }
+        link.pipeline.advance();
+        if ((transfer.done += length) < whole) return Flow::moved;
+    }
+    if (link.post(wire::ClearToSend{{.flags = wire::ClearToSend::fetched}, transfer.remote, receive.id(), whole}) == Flow::blocked)
+        return Flow::blocked;
+    link.rail().counters.bytes_received += whole;
+    link.rail().counters.fetched_bytes += whole;
+    transfers_.end(receive);
+    return Flow::moved;
 }
 
 // Bytes that are copied land straight in the buffer, so all are cleared at once. RDMA goes a pin at a time.

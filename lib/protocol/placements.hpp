@@ -7,11 +7,12 @@ namespace weir {
 
 class Placements {
 public:
-    Placements(Operations& operations, Transfers& transfers, Sessions& sessions)
-        : operations_(operations), transfers_(transfers), sessions_(sessions) {}
+    Placements(Operations& operations, Transfers& transfers, Sessions& sessions, bool single_copy)
+        : operations_(operations), transfers_(transfers), sessions_(sessions), single_copy_(single_copy) {}
 
     // The receive has matched the rendezvous `send`.
-    void draw(Operation& receive, uint64_t send);
+    void draw(Operation& receive, uint64_t send, const wire::Offer& offer = {});
+    Flow fetch(Channel& link, Operation& receive);
     Flow send_clearance(Channel& link, Operation& receive);
 
     void on_data(Channel& link, const wire::Data& data, uint64_t length);
@@ -22,11 +23,13 @@ public:
 
 private:
     Operation* expecting(Channel& link, uint64_t id, uint64_t length);
+    static bool fetch_piece(Channel& link, Operation& receive, size_t length);
     void advance(Channel& link, Operation& operation, uint64_t length);
 
     Operations& operations_;
     Transfers& transfers_;
     Sessions& sessions_;
+    const bool single_copy_;
 };
 
 }  // namespace weir

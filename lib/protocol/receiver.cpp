@@ -97,24 +97,24 @@ void Receiver::on_message(Channel& link, const wire::Message& message, Bytes pay
     }
 }
 
-void Receiver::on_request(Channel& link, const wire::RequestToSend& request) {
+void Receiver::on_request(Channel& link, const wire::RequestToSend& request, Bytes rest) {
+    const auto offer = rest.empty() ? wire::Offer{} : wire::take<wire::Offer>(rest);
     wire::require(request.length <= longest_message, "a message of an impossible length");
     credits_.charge(link, 0);
     if (request.length > WEIR_INJECT_SIZE && request.length <= link.account.max_eager())
         credits_.want_bytes(link);
-    link.rail().counters.messages_received += 1;
+    link.count_message(0, pace_.polls());
+    link.count_payload(request.length);
 
     Peer& peer = link.peer();
     const Heading heading{&peer,          request.tag,        request.data,
                           request.length, request.head.flags, peer.after_gap};
-    if (Operation* receive = match(heading)) return placements_.draw(*receive, request.send);
+    if (Operation* receive = match(heading)) return placements_.draw(*receive, request.send, offer);
     if (sessions_.is_closing()) {
         operations_.note(peer, wire::Decline{{.flags = wire::Decline::closing}, request.send});
         return;
     }
-    Envelope& envelope = store(heading);
-    envelope.place = Envelope::Place::sender;
-    envelope.send = request.send;
+    store_request(store(heading), request.send, offer);
 }
 
 Receiver::Heading Receiver::heading_of(const Envelope& envelope) {
@@ -186,7 +186,7 @@ void Receiver::consume(Operation& receive, Envelope& envelope) {
         case within: fill(receive, {envelope.within, envelope.length}); break;
         case block: fill(receive, {envelope.block->bytes, envelope.length}); break;
         case heap: fill(receive, {envelope.heap, envelope.length}); break;
-        case sender: placements_.draw(receive, envelope.send); break;
+        case sender: placements_.draw(receive, envelope.send(), envelope.offer()); break;
         case withdrawn:
             operations_.finish(receive, envelope.peer->is_live() ? WEIR_ERR_CANCELED : WEIR_ERR_PEER_LOST,
                                "the sender gave the message up, or was lost, after it was claimed");

@@ -51,7 +51,7 @@ public:
     void receive_claimed(uint64_t claim, Buffer buffer, void* user, const weir_options& options);
 
     void on_message(Channel& link, const wire::Message& message, Bytes payload);
-    void on_request(Channel& link, const wire::RequestToSend& request);
+    void on_request(Channel& link, const wire::RequestToSend& request, Bytes rest);
     void on_withdraw(Channel& link, const wire::Withdraw& withdraw);
 
     // The application is polling, or asleep on the worker.
@@ -102,6 +102,7 @@ private:
 
     Envelope& store(const Heading& heading);
     void store_payload(Envelope& envelope, Bytes payload);
+    void store_request(Envelope& envelope, uint64_t send, const wire::Offer& offer) noexcept;
     void withdraw(Envelope& envelope);
     void discard(Envelope& envelope);
 
@@ -113,6 +114,7 @@ private:
     const Sessions& sessions_;
     const Pace& pace_;
     Pool<Envelope> envelopes_;
+    Pool<OfferedSend> offers_;
     List<Envelope> claimed_;
     std::unordered_map<uint64_t, Envelope*> claims_;
     uint64_t last_claim_ = 0;

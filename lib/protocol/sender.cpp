@@ -79,14 +79,29 @@ Flow Sender::send_eagerly(Channel& link, Operation& operation) {
     return flow;
 }
 
+// For a shorter one a system call costs more than a second copy.
+bool Sender::may_offer(const Channel& link, const Operation& send) const {
+    return single_copy_ && link.can_fetch() && send.buffer.size() > link.account.max_eager() && !send.buffer.is_vector();
+}
+
 Flow Sender::announce(Channel& link, Operation& operation) {
     const wire::RequestToSend request{{.flags = wire::flags_for(operation.flags)},
                                       operation.tag,
                                       operation.data,
                                       operation.buffer.size(),
                                       operation.id()};
-    if (link.post(request) == Flow::blocked) return Flow::blocked;
+    struct {
+        wire::RequestToSend request;
+        wire::Offer offer;
+    } frame{request, {}};
+    const bool offers = may_offer(link, operation);
+    if (offers) {
+        frame.offer = {reinterpret_cast<uintptr_t>(operation.buffer.data()),
+                       operation.transfer.pledge.give(wire::pledge_for(link.peer().id(), operation.id()))};
+    }
+    if (link.post(offers ? bytes_of(frame) : bytes_of(request)) == Flow::blocked) return Flow::blocked;
     link.count_departure(0, pace_.polls());
+    link.count_payload(operation.buffer.size());
     operations_.dequeue(operation);
     operation.step = Step::announced;
     // A shorter one comes this way only if its receiver has no room, and is to be held back.
@@ -112,6 +127,10 @@ void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
                   "a clearance for more than was announced");
     List<Operation>::remove(*operation);
     transfer.matched = true;
+    if (clearance.head.flags & wire::ClearToSend::fetched) {
+        link.rail().counters.bytes_sent += clearance.length;
+        return transfers_.end(*operation);
+    }
     transfer.remote = clearance.receive;
     transfer.cleared = transfer.done + clearance.length;
     transfer.last_clearance = clearance.head.flags & wire::ClearToSend::last;

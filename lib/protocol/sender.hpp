@@ -10,12 +10,13 @@ namespace weir {
 class Sender {
 public:
     Sender(Operations& operations, Transfers& transfers, Endings& endings, Buffering& buffering,
-           const Pace& pace)
+           const Pace& pace, bool single_copy)
         : operations_(operations),
           transfers_(transfers),
           endings_(endings),
           buffering_(buffering),
-          pace_(pace) {}
+          pace_(pace),
+          single_copy_(single_copy) {}
 
     weir_status send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options);
 
@@ -30,6 +31,7 @@ private:
     Flow send_burst(Channel& link);
     Flow send_eagerly(Channel& link, Operation& operation);
     Flow announce(Channel& link, Operation& operation);
+    bool may_offer(const Channel& link, const Operation& send) const;
     Flow move_piece(Channel& link, Operation& operation);
 
     Operations& operations_;
@@ -37,6 +39,7 @@ private:
     Endings& endings_;
     Buffering& buffering_;
     const Pace& pace_;
+    const bool single_copy_;
 };
 
 }  // namespace weir

@@ -60,7 +60,8 @@ bool Transfers::send_payload(Channel& link, Operation& operation, Bytes header, 
 Receipt Transfers::receipt_for(Channel& link, Operation& operation, uint64_t length, bool last) {
     const Pipeline& pipeline = link.pipeline;
     const bool is_due = pipeline.receipt_due_ || (last && operation.kind == WEIR_SEND);
-    const bool more_follows = !last || link.peer().streams.last() != &operation;
+    const Operation* latest = link.peer().streams.last();
+    const bool more_follows = !last || (latest != &operation && latest && latest->step == Step::streaming);
     return {.watched = last,
             .at_once = is_due && (!more_follows || pipeline.unasked_ + length >= bytes_per_receipt)};
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "lib/protocol/frames.hpp"
 #include "lib/protocol/index.hpp"
 #include "lib/protocol/pattern.hpp"
 #include "support/list.hpp"
@@ -10,6 +11,12 @@
 namespace weir {
 
 struct SmallBlock;
+
+// What a request to send brought, where it came with an offer.
+struct OfferedSend : Hook<> {
+    uint64_t send;
+    wire::Offer offer;
+};
 
 struct Envelope : Hook<> {
     static constexpr size_t indexes = 3;
@@ -23,15 +30,20 @@ struct Envelope : Hook<> {
     uint64_t data = 0;
     uint64_t length : 48 = 0;
     Place place : 8 = Place::within;
-    uint8_t flags : 6 = 0;  // the frame's
+    uint8_t flags : 5 = 0;  // the frame's
+    bool is_offered : 1 = false;
     bool after_gap : 1 = false;
     bool claimed : 1 = false;
     union {
         std::byte within[8];
         SmallBlock* block;
         std::byte* heap;
-        uint64_t send = 0;
+        OfferedSend* offered;
+        uint64_t bare_send = 0;
     };
+
+    uint64_t send() const { return is_offered ? offered->send : bare_send; }
+    wire::Offer offer() const { return is_offered ? offered->offer : wire::Offer{}; }
 };
 
 // An index costs at most one more pointer for each item.

@@ -17,18 +17,29 @@ void add_gauge(Counters& counters, const std::string& name, const Gauge& gauge) 
         {{name + ".used", gauge.used}, {name + ".peak", gauge.peak}, {name + ".limit", gauge.limit}});
 }
 
-void add_rail(Counters& counters, const std::string& name, const Rail::Counters& own,
+// What a transport has carried includes its cold links' part.
+void add_rail(Counters& counters, const std::string& name, const Rail::Counters& own, const Rail::Counters& cold,
               const Gauge& connections) {
-    counters.insert(counters.end(), {{name + ".messages_sent", own.messages_sent},
-                                     {name + ".messages_received", own.messages_received},
-                                     {name + ".bytes_sent", own.bytes_sent},
-                                     {name + ".bytes_received", own.bytes_received},
-                                     {name + ".rma_operations", own.rma_operations},
-                                     {name + ".rma_bytes", own.rma_bytes},
+    counters.insert(counters.end(), {{name + ".messages_sent", own.messages_sent + cold.messages_sent},
+                                     {name + ".messages_received", own.messages_received + cold.messages_received},
+                                     {name + ".bytes_sent", own.bytes_sent + cold.bytes_sent},
+                                     {name + ".bytes_received", own.bytes_received + cold.bytes_received},
+                                     {name + ".rma_operations", own.rma_operations + cold.rma_operations},
+                                     {name + ".rma_bytes", own.rma_bytes + cold.rma_bytes},
                                      {name + ".rdma_bytes", own.rdma_bytes},
                                      {name + ".connects", own.connects},
                                      {name + ".evictions", own.evictions}});
+    counters.emplace_back(name + ".single_copy_bytes", own.fetched_bytes + cold.fetched_bytes);
     add_gauge(counters, name + ".connections", connections);
+}
+
+void add_cold_rail(Counters& counters, const Rail& rail) {
+    const std::string& name = rail.name();
+    add_gauge(counters, name + ".cold", rail.connections());
+    counters.insert(counters.end(), {{name + ".cold.messages_sent", rail.counters.messages_sent},
+                                     {name + ".cold.opened", rail.counters.connects},
+                                     {name + ".cold.evictions", rail.counters.evictions},
+                                     {name + ".promotions", rail.warm().counters.promotions}});
 }
 
 }  // namespace
@@ -57,13 +68,14 @@ Counters read_counters(Worker& worker) {
         if (!is_self && !rail->carries_data()) continue;
         has_self |= is_self;
         const std::string& name = rail->name();
-        add_rail(counters, name, rail->counters, rail->connections());
+        add_rail(counters, name, rail->counters, rail->cold() ? rail->cold()->counters : Rail::Counters{}, rail->connections());
+        if (rail->cold()) add_cold_rail(counters, *rail->cold());
         Collector collector;
         rail->report(collector);
         for (const auto& [own_name, value] : collector.numbers)
             counters.emplace_back(fmt::format("{}.{}", name, own_name), value);
     }
-    if (!has_self) add_rail(counters, "self", {}, {.limit = 1});
+    if (!has_self) add_rail(counters, "self", {}, {}, {.limit = 1});
 
     add_gauge(counters, "unexpected", worker.credits.payload);
     add_gauge(counters, "envelopes", worker.credits.holds.envelopes);
@@ -74,6 +86,7 @@ Counters read_counters(Worker& worker) {
     const Registrar::Counters cache =
         context.drivers.registrar() ? context.drivers.registrar()->counters() : Registrar::Counters{};
     counters.insert(counters.end(), {{"peers.known", worker.peers.known()},
+                                     {"peers.dormant", worker.peers.dormant()},
                                      {"peers.lost", worker.sessions.counters().lost},
                                      {"sessions.resumed", worker.sessions.counters().resumed},
                                      {"sessions.replayed", worker.sessions.counters().replayed},

@@ -36,8 +36,10 @@ void plan_transport(Host& host, const std::string& name, uint64_t peers, uint64_
     for (const auto& [what, amount] : found.numbers) {
         own[what] = amount;
         if (process.contains(what)) process[what] = process[what].get<uint64_t>() + amount;
-        if (what == "links")
-            process["memory_bytes"] = process["memory_bytes"].get<uint64_t>() + amount * sizeof(WholeLink);
+        if (what == "links" || what == "cold_links") {
+            process["memory_bytes"] =
+                process["memory_bytes"].get<uint64_t>() + amount * (sizeof(WholeLink) + sizeof(Peer));
+        }
     }
 }
 
@@ -61,7 +63,7 @@ std::string report_plan(const weir_context_options& options, const weir_job& job
         5;  // the worker's epoll and bell; the progress thread's, and its socket
     Json plan{{"schema", report_schema},
               {"process",
-               {{"memory_bytes", sizeof(Worker) + job.ranks * (Peers::bytes_for_each() + sizeof(Peer))},
+               {{"memory_bytes", sizeof(Worker) + job.ranks * Peers::bytes_for_each()},
                 {"pinned_bytes", 0},
                 {"queue_pairs", 0},
                 {"cq_entries", 0},

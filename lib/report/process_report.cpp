@@ -23,6 +23,28 @@ Json describe_wait(Worker& worker, Operation& operation, Time time) {
             {"ceiling", wait.ceiling}};
 }
 
+// The busiest, which are next in line for a connection.
+Json describe_cold_peers(Worker& worker) {
+    std::vector<Connection*> links;
+    worker.rails.for_each([&](Rail& rail) {
+        if (!rail.is_cold()) return;
+        for (Link& link : rail.links()) {
+            if (link.is_up()) links.push_back(&static_cast<Connection&>(link));
+        }
+    });
+    const auto last = links.begin() + std::min(links.size(), most_listed);
+    std::partial_sort(links.begin(), last, links.end(), [](const Connection* left, const Connection* right) {
+        return left->session()->heat() > right->session()->heat();
+    });
+    Json list = Json::array();
+    std::for_each(links.begin(), last, [&](const Connection* link) {
+        list.push_back({{"peer", worker.names.describe(*link->session())},
+                        {"transport", link->rail().name()},
+                        {"recent_operations", link->session()->heat()}});
+    });
+    return list;
+}
+
 Json describe_worker(Worker& worker) {
     Json json{{"incarnation", fmt::format("{:016x}", worker.rails.incarnation())}};
     for (const auto& [name, value] : read_counters(worker)) json["counters"][name] = value;
@@ -39,6 +61,8 @@ Json describe_worker(Worker& worker) {
     for (size_t at = 0; at < listed; ++at)
         json["waits"].push_back(describe_wait(worker, *waiting[at], now()));
     json["waits_omitted"] = waiting.size() - listed;
+
+    json["cold_peers"] = describe_cold_peers(worker);
 
     Json& unexpected = json["unexpected"] = Json::array();
     worker.receiver.for_each_envelope([&](const Envelope& envelope) {

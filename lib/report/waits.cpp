@@ -8,9 +8,13 @@ namespace {
 Wait explain_connection(Worker& worker, Peer& peer) {
     if (peer.link() && peer.link()->is_up()) return {"room on the connection: the peer is not reading"};
     if (peer.link()) return {"the peer to answer a dial"};
-    const bool full = std::any_of(worker.rails.begin(), worker.rails.end(),
-                                  [](const auto& rail) { return rail->has_callers(); });
-    if (full && List<Caller>::contains(peer)) return {"a free connection", "WEIR_MAX_CONNECTIONS"};
+    for (const auto& rail : worker.rails) {
+        const Rail& queue = rail->for_callers();
+        if (!queue.has_callers() || !List<Caller>::contains(peer)) continue;
+        if (!queue.is_cold()) return {"a free connection", "WEIR_MAX_CONNECTIONS"};
+        if (queue.connections().used < queue.connections().limit) return {"its turn to dial"};
+        return {"a free cold link", "WEIR_MAX_COLD_PEERS"};
+    }
     return {"another dial: the peer was busy or absent, or the path is out"};
 }
 

@@ -34,6 +34,7 @@ public:
 private:
     friend class Regions;
 
+    bool has_leases_ = false;
     std::optional<uint64_t> lease_due_;
     std::optional<uint64_t> revoking_;  // a key whose revocation is not confirmed,
     bool revoke_due_ = false;           // or not even sent

@@ -157,6 +157,8 @@ void Initiator::begin(RmaChannel& link, Operation& operation, Step step) {
     operation.transfer.in_window = true;
     ++link.peer().awaiting;
     if (is_flush(operation)) return;
+    link.count_use();
+    link.count_payload(operation.buffer.size());
     link.rail().counters.rma_operations += 1;
     link.rail().counters.rma_bytes += operation.buffer.size();
 }
@@ -247,6 +249,7 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const wi
     if (transfers_.start_rdma(link, operation, is_put ? Direction::write : Direction::read, remote, length) ==
         Flow::blocked)
         return Flow::blocked;
+    if (done == 0) link.count_unseen_use(remaining);
     link.initiator.unflushed_ |= is_put;
     transfer.wrote |= is_put;
     if (transfer.pin_in_use) List<Operation>::remove(operation);

@@ -23,31 +23,25 @@ Region& Regions::open(weir_worker* owner, void* memory, size_t length, uint32_t 
 void Regions::close(Region& region,
                     const std::function<void(const std::function<bool()>&, Time)>& run_until) {
     stop_readers(region);
-    const auto node = regions_.extract(region.key);
+    closing_ = std::move(regions_.extract(region.key).mapped());
     // A Bye follows the peer's last RDMA.
-    const auto is_lessee = [](const auto& lessee) {
-        const auto& [link, serial] = lessee;
-        return link->serial() == serial && !link->has_heard_bye();
-    };
-    for (const auto& lessee : region.lessees) {
-        RmaChannel& link = *lessee.first;
-        if (!is_lessee(lessee)) continue;
-        link.target.revoking_ = region.key;
-        link.target.revoke_due_ = true;
-        sessions_.wake(link);
+    std::erase_if(region.lessees, [](const RmaChannel* link) { return link->has_heard_bye(); });
+    for (RmaChannel* link : region.lessees) {
+        link->target.revoking_ = region.key;
+        link->target.revoke_due_ = true;
+        sessions_.wake(*link);
     }
-    const auto may_access = [&](const auto& lessee) {
-        return is_lessee(lessee) && lessee.first->target.revoking_;
-    };
+    const auto may_access = [](const RmaChannel* link) { return !link->has_heard_bye() && link->target.revoking_; };
     run_until([&] { return std::none_of(region.lessees.begin(), region.lessees.end(), may_access); },
               now() + Endings::grace);
     // Deregistering shuts out a peer that has stalled, and it will find the revocation when it goes on. If
     // that could not even be sent, the lease ends with the connection.
     region.pin = {};
-    for (const auto& lessee : region.lessees) {
-        if (is_lessee(lessee) && lessee.first->target.revoke_due_) sessions_.drop(*lessee.first);
+    for (RmaChannel* link : region.lessees) {
+        if (may_access(link) && link->target.revoke_due_) sessions_.drop(*link);
     }
     run_until([&] { return region.readers == 0; }, never);
+    closing_.reset();
 }
 
 // Even one that has sent all may have to send some again, and cannot.
@@ -83,6 +77,7 @@ void Regions::on_put(RmaChannel& link, const wire::Put& put, uint64_t length) {
     AsTarget& own = link.target;
     own.put_ = put;
     own.remaining_ = length;
+    if (put.sent == 0) link.count_use(), link.count_payload(put.length);
     if (put.sent == 0 || own.refused_ != put.operation) {
         own.refused_.reset();
         const Refusal refusal = find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE).refusal;
@@ -116,6 +111,7 @@ void Regions::on_placed(RmaChannel& link, size_t length) {
 }
 
 void Regions::on_get(RmaChannel& link, const wire::Get& get) {
+    link.count_use(), link.count_payload(get.length);
     const Found found = find(get.key, get.offset, get.length, WEIR_ACCESS_READ);
     if (!found.region || get.length == 0) return answer(link.peer(), get.operation, found.refusal);
     Operation& reader = operations_.open_internal(link.peer());
@@ -133,6 +129,7 @@ void Regions::on_get(RmaChannel& link, const wire::Get& get) {
 void Regions::on_atomic(RmaChannel& link, const wire::Atomic& atomic) {
     const char* fault = atomic_fault(atomic.op, atomic.type);
     wire::require(!fault, fault);
+    link.count_use();
     const auto op = static_cast<weir_atomic_op>(atomic.op);
     const auto type = static_cast<weir_type>(atomic.type);
     const bool fetches = (atomic.head.flags & wire::Atomic::fetch) || op == WEIR_ATOMIC_LOAD;
@@ -170,7 +167,8 @@ Flow Regions::send_lease(RmaChannel& link) {
                      region.length,
                      reinterpret_cast<uintptr_t>(region.memory),
                      region.pin.get()->remote_key};
-            region.lessees[&link] = link.serial();
+            region.lessees.insert(&link);
+            link.target.has_leases_ = true;
         }
     }
     if (link.tell(lease) == Flow::blocked) return Flow::blocked;
@@ -184,6 +182,12 @@ Flow Regions::send_due(RmaChannel& link) {
     if (link.tell(wire::Revoke{.key = *own.revoking_}) == Flow::blocked) return Flow::blocked;
     own.revoke_due_ = false;
     return Flow::moved;
+}
+
+void Regions::on_close(RmaChannel& link) noexcept {
+    if (!link.target.has_leases_) return;
+    for (const auto& [key, region] : regions_) region->lessees.erase(&link);
+    if (closing_) closing_->lessees.erase(&link);
 }
 
 void Regions::on_revoked(RmaChannel& link, const wire::Revoked& revoked) {

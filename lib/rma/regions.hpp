@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "lib/protocol/endings.hpp"
 #include "lib/rma/channel.hpp"
@@ -16,7 +17,7 @@ struct Region {
     uint64_t key;
     uint32_t access;
     Pin pin;                                            // from the first lease on, if it fits the budget
-    std::unordered_map<RmaChannel*, uint64_t> lessees;  // with the serial that each connection had
+    std::unordered_set<RmaChannel*> lessees;
     uint32_t readers = 0;                               // gets being answered
 };
 
@@ -41,6 +42,8 @@ public:
     // A lease or a revocation.
     Flow send_due(RmaChannel& link);
     static void on_revoked(RmaChannel& link, const wire::Revoked& revoked);
+    // Its leases end with it.
+    void on_close(RmaChannel& link) noexcept;
 
 private:
     struct Found {
@@ -59,6 +62,7 @@ private:
     Endings& endings_;
     Sessions& sessions_;
     std::unordered_map<uint64_t, std::unique_ptr<Region>> regions_;
+    std::unique_ptr<Region> closing_;  // no key finds it any more
 };
 
 }  // namespace weir

@@ -1,6 +1,7 @@
 #include "lib/session/admission.hpp"
 
 #include "lib/base/best_effort.hpp"
+#include "lib/session/promotions.hpp"
 
 namespace weir {
 namespace {
@@ -27,7 +28,10 @@ wire::Verdict Admission::judge(Rail& rail, const Request& request) {
     if (!best_effort([&] { Address::from_bytes(hello.address); })) return wrong_version;
     if (hello.purpose == wire::Purpose::goodbye) return on_goodbye(hello), closed;
     if (hello.purpose == wire::Purpose::link && !rail.carries_data()) return no_data;
-    return hello.purpose == wire::Purpose::link && is_shunned(rail, hello) ? unable : judge_sender(hello);
+    if (hello.purpose == wire::Purpose::link && is_shunned(rail, hello)) return unable;
+    const wire::Verdict verdict = judge_sender(hello);
+    const bool lacks_room = verdict == welcome && rail.cold() && !Promotions::has_connection_for(rail, hello.earned);
+    return lacks_room ? stay_cold : verdict;
 }
 
 // Connections on this rail open and then carry nothing of ours, which the peer may not see.
@@ -126,6 +130,10 @@ bool Admission::admit(Rail& rail, const Request& request) {
     }
     store_.give(link);
     if (outcome.starved) return false;
+    if (outcome.status == WEIR_ERR_LIMIT && rail.cold()) {
+        refuse(rail, request, wire::Verdict::stay_cold);
+        return true;
+    }
     refuse(rail, request, outcome.status == WEIR_AGAIN ? wire::Verdict::busy : wire::Verdict::unable);
     if (outcome.status == WEIR_AGAIN) return true;
     const bool is_peers_doing =

@@ -29,6 +29,13 @@ public:
     // The peer will start nothing more on it.
     bool has_heard_bye() const { return heard_ == Said::bye; }
 
+    // Each message and one-sided operation, either way, counts toward earning a connection, and so does each
+    // 256 KiB of a payload.
+    void count_use() { ++uses_; }
+    void count_payload(uint64_t length) { uses_ += weight(length); }
+    // The peer will have to be told of this one, since it went by RDMA.
+    void count_unseen_use(uint64_t length) { unseen_ = std::min(unseen_ + 1 + weight(length), most_weight); }
+
     // A frame that ends with the connection.
     template <typename Frame>
     Flow tell(Frame frame) {
@@ -110,6 +117,7 @@ private:
     friend class Exchange;
     friend class KeepAlives;
     friend class Probes;
+    friend class Promotions;
     friend class Sessions;
 
     // The last of a side's own frames that has passed.
@@ -121,6 +129,9 @@ private:
         failed,   // its path did, and the session goes on
         fatal     // the session ends with it
     };
+
+    static constexpr uint32_t most_weight = 1 << 16;
+    static uint32_t weight(uint64_t length) { return std::min<uint64_t>(length >> 18, most_weight); }
 
     bool make_room(size_t length, bool essential) noexcept;
     // How much is missing of the last frame that began to arrive, on this connection or an earlier one.
@@ -140,6 +151,8 @@ private:
     Said heard_ = Said::nothing;
     bool ack_due_ = false;
     uint8_t ack_flags_ = 0;  // for an Ack that must go first
+    uint32_t uses_ = 0;  // since the last review
+    uint32_t unseen_ = 0;
     Session* session_ = nullptr;
     Retention retention_;
 
@@ -164,6 +177,12 @@ private:
     uint8_t returns_tried_ = 0;
     bool verifying_ = false;
     weir_status verdict_on_address_ = WEIR_OK;  // how verifying failed, while a pong is awaited
+
+    Time next_bid_ = 0;  // when it may again ask to be promoted
+    uint8_t bids_ = 0;
+    bool is_on_notice_ = false;  // it has been asked for its unseen uses, since its slot is wanted
+    Time idle_since_ = 0;
+    uint32_t frames_seen_ = 0;  // both ways, when it last was not
 
     Fate fate_ = Fate::none;
     weir_status status_ = WEIR_OK;

@@ -29,16 +29,16 @@ void Connections::on_session(Session& session, Body&& body) noexcept {
 
 // ---- Beginnings ----
 
-void Connections::dial(Rail& rail, Caller& caller, uint64_t flags) {
+void Connections::dial(Rail& rail, Caller& caller) {
     if (caller.is_probe) {
         auto& probe = static_cast<Probe&>(caller);
         const weir_peer handle = probe.handle;
-        if (!best_effort([&] { probes_.dial(rail, probe, flags); })) probes_.cancel(handle);
+        if (!best_effort([&] { probes_.dial(rail, probe); })) probes_.cancel(handle);
         return;
     }
     auto& session = static_cast<Session&>(caller);
     probes_.make_way(session, rail);
-    on_session(session, [&] { dialer_.dial(rail, session, flags); });
+    on_session(session, [&] { dialer_.dial(rail, session); });
 }
 
 void Connections::on_reply(Link& base, bool accepted, Bytes bytes) noexcept {
@@ -75,7 +75,9 @@ Pumped Connections::pump(Link& base) noexcept {
         const Bytes frame(static_cast<const std::byte*>(data), length);
         if (wire::peek<wire::Kind>(frame) == wire::Kind::open && bulk == 0) [[unlikely]]
             return self.on_open(link, frame);
-        if (self.exchange_.on_frame(link, frame, bulk) & wire::Ack::pong) self.probes_.on_pong(link);
+        const uint8_t signals = self.exchange_.on_frame(link, frame, bulk);
+        if (signals & wire::Ack::pong) self.probes_.on_pong(link);
+        if (signals & wire::Ack::promote) self.promotions_.on_bid(link);
     });
 }
 

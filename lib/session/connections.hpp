@@ -3,13 +3,14 @@
 #pragma once
 
 #include "lib/session/admission.hpp"
+#include "lib/session/promotions.hpp"
 
 namespace weir {
 
 class Connections final : public LinkEvents {
 public:
     Connections(Sessions& sessions, Exchange& exchange, Dialer& dialer, Probes& probes,
-                KeepAlives& keep_alives, Admission& admission, Links& links, Store<Connection>& store,
+                KeepAlives& keep_alives, Admission& admission, Promotions& promotions, Links& links, Store<Connection>& store,
                 SessionEvents& events)
         : sessions_(sessions),
           exchange_(exchange),
@@ -17,6 +18,7 @@ public:
           probes_(probes),
           keep_alives_(keep_alives),
           admission_(admission),
+          promotions_(promotions),
           links_(links),
           store_(store),
           events_(events) {}
@@ -26,7 +28,7 @@ public:
     static void received(weir_owner* owner, const void* data, size_t length, size_t bulk) noexcept;
 
 private:
-    void dial(Rail& rail, Caller& caller, uint64_t flags) override;
+    void dial(Rail& rail, Caller& caller) override;
     bool screen(Rail& rail, const Request& request) override { return admission_.screen(rail, request); }
     bool admit(Rail& rail, const Request& request) override { return admission_.admit(rail, request); }
     void on_reply(Link& link, bool accepted, Bytes reply) noexcept override;
@@ -53,6 +55,7 @@ private:
     Probes& probes_;
     KeepAlives& keep_alives_;
     Admission& admission_;
+    Promotions& promotions_;
     Links& links_;
     Store<Connection>& store_;
     SessionEvents& events_;

@@ -10,12 +10,12 @@ constexpr Time bye_patience = 250 * millisecond;
 
 void Departure::begin() {
     sessions_.begin_closing();
-    for (const auto& rail : rails_) {
-        for (Link& link : rail->links()) {
+    rails_.for_each([&](Rail& rail) {
+        for (Link& link : rail.links()) {
             if (link.is_up())
                 exchange_.signal(static_cast<Connection&>(link), wire::Ack::closing | wire::wants_ack);
         }
-    }
+    });
 }
 
 bool Departure::part() {
@@ -24,9 +24,9 @@ bool Departure::part() {
         send_goodbyes();
     }
     bool gone = true;
-    for (const auto& rail : rails_) {
-        for (Link& link : rail->links()) gone &= part(static_cast<Connection&>(link));
-    }
+    rails_.for_each([&](Rail& rail) {
+        for (Link& link : rail.links()) gone &= part(static_cast<Connection&>(link));
+    });
     return gone && !sessions_.has_interruptions() && send_goodbyes();
 }
 

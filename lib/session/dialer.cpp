@@ -1,6 +1,7 @@
 #include "lib/session/dialer.hpp"
 
 #include "lib/base/random.hpp"
+#include "lib/session/promotions.hpp"
 
 namespace weir {
 namespace {
@@ -18,15 +19,13 @@ uint32_t bit(const Rail& rail) { return 1U << rail.index; }
 
 }  // namespace
 
-weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout,
-                   uint64_t flags) {
+weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout) {
     return {.size = sizeof(weir_dial),
             .incarnation = address.incarnation(),
-            .part = address.part(rail.transport.id).value_or(weir_part{}),
+            .part = address.part(rail.warm().transport.id).value_or(weir_part{}),
             .hello = &hello,
             .hello_length = sizeof hello,
-            .timeout_ms = std::max<Time>(timeout / millisecond, 1),
-            .flags = flags};
+            .timeout_ms = std::max<Time>(timeout / millisecond, 1)};
 }
 
 // ---- Choosing a rail ----
@@ -72,36 +71,44 @@ Rail* Dialer::next_rail(const Session& session) {
 
 // ---- One dial ----
 
-void Dialer::dial(Rail& rail, Session& session, uint64_t flags) {
+void Dialer::dial(Rail& rail, Session& session) {
     if (!sessions_.needs_connection(session)) return liveness_.end_outage(session);
+    if (rail.is_cold() && Promotions::may_dial_connection(rail.warm(), session)) {
+        if (connect(rail.warm(), session).status == WEIR_OK) return;
+        Promotions::on_refused(session);
+    }
+    const Links::Outcome outcome = connect(rail, session);
+    if (outcome.status == WEIR_OK || outcome.starved) return;
+    if (outcome.status != WEIR_AGAIN) return set_back(session, {rail, outcome.status, outcome.reason.text});
+    if (!rail.is_silent()) liveness_.note_life(session);  // its backlog is full
+    rest(session);
+}
+
+Links::Outcome Dialer::connect(Rail& rail, Session& session) {
     const Address& address = peers_.address(session.handle_);
     const bool to_self = rails_.is_to_self(rail);
     const bool meeting = !to_self && names_.must_meet(session);
-    const bool links = (rail.carries_data() || to_self) && !(flags & WEIR_DIAL_INQUIRY);
-    const wire::Purpose purpose = meeting ? wire::Purpose::meet
-                                  : links ? wire::Purpose::link
-                                          : wire::Purpose::keep_alive;
+    const wire::Purpose purpose = meeting                          ? wire::Purpose::meet
+                                  : rail.carries_data() || to_self ? wire::Purpose::link
+                                                                   : wire::Purpose::keep_alive;
     const wire::Hello hello = handshake_.complete({.purpose = purpose,
+                                                   .earned = session.claim_ == Session::Claim::earned,
                                                    .session = session.is_live() ? session.id_ : 0,
                                                    .sought = meeting ? 0 : address.identity()});
-    weir_dial dial =
-        dial_for(meeting ? Address{} : address, rail, hello, liveness_.dial_timeout(session), flags);
+    weir_dial dial = dial_for(meeting ? Address{} : address, rail, hello, liveness_.dial_timeout(session));
     if (meeting) dial.part = names_.part(session);
 
     Connection& link = store_.take();
     link.purpose_ = hello.purpose;
     link.nonce_ = hello.nonce;
     const Links::Outcome outcome = links_.connect(rail, session, link, dial);
-    if (outcome.status == WEIR_OK) {
-        sessions_.attach(session, link);
-        if (to_self) links_.greet(link);  // it needs no introduction
-        return;
+    if (outcome.status != WEIR_OK) {
+        store_.give(link);
+        return outcome;
     }
-    store_.give(link);
-    if (outcome.starved) return;
-    if (outcome.status != WEIR_AGAIN) return set_back(session, {rail, outcome.status, outcome.reason.text});
-    if (!rail.is_silent()) liveness_.note_life(session);  // its backlog is full
-    rest(session);
+    sessions_.attach(session, link);
+    if (to_self) links_.greet(link);  // it needs no introduction
+    return outcome;
 }
 
 void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply) {
@@ -114,8 +121,6 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
     if (link.has_outlived_timeout()) liveness_.note_life(session);
     if (!as_hoped) {
         sessions_.abandon(link);
-        session.is_there = link.is_inquiry() && reply.verdict == wire::Verdict::alive;
-        if (session.is_there) return;
         if (const auto death = liveness_.judge(session, reply))
             return give_up(session, *death, handshake_.count_in(reply, link.nonce_));
         return on_refusal(session, {link.rail(), WEIR_OK, {}, link.age()}, reply);
@@ -142,6 +147,9 @@ void Dialer::on_refusal(Session& session, const Setback& dial, const wire::Reply
             if (const Outage* outage = liveness_.outage(session); outage && !outage->fruitless)
                 liveness_.note_life(session);
             return rest(session, true);
+        case stay_cold:
+            if (!rail.cold()) break;
+            return Promotions::on_refused(session);
         case alive:
         case no_data:
             // A worker that runs, and that no data can reach, must not be waited for without end.
@@ -152,8 +160,9 @@ void Dialer::on_refusal(Session& session, const Setback& dial, const wire::Reply
             return set_back(session,
                             {rail, WEIR_ERR_SYSTEM, "it could not make a connection; its log says why"});
         case wrong_worker: return set_back(session, {rail, WEIR_ERR_NOT_FOUND, another_worker_answers});
-        default: return set_back(session, {rail, WEIR_ERR_PROTOCOL, "it could not read this worker's hello"});
+        default: break;
     }
+    set_back(session, {rail, WEIR_ERR_PROTOCOL, "it could not read this worker's hello"});
 }
 
 void Dialer::on_failure(Connection& link, weir_status status, std::string_view cause) {
@@ -162,6 +171,7 @@ void Dialer::on_failure(Connection& link, weir_status status, std::string_view c
     const Setback setback{link.rail(), status, cause, link.age(), unanswered ? link.timeout() : never};
     sessions_.abandon(link);
     if (unanswered && setback.lasted > late_answer) session.silences = 1;
+    if (link.rail().cold()) Promotions::on_refused(session);
     if (status != WEIR_ERR_LIMIT || !unanswered) return set_back(session, setback);
     liveness_.note_life(session);  // its backlog is full
     rest(session);
@@ -179,6 +189,8 @@ void Dialer::on_open(Connection& link) {
     Session& session = *link.session_;
     const Rail& rail = link.rail();
     session.attempts_ = session.silences = 0;
+    link.rail().counters.promotions += session.claim_ == Session::Claim::earned && !liveness_.outage(session);
+    session.claim_ = Session::Claim::none;
     const Outage* outage = liveness_.outage(session);
     const bool has_fallen = outage && (outage->faulty & (bit(rail) - 1));
     if (link.was_dialled() && has_fallen) {
@@ -193,7 +205,7 @@ void Dialer::on_open(Connection& link) {
         session.rail_ = rail.index;
     if (outage && !outage->fruitless) liveness_.end_outage(session);
     if (log_.wants(WEIR_LOG_DEBUG))
-        log_(WEIR_LOG_DEBUG, "connected to {} over {}", names_.describe(session), rail.name());
+        log_(WEIR_LOG_DEBUG, "connected to {} over {}{}", names_.describe(session), rail.name(), rail.is_cold() ? ", by a cold link" : "");
 }
 
 void Dialer::warn_of_fall(const Connection& link, const Outage& outage) {
@@ -209,6 +221,7 @@ void Dialer::on_break(Session& session, const Connection& link) {
     log_(WEIR_LOG_INFO, "the connection to {} over {} broke: {}", names_.describe(session),
          link.rail().name(), link.cause_);
     session.sought_ = true;
+    if (link.rail().cold()) session.claim_ = Session::Claim::earned;
     if (link.fruitful_) liveness_.end_outage(session);
     liveness_.note_break(session, setback);
     if (link.fruitful_) return;

@@ -24,7 +24,7 @@ public:
 
     // Queues each session that wants a connection on its next rail.
     void route_wanted();
-    void dial(Rail& rail, Session& session, uint64_t flags);
+    void dial(Rail& rail, Session& session);
 
     void on_reply(Connection& link, bool accepted, const wire::Reply& reply);
     void on_failure(Connection& link, weir_status status, std::string_view cause);
@@ -41,6 +41,7 @@ private:
 
     void route(Session& session);
     Rail* next_rail(const Session& session);
+    Links::Outcome connect(Rail& rail, Session& session);
     void on_refusal(Session& session, const Setback& dial, const wire::Reply& reply);
     void set_back(Session& session, const Setback& setback);
     void end_round(Session& session);
@@ -62,8 +63,7 @@ private:
 };
 
 // A dial for the transport. It borrows the hello.
-weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout,
-                   uint64_t flags);
+weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout);
 
 inline constexpr std::string_view another_worker_answers =
     "another worker answers there: it has restarted, or its address leads elsewhere from this host";

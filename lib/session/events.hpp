@@ -49,6 +49,9 @@ public:
     // No operation is left for the peer, so a closing worker may take its leave.
     virtual bool is_settled(const Session& session) = 0;
 
+    // The layer above has nothing for it, and remembers nothing that it would not make anew.
+    virtual bool is_blank(const Session& session) = 0;
+
     virtual void on_begin(Session& session, const Beginning& beginning) = 0;
     virtual Aftermath on_end(Session& session, const Ending& ending) noexcept = 0;
     // Its handle ends.

@@ -6,7 +6,11 @@ namespace {
 constexpr int rounds_per_pump = 64;
 // Rounds that a link may still send once it is to be drained, so that each connection achieves something.
 constexpr int drain_quantum = 64;
-constexpr Time ack_period = 50 * millisecond;
+
+// Among many peers each is heard from seldom, and a prompt acknowledgement would follow every message.
+Time ack_period(uint64_t links) {
+    return std::max(std::clamp(links * 2 * millisecond, 50 * millisecond, second), links * 100 * microsecond);
+}
 
 }  // namespace
 
@@ -52,8 +56,8 @@ Flow Exchange::send_open(Connection& link) {
 
 Flow Exchange::send_ack(Connection& link) {
     const uint32_t kept = link.ack_flags_ & wire::Ack::closing ? sessions_.kept(*link.session_) : 0;
-    const Flow flow = link.tell(wire::Ack{{.flags = link.ack_flags_}, kept});
-    if (flow == Flow::moved) link.ack_flags_ = 0;
+    const Flow flow = link.tell(wire::Ack{{.flags = link.ack_flags_}, kept, link.unseen_});
+    if (flow == Flow::moved) link.unseen_ = link.ack_flags_ = 0;
     return flow;
 }
 
@@ -144,6 +148,7 @@ void Exchange::on_ack(Connection& link, const wire::Ack& ack) {
         link.peer_closing_ = true;
     }
     take_count(link, ack.head.taken);
+    link.uses_ += std::min(ack.unseen, Connection::most_weight);
     if (ack.head.flags & wire::Ack::ping) signal(link, wire::Ack::pong);
     if (ack.head.flags & wire::wants_ack) owe_ack(link);
     finish_drain(link);
@@ -168,8 +173,9 @@ void Exchange::drain(Connection& link) {
 
 Flow Exchange::send_bye(Connection& link) {
     const bool last = sessions_.is_leaving(*link.session_);
-    if (link.tell(wire::Bye{{.flags = last ? wire::Bye::closing : uint8_t{0}}}) == Flow::blocked)
-        return Flow::blocked;
+    const bool is_promoted = link.session_->claim_ == Session::Claim::earned;
+    const uint8_t flags = (last ? wire::Bye::closing : 0) | (is_promoted ? wire::Bye::promoted : 0);
+    if (link.tell(wire::Bye{{.flags = flags}}) == Flow::blocked) return Flow::blocked;
     link.said_ = Connection::Said::bye;
     link.said_last_ = last;
     return Flow::moved;
@@ -180,6 +186,7 @@ void Exchange::on_bye(Connection& link, const wire::Bye& bye) {
     link.heard_ = Connection::Said::bye;
     link.peer_going_ = bye.head.flags & wire::Bye::closing;
     if (link.peer_going_) link.quantum_ = 0;
+    if ((bye.head.flags & wire::Bye::promoted) && link.bids_ > 0) link.session_->claim_ = Session::Claim::earned;
     if (link.told_ != link.taken_) owe_ack(link);
     finish_drain(link);
 }
@@ -194,24 +201,26 @@ void Exchange::finish_drain(Connection& link) {
 
 uint64_t Exchange::arrivals() const {
     uint64_t count = counted_frames_;
-    for (const auto& rail : rails_) count += rail->counters.messages_received;
+    rails_.for_each([&](const Rail& rail) { count += rail.counters.messages_received; });
     return count;
 }
 
-Time Exchange::due() const { return arrivals() == arrivals_acked_ ? never : acked_at_ + ack_period; }
+Time Exchange::due() const { return arrivals() == arrivals_acked_ ? never : next_acks_; }
 
 void Exchange::on_time(Time time) {
-    if (time < acked_at_ + ack_period || arrivals() == arrivals_acked_) return;
-    acked_at_ = time;
+    if (time < next_acks_ || arrivals() == arrivals_acked_) return;
+    uint64_t links = 0;
     arrivals_acked_ = arrivals();
-    for (const auto& rail : rails_) {
-        for (Link& each : rail->links()) {
+    rails_.for_each([&](Rail& rail) {
+        links += rail.connections().used;
+        for (Link& each : rail.links()) {
             auto& link = static_cast<Connection&>(each);
             if (!link.is_up()) continue;
             if (link.told_ != link.taken_) owe_ack(link);
             if (link.peers_count_ != link.retention_.confirmed()) links_.wake(link);
         }
-    }
+    });
+    next_acks_ = time + ack_period(links);
 }
 
 }  // namespace weir

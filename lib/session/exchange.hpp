@@ -53,7 +53,7 @@ private:
     SessionEvents& events_;
     uint64_t counted_frames_ = 0;  // that did not take the short path
     uint64_t arrivals_acked_ = 0;
-    Time acked_at_ = 0;
+    Time next_acks_ = 0;
 };
 
 }  // namespace weir

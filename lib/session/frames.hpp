@@ -33,14 +33,16 @@ struct Ack {
     static constexpr uint8_t closing = 0x1;  // the worker drops messages that follow the first `kept` frames
     static constexpr uint8_t ping = 0x2;     // asks for a pong
     static constexpr uint8_t pong = 0x4;
+    static constexpr uint8_t promote = 0x8;  // on a cold link: the worker has a connection for this session
     Head<Kind::ack> head;
     uint32_t kept;
-    uint32_t unused;
+    uint32_t unseen;  // the weight of its accesses by RDMA since its last Ack
 };
 
 // Each side's last frame on a connection that is drained.
 struct Bye {
     static constexpr uint8_t closing = 0x1;  // the worker itself is going
+    static constexpr uint8_t promoted = 0x2;  // the session's next link is to be a connection
     Head<Kind::bye> head;
 };
 

@@ -8,6 +8,7 @@ constexpr Time idle_period = 2 * second;
 constexpr Time unconfirmed_lifetime = 5 * second;  // of a link that was accepted and has had no Open
 constexpr Time suspect_silence = 300 * millisecond;
 constexpr size_t probes_per_sweep = 8;    // beyond free slots; each may cost an eviction
+constexpr size_t most_probes_per_sweep = 200;
 constexpr uint32_t longest_pause = 2048;  // beats
 constexpr Time first_return = 250 * millisecond;
 constexpr int most_return_doublings = 3;
@@ -24,6 +25,11 @@ bool go_round(Store<Session>& sessions, uint32_t& cursor, size_t most, Visit&& v
     return most == 0;
 }
 
+bool is_due(const Recollection& session, Time time, uint32_t first_pause) {
+    const uint32_t pause = std::min((first_pause + 1) << session.pause_doublings_, longest_pause) - 1;
+    return static_cast<uint16_t>(Recollection::beats(time) - session.seen_at_) >= pause;
+}
+
 }  // namespace
 
 Time KeepAlives::due(bool awaited) const {
@@ -37,26 +43,30 @@ void KeepAlives::sweep(Time time) {
     verifications_left_ = verifications_per_sweep;
     liveness_.awake_clock();
     probes_.cancel_stale();
-    for (const auto& rail : rails_) {
-        if (rails_.is_to_self(*rail)) continue;
-        for (Link& link : rail->links()) check(static_cast<Connection&>(link), time);
-    }
+    rails_.for_each([&](Rail& rail) {
+        if (rails_.is_to_self(rail)) return;
+        for (Link& link : rail.links()) check(static_cast<Connection&>(link), time);
+    });
 
     // A peer with no connection is asked while it is waited on, and a guest at leisure.
     const uint64_t spare = spare_slots();
     go_round(peers_.states(), waiting_cursor_, probes_per_sweep + spare, [&](Session& session) {
         return events_.demand(session) >= Demand::waiting && visit(session, time, 0);
     });
+    const uint32_t guests_pause = watches_guests_ ? 8 : 256;
+    peers_.wake_guests(1 + spare, [&](const Recollection& guest) { return is_due(guest, time, guests_pause); });
     go_round(peers_.states(), guest_cursor_, 1 + spare, [&](Session& session) {
-        return session.is_live() && peers_.is_guest(session) &&
-               visit(session, time, watches_guests_ ? 8 : 256);
+        return session.is_live() && peers_.is_guest(session) && visit(session, time, guests_pause);
+    });
+    peers_.states().for_each([&](Session& session) {
+        if (!probes_.has(session)) sessions_.let_lie(session);
     });
 }
 
 uint64_t KeepAlives::spare_slots() const {
-    uint64_t spare = UINT16_MAX;
+    uint64_t spare = most_probes_per_sweep;
     for (const auto& rail : rails_) {
-        if (rail->carries_data()) spare = std::min<uint64_t>(spare, rail->free_slots() / 2);
+        if (rail->carries_data()) spare = std::min<uint64_t>(spare, rail->for_callers().free_slots() / 2);
     }
     return spare;
 }
@@ -112,7 +122,7 @@ void KeepAlives::try_to_return(Connection& link, Time time) {
     Rail& rail = rails_[link.returns_tried_ % link.rail().index];
     const int doublings = std::min(link.returns_tried_ / link.rail().index, most_return_doublings);
     ++link.returns_tried_;
-    if (!peers_.address(session.handle_).part(rail.transport.id) || !rail.has_spare_slot()) return;
+    if (!peers_.address(session.handle_).part(rail.transport.id) || !rail.for_callers().has_spare_slot()) return;
     link.next_return_ = time + (first_return << doublings);
     probes_.send(session, Probe::Errand::go_back, rail);
 }
@@ -136,9 +146,7 @@ bool KeepAlives::visit(Session& session, Time time, uint32_t first_pause) {
         sessions_.want(session);
         return true;
     }
-    const uint32_t pause = std::min((first_pause + 1) << session.pause_doublings_, longest_pause) - 1;
-    if (static_cast<uint16_t>(Session::beats(time) - session.seen_at_) < pause || probes_.has(session))
-        return false;
+    if (!is_due(session, time, first_pause) || probes_.has(session)) return false;
     Rail& rail = probes_.rail_for(session);
     if (rails_.is_to_self(rail)) return false;
     if (is_dialling) {
@@ -157,6 +165,7 @@ bool KeepAlives::visit(Session& session, Time time, uint32_t first_pause) {
 // ---- Guests ----
 
 bool KeepAlives::recycle_guest() {
+    peers_.wake_guests(1, [](const Recollection&) { return true; });
     return go_round(peers_.states(), guest_cursor_, 1, [&](Session& session) {
         if (!sessions_.is_idle_guest(session)) return false;
         sessions_.end(session, WEIR_ERR_LIMIT, "it was idle, and WEIR_MAX_GUESTS was reached");
@@ -166,6 +175,6 @@ bool KeepAlives::recycle_guest() {
 }
 
 // That keeps a worker to about a thousand keep-alives a second.
-uint8_t KeepAlives::crowding() { return std::max<uint8_t>(std::bit_width(peers_.states().size() / 256), 1); }
+uint8_t KeepAlives::crowding() { return std::max<uint8_t>(std::bit_width((peers_.states().size() + peers_.dormant()) / 256), 1); }
 
 }  // namespace weir

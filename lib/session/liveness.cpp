@@ -50,7 +50,7 @@ std::optional<Death> Liveness::judge(const Session& session, const wire::Reply& 
 
 std::optional<Death> Liveness::judge(const Session& session, const Setback& setback) {
     if (setback.status != WEIR_ERR_NOT_FOUND || !is_believed(session, setback.rail)) return std::nullopt;
-    if (setback.rail.is_routed() && peers_.look_for(session) != Presence::Sighting::none) return std::nullopt;
+    if (setback.rail.is_routed() && peers_.is_here(session)) return std::nullopt;
     std::string causes = history(session);
     append(causes, fmt::format("{}: {}", setback.rail.name(), setback.cause));
     if (!session.is_live()) return Death{WEIR_ERR_UNREACHABLE, causes};
@@ -152,7 +152,7 @@ Outage& Liveness::begin_outage(const Session& session, const Setback& setback) {
 Outage& Liveness::note_setback(const Session& session, const Setback& setback) {
     Outage& outage = begin_outage(session, setback);
     if (setback.rail.is_silent() && met_silence(setback) &&
-        peers_.look_for(session) == Presence::Sighting::stopped)
+        peers_.is_stopped_here(session))
         note_life(session);
     outage.hopeful |= may_pass(session, setback);
     const weir_status status = setback.status;

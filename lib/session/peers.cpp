@@ -35,7 +35,7 @@ void Peers::release(weir_peer handle) {
     Entry& found = home(handle);
     if (found.references == 0) fail(WEIR_ERR_INVALID, "the peer was released more often than it was added");
     if (--found.references > 0) return;
-    if (found.state) {
+    if (found.has_session()) {
         guests.add(1);
     } else {
         free_entry(index_of(handle));
@@ -132,7 +132,26 @@ void Peers::refuse(weir_peer handle) {
 [[gnu::noinline]] Session& Peers::create_state(Entry& entry, weir_peer handle) {
     entry.state = &states_.take();
     entry.state->handle_ = handle;
+    if (entry.dormant == none) return *entry.state;
+    Dormant& place = dormant_[entry.dormant];
+    static_cast<Recollection&>(*entry.state) = place.recollection;
+    place = dormant_.back();
+    entries_[place.entry].dormant = entry.dormant;
+    entry.dormant = none;
+    dormant_.pop_back();
     return *entry.state;
+}
+
+void Peers::make_dormant(Session& peer) {
+    Entry& own = entry(peer.handle_);
+    dormant_.push_back({peer, index_of(peer.handle_)});
+    own.dormant = dormant_.size() - 1;
+    own.state = nullptr;
+    free_state(peer);
+}
+
+void Peers::wake_all() {
+    while (!dormant_.empty()) state(handle_of(dormant_.back().entry));
 }
 
 void Peers::free_state(Session& peer) {

@@ -1,6 +1,8 @@
-// A worker's directory: a small entry for each known peer, and a Session for each that has been talked to.
+// A worker's directory: a small entry for each known peer, and a Session for each that has been talked to. A
+// session that stands idle lies dormant, as a Recollection, until it is asked for.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <string>
 
@@ -30,9 +32,9 @@ public:
     // So that recent() finds a stand-in for WEIR_ANY_PEER.
     void look_up_any() { recent_[WEIR_ANY_PEER % recent_.size()] = &nobody_; }
     const Address& address(weir_peer handle) { return home(handle).address; }
-    Session* state_if_any(weir_peer handle) { return entry(handle).state; }
+    Session* state_if_any(weir_peer handle) { return entry(handle).has_session() ? &state(handle) : nullptr; }
 
-    Session* state_if_current(weir_peer handle);
+    Session* state_if_current(weir_peer handle);  // null for one that is dormant, too
     weir_peer find(uint64_t identity);  // 0 if unknown
     bool is_guest(const Session& peer) { return entry(peer.handle_).references == 0; }
 
@@ -44,16 +46,36 @@ public:
     // Frees a guest that nothing refers to any more; its handle ends.
     void forget(Session& peer);
 
+    // Frees the Session, to which nothing refers.
+    void make_dormant(Session& peer);
+    void wake_all();
+    // Wakes up to `most` guests that are chosen, going on from where the last call left off.
+    template <typename Choose>
+    void wake_guests(size_t most, Choose&& choose) {
+        if (guests.used == 0) return;
+        for (size_t left = dormant_.size(); left > 0 && most > 0; --left) {
+            guest_cursor_ = (guest_cursor_ > 0 && guest_cursor_ <= dormant_.size() ? guest_cursor_ : dormant_.size()) - 1;
+            const Dormant& each = dormant_[guest_cursor_];
+            if (entries_[each.entry].references > 0 || !choose(each.recollection)) continue;
+            state(handle_of(each.entry));
+            --most;
+        }
+    }
+    size_t dormant() const { return dormant_.size(); }
+
     void remember_process(Session& peer, uint32_t pid, std::string_view host);
-    Presence::Sighting look_for(const Session& peer) {
-        return Presence::look_for(address(peer.handle_).incarnation(), hosts_[peer.host_], peer.pid_);
+    bool is_here(const Session& peer) {
+        return Presence::is_here(address(peer.handle_).incarnation(), hosts_[peer.host_], peer.pid_);
+    }
+    bool is_stopped_here(const Session& peer) {
+        return Presence::is_stopped_here(address(peer.handle_).incarnation(), hosts_[peer.host_], peer.pid_);
     }
     std::string describe(const Session& peer);
 
     Store<Session>& states() { return states_; }  // free slots included
     uint64_t known() const { return known_; }
-    // What a known peer costs, beside its session.
-    static constexpr size_t bytes_for_each() { return sizeof(Entry) + sizeof(uint32_t); }
+    // What a peer costs whose session is dormant.
+    static constexpr size_t bytes_for_each() { return sizeof(Entry) + sizeof(uint32_t) + sizeof(Dormant); }
 
     Gauge guests;
 
@@ -66,9 +88,16 @@ private:
         uint32_t generation = 0;  // odd while in use
         uint32_t next = none;     // in its bucket, or among the free
         uint32_t references = 0;
+        uint32_t dormant = none;  // its place among those
+
+        bool has_session() const { return state || dormant != none; }
+    };
+    struct Dormant {
+        Recollection recollection;
+        uint32_t entry;
     };
     // A bucket adds at most 4 bytes to each.
-    static_assert(sizeof(Entry) + sizeof(uint32_t) <= 96);
+    static_assert(sizeof(Entry) + sizeof(uint32_t) <= 96 && sizeof(Dormant) <= 28);
 
     static uint32_t index_of(weir_peer handle) { return static_cast<uint32_t>(handle); }
     weir_peer handle_of(uint32_t index) { return uint64_t{entries_[index].generation} << 32 | index; }
@@ -99,6 +128,8 @@ private:
 
     Store<Session>& states_;
     Slab<Entry> entries_;
+    std::deque<Dormant> dormant_;
+    size_t guest_cursor_ = 0;
     uint32_t free_entries_ = none;
     uint64_t known_ = 0;
     std::vector<uint32_t> buckets_ = std::vector<uint32_t>(8, none);

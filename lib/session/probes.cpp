@@ -41,7 +41,7 @@ void Probes::cancel(weir_peer handle) {
 
 void Probes::make_way(const Session& session, const Rail& rail) {
     const auto found = probes_.find(session.handle_);
-    if (found != probes_.end() && found->second.rail == &rail && found->second.errand != Errand::goodbye)
+    if (found != probes_.end() && found->second.rail == &rail.warm() && found->second.errand != Errand::goodbye)
         remove(found->second);
 }
 
@@ -69,7 +69,7 @@ Session* Probes::session_of(const Probe& probe) {
     return is_same && (session->is_live() || probe.errand == Errand::goodbye) ? session : nullptr;
 }
 
-void Probes::dial(Rail& rail, Probe& probe, uint64_t flags) {
+void Probes::dial(Rail& rail, Probe& probe) {
     const Session* session = session_of(probe);
     if (!session) return remove(probe);
     const Address& address = peers_.address(probe.handle);
@@ -84,7 +84,7 @@ void Probes::dial(Rail& rail, Probe& probe, uint64_t flags) {
     Connection& link = store_.take();
     link.nonce_ = hello.nonce;
     const Links::Outcome outcome =
-        links_.connect(rail, probe, link, dial_for(address, rail, hello, timeout, flags));
+        links_.connect(rail, probe, link, dial_for(address, rail, hello, timeout));
     if (outcome.status == WEIR_OK) {
         link.probe_ = &probe;
         probe.link = &link;

@@ -47,7 +47,7 @@ public:
     // Those whose sessions have ended, and goodbyes that have had their time.
     void cancel_stale();
 
-    void dial(Rail& rail, Probe& probe, uint64_t flags);
+    void dial(Rail& rail, Probe& probe);
     void on_reply(Probe& probe, const wire::Reply& reply);
     void on_failure(Probe& probe, weir_status status, std::string_view cause);
     void on_displaced(Probe& probe);

@@ -3,7 +3,8 @@
 namespace weir {
 namespace {
 
-constexpr size_t least_chunk = 4096;
+constexpr size_t least_chunk = 256;
+constexpr size_t usual_chunk = 4096;
 constexpr size_t slack = 128;  // so that a payload of a power of two fits beside its header
 // A session that has so many waits for an acknowledgement.
 constexpr uint32_t most_slips = 256;
@@ -64,12 +65,14 @@ Retention& Retention::operator=(Retention&& other) noexcept {
     std::swap(tail_, other.tail_);
     std::swap(held_, other.held_);
     std::swap(slips_, other.slips_);
+    std::swap(sparing_, other.sparing_);
     std::swap(budget_, other.budget_);
     return *this;
 }
 
 bool Retention::grow(size_t length, bool essential) noexcept {
-    Chunk* chunk = budget_->take(RetentionBudget::grade_for(length), held_);
+    const size_t least = sparing_ ? std::min(held_, usual_chunk) : usual_chunk;
+    Chunk* chunk = budget_->take(RetentionBudget::grade_for(std::max(length, least)), held_);
     if (!chunk && essential && slips_ < most_slips) chunk = budget_->take(RetentionBudget::slip, 0);
     if (!chunk) return false;
     if (tail_) {

@@ -44,16 +44,16 @@ public:
     Gauge gauge;
 
 private:
-    std::array<Chunk*, 10> spares_{};  // by grade
+    std::array<Chunk*, 14> spares_{};  // by grade
     size_t spare_bytes_ = 0;
 };
 
 class Retention {
 public:
     Retention() = default;
-    // The next record follows the first `sent`.
-    Retention(RetentionBudget& budget, uint32_t sent)
-        : sent_(sent), confirmed_(sent), gone_(sent), budget_(&budget) {}
+    // The next record follows the first `sent`. One that is `sparing`, as thousands may be, begins with small chunks.
+    Retention(RetentionBudget& budget, uint32_t sent, bool sparing = false)
+        : sent_(sent), confirmed_(sent), gone_(sent), sparing_(sparing), budget_(&budget) {}
     Retention(Retention&& other) noexcept { *this = std::move(other); }
     Retention& operator=(Retention&& other) noexcept;
     ~Retention() { clear(); }
@@ -114,6 +114,7 @@ private:
     Chunk* tail_ = nullptr;
     size_t held_ = 0;
     uint32_t slips_ = 0;
+    bool sparing_ = false;
     RetentionBudget* budget_ = nullptr;
 };
 

@@ -7,17 +7,54 @@ namespace weir {
 
 class Connection;
 
+// All that need be remembered of a session that is idle and has no link.
+struct Recollection {
+    enum class State : uint8_t {
+        none,
+        proposed,  // our Open has gone, so the peer may have begun it
+        live
+    };
+    // Whether a refusal by the kernel at the peer's tcp address is the peer's own. A firewall refuses too.
+    enum class Trust : uint8_t { unknown, verified, misleading };
+    // How its last link went.
+    enum class Parting : uint8_t { drained, broken, peer_closed, left };
+
+    // Pauses between keep-alives are counted in beats of about a quarter of a second.
+    static uint16_t beats(Time time) { return static_cast<uint16_t>(time >> 28); }
+
+    uint32_t id_ = 0;
+    // As of the end of the last link.
+    uint32_t sent_ = 0;
+    uint32_t taken_ = 0;
+
+    uint32_t pid_ = 0;
+    uint16_t seen_at_ = 0;  // in beats
+    uint8_t host_ = 0;
+    uint8_t rail_ = 0;       // the first to dial on
+    uint8_t last_rail_ = 0;  // of the latest link, plus one
+
+    State state_ : 2 = State::none;
+    Trust trust_ : 2 = Trust::unknown;
+    Parting parting_ : 2 = Parting::drained;
+    uint8_t crowding_ : 4 = 1;  // as the peer last said
+    uint8_t pause_doublings_ : 4 = 0;
+    uint8_t relapses_ : 3 = 0;        // returns in a row to a rail that then carried nothing
+    uint8_t idle_doublings_ : 3 = 0;  // of the time for which its cold link may stand idle
+};
+
 // There may be thousands, so what only a failing one needs is kept by the part that needs it.
-class Session : public Caller {
+class Session : public Caller, private Recollection {
 public:
     bool is_vacant() const { return handle_ == 0; }
     weir_peer handle() const { return handle_; }
     Connection* link() const { return link_; }
     bool has_connected() const { return last_rail_ != 0; }
-    size_t last_rail() const { return last_rail_ - 1; }  // the index of its latest connection's
+    size_t last_rail() const { return last_rail_ - 1; }  // the index of its latest link's
     bool is_live() const { return state_ == State::live; }
     // Then the peer may have begun the session, and have sent in it.
     bool has_answered() const { return state_ != State::none; }
+    uint32_t id() const { return id_; }
+    uint32_t heat() const { return heat_; }
 
 private:
     friend class Admission;
@@ -29,48 +66,24 @@ private:
     friend class Names;
     friend class Peers;
     friend class Probes;
+    friend class Promotions;
     friend class Sessions;
 
-    enum class State : uint8_t {
-        none,
-        proposed,  // our Open has gone, so the peer may have begun it
-        live
-    };
-    // Whether a refusal by the kernel at the peer's tcp address is the peer's own. A firewall refuses too.
-    enum class Trust : uint8_t { unknown, verified, misleading };
-    // How its last connection went.
-    enum class Parting : uint8_t { drained, broken, peer_closed, left };
+    // What its next dial asks for, where there are cold links.
+    enum class Claim : uint8_t { none, earned, refused };
 
-    // Pauses between keep-alives are counted in beats of about a quarter of a second.
-    static uint16_t beats(Time time) { return static_cast<uint16_t>(time >> 28); }
+    uint32_t heat_ = 0;  // see Promotions
+    weir_peer handle_ = 0;
+    Connection* link_ = nullptr;
 
-    State state_ : 2 = State::none;
-    Trust trust_ : 2 = Trust::unknown;
-    Parting parting_ : 2 = Parting::drained;
+    uint16_t rest_ = 0;  // tells its present rest from earlier ones
+    uint8_t attempts_ = 0;
+    Claim claim_ : 2 = Claim::none;
     bool named_ : 1 = false;
     bool restarted_ : 1 = false;  // another worker had its name before
     bool sought_ : 1 = false;     // to be dialled even with nothing to send
     bool resting_ : 1 = false;    // between dials
     bool fallen_ : 1 = false;     // a better rail is out
-    uint8_t crowding_ : 4 = 1;    // as the peer last said
-    uint8_t rail_ = 0;            // the first to dial on
-    uint8_t last_rail_ = 0;       // of the latest connection, plus one
-    uint8_t attempts_ = 0;
-
-    weir_peer handle_ = 0;
-    Connection* link_ = nullptr;
-
-    uint32_t id_ = 0;
-    // As of the end of the last connection.
-    uint32_t sent_ = 0;
-    uint32_t taken_ = 0;
-
-    uint32_t pid_ = 0;
-    uint16_t seen_at_ = 0;  // in beats
-    uint16_t rest_ = 0;     // tells its present rest from earlier ones
-    uint8_t host_ = 0;
-    uint8_t pause_doublings_ : 4 = 0;
-    uint8_t relapses_ : 3 = 0;  // returns in a row to a rail that then carried nothing
 };
 
 }  // namespace weir

@@ -82,6 +82,8 @@ void Sessions::on_drained(Connection& link) {
     save_counts(link);
     session.parting_ = Session::Parting::drained;
     session.seen_at_ = Session::beats(now());
+    if (link.rail().is_cold() && session.claim_ != Session::Claim::earned)
+        session.idle_doublings_ = std::min(session.idle_doublings_ + 1, 5);
     liveness_.end_outage(session);
     events_.on_close(link, true);
     links_.close(link, true);
@@ -165,7 +167,7 @@ void Sessions::resume(Connection& link, const wire::Open& open) {
     wire::require(link.retention_.covers(open.head.taken), "a count of frames that is impossible");
     link.fruitful_ = open.head.taken != link.retention_.confirmed();
     replay(session, link.retention_, open);
-    link.retention_ = {budget_, open.head.taken};
+    link.retention_ = {budget_, open.head.taken, link.rail().is_cold()};
 }
 
 void Sessions::begin(Session& session, const wire::Open& open) {
@@ -262,6 +264,8 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
     session.parting_ =
         status == WEIR_ERR_PEER_CLOSED ? Session::Parting::peer_closed : Session::Parting::drained;
     session.sought_ = session.fallen_ = false;
+    session.claim_ = Session::Claim::none;
+    session.heat_ = session.idle_doublings_ = 0;
     session.rail_ = session.silences = session.pause_doublings_ = session.relapses_ = 0;
     const uint32_t sent = std::exchange(session.sent_, 0);
     session.taken_ = 0;
@@ -293,6 +297,7 @@ std::optional<uint32_t> Sessions::last_count(const Session& session, uint32_t id
 
 void Sessions::begin_closing() {
     stage_ = Stage::closing;
+    peers_.wake_all();
     peers_.states().for_each([&](Session& session) {
         if (!session.is_live()) return;
         Connection* link =
@@ -330,6 +335,14 @@ void Sessions::merge(Session& named, Session& kept) {
         if (kept.is_live()) events_.on_begin(kept, {.restarted = restarted});
     });
     wake(kept);
+}
+
+void Sessions::let_lie(Session& session) {
+    if (!session.is_live() || session.link_ || is_closing() || List<Caller>::contains(session) || session.named_ ||
+        session.sought_ || session.resting_ || session.fallen_ || !events_.is_blank(session))
+        return;
+    if (interruptions_.contains(&session) || pasts_.contains(&session) || liveness_.outage(session)) return;
+    peers_.make_dormant(session);
 }
 
 bool Sessions::is_idle_guest(Session& session) {

@@ -88,6 +88,8 @@ public:
     // The worker behind a name had been here under another handle.
     void merge(Session& named, Session& kept);
 
+    // If nothing is under way or amiss, only its recollection is kept.
+    void let_lie(Session& session);
     bool is_idle_guest(Session& session);
     void forget(Session& session);
     // Some guest may be ready to be forgotten.

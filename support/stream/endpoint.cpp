@@ -58,7 +58,7 @@ size_t Endpoint::max_strangers() const {
 }
 
 size_t Endpoint::max_requests() const {
-    return std::clamp<size_t>(std::min<size_t>(max_links_ / 2, shared_out(descriptor_limit_ / 16)), 2, 16);
+    return std::clamp<size_t>(shared_out(descriptor_limit_ / 16), 2, 16);
 }
 
 void Endpoint::drop_links() {
@@ -80,12 +80,13 @@ void Endpoint::serve(Descriptor listening) {
     listener.watch.set(listener.socket.get(), EPOLLIN);
 }
 
-weir_link* Endpoint::dial(std::unique_ptr<Link> owned, const weir_dial& dial, weir_owner* owner) {
+weir_link* Endpoint::dial(std::unique_ptr<Link> owned, const weir_dial& dial, weir_owner* owner, bool is_cold) {
     Link& link = *owned.release();
     known_.push_back(link);
     link.owner_ = owner;
     link.stage_ = Link::Stage::connecting;
     link.greeting_ = Greeting::make(Greeting::Kind::hello, dial.hello, dial.hello_length);
+    link.greeting_.is_cold = is_cold;
     link.dial_began_ = now();
     link.dial_timeout_ = dial.timeout_ms * millisecond;
     link.attempt([&] { link.follow_connect(); });
@@ -188,12 +189,26 @@ bool Endpoint::hear_stranger(Link& link) {
         drop_stranger(link);
         return true;
     }
+    if (link.greeting_.is_cold) return hear_cold_request(link), true;
     strangers_.remove(link);
     --stranger_count_;
     known_.push_back(link);
     ++request_count_;
     core_.requested(&core_, &link, link.greeting_.body.data(), link.greeting_.length);
     return true;
+}
+
+void Endpoint::hear_cold_request(Link& stranger) {
+    Link* link = nullptr;
+    stranger.attempt([&] { link = admit_cold(std::move(stranger.socket_)).release(); });
+    if (!link) return drop_stranger(stranger);
+    const Greeting hello = stranger.greeting_;
+    --stranger_count_;
+    delete &stranger;
+    link->stage_ = Link::Stage::requested;
+    known_.push_back(*link);
+    ++request_count_;
+    core_.requested_cold(&core_, link, hello.body.data(), hello.length);
 }
 
 void Endpoint::drop_stranger(Link& link) {

@@ -29,10 +29,13 @@ protected:
     // Wraps an inbound socket, or gives null to turn it away.
     virtual std::unique_ptr<Link> admit(Descriptor socket) = 0;
 
+    // The same for one whose hello has asked for a cold link.
+    virtual std::unique_ptr<Link> admit_cold(Descriptor /*socket*/) { return nullptr; }
+
     void listen(Descriptor bound);
     void serve(Descriptor listening);
     // Takes over a link whose socket is connected or connecting.
-    weir_link* dial(std::unique_ptr<Link> link, const weir_dial& dial, weir_owner* owner);
+    weir_link* dial(std::unique_ptr<Link> link, const weir_dial& dial, weir_owner* owner, bool is_cold = false);
     // A transport's destructor calls this while the links can still reach its members.
     void drop_links();
 
@@ -61,6 +64,7 @@ private:
     void pause();
     void resume() noexcept;
     bool hear_stranger(Link& link);
+    void hear_cold_request(Link& stranger);
     void drop_stranger(Link& link);
     void settle_request();
     void keep_spare_descriptor();

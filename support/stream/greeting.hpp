@@ -23,7 +23,7 @@ struct Greeting {
     std::array<char, 5> magic;
     Kind kind;
     uint8_t length;
-    uint8_t unused;
+    uint8_t is_cold;  // hello: the socket is only to set up a cold link
     std::array<uint8_t, WEIR_MAX_GREETING> body;
 };
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "support/stream/endpoint.hpp"
 
@@ -120,8 +121,12 @@ void Link::hear_reply() {
 void Link::accept(weir_owner* owner, const void* reply, size_t length) {
     endpoint_.keep_spare_descriptor();
     const Greeting greeting = Greeting::make(Greeting::Kind::accepted, reply, length);
+    const std::vector<int> enclosed = enclose();
+    std::vector<std::byte> answer(sizeof greeting);
+    std::memcpy(answer.data(), &greeting, sizeof greeting);
+    std::ranges::copy(postscript(), std::back_inserter(answer));
     // If the dialler has gone, the link opens all the same, and breaks as any other would.
-    if (send_enclosing(socket(), &greeting, sizeof greeting, enclose()) < 0 && errno == ETOOMANYREFS) {
+    if (send_enclosing(socket(), answer.data(), answer.size(), enclosed) < 0 && errno == ETOOMANYREFS) {
         // The limit is on all of this user's processes together, and eases as diallers read their replies.
         fail(WEIR_AGAIN, "this user has more descriptors in transit than `ulimit -n`");
     }
@@ -173,16 +178,15 @@ void Link::expire_connect() {
 }
 
 void Link::release() noexcept {
-    if (!socket_) return;
+    if (std::exchange(released_, true)) return;
     stop();
-    watch_.clear();
-    socket_ = {};
+    hang_up();
     deadline_ = never;
 }
 
 void Link::break_off(weir_status status, std::string_view reason) noexcept {
     if (stage_ == Stage::draining) return finish();
-    if (!socket_) return;
+    if (released_) return;
     failure_ = status;
     reason.copy(reason_.text, sizeof reason_.text - 1);
     release();

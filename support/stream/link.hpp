@@ -57,6 +57,8 @@ public:
 protected:
     // The acceptor's descriptors to send with its reply. They must stay open until start().
     virtual std::vector<int> enclose() { return {}; }
+    // What follows its reply at once.
+    virtual std::span<const std::byte> postscript() { return {}; }
     // The greetings are over. The dialler is given what the acceptor enclosed.
     virtual void start(Enclosures* enclosed) = 0;
     // Lets go of all but the socket, at any stage. Called once at most.
@@ -79,6 +81,8 @@ protected:
     void probe_at(Time time);
     void watch() { watch_.set(socket(), EPOLLIN); }
     void unwatch() { watch_.clear(); }
+    // The link goes on without its socket.
+    void hang_up() { unwatch(), socket_ = {}; }
     int socket() const { return socket_.get(); }
     Stage stage() const { return stage_; }
     weir_owner* owner() const { return owner_; }
@@ -108,6 +112,7 @@ private:
     Time dial_began_ = 0;
     Time dial_timeout_ = 0;
     bool past_half_time_ = false;
+    bool released_ = false;
     Greeting greeting_{};
     size_t greeting_received_ = 0;
     weir_status failure_ = WEIR_OK;

@@ -14,7 +14,7 @@ inline void report_plan(weir_sink& sink, uint64_t links, uint64_t memory_bytes, 
 }
 
 // Neither transport has a device, so a domain is only the way to the host.
-template <typename OwnEndpoint, typename OwnLink>
+template <typename OwnEndpoint, typename OwnLink, auto connect = &OwnEndpoint::connect>
 struct Table {
     static OwnEndpoint& own(weir_endpoint* endpoint) { return *reinterpret_cast<OwnEndpoint*>(endpoint); }
     static OwnLink& own(weir_link* link) { return static_cast<OwnLink&>(*link); }
@@ -47,7 +47,7 @@ struct Table {
             .connect =
                 [](weir_endpoint* endpoint, const weir_dial* dial, weir_owner* owner, weir_link** link,
                    weir_reason* reason) {
-                    return guarded(reason, [&] { *link = own(endpoint).connect(*dial, owner); });
+                    return guarded(reason, [&] { *link = (own(endpoint).*connect)(*dial, owner); });
                 },
             .accept =
                 [](weir_link* link, weir_owner* owner, const void* reply, size_t length,

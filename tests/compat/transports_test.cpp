@@ -77,7 +77,7 @@ TEST_F(Transports1, VerbsDatagrams) {
                   .probe_key = 6,
                   .probe_address = 7,
                   .reads_served = 8,
-                  .xrc = 1},
+                  .carrier = Carrier::xrc},
         .binding =
             {.generation = 0x11, .initiator = 0x12, .psn = 0x13, .target = 0x14, .unused = 0x15, .insist = 1},
         .greeting = {1, 2, 3}};

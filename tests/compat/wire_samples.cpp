@@ -79,7 +79,10 @@ void print_samples(Purpose purpose) {
                        vary("sought", &Hello::sought), vary("address", &Hello::address),
                        vary("host", &Hello::host)};
     switch (purpose) {
-        case Purpose::link: return hello("hello", known);
+        case Purpose::link:
+            hello("hello", known);
+            known.push_back(vary("earned", &Hello::earned));
+            return hello("earned_hello", known);
         case Purpose::meet: return hello("meet", {});
         case Purpose::keep_alive: return hello("keep_alive", known);
         case Purpose::goodbye: known.push_back(vary("taken", &Hello::taken)); return hello("goodbye", known);
@@ -109,6 +112,7 @@ void print_samples(Verdict verdict) {
         case alive: return reply("alive", {.crowding = 1});
         case forgotten: reply("forgotten"); return reply("forgotten_with_count", {.has_taken = 1}, {taken});
         case no_data: return reply("no_data");
+        case stay_cold: return reply("stay_cold");
     }
 }
 
@@ -155,12 +159,14 @@ void print_samples(Kind kind) {
             return frame("untagged_wants_ack", Message{.head = {.flags = untagged | wants_ack}, .tag = tag},
                          {}, payload);
         case Kind::request_to_send:
+            print("offer", bytes_of(Offer{}), {vary("address", &Offer::address), vary("pledge", &Offer::pledge)}, {});
             return frame("request_to_send",
                          RequestToSend{.head = {.flags = has_data}, .tag = tag, .data = data},
                          {vary("length", &RequestToSend::length), vary("send", &RequestToSend::send)});
         case Kind::clear_to_send: {
             const Variable send = vary("send", &ClearToSend::send),
                            receive = vary("operation", &ClearToSend::receive);
+            frame("fetched", ClearToSend{.head = {.flags = ClearToSend::fetched}, .length = payload.size()}, {send, receive});
             frame("clear_to_send",
                   ClearToSend{.head = {.flags = ClearToSend::last}, .length = payload.size()},
                   {send, receive});
@@ -210,8 +216,13 @@ void print_samples(Kind kind) {
             frame("ack", Ack{});
             frame("closing", Ack{{.flags = Ack::closing | wants_ack}}, {vary("kept", &Ack::kept)});
             frame("ping", Ack{{.flags = Ack::ping}});
+            frame("bid", Ack{{.flags = Ack::promote}});
+            frame("unseen_uses", Ack{}, {vary("unseen", &Ack::unseen)});
             return frame("pong", Ack{{.flags = Ack::pong}});
-        case Kind::bye: frame("bye", Bye{}); return frame("last_bye", Bye{{.flags = Bye::closing}});
+        case Kind::bye:
+            frame("bye", Bye{});
+            frame("promoting_bye", Bye{{.flags = Bye::promoted}});
+            return frame("last_bye", Bye{{.flags = Bye::closing}});
         case Kind::credit: return print_credits();
         case Kind::ask_lease: return frame("ask_lease", AskLease{.key = key});
         case Kind::lease:

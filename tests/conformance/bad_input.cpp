@@ -270,7 +270,7 @@ TEST(Setting, NonsenseIsRefusedByName) {
 }
 
 TEST(Setting, ABudgetTooSmallIsRefusedWithItsMinimum) {
-    EXPECT_TRUE(open_refused({"MAX_CONNECTIONS=1"}, {"WEIR_MAX_CONNECTIONS", "minimum is 2"}));
+    EXPECT_TRUE(open_refused({"MAX_COLD_PEERS=1"}, {"WEIR_MAX_COLD_PEERS", "minimum is 2"}));
     EXPECT_TRUE(open_refused({"MAX_CQ_ENTRIES=63"}, {"WEIR_MAX_CQ_ENTRIES", "minimum is 64"}));
     EXPECT_TRUE(open_refused({"MAX_PINNED=4K"}, {"WEIR_MAX_PINNED", "minimum is 64 KiB"}));
     EXPECT_TRUE(open_refused({"MAX_ENVELOPES=1023"}, {"WEIR_MAX_ENVELOPES", "minimum is 1024"}));

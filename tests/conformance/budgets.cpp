@@ -182,13 +182,13 @@ TEST(Budgets, ASlowReceiverHoldsAFloodBack) {
 struct Crowd : testing::Test {
     void TearDown() override {
         if (job[0].counter(transport() + ".connections.limit") >= job.size() - 1) return;
-        EXPECT_GT(job.total(transport() + ".evictions"), 0U);
+        EXPECT_GT(job.total(transport() + (transport() == "tcp" ? ".evictions" : ".cold.opened")), 0U);
     }
 
     Rig job{{.workers = 8, .settings = unless_set("MAX_CONNECTIONS", "4")}};
 };
 
-TEST_F(Crowd, AllPairsKeepTheirOrderAcrossEvictions) {
+TEST_F(Crowd, AllPairsKeepTheirOrder) {
     const size_t rounds = 2 + scaled(12);
     std::vector<Operation> sends;
     std::vector<std::pair<Operation, uint64_t>> receives;
@@ -238,7 +238,7 @@ TEST_F(Crowd, UnmatchedSendsHoldNoConnection) {
     succeed(sends);
 }
 
-TEST_F(Crowd, OneSidedOperationsSurviveEvictions) {
+TEST_F(Crowd, OneSidedOperationsReachEveryPeer) {
     const size_t slot = 20'000;
     std::deque<Region> regions;
     for (Worker& worker : job) regions.emplace_back(worker, Bytes(slot * job.size()));

@@ -277,7 +277,10 @@ TEST_F(Remote, ACancelResetsNoConnectionWhilePayloadMoves) {
     a.send(remote, order, {});
     a.await_message(remote, order);
     child.stop();
-    const Operation receive = a.receive(remote, order, large);
+    // Two pieces, or a neighbour's payload would be read at once.
+    Bytes buffer(large);
+    const iovec halves[] = {{buffer.data(), large / 2}, {&buffer[large / 2], large - large / 2}};
+    const Operation receive = a.post([&](void* user) { return weir_receivev(a, remote, order, halves, 2, user, nullptr); });
     a.poll();  // sends the grant
     receive.cancel();
 

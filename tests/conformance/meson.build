@@ -2,7 +2,7 @@ rig = declare_dependency(dependencies: harness,
   link_with: static_library('rig', 'rig.cpp', dependencies: harness))
 
 conformance = executable('conformance',
-  'budgets.cpp', 'endings.cpp', 'flow.cpp', 'matching.cpp', 'messages.cpp', 'one_sided.cpp', 'peers.cpp',
+  'budgets.cpp', 'cold_peers.cpp', 'endings.cpp', 'flow.cpp', 'matching.cpp', 'messages.cpp', 'one_sided.cpp', 'peers.cpp',
   'steady_path.cpp', 'threads.cpp',
   dependencies: rig)
 guards = executable('guards', 'bad_input.cpp', 'exits.cpp', 'manners.cpp', 'mixed_job.cpp',
@@ -10,6 +10,7 @@ guards = executable('guards', 'bad_input.cpp', 'exits.cpp', 'manners.cpp', 'mixe
 
 least = {
   'WEIR_MAX_CONNECTIONS': '2',
+  'WEIR_MAX_COLD_PEERS': '2',
   'WEIR_MAX_CQ_ENTRIES': '64',
   'WEIR_MAX_PINNED': '64K',
   'WEIR_MAX_UNEXPECTED': '0',
@@ -18,18 +19,27 @@ least = {
   'WEIR_MAX_OPERATIONS': '1024',
 }
 
+cold = {'WEIR_MAX_CONNECTIONS': '0'}
+# Each peer begins cold, and the one connection goes to whichever is busiest.
+promoting = {'WEIR_MAX_CONNECTIONS': '1'}
+# Those set budgets of their own, and tcp has no cold links.
+but_cold_peers = '-ColdPeers.*'
+
 # Name: [suite, program, GoogleTest filter, variables].
 runs = {'guards': ['native', guards, '-MixedJob.*:*Exits.*', {'WEIR_TRANSPORTS': 'shmem'}]}
 foreach name : ['shmem', 'tcp']
   chosen = {'WEIR_TRANSPORTS': name}
   runs += {
-    'conformance-' + name: ['native', conformance, '*', chosen],
-    'conformance-' + name + '-least': ['native', conformance, '*', chosen + least],
+    'conformance-' + name: ['native', conformance, name == 'tcp' ? but_cold_peers : '*', chosen],
+    'conformance-' + name + '-least': ['native', conformance, but_cold_peers, chosen + least],
     # These processes end with their workers open.
     'exits-' + name: ['native', guards, '*Exits.*', chosen + {'ASAN_OPTIONS': 'detect_leaks=0'}],
   }
 endforeach
-runs += {'manners-tcp': ['native', guards, 'Manners.*', {'WEIR_TRANSPORTS': 'tcp'}]}
+runs += {
+  'conformance-shmem-cold': ['native', conformance, but_cold_peers, cold + {'WEIR_TRANSPORTS': 'shmem'}],
+  'manners-tcp': ['native', guards, 'Manners.*', {'WEIR_TRANSPORTS': 'tcp'}],
+}
 
 if ibverbs.found()
   verbs = {'WEIR_TRANSPORTS': 'verbs', 'WEIR_MAX_PINNED': '8M'}
@@ -50,16 +60,22 @@ if ibverbs.found()
   least_for = {'rc': least, 'xrc': least + least_for_xrc}
   foreach name, chosen : {'rc': rc, 'xrc': xrc}
     runs += {
-      'conformance-' + name: ['model', conformance, '*', chosen],
-      'conformance-' + name + '-least': ['model', conformance, '*', chosen + least_for[name]],
+      'conformance-' + name: ['model', conformance, name == 'xrc' ? but_cold_peers : '*', chosen],
+      'conformance-' + name + '-least': ['model', conformance, but_cold_peers, chosen + least_for[name]],
       # Delaying a send costs the model itself allocations and a system call.
-      'conformance-' + name + '-faults': ['model', conformance, '-SteadyPath.*', chosen + faults],
+      'conformance-' + name + '-faults': ['model', conformance, but_cold_peers + ':SteadyPath.*', chosen + faults],
     }
   endforeach
+  # Soft-RoCE makes a system call for every send.
+  but_system_calls = '-SteadyPath.MakesNoSystemCall*'
+  in_the_guest = verbs + {'WEIRTEST_SCALE': '2'}
   runs += {
+    'conformance-rc-cold': ['model', conformance, but_cold_peers, rc + cold],
+    'conformance-rc-cold-faults': ['model', conformance, but_cold_peers + ':SteadyPath.*', rc + cold + faults],
     'mixed-job': ['model', guards, 'MixedJob.*', rc + {'WEIR_MAX_PINNED': '16M'}],
-    # Soft-RoCE makes a system call for every send.
-    'conformance-rxe': ['rxe', conformance, '-SteadyPath.MakesNoSystemCall*', verbs + {'WEIRTEST_SCALE': '2'}],
+    'conformance-rxe': ['rxe', conformance, but_system_calls, in_the_guest],
+    'conformance-rxe-cold': ['rxe', conformance, but_system_calls + ':ColdPeers.*', in_the_guest + cold],
+    'conformance-rxe-promoting': ['rxe', conformance, '-SteadyPath.*:ColdPeers.*', in_the_guest + promoting],
     'manners-rxe': ['rxe', guards, 'Manners.*', verbs],
   }
 endif

@@ -20,6 +20,9 @@ Settings with_pinned_budgets(const Shape& shape) {
 void audit_budgets(const Worker& worker) {
     const std::string budgets[]{"unexpected", "envelopes", "operations",
                                 "guests",     "pinned",    transport() + ".connections"};
+    if (transport() != "tcp") {
+        EXPECT_LE(worker.counter(transport() + ".cold.peak"), worker.counter(transport() + ".cold.limit"));
+    }
     for (const std::string& budget : budgets) {
         EXPECT_LE(worker.counter(budget + ".peak"), worker.counter(budget + ".limit")) << budget;
     }

@@ -151,6 +151,12 @@ std::string Worker::transport_to(Peer other) {
     return info.transport;
 }
 
+uint64_t Worker::both(const std::string& transport, const std::string& connected, const std::string& cold) const {
+    uint64_t of_cold = 0;
+    weir_worker_counter(worker_, (transport + ".cold." + cold).c_str(), &of_cold);
+    return counter(transport + "." + connected) + of_cold;
+}
+
 uint64_t Worker::counter(const std::string& name) const {
     uint64_t value = 0;
     check(weir_worker_counter(worker_, name.c_str(), &value));

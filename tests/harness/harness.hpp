@@ -135,6 +135,10 @@ public:
     weir_peer peer(Peer other);  // adds a worker once
     std::string transport_to(Peer other);
     uint64_t counter(const std::string& name) const;
+    // A transport's count of its connections, plus the same of its cold links if it has those.
+    uint64_t links(const std::string& transport) const { return both(transport, "connections.used", "used"); }
+    uint64_t links_opened(const std::string& transport) const { return both(transport, "connects", "opened"); }
+    uint64_t evictions(const std::string& transport) const { return both(transport, "evictions", "evictions"); }
 
     // The buffers of these four live until the completion, in which they come back.
     Operation send(Peer to, uint64_t tag, Bytes bytes, weir_options options = {});
@@ -163,6 +167,8 @@ private:
     void record(const weir_completion& completion);
 
     weir_worker* worker_ = nullptr;
+    uint64_t both(const std::string& transport, const std::string& connected, const std::string& cold) const;
+
     weir_address address_{};
     Job* job_ = nullptr;
     std::unordered_map<std::string, weir_peer> peers_;

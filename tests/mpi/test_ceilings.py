@@ -30,7 +30,7 @@ def test_18_ranks_transpose_through_4_connections(transport):
     job = Stack("ompi4", transport).cases(18, "transpose 16", **FEW_CONNECTIONS)
     job.assert_carried(18 * 14 * MiB)
     assert job.largest(f"{transport}.connections.peak") <= 4
-    assert job.total("evictions") > 0
+    assert job.total("evictions" if transport == "tcp" else "cold.opened") > 0
 
 
 @pytest.mark.slow

@@ -29,7 +29,7 @@ void measure(const Worker& worker, Usage& usage) {
     usage.heap = mallinfo2().uordblks + mallinfo2().hblkhd;
     usage.descriptors = open_descriptors();
     usage.queue_pairs = model::queue_pairs();
-    usage.connections = worker.counter(transport() + ".connections.used");
+    usage.connections = worker.links(transport());
     usage.guests = worker.counter("guests.used");
 }
 

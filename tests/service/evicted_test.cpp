@@ -16,7 +16,7 @@ void wall(const std::string& rule) {
 // A client that a full server has evicted. On verbs, its keep-alives go over tcp.
 struct Evicted {
     static Settings settings(Settings more = {}) {
-        more.insert(more.end(), {"TRANSPORTS=tcp," + transport(), "TCP_INTERFACE=lo", "MAX_CONNECTIONS=2"});
+        more.insert(more.end(), {"TRANSPORTS=tcp," + transport(), "TCP_INTERFACE=lo", "MAX_CONNECTIONS=0", "MAX_COLD_PEERS=2"});
         return more;
     }
 
@@ -29,7 +29,7 @@ struct Evicted {
         idle(client, 100 * millisecond);
     }
 
-    uint64_t links() const { return client.counter(transport() + ".connections.used"); }
+    uint64_t links() const { return client.links(transport()); }
     Operation wait_on_server() { return client.receive(peer, Responder::unheard, 8); }
     Operation send() { return client.send(peer, Responder::unheard, pattern(8), {.flags = WEIR_DELIVERED}); }
 
@@ -52,10 +52,10 @@ TEST(KeepAlives, ALongWaitEvictsNobodyAndStillEndsWithinASecondOfAKill) {
     const Time took = within(second, [] {
         Evicted rig;
         const Operation receive = rig.wait_on_server();
-        const uint64_t connects = rig.job.total(transport() + ".connects");
+        const uint64_t opened = rig.client.links_opened(transport());
         idle(rig.client, 2 * second);
         EXPECT_FALSE(receive.done());
-        EXPECT_EQ(rig.job.total(transport() + ".connects"), connects);
+        EXPECT_EQ(rig.client.links_opened(transport()), opened);
         return rig.time_to_lose(receive);
     });
     figure("the kill of a peer with no link was reported after {:.1f} ms", in_ms(took));
@@ -136,7 +136,7 @@ TEST(SecondRail, WithNoneAWaitEvictsOnlyNowAndThen) {
         }
         idle(job[0], 2 * second);
         // Pauses that double from a quarter of a second leave time for five visits to each.
-        EXPECT_LE(job[0].counter(transport() + ".connects"), 6 * receives.size());
+        EXPECT_LE(job[0].links_opened(transport()), 6 * receives.size());
     });
 }
 
@@ -172,7 +172,7 @@ TEST(Blackout, MoreVanishedPeersThanSlotsAreAllLost) {
     isolated([] {
         constexpr size_t count = 5;
         const Settings settings =
-            Hosts::settings({"MAX_CONNECTIONS=2", "CONNECT_TIMEOUT=3s", "PEER_TIMEOUT=2s", "LOG=error"});
+            Hosts::settings({"MAX_CONNECTIONS=2", "MAX_COLD_PEERS=2", "CONNECT_TIMEOUT=3s", "PEER_TIMEOUT=2s", "LOG=error"});
         const Hosts hosts(2);
         hosts.enter(0);
         Context context(settings);
@@ -197,7 +197,7 @@ TEST(KeepAlives, AnOfferThatThePeerHasForgottenFails) {
     Job job(4, Evicted::settings());
     const Operation offer = job[0].send(job[1], 1, pattern(MiB));
     job[1].await_message(job[0], 1);
-    for (size_t rank = 2; job[0].counter(transport() + ".connections.used") > 0; rank ^= 1) {
+    for (size_t rank = 2; job[0].links(transport()) > 0; rank ^= 1) {
         job[rank].send(job[1], 2, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
     }
     check(weir_peer_disconnect(job[1], job[1].peer(job[0])));
@@ -208,7 +208,7 @@ TEST(KeepAlives, AReceiveFromAPeerThatHasGivenThisWorkerUpFails) {
     Job job(4, Evicted::settings());
     job[0].send(job[1], 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
     const Operation reply = job[0].receive(job[1], 1, 8);
-    for (size_t rank = 2; job[0].counter(transport() + ".connections.used") > 0; rank ^= 1) {
+    for (size_t rank = 2; job[0].links(transport()) > 0; rank ^= 1) {
         job[rank].send(job[1], 2, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
     }
     check(weir_peer_disconnect(job[1], job[1].peer(job[0])));

@@ -1,7 +1,7 @@
 service = executable('service',
   'rig.cpp', 'hosts.cpp',
   'chaos_test.cpp', 'churn_test.cpp', 'containers_test.cpp', 'descriptors_test.cpp', 'endings_test.cpp',
-  'evicted_test.cpp', 'names_test.cpp', 'waiting_test.cpp', 'warnings_test.cpp',
+  'evicted_test.cpp', 'inbox_test.cpp', 'names_test.cpp', 'waiting_test.cpp', 'warnings_test.cpp',
   cpp_args: '-DWEIRTEST_VERBS=@0@'.format(ibverbs.found().to_int()),
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
 
@@ -11,12 +11,13 @@ long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.ACli
 in_the_guest = 'Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These need only one run.
 once = 'Container.*:StoppedProcess.*:Blackout.*'
+of_shmem = 'SharedInbox.*:On/SingleCopy.*'
 
 # Name: [suite, GoogleTest filter, variables].
 runs = {
   'containers': ['native', 'Container.*', {}],
   'service-shmem': ['native', '-VanishedHost.*:SecondRail.*:' + once, short],
-  'service-tcp': ['native', '-SecondRail.*:' + once, short + {'WEIRTEST_TRANSPORT': 'tcp'}],
+  'service-tcp': ['native', '-SecondRail.*:' + once + ':' + of_shmem, short + {'WEIRTEST_TRANSPORT': 'tcp'}],
   'service-shmem-long': ['slow', long_runs, long],
   'service-tcp-long': ['slow', long_runs + ':Blackout.*', long + {'WEIRTEST_TRANSPORT': 'tcp'}],
 }
@@ -25,7 +26,7 @@ if ibverbs.found()
   verbs = {'WEIRTEST_TRANSPORT': 'verbs'}
   every_transport = verbs + verbs_model_env + {'VERBS_MODEL_MEMLOCK': 'unlimited'}
   runs += {
-    'service-verbs': ['model', '-Container.*:Blackout.*:Descriptors.*:Warnings.*', short + every_transport],
+    'service-verbs': ['model', '-Container.*:Blackout.*:Descriptors.*:Warnings.*:' + of_shmem, short + every_transport],
     'service-verbs-long': ['slow', long_runs, long + every_transport],
     'service-rxe': ['rxe', in_the_guest, verbs + {'WEIRTEST_SCALE': '1'}],
   }

@@ -144,7 +144,7 @@ TEST_P(Waiting, AHundredIdlePeersCostUnderOnePercentOfACore) {
     Worker worker(context);
     Sleeper sleeper(worker, GetParam());
     for (const Responder& process : processes) ASSERT_TRUE(answers(worker, worker.add(process.address)));
-    ASSERT_EQ(worker.counter(transport() + ".connections.used"), processes.size());
+    ASSERT_EQ(worker.links(transport()), processes.size());
     worker.receive(WEIR_ANY_PEER, Responder::unheard, 8);
 
     const Time used = within(window / 100, [&] {

@@ -22,7 +22,7 @@ void expect_breaks(const Mix& mix) {
 }
 
 void expect_evictions(const Mix& mix) {
-    EXPECT_GT(mix.total(transport() + ".evictions") + mix.total("verbs.xrc.rebuilds"), 0u);
+    EXPECT_GT(mix.total(transport() + ".evictions") + mix.total("verbs.xrc.rebuilds") + mix.total("shmem.cold.evictions") + mix.total("verbs.cold.evictions"), 0u);
 }
 
 TEST(Ledger, HoldsWhileConnectionsBreak) {
@@ -45,6 +45,14 @@ TEST(Ledger, HoldsWhileConnectionsBreakAndAreEvicted) {
     Mix mix(with_breaks(alone(few_connections()), 5'000));
     mix.run();
     expect_breaks(mix);
+}
+
+TEST(Ledger, HoldsWithNoConnectionToSpare) {
+    Mix::Plan plan{.settings = alone({"MAX_CONNECTIONS=1"}), .operations = 20'000};
+    plan.cancels = true;
+    Mix mix(plan);
+    mix.run();
+    EXPECT_GT(mix.total(transport() + (transport() == "tcp" ? ".evictions" : ".promotions")), 0u);
 }
 
 TEST(Ledger, HoldsWithNoRoomToRetain) {

@@ -18,7 +18,7 @@ Settings with_tcp(const Settings& more) {
 
 size_t fewest_connections() { return std::getenv("WEIR_XRC_DOMAIN") ? 4 : 2; }
 
-Settings few_connections() { return {fmt::format("MAX_CONNECTIONS={}", fewest_connections())}; }
+Settings few_connections() { return {fmt::format("MAX_CONNECTIONS={}", fewest_connections()), "MAX_COLD_PEERS=2"}; }
 
 void await(Worker& worker, const std::function<bool()>& condition, const char* file, int line) {
     const auto step = [&] {
@@ -117,7 +117,7 @@ void Exchange::round_trip(const char* file, int line) {
 
 Crowd::Crowd(Worker& worker, const Settings& settings) {
     constexpr size_t first_node = 100;
-    for (size_t index = 0; index <= fewest_connections(); ++index)
+    for (size_t index = 0; index <= fewest_connections() + 2; ++index)
         members_.emplace_back(worker, settings, on_node(first_node + index));
 }
 

@@ -1,4 +1,4 @@
-// Whether the time for a message grows with the job, when connections must be evicted all along.
+// Whether the time for a message grows with the job, when most peers are cold.
 #include <fmt/format.h>
 
 #include "support/clock.hpp"
@@ -11,13 +11,15 @@ namespace {
 double microseconds_a_message(int workers, int rounds) {
     Fabric fabric;
     fabric.add_nodes(4, workers / 4, slim + Settings{"MAX_CONNECTIONS=16"});
+    all_pairs(fabric.job(), 1);
+    const uint64_t made = model().counts(VERBS_MODEL_FABRIC).qps_created, resent = fabric.job().total("verbs.resends");
     const Time start = now();
     for (int round = 0; round < rounds; ++round) all_pairs(fabric.job(), 1);
     const double messages = static_cast<double>(rounds) * workers * (workers - 1);
     const double each = (now() - start) / messages / microsecond;
-    fmt::print("{:4} workers: {:.1f} us, {:.2f} queue pairs made and {:.2f} requests repeated a message\n",
-               workers, each, model().counts(VERBS_MODEL_FABRIC).qps_created / messages,
-               fabric.job().total("verbs.resends") / messages);
+    fmt::print("{:4} workers: {:.1f} us, {:.4f} queue pairs made and {:.3f} datagrams repeated a message\n",
+               workers, each, (model().counts(VERBS_MODEL_FABRIC).qps_created - made) / messages,
+               (fabric.job().total("verbs.resends") - resent) / messages);
     return each;
 }
 

@@ -99,6 +99,14 @@ void trade(Worker& one, Worker& other, size_t length) {
     }
 }
 
+void connect(Worker& one, Worker& other) {
+    eventually([&] {
+        const uint64_t before = one.counter("verbs.cold.messages_sent");
+        trade(one, other);
+        return one.counter("verbs.cold.messages_sent") == before;
+    });
+}
+
 namespace {
 
 size_t length_of(size_t index) { return index % 16 == 5 ? 64 * KiB : index * 37 % 400; }

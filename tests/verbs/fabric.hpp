@@ -49,6 +49,9 @@ private:
 // Sends a message each way and checks both.
 void trade(Worker& one, Worker& other, size_t length = 8);
 
+// Trades until the two have earned a connection.
+void connect(Worker& one, Worker& other);
+
 // Messages of mixed protocols. A lost, repeated or misplaced one shows as wrong bytes.
 struct Stream {
     Stream(Worker& from, Worker& to, size_t count);

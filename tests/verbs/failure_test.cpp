@@ -31,7 +31,7 @@ TEST_P(Failure, AShortOutageFailsNoWaitingReceive) {
     cut_path(false);
     for (const int peer : {2, 3}) fabric[peer].send(fabric[0], 2, pattern(8));
     succeed(receives);
-    EXPECT_GT(fabric[0].counter("verbs.connects"), 2U);
+    EXPECT_GT(fabric[0].links_opened("verbs"), 2U);
     EXPECT_EQ(fabric.job().total("peers.lost"), 0U);
 }
 
@@ -139,14 +139,17 @@ TEST_P(Failure, ADeviceThatRunsOutOfQueuePairsOnlySlowsTheJob) {
     for (int node = 0; node < 8; ++node) set(node, "max_qp", "5");
     fabric.add_nodes(8, 1, GetParam());
     all_pairs(fabric.job(), 10);
-    EXPECT_GT(fabric.job().total("verbs.evictions"), 0U);
+    EXPECT_GT(fabric.job().total("verbs.cold.messages_sent"), 0U);
 }
 
 TEST_P(Failure, EvictionLeaksNoReceiveBufferOnEitherKindOfDevice) {
     for (const char* quirk : {"last_wqe_event", "erase_completions"}) set(1, quirk, "0");
     fabric.add_nodes(6, 1, GetParam() + Settings{"MAX_CONNECTIONS=4", "VERBS_BUFFERS=4"});
-    for (int round = 0; round < 10; ++round) all_pairs(fabric.job(), 30);
-    EXPECT_GT(fabric.job().total("verbs.evictions"), 10U);
+    for (int round = 0; fabric[1].counter("verbs.evictions") < 8; ++round) {
+        ASSERT_LT(round, 100);
+        connect(fabric[1], fabric[(2 + round % 5) % 6]);
+        all_pairs(fabric.job(), 2);
+    }
     for (int node = 0; node < 6; ++node) {
         EXPECT_LE(model().counts(node).qps.peak, 4 + 1U);
         EXPECT_LE(model().counts(node).ahs.peak, 4U);

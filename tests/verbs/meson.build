@@ -8,12 +8,14 @@ on_model = {
 }
 
 test('verbs', executable('verbs-tests',
-    'addressing_test.cpp', 'failure_test.cpp', 'pacer_test.cpp', 'queues_test.cpp', 'xrc_test.cpp',
+    'addressing_test.cpp', 'failure_test.cpp', 'pacer_test.cpp', 'packet_stream_test.cpp', 'queues_test.cpp',
+    'xrc_test.cpp', '../../verbs/packet_stream.cpp',
     dependencies: fabric),
   suite: 'model', kwargs: on_model)
 # It makes up addresses, for which weir.h has no call.
 test('verbs-scale', executable('verbs-scale-tests', 'scale_test.cpp', '../../lib/base/address.cpp',
     dependencies: [fabric, dependency('libsodium')]),
   suite: 'slow', kwargs: on_model)
+test('verbs-crowd', executable('verbs-crowd-tests', 'crowd_test.cpp', dependencies: fabric), suite: 'slow', kwargs: on_model)
 benchmark('verbs-all-pairs', executable('verbs-all-pairs', 'all_pairs_bench.cpp', dependencies: fabric),
   kwargs: on_model)

@@ -95,7 +95,7 @@ TEST_P(Queues, TheCompletionQueueFitsTheDeviceAtAnyJobSize) {
 TEST_P(Queues, ATinyCompletionQueueNeverOverrunsThoughAQueuePairFails) {
     constexpr size_t peers = 32, each = 40;
     Worker& hub = fabric.add(0, GetParam() + Settings{"MAX_CQ_ENTRIES=64"});
-    for (size_t peer = 1; peer <= peers; ++peer) trade(hub, fabric.add(peer, GetParam() + slim));
+    for (size_t peer = 1; peer <= peers; ++peer) connect(hub, fabric.add(peer, GetParam() + slim));
     EXPECT_LE(model().counts(0).cq_entries.now, 64U);
 
     set("delay_us", "200");

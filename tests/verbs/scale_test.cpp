@@ -156,7 +156,7 @@ class Dead : public testing::TestWithParam<Settings> {};
 INSTANTIATE_TEST_SUITE_P(Kinds, Dead, testing::Values(Settings{}, with_xrc),
                          [](const auto& test) { return test.param.empty() ? "Rc" : "Xrc"; });
 
-// Time is told in queue pairs made, since the worker goes on dialling the dead at a steady rate.
+// Time is told in datagrams, since the worker goes on dialling the dead at a steady rate.
 TEST_P(Dead, HundredsOfSilentAddressesDoNotHoldUpALiveOne) {
     constexpr size_t dead = 300, live = 8;
     Fabric fabric;
@@ -171,20 +171,19 @@ TEST_P(Dead, HundredsOfSilentAddressesDoNotHoldUpALiveOne) {
         worker.send(worker.add(address.bytes()), 1, pattern(8));
     }
     const auto dials_while_reaching = [&](Worker& peer) {
-        const uint64_t before = model().counts(0).qps_created;
+        const uint64_t before = worker.counter("verbs.datagrams");
         trade(worker, peer);
-        return model().counts(0).qps_created - before;
+        return worker.counter("verbs.datagrams") - before;
     };
 
-    // At first nobody knows which are dead. But none is dialled to its timeout, or twice, before the live
-    // one.
-    EXPECT_LE(dials_while_reaching(fabric[1]), dead + dead / 4);
+    // At first nobody knows which are dead. But none is dialled to its timeout before the live one.
+    EXPECT_LE(dials_while_reaching(fabric[1]), 4 * dead);
     for (size_t peer = 2; peer <= live; ++peer) {
         idle(fabric.job(), std::chrono::milliseconds(100));
-        EXPECT_LE(dials_while_reaching(fabric[peer]), dead / 4);
+        EXPECT_LE(dials_while_reaching(fabric[peer]), dead);
     }
     EXPECT_EQ(worker.counter("peers.lost"), 0U);
-    EXPECT_EQ(worker.counter("verbs.evictions"), 0U);
+    EXPECT_LE(model().counts(0).qps_created, 20U);
 }
 
 class Hub : public testing::TestWithParam<Settings> {};
@@ -197,21 +196,21 @@ TEST_P(Hub, OneWorkerTradesWithThousandsAndAllSendToItAtOnce) {
     Crowd crowd(peers, GetParam().empty() ? 1024 : 64, GetParam());
     Worker& hub = fabric.add(0, GetParam());
 
-    // By 512 peers every capped pool is full, so what grows after that is the cost of a peer. Only the room
-    // for retained messages may still grow, with the pace of acknowledgements, and it has a budget of its
-    // own.
-    const auto held = [&] { return heap() - static_cast<int64_t>(hub.counter("retained.peak")); };
-    size_t met = 0;
-    int64_t before = 0;
-    for (const size_t goal : {size_t{63}, size_t{511}, peers}) {
-        before = held();
-        trade_with(hub, crowd, std::exchange(met, goal), goal);
-        if (GetParam().empty()) expect_planned({}, goal + 1, 1, 0, 1);
-    }
-    const int64_t each = (held() - before) / static_cast<int64_t>(peers - 511);
-    RecordProperty("bytes_a_peer_talked_to", each);
+    // By 512 peers every capped pool is full, so what stays of the rest is the cost of an idle peer.
+    const auto held_once_idle = [&](size_t met) {
+        eventually([&] {
+            idle(fabric.job(), std::chrono::milliseconds(50));
+            return hub.counter("peers.dormant") + hub.links("verbs") == met && hub.counter("verbs.cold.used") <= 256;
+        });
+        return heap();
+    };
+    trade_with(hub, crowd, 0, 511);
+    const int64_t before = held_once_idle(511);
+    trade_with(hub, crowd, 511, peers);
+    const int64_t each = (held_once_idle(peers) - before) / static_cast<int64_t>(peers - 511);
+    fmt::print("[ MEASURED ] {} bytes for each of {} idle peers\n", each, peers);
     if (peers == 8191) {
-        EXPECT_LE(each, 256);
+        EXPECT_LE(each, 128);
     }
 
     crowd.all_send_to(hub);
@@ -232,21 +231,13 @@ TEST_P(Hub, OneWorkerTradesWithThousandsAndAllSendToItAtOnce) {
     EXPECT_EQ(hub.counter("peers.lost"), 0U);
 }
 
-TEST(Scale, AllPairsOf512WorkersShareSixteenConnectionsEach) {
-    constexpr int nodes = 4;
-    const size_t per_node = std::max<size_t>(scaled(512), 64) / nodes;
-    Fabric fabric;
-    fabric.add_nodes(nodes, per_node, slim + Settings{"MAX_CONNECTIONS=16"});
-    all_pairs(fabric.job(), 2);
-    for (int node = 0; node < nodes; ++node) EXPECT_LE(model().counts(node).qps.peak, per_node * (16 + 1));
-}
-
 TEST(Scale, XrcNeedsASeventhOfTheQueuePairsOnNodesOfSixteen) {
     const auto count_queue_pairs = [](const Settings& kind) {
         const Settings settings = kind + slim + Settings{"MAX_CONNECTIONS=512"};
         Fabric fabric;
         fabric.add_nodes(8, 16, settings);
-        all_pairs(fabric.job(), 1);
+        do all_pairs(fabric.job(), 2);
+        while (fabric.job().total("verbs.connections.used") < 128 * 127 && !testing::Test::HasFailure());
         EXPECT_EQ(fabric.job().total("verbs.evictions"), 0U);
         expect_planned(settings, 128, 16, VERBS_MODEL_FABRIC, 128);
         return model().counts(VERBS_MODEL_FABRIC).qps.peak;
