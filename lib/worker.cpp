@@ -33,12 +33,14 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       dialer(sessions, peers, names, liveness, links, rails, link_store_, handshake, context.log),
       keep_alives(sessions, peers, liveness, probes, links, rails, dispatcher,
                   options.flags & WEIR_WORKER_EVENTS),
-      connections(sessions, exchange, dialer, probes, keep_alives, admission, promotions, links, link_store_, dispatcher),
+      connections(sessions, exchange, dialer, probes, keep_alives, admission, promotions, links, link_store_,
+                  dispatcher),
       losses(completions, peers, names, context.log, options.flags),
       operations(context.settings, sessions, names, retained_, completions, losses, express, pace,
                  [this] { sleep.offer_room(); }),
       engine({pace, *context.budget, watches, rails, links, link_store_, peer_store_, sessions, exchange,
-              dialer, keep_alives, promotions, retained_, completions, operations, credits.holds, buffering, receiver, endings},
+              dialer, keep_alives, promotions, retained_, completions, operations, credits.holds, buffering,
+              receiver, endings},
              options.flags & WEIR_WORKER_EVENTS) {
     rails.open(options.listen ? clean_name(options.listen, true).c_str() : nullptr);
 }

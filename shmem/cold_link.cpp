@@ -12,7 +12,9 @@ constexpr Time wake_up_retry = 10 * millisecond;
 
 // Any neighbour can write to the inbox, so a bad record there says nothing of the peer.
 ColdLink::ColdLink(Endpoint& endpoint, Descriptor socket)
-    : stream::Link(endpoint, std::move(socket)), intake_(endpoint.core(), WEIR_ERR_PEER_LOST), endpoint_(endpoint) {
+    : stream::Link(endpoint, std::move(socket)),
+      intake_(endpoint.core(), WEIR_ERR_PEER_LOST),
+      endpoint_(endpoint) {
     max_frame = frame_limit;
     max_bulk = bulk_limit;
 }
@@ -78,7 +80,8 @@ void ColdLink::probe() {
     const uint64_t pulse = writer_->inbox().pulse.load(std::memory_order_relaxed);
     const bool has_run = std::exchange(last_pulse_, pulse) != pulse;
     if (std::exchange(has_heard_, false)) return;
-    if (!has_run) is_peer_gone_ |= endpoint_.inbox_.knocker().knock(peer_.incarnation) == Knocker::Answer::gone;
+    if (!has_run)
+        is_peer_gone_ |= endpoint_.inbox_.knocker().knock(peer_.incarnation) == Knocker::Answer::gone;
     if (has_peer_left()) endpoint_.inbox_.suspect(own_.link);
 }
 
@@ -87,7 +90,8 @@ void ColdLink::probe() {
 void ColdLink::receive(Stamp stamp, const std::byte* body) {
     if (!writer_) [[unlikely]]
         meet();
-    if (!writer_ || stage() != Stage::open) fail(WEIR_ERR_PEER_LOST, "a record came for a link that was not open");
+    if (!writer_ || stage() != Stage::open)
+        fail(WEIR_ERR_PEER_LOST, "a record came for a link that was not open");
     has_heard_ = true;
     if (stamp.kind == Stamp::Kind::frame && stamp.length > 0 && intake_.is_idle()) [[likely]]
         return endpoint_.core().received(owner(), body, stamp.length, 0);
@@ -117,7 +121,8 @@ void ColdLink::ring() {
     wake();
 }
 
-// The nap is ended only after the knock, so that a writer that dies between the two keeps nobody else from knocking.
+// The nap is ended only after the knock, so that a writer that dies between the two keeps nobody else from
+// knocking.
 void ColdLink::wake() {
     if (!writer_) return;
     std::atomic<uint64_t>& shared = writer_->inbox().doorbell.nap;
@@ -161,7 +166,9 @@ bool ColdLink::push_payload() {
     return pieces > 0;
 }
 
-bool ColdLink::can_resume() const { return writer_->has_room(payload_left_ > 0 ? next_piece() : room_wanted_); }
+bool ColdLink::can_resume() const {
+    return writer_->has_room(payload_left_ > 0 ? next_piece() : room_wanted_);
+}
 
 bool ColdLink::resume() {
     if (!can_resume()) return false;

@@ -22,7 +22,9 @@ public:
     void* reserve(size_t length);
     void commit(size_t length) { publish(Stamp::Kind::frame, length); }
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
-    weir_status fetch(const iovec* to, const iovec* from, size_t count) { return source_.read(to, from, count); }
+    weir_status fetch(const iovec* to, const iovec* from, size_t count) {
+        return source_.read(to, from, count);
+    }
     void probe() override;
 
     // For the inbox.

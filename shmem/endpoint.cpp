@@ -79,7 +79,8 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
         cool_idle();
         inbox_.show_life();
     }
-    if (stalled_.empty() && stalled_cold_.empty() && written_.empty()) polls_to_chores_ = std::exchange(polls_to_cooling_, 0);
+    if (stalled_.empty() && stalled_cold_.empty() && written_.empty())
+        polls_to_chores_ = std::exchange(polls_to_cooling_, 0);
     if (!has_notices()) return moved;
     deliver_notices();
     return true;

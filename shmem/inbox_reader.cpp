@@ -43,7 +43,8 @@ void InboxReader::unseat(uint32_t name) noexcept {
 
 InboxReader::Place* InboxReader::find(uint32_t name) {
     const size_t index = name % Inbox::link_count;
-    return index < places_.size() && places_[index].link && places_[index].name == name ? &places_[index] : nullptr;
+    return index < places_.size() && places_[index].link && places_[index].name == name ? &places_[index]
+                                                                                        : nullptr;
 }
 
 void InboxReader::suspect(uint32_t name) {
@@ -110,7 +111,8 @@ bool InboxReader::take_in_turn(Place& place, size_t block, Inbox::Contents conte
     if (end > Inbox::block_size) reject();
     const std::byte* const bytes = inbox_->blocks[block].data();
     for (size_t at = std::max<size_t>(contents.begin, place.read) * 8; at < end;) {
-        const Stamp stamp = reinterpret_cast<const std::atomic<Stamp>*>(bytes + at)->load(std::memory_order_relaxed);
+        const Stamp stamp =
+            reinterpret_cast<const std::atomic<Stamp>*>(bytes + at)->load(std::memory_order_relaxed);
         const std::byte* const body = bytes + at + sizeof stamp;
         at += inbox_record_size(stamp.length);
         if (at > end) reject();

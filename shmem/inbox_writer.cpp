@@ -28,7 +28,8 @@ bool InboxWriter::may_begin_block() const {
 }
 
 bool InboxWriter::is_free(size_t block) const {
-    return contents_of(block) == Contents{} && inbox_.labels[block].writer.load(std::memory_order_relaxed) == 0;
+    return contents_of(block) == Contents{} &&
+           inbox_.labels[block].writer.load(std::memory_order_relaxed) == 0;
 }
 
 bool InboxWriter::has_room(size_t body) const {

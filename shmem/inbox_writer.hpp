@@ -24,7 +24,9 @@ public:
 private:
     using Contents = Inbox::Contents;
 
-    Contents contents_of(size_t block) const { return inbox_.labels[block].contents.load(std::memory_order_acquire); }
+    Contents contents_of(size_t block) const {
+        return inbox_.labels[block].contents.load(std::memory_order_acquire);
+    }
     bool holds(size_t block, uint8_t sequence) const;
     bool may_add(size_t body) const;
     bool may_begin_block() const;
@@ -36,10 +38,10 @@ private:
     Inbox& inbox_;
     const uint64_t incarnation_;
     const uint32_t link_;
-    Contents last_{.sequence = UINT8_MAX};                     // what it last published
+    Contents last_{.sequence = UINT8_MAX};                   // what it last published
     std::array<uint16_t, Inbox::blocks_per_link> blocks_{};  // its latest, by sequence
     uint16_t locked_ = 0;
-    uint16_t place_ = 0;       // in that block, in words
+    uint16_t place_ = 0;  // in that block, in words
     bool has_met_crowd_ = false;
 };
 

@@ -23,7 +23,8 @@ void Intake::reject(Stamp stamp) const {
 void write_heading(void* body, const weir_bulk& bulk) {
     const uint64_t length = bulk.length;
     std::memcpy(body, &length, sizeof length);
-    std::copy_n(static_cast<const std::byte*>(bulk.header), bulk.header_length, static_cast<std::byte*>(body) + sizeof length);
+    std::copy_n(static_cast<const std::byte*>(bulk.header), bulk.header_length,
+                static_cast<std::byte*>(body) + sizeof length);
 }
 
 uint64_t Intake::take(Stamp stamp, const std::byte* body, weir_owner* owner) {
@@ -32,7 +33,8 @@ uint64_t Intake::take(Stamp stamp, const std::byte* body, weir_owner* owner) {
         return land(body, length, owner), 0;
 
     uint64_t total = 0;
-    if (stamp.kind != Stamp::Kind::bulk || !is_idle() || length - sizeof total > WEIR_MAX_HEADER) reject(stamp);
+    if (stamp.kind != Stamp::Kind::bulk || !is_idle() || length - sizeof total > WEIR_MAX_HEADER)
+        reject(stamp);
     total = *reinterpret_cast<const volatile uint64_t*>(body);
     if (total == 0 || total > bulk_limit) reject(stamp);
     payload_left_ = total;

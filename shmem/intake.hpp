@@ -20,7 +20,8 @@ public:
     bool is_idle() const { return payload_left_ == 0; }
     bool expects(size_t piece) const { return piece > 0 && piece <= payload_left_; }
 
-    // A heading or a piece; throws for any other record. Gives the length of the payload that it begins, or 0.
+    // A heading or a piece; throws for any other record. Gives the length of the payload that it begins, or
+    // 0.
     uint64_t take(Stamp stamp, const std::byte* body, weir_owner* owner);
     // A piece that is expected.
     void land(const std::byte* piece, size_t length, weir_owner* owner);

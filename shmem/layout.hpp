@@ -42,8 +42,8 @@ struct alignas(8) Stamp {
 
 constexpr size_t record_size(size_t body) { return whole_lines(sizeof(Stamp) + body); }
 
-// One direction of a connection. Positions count bytes from the link's start. A record or piece never wraps: it
-// runs on into the slack at the end.
+// One direction of a connection. Positions count bytes from the link's start. A record or piece never wraps:
+// it runs on into the slack at the end.
 struct Channel {
     // The reader writes these, rarely, so the writer finds them in its cache.
     alignas(apart) std::atomic<uint8_t> polled;  // the reader looks here unasked; else ring its doorbell
@@ -98,7 +98,8 @@ struct Bitmap {
     void take(Visit&& visit) {
         for (size_t word = 0; word < words.size(); ++word) {
             if (!words[word].load(std::memory_order_relaxed)) continue;
-            for (uint64_t left = words[word].exchange(0); left; left &= left - 1) visit(64 * word + std::countr_zero(left));
+            for (uint64_t left = words[word].exchange(0); left; left &= left - 1)
+                visit(64 * word + std::countr_zero(left));
         }
     }
 
@@ -107,19 +108,22 @@ struct Bitmap {
 
 // One for each endpoint, which takes the records of all its cold links.
 //
-// A writer locks a block, adds a record and unlocks it. The reader takes no lock, and nobody ever waits for one, so a
-// writer that stops or dies costs the others one block. A block holds the records of one link at a time.
+// A writer locks a block, adds a record and unlocks it. The reader takes no lock, and nobody ever waits for
+// one, so a writer that stops or dies costs the others one block. A block holds the records of one link at a
+// time.
 struct Inbox {
     static constexpr size_t block_count = 256;
     static constexpr size_t block_size = record_size(frame_limit);
     static constexpr size_t link_count = 1024;
     static constexpr size_t blocks_per_link = ring_size / block_size + 1;
 
-    // All zero while the block is empty. Only the holder of the lock fills it, and only the reader empties it.
+    // All zero while the block is empty. Only the holder of the lock fills it, and only the reader empties
+    // it.
     struct Contents {
         uint64_t link : 32;     // the reader's name for it; its index is the remainder by link_count
         uint64_t sequence : 8;  // among that link's blocks
-        uint64_t begin : 12;    // in words; records are aligned to 8, and the serials of their stamps are unused
+        uint64_t
+            begin : 12;  // in words; records are aligned to 8, and the serials of their stamps are unused
         uint64_t end : 12;
 
         bool operator==(const Contents&) const = default;

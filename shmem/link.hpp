@@ -1,5 +1,5 @@
-// A connection: a pair of channels to one peer, and the Unix socket that set them up. The socket then only carries
-// wake-ups, and ends when the peer does.
+// A connection: a pair of channels to one peer, and the Unix socket that set them up. The socket then only
+// carries wake-ups, and ends when the peer does.
 #pragma once
 
 #include <optional>

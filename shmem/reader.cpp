@@ -43,7 +43,8 @@ void Reader::give_room() {
 }
 
 [[gnu::noinline]] bool Reader::take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner) {
-    if (stamp.kind == Stamp::Kind::lane_piece && intake_.expects(stamp.length) && stamp.length <= lane_piece) {
+    if (stamp.kind == Stamp::Kind::lane_piece && intake_.expects(stamp.length) &&
+        stamp.length <= lane_piece) {
         read_ += record_size(0);
         take_lane_piece(stamp.length, owner);
         return lane_read_ - lane_returned_ >= lane_share;
@@ -61,7 +62,8 @@ void Reader::count(size_t payload) {
     if (has_lane() && !had_lane) channel_.lane_open.store(1, std::memory_order_relaxed);
 }
 
-// Two cores that copy through a lane are faster than one that reads. But the writer may have no lane to spare.
+// Two cores that copy through a lane are faster than one that reads. But the writer may have no lane to
+// spare.
 bool Reader::prefers_fetch(size_t length) {
     if (past_lane_ > 2 * lane_size) to_fetch_ = 64 * std::exchange(past_lane_, 0);
     if (has_lane() && to_fetch_ == 0) return false;

@@ -47,8 +47,8 @@ private:
     uint64_t lane_read_ = 0;
     uint64_t lane_returned_ = 0;
     LapTimer timer_;
-    size_t past_lane_ = 0;   // bytes in a row that came through the ring although the lane was open
-    size_t to_fetch_ = 0;    // before the lane is tried again
+    size_t past_lane_ = 0;  // bytes in a row that came through the ring although the lane was open
+    size_t to_fetch_ = 0;   // before the lane is tried again
 };
 
 }  // namespace weir::shmem

@@ -90,8 +90,8 @@ void Knocker::silence() const {
     recvmmsg(descriptor(), knocks.data(), knocks.size(), 0, nullptr);
 }
 
-// Knocks that stopped peers have yet to read can fill this socket's buffer. A new socket's is empty, so if that is
-// told "again" too, the peer's queue is full of knocks.
+// Knocks that stopped peers have yet to read can fill this socket's buffer. A new socket's is empty, so if
+// that is told "again" too, the peer's queue is full of knocks.
 Knocker::Answer Knocker::knock(uint64_t incarnation) const {
     const Name name(incarnation);
     const auto send_from = [&](int socket) {
@@ -103,7 +103,9 @@ Knocker::Answer Knocker::knock(uint64_t incarnation) const {
         if (!fresh) return Answer::unknown;
         error = send_from(fresh.get());
     }
-    return error == 0 || error == EAGAIN ? Answer::heard : error == ECONNREFUSED ? Answer::gone : Answer::unknown;
+    return error == 0 || error == EAGAIN ? Answer::heard
+           : error == ECONNREFUSED       ? Answer::gone
+                                         : Answer::unknown;
 }
 
 }  // namespace weir::shmem

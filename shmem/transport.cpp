@@ -44,8 +44,8 @@ void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_
     const uint64_t lanes = std::min(links, Lanes::affordable(max_links));
     const uint64_t page = getpagesize();
     const uint64_t ring = (offsetof(Channel, ring) + sizeof(Channel::ring) + page - 1) / page * page;
-    const uint64_t cold_links =
-        std::min<uint64_t>({neighbours - links, Inbox::link_count, static_cast<uint64_t>(host.number(&host, "MAX_COLD_PEERS"))});
+    const uint64_t cold_links = std::min<uint64_t>(
+        {neighbours - links, Inbox::link_count, static_cast<uint64_t>(host.number(&host, "MAX_COLD_PEERS"))});
     const uint64_t blocks = std::min(neighbours * Inbox::blocks_per_link, Inbox::block_count);
     const uint64_t memory = sizeof(Endpoint) + offsetof(Inbox, blocks) + blocks * Inbox::block_size +
                             links * (sizeof(Link) + page + 2 * ring) + cold_links * sizeof(ColdLink) +

@@ -17,7 +17,10 @@ uint32_t microseconds(Time time) { return static_cast<uint32_t>(time / microseco
 }  // namespace
 
 ColdLink::ColdLink(Endpoint& endpoint, const Path& path, uint64_t epoch)
-    : Link(endpoint, path, epoch), courier_(endpoint.courier), outflow_(courier_.memory), inflow_(courier_.memory) {
+    : Link(endpoint, path, epoch),
+      courier_(endpoint.courier),
+      outflow_(courier_.memory),
+      inflow_(courier_.memory) {
     ++courier_.links;
 }
 
@@ -93,10 +96,11 @@ void ColdLink::tend(Time now) {
     timeout_at_ = never;
     if (unanswered_ == 0) unanswered_since_ = now;
     if (unanswered_ >= least_tries && now - unanswered_since_ >= endpoint_.device.settings().patience()) {
-        return fail(WEIR_ERR_PEER_LOST,
-                    "no answer to {} datagrams in {} ms: they don't reach the peer, or it isn't taking them; check "
-                    "the path",
-                    unanswered_ + 1, (now - unanswered_since_) / millisecond);
+        return fail(
+            WEIR_ERR_PEER_LOST,
+            "no answer to {} datagrams in {} ms: they don't reach the peer, or it isn't taking them; check "
+            "the path",
+            unanswered_ + 1, (now - unanswered_since_) / millisecond);
     }
     unanswered_ += unanswered_ < UINT8_MAX;
     timeouts_ += timeouts_ < UINT8_MAX;
@@ -111,7 +115,8 @@ void ColdLink::probe() {
     if (!carrying() || (is_acceptor() && !heard_)) return;
     if (!std::exchange(has_carried_, false)) outflow_.release(), inflow_.release();
     const Time time = now();
-    const Time silence = std::max(courier_.note_probe(time), peers_links() * silence_per_link);
+    const Time silence =
+        std::max({courier_.note_probe(time), 8 * courier_.timeout(), peers_links() * silence_per_link});
     if (time < heard_at_ + silence || awaits_peer() || has_something_to_send()) return;
     question_ = Question::due;
     courier_.send(*this);
@@ -141,7 +146,8 @@ void ColdLink::hear_packet(const Packet& header, std::span<const std::byte> byte
 
 void ColdLink::take_answer(const Packet& header, Time now) {
     Outflow::News news;
-    if (!outflow_.hear(header, news)) return fail(WEIR_ERR_PROTOCOL, "it confirmed a packet that was never sent");
+    if (!outflow_.hear(header, news))
+        return fail(WEIR_ERR_PROTOCOL, "it confirmed a packet that was never sent");
     if (header.answers) courier_.note_round_trip(Time{microseconds(now) - header.echo} * microsecond);
     const bool is_answered = header.answers && std::exchange(question_, Question::none) == Question::asked;
     if (news.confirmed > 0 || is_answered) courier_.note_confirmed(std::max(news.confirmed, 1U));

@@ -1,7 +1,7 @@
 // A link whose frames travel in datagrams, through the mailbox. It holds nothing of the device's.
 //
-// Only the peer's software answers a datagram, so a stopped peer breaks the link as a dead one does. The core tells
-// them apart.
+// Only the peer's software answers a datagram, so a stopped peer breaks the link as a dead one does. The core
+// tells them apart.
 #pragma once
 
 #include "verbs/courier.hpp"

@@ -1,7 +1,7 @@
 // Shares the mailbox out among a worker's cold links: whose packet goes next, and whose peer is granted some.
 //
-// What can come to a worker is what it has granted and the answers to what it has sent, so it keeps both within its
-// posted receives. Peers that never come through hold their part for one period only.
+// What can come to a worker is what it has granted and the answers to what it has sent, so it keeps both
+// within its posted receives. Peers that never come through hold their part for one period only.
 #pragma once
 
 #include "verbs/mailbox.hpp"

@@ -1,4 +1,5 @@
-// The datagrams by which links are made and ended, and those that carry a cold link's frames. Any of them may be lost, repeated or overtaken.
+// The datagrams by which links are made and ended, and those that carry a cold link's frames. Any of them may
+// be lost, repeated or overtaken.
 //
 // A dialler draws an even random epoch, and the acceptor's end of that link has the next number. Each
 // datagram names the epoch of the end that it is for, so none can be mistaken for another link's.
@@ -80,15 +81,16 @@ struct Datagram {
 };
 static_assert(sizeof(Datagram) == 104 + WEIR_MAX_GREETING, "no padding travels");
 
-// A cold link is a stream of frames, each behind its length and padded to 8, cut into numbered packets. This heads
-// each, and begins as a Datagram does. One with no bytes behind it has no number of its own, and only informs.
+// A cold link is a stream of frames, each behind its length and padded to 8, cut into numbered packets. This
+// heads each, and begins as a Datagram does. One with no bytes behind it has no number of its own, and only
+// informs.
 struct Packet {
     static constexpr uint32_t most_window = 32;
 
     uint8_t version = Datagram::present_version;
     Message message = Message::packet;
-    uint8_t window = 0;   // how many packets may follow those received
-    uint8_t waiting = 0;  // how many its sender has ready, from `sequence` on
+    uint8_t window = 0;     // how many packets may follow those received
+    uint8_t waiting = 0;    // how many its sender has ready, from `sequence` on
     uint8_t crowd : 5 = 0;  // the bit width of the number of its sender's cold links
     uint8_t asks : 1 = 0;   // for an answer, which one with bytes always does
     uint8_t answers : 1 = 0;

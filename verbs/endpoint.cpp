@@ -120,7 +120,8 @@ Link& Endpoint::dial(Carrier carrier, const Path& path, const weir_dial& dial, w
 }
 
 void Endpoint::hear(std::span<const std::byte> bytes) {
-    if (bytes.size() >= sizeof(Packet) && static_cast<Message>(bytes[offsetof(Packet, message)]) == Message::packet)
+    if (bytes.size() >= sizeof(Packet) &&
+        static_cast<Message>(bytes[offsetof(Packet, message)]) == Message::packet)
         return hear_packet(bytes);
     if (const std::optional<Datagram> datagram = Mailbox::parse(bytes)) hear(*datagram);
 }
@@ -130,7 +131,8 @@ void Endpoint::hear_packet(std::span<const std::byte> bytes) {
     std::memcpy(&packet, bytes.data(), sizeof packet);
     if (packet.version != Datagram::present_version) return;
     if (const auto found = links_.find(packet.epoch); found != links_.end()) {
-        if (found->second->is_cold()) static_cast<ColdLink&>(*found->second).hear_packet(packet, bytes.subspan(sizeof packet));
+        if (found->second->is_cold())
+            static_cast<ColdLink&>(*found->second).hear_packet(packet, bytes.subspan(sizeof packet));
     } else if (packet.from.plausible() && (packet.asks || bytes.size() > sizeof packet)) {
         hear_stranger({.message = Message::packet, .from = packet.from, .epoch = packet.epoch});
     }
@@ -172,7 +174,8 @@ void Endpoint::hear_stranger(const Datagram& datagram) {
     Link& link = add(carrier, path, datagram.epoch);
     link.note_request(datagram.terms);
     ++unanswered_;
-    (link.is_cold() ? core.requested_cold : core.requested)(&core, &link, datagram.greeting, datagram.greeting_length);
+    (link.is_cold() ? core.requested_cold : core.requested)(&core, &link, datagram.greeting,
+                                                            datagram.greeting_length);
 }
 
 // ---- Progress ----

@@ -92,7 +92,7 @@ private:
 
     Leftovers leftovers_;
     std::vector<Connection*> connections_;  // by index
-    uint32_t indices_ = 0;                      // its size, which each frame asks
+    uint32_t indices_ = 0;                  // its size, which each frame asks
     std::vector<uint32_t> free_indices_;
     std::unordered_map<uint64_t, std::unique_ptr<Link>> links_;  // by epoch
     std::vector<uint64_t> past_epochs_;  // so that a late repeat of a request is not taken for a new one

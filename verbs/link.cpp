@@ -12,11 +12,7 @@ constexpr Time wait_period = 400 * millisecond;
 }  // namespace
 
 Link::Link(Endpoint& endpoint, const Path& path, uint64_t epoch)
-    : weir_link{},
-      endpoint_(endpoint),
-      core_(endpoint.core),
-      path_(path),
-      epoch_(epoch) {}
+    : weir_link{}, endpoint_(endpoint), core_(endpoint.core), path_(path), epoch_(epoch) {}
 
 // ---- The handshake ----
 
@@ -28,7 +24,7 @@ void Link::dial(const weir_dial& dial, weir_owner* owner) {
     patience_ = dial.timeout_ms * millisecond;
     deadline_ = start + patience_;
     const Time last_pause = endpoint_.silent_peers.pause(path_.peer);
-    backoff_ = endpoint_.pacer.dial_backoff(patience_, last_pause);
+    backoff_ = endpoint_.pacer.dial_backoff(patience_, std::max(last_pause, endpoint_.courier.timeout()));
     write_greeting(Message::request, dial.hello, dial.hello_length);
     last_pause == 0 ? endpoint_.pacer.enqueue(*this) : endpoint_.pacer.enqueue_repeat(*this);
     endpoint_.pacer.advance(start);  // the caller may not poll for a while

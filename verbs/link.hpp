@@ -69,8 +69,8 @@ protected:
     Endpoint& endpoint_;
     const weir_core& core_;
     weir_owner* owner_ = nullptr;
-    size_t quick_limit_ = 0;     // frames up to this go inline with no more ado
-    uint32_t inbound_ = 0;       // nonzero while frames are wanted; for RC, the queue pair
+    size_t quick_limit_ = 0;  // frames up to this go inline with no more ado
+    uint32_t inbound_ = 0;    // nonzero while frames are wanted; for RC, the queue pair
     Terms peer_{};
     Backoff backoff_;        // of its question: the request, and later XRC's
     Time deadline_ = never;  // of the present phase

@@ -94,7 +94,8 @@ void Mailbox::advance(Time now) noexcept {
 }
 
 int Mailbox::post_receive(Letter& letter) {
-    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer + before_routing_header), static_cast<uint32_t>(routing_header + longest_), key_};
+    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer + before_routing_header),
+                  static_cast<uint32_t>(routing_header + longest_), key_};
     ibv_recv_wr request{.wr_id = request_id(&letter, Kind::datagram), .sg_list = &piece, .num_sge = 1};
     ibv_recv_wr* refused = nullptr;
     return ibv_post_recv(qp_.get(), &request, &refused);
@@ -111,7 +112,8 @@ void Mailbox::send(const Path& path, Datagram datagram) noexcept {
     }
 }
 
-bool Mailbox::try_send(const Path& path, std::span<const std::byte> head, std::span<const std::byte> rest) noexcept {
+bool Mailbox::try_send(const Path& path, std::span<const std::byte> head,
+                       std::span<const std::byte> rest) noexcept {
     if (free_letters_.empty()) return false;
     Letter& letter = *free_letters_.back();
     try {
@@ -125,7 +127,8 @@ bool Mailbox::try_send(const Path& path, std::span<const std::byte> head, std::s
 
     ++sent_;
     std::ranges::copy(rest, std::ranges::copy(head, letter.buffer).out);
-    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer), static_cast<uint32_t>(head.size() + rest.size()), key_};
+    ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer), static_cast<uint32_t>(head.size() + rest.size()),
+                  key_};
     ibv_send_wr request{
         .wr_id = request_id(&letter, Kind::datagram), .sg_list = &piece, .num_sge = 1, .opcode = IBV_WR_SEND};
     request.wr.ud = {letter.handle->handle.get(), path.peer.mailbox, qkey};

@@ -26,7 +26,8 @@ public:
     void check_route(const Path& path) { handles_.find(path); }
     void send(const Path& path, Datagram datagram) noexcept;
     // For senders that do their own waiting. False means later; one with no route counts as sent, and lost.
-    bool try_send(const Path& path, std::span<const std::byte> head, std::span<const std::byte> rest = {}) noexcept;
+    bool try_send(const Path& path, std::span<const std::byte> head,
+                  std::span<const std::byte> rest = {}) noexcept;
     bool has_room() const { return !free_letters_.empty() && backlog_.empty(); }
     bool sending() const { return free_letters_.size() < sends_; }
 

@@ -28,7 +28,8 @@ std::byte* StreamBuffer::reserve(size_t length, bool essential) noexcept {
         std::memmove(bytes_.data(), kept.data(), kept.size());
     } else {
         const size_t size = std::max({kept.size() + length, essential ? 0 : 2 * bytes_.size(), least_buffer});
-        if (!essential && (bytes_.size() >= most || (is_memory_short() && size > always_affordable))) return nullptr;
+        if (!essential && (bytes_.size() >= most || (is_memory_short() && size > always_affordable)))
+            return nullptr;
         std::vector<std::byte> larger;
         try {
             larger.resize(size);
@@ -137,7 +138,8 @@ void Outflow::find_losses(uint32_t echo) {
     for (uint32_t index = 0; index < in_flight(); ++index) {
         const uint32_t sent_at = flights_[index].sent_at;
         if ((arrived_ >> index & 1) || !precedes(sent_at, echo)) continue;
-        if (std::popcount(arrived_ >> index) >= overtakers || echo - sent_at > longest_overtaking) lost_ |= 1U << index;
+        if (std::popcount(arrived_ >> index) >= overtakers || echo - sent_at > longest_overtaking)
+            lost_ |= 1U << index;
     }
 }
 
@@ -189,14 +191,16 @@ std::vector<std::byte> Inflow::take_early() {
 
 // Takes from `bytes` up to the end of a frame, and gives that frame if it is whole.
 std::span<const std::byte> Inflow::next_frame(std::span<const std::byte>& bytes, size_t max_frame) {
-    if (bytes.size() % prefix != 0) fail(WEIR_ERR_PROTOCOL, "it sent a packet of {} bytes, which is not padded", bytes.size());
+    if (bytes.size() % prefix != 0)
+        fail(WEIR_ERR_PROTOCOL, "it sent a packet of {} bytes, which is not padded", bytes.size());
     if (frame_length_ == 0) {
         uint64_t length = 0;
         std::memcpy(&length, bytes.data(), prefix);
         if (length - 1 >= max_frame)
             fail(WEIR_ERR_PROTOCOL, "it sent a frame of {} bytes, outside 1 to {}", length, max_frame);
         bytes = bytes.subspan(prefix);
-        if (padded(length) <= bytes.size()) return std::exchange(bytes, bytes.subspan(padded(length))).first(length);
+        if (padded(length) <= bytes.size())
+            return std::exchange(bytes, bytes.subspan(padded(length))).first(length);
         frame_length_ = length;
     }
     const size_t missing = padded(frame_length_) - partial_.contents().size();
@@ -206,7 +210,8 @@ std::span<const std::byte> Inflow::next_frame(std::span<const std::byte>& bytes,
     std::ranges::copy(bytes.first(count), place);
     partial_.commit(count);
     bytes = bytes.subspan(count);
-    return count < missing ? std::span<const std::byte>() : partial_.contents().first(std::exchange(frame_length_, 0));
+    return count < missing ? std::span<const std::byte>()
+                           : partial_.contents().first(std::exchange(frame_length_, 0));
 }
 
 }  // namespace weir::verbs

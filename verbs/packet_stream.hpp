@@ -1,8 +1,8 @@
-// The two ends of a stream of frames in numbered packets, which may be lost, repeated or overtaken. They know of
-// neither the device nor the clock.
+// The two ends of a stream of frames in numbered packets, which may be lost, repeated or overtaken. They know
+// of neither the device nor the clock.
 //
-// Nothing keeps a datagram that finds no buffer, so the receiver *grants* packets out of what it has posted. Only a
-// stream that had fallen idle sends one ungranted, which says how many wait behind it.
+// Nothing keeps a datagram that finds no buffer, so the receiver *grants* packets out of what it has posted.
+// Only a stream that had fallen idle sends one ungranted, which says how many wait behind it.
 #pragma once
 
 #include <span>
@@ -66,7 +66,8 @@ public:
     bool is_resending() const { return lost_ != 0; }
     // It waits for a confirmation or a grant.
     bool awaits_peer() const { return in_flight() > 0 || (unsent() > 0 && !may_send_new()); }
-    // Fills in this end's part of a header, and gives the bytes to go behind it: those of has_packet(), or none.
+    // Fills in this end's part of a header, and gives the bytes to go behind it: those of has_packet(), or
+    // none.
     std::span<const std::byte> describe(Packet& header) const;
     void note_sent(const Packet& header, size_t length);
 

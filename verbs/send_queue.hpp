@@ -24,7 +24,8 @@ public:
     };
 
     // `task` is the owner's.
-    SendQueue(Endpoint& endpoint, Owner& owner, Task& task) : endpoint_(endpoint), owner_(owner), task_(task) {}
+    SendQueue(Endpoint& endpoint, Owner& owner, Task& task)
+        : endpoint_(endpoint), owner_(owner), task_(task) {}
 
     void create(ibv_qp_type type);
     void connect(const Path& path, uint32_t remote_number, uint32_t receive_psn, uint8_t remote_reads);

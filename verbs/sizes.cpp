@@ -33,7 +33,8 @@ constexpr uint32_t links_per_xrc_queue_pair = 32;
 size_t ring(size_t entries, size_t entry_bytes) { return whole_pages(std::bit_ceil(entries * entry_bytes)); }
 
 Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& limits, bool xrc) {
-    Sizes sizes{.xrc = xrc, .buffer = grade.buffer, .datagram = grade.datagram, .inline_bytes = grade.inline_bytes};
+    Sizes sizes{
+        .xrc = xrc, .buffer = grade.buffer, .datagram = grade.datagram, .inline_bytes = grade.inline_bytes};
     sizes.queue_pairs = std::min<int64_t>(settings.max_connections, std::max(limits.max_qp - 1, 2));
     // Devices round a queue up to a power of two, and keep one entry empty.
     const uint64_t allowed = std::min<int64_t>({settings.max_cq_entries, limits.max_cqe, grade.cq_entries});
@@ -90,7 +91,8 @@ uint32_t Sizes::max_links() const {
 
 size_t Sizes::pool_bytes() const {
     return whole_pages(size_t{receives + sends} * buffer +
-                       size_t{datagram_receives} * (before_datagram + datagram) + size_t{datagram_sends} * datagram);
+                       size_t{datagram_receives} * (before_datagram + datagram) +
+                       size_t{datagram_sends} * datagram);
 }
 
 size_t Sizes::fixed_bytes() const {

@@ -11,7 +11,7 @@ struct Sizes {
     static constexpr uint32_t least_cq_entries = 63;
     static constexpr uint32_t most_inline = 188;
     static constexpr uint32_t before_datagram = 64;  // in its buffer; the routing header ends there
-    static constexpr uint32_t reserved_rings = 2;  // charged at open: one link each way is always possible
+    static constexpr uint32_t reserved_rings = 2;    // charged at open: one link each way is always possible
 
     // The largest that fit the settings, the device and a share of the memory left to pin.
     static Sizes fit(const Settings& settings, const ibv_device_attr& limits, bool xrc);

@@ -119,8 +119,8 @@ void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink
     const uint64_t pinned = sizes.fixed_bytes() + senders * sizes.ring_bytes();
     const uint64_t works = std::min<uint64_t>(sizes.works(), senders * sizes.depth / 4);
     const uint64_t cold_links = std::min<uint64_t>(peers - links, settings.number("MAX_COLD_PEERS"));
-    const uint64_t heap = sizeof(Endpoint) + cold_links * sizeof(ColdLink) + links * (sizes.xrc ? sizeof(XrcLink) : sizeof(RcLink)) +
-                          works * sizeof(Work) +
+    const uint64_t heap = sizeof(Endpoint) + cold_links * sizeof(ColdLink) +
+                          links * (sizes.xrc ? sizeof(XrcLink) : sizeof(RcLink)) + works * sizeof(Work) +
                           senders * sizes.ring_bytes() / 4;  // the last is the driver's
     sink.number(&sink, "links", links);
     sink.number(&sink, "cold_links", cold_links);

@@ -14,7 +14,8 @@ Link& unwrap(weir_link* link) { return Link::of(link); }
 
 weir_status domain_open(const weir_host* host, weir_domain** domain, weir_reason* reason) {
     return guarded(reason, [&] {
-        if (host->size < sizeof *host) fail(WEIR_ERR_UNSUPPORTED, "the transport is newer than libweir; install one release");
+        if (host->size < sizeof *host)
+            fail(WEIR_ERR_UNSUPPORTED, "the transport is newer than libweir; install one release");
         *domain = reinterpret_cast<weir_domain*>(new Device(*host));
     });
 }

@@ -9,8 +9,8 @@
 #include <memory>
 #include <optional>
 
-#include "verbs/lag.hpp"
 #include "verbs/connection.hpp"
+#include "verbs/lag.hpp"
 #include "verbs/receive_queue.hpp"
 #include "verbs/xrc_route.hpp"
 

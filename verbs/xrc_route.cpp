@@ -10,7 +10,10 @@ XrcRoute::Node XrcRoute::node_of(const Address& address) {
 }
 
 XrcRoute::XrcRoute(Endpoint& endpoint, const Node& node)
-    : endpoint_(endpoint), node_(node), slot_(endpoint.slots, Use::initiator), queue_(endpoint, *this, *this) {
+    : endpoint_(endpoint),
+      node_(node),
+      slot_(endpoint.slots, Use::initiator),
+      queue_(endpoint, *this, *this) {
     queue_.create(IBV_QPT_XRC_SEND);
 }
 

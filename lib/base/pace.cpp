@@ -89,8 +89,11 @@ bool Pace::was_kept_waiting() {
     thread_local Account last{};
     rusage usage{};
     getrusage(RUSAGE_THREAD, &usage);
-    const auto span = [](const timeval& value) { return value.tv_sec * second + value.tv_usec * microsecond; };
-    const Account present{now(), span(usage.ru_utime) + span(usage.ru_stime), usage.ru_nvcsw, usage.ru_nivcsw};
+    const auto span = [](const timeval& value) {
+        return value.tv_sec * second + value.tv_usec * microsecond;
+    };
+    const Account present{now(), span(usage.ru_utime) + span(usage.ru_stime), usage.ru_nvcsw,
+                          usage.ru_nivcsw};
     const Account before = std::exchange(last, present);
     return present.preemptions - before.preemptions > 4 * (present.sleeps - before.sleeps) &&
            present.run - before.run < (present.time - before.time) / 4;

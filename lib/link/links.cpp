@@ -112,6 +112,7 @@ void Links::on_reply(Link& link, bool accepted, Bytes reply) noexcept {
         return on_broken(link, WEIR_ERR_PROTOCOL, "it sent a second reply to one dial");
     Time& usual = link.rail_->usual_answer_;
     if (!link.has_outlived_timeout()) usual = (7 * usual + link.age()) / 8;
+    link.rail_->answered_at_ = now();
     events_.on_reply(link, accepted, reply);
 }
 

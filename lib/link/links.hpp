@@ -75,7 +75,8 @@ public:
     bool advance();
     Time due() const { return due_; }
     void on_time(Time time);
-    // Gives up links whose descriptors the rest of the process needs, and drains that nobody else would hurry.
+    // Gives up links whose descriptors the rest of the process needs, and drains that nobody else would
+    // hurry.
     void sweep();
 
     // Links that are being made or ended.

@@ -68,15 +68,16 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
                 .landed = wiring.inlets.landed,
                 .done = wiring.inlets.done,
                 .out_of_descriptors = Upcalls::out_of_descriptors,
-.requested_cold = Upcalls::requested<true>},
+                .requested_cold = Upcalls::requested<true>},
       driver(driver),
       transport(driver.transport()),
       index(index),
       pool_(wiring.links),
       events_(wiring.links.events()),
       watches_(wiring.watches),
-      info_{.size = sizeof info_, .max_links = transport.cold ? wiring.max_links : std::max(wiring.max_links, 2U),
- .max_cold_links = wiring.max_cold_links} {
+      info_{.size = sizeof info_,
+            .max_links = transport.cold ? wiring.max_links : std::max(wiring.max_links, 2U),
+            .max_cold_links = wiring.max_cold_links} {
     const weir_endpoint_options options{
         .size = sizeof options, .core = this, .incarnation = wiring.incarnation, .listen = listen};
     weir_reason reason{};
@@ -113,7 +114,8 @@ Rail::~Rail() {
 size_t Rail::slots() const {
     if (!descriptors_) return connections_.limit;
     const size_t without = connections_.used - descriptors_->held();
-    return std::min<size_t>(connections_.limit, without + std::max(descriptors_->allowance(), unanswered_ + 1));
+    return std::min<size_t>(connections_.limit,
+                            without + std::max(descriptors_->allowance(), unanswered_ + 1));
 }
 
 size_t Rail::most_dials() const {

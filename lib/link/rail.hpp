@@ -1,7 +1,7 @@
 // One worker's use of one transport: its endpoint, its links, and who waits for a link.
 //
-// Where a transport has cold links, those have a rail of their own beside that of the connections, with the same
-// endpoint and index. Every caller then waits on the cold one, and nobody waits for a connection.
+// Where a transport has cold links, those have a rail of their own beside that of the connections, with the
+// same endpoint and index. Every caller then waits on the cold one, and nobody waits for a connection.
 #pragma once
 
 #include <list>
@@ -96,6 +96,8 @@ public:
     size_t free_slots() const { return is_starved() ? 0 : excess(slots(), connections_.used); }
     size_t unanswered() const { return unanswered_; }
     Time usual_answer() const { return usual_answer_; }
+    // On an overloaded machine, no shorter silence means anything.
+    Time long_wait() const { return 16 * usual_answer_; }
     // A dial now would evict nothing, and keep nobody waiting.
     bool has_spare_slot() const { return free_slots() > 0 && unanswered_ < most_dials() && !has_callers(); }
 
@@ -135,14 +137,15 @@ private:
     size_t unanswered_ = 0;
     size_t silent_dials_ = 0;
     Time usual_answer_ = 0;  // how long dials take, smoothed
+    Time answered_at_ = 0;
     List<Caller> callers_;
     List<Caller> silent_callers_;
     std::list<Request> arrivals_;  // not yet looked at
     std::list<Request> lobby_;     // admitted as soon as there is a slot
-    Time starved_until_ = 0;        // the transport ran out of something below the limit
-    Time starved_since_ = 0;        // the first and
-    Time starved_at_ = 0;           // the latest time in a row that it had no link to evict for that
-    size_t hunger_ = 0;             // links to evict at once while it is starved
+    Time starved_until_ = 0;       // the transport ran out of something below the limit
+    Time starved_since_ = 0;       // the first and
+    Time starved_at_ = 0;          // the latest time in a row that it had no link to evict for that
+    size_t hunger_ = 0;            // links to evict at once while it is starved
     unsigned contested_turns_ = 0;
     size_t turns_taken_ = 0;  // from silent dials, and not yet used
     bool newest_next_ = false;

@@ -26,8 +26,12 @@ uint32_t most_cold_links(const Settings& settings) {
 Rails::Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets)
     : host_(host),
       drivers_(drivers),
-      wiring_{links, watches, inlets, address_.incarnation(),
-              static_cast<uint32_t>(host.settings.number("MAX_CONNECTIONS")), most_cold_links(host.settings)} {}
+      wiring_{links,
+              watches,
+              inlets,
+              address_.incarnation(),
+              static_cast<uint32_t>(host.settings.number("MAX_CONNECTIONS")),
+              most_cold_links(host.settings)} {}
 
 void Rails::open(const char* listen) {
     open_chosen(listen);

@@ -112,10 +112,12 @@ Caller* Links::next_caller(Rail& rail) {
 }
 
 // The oldest go first. Among silent callers patience doubles, until a dial lasts long enough to tell
-// something.
+// something. While answers come, turns come free by themselves, and those that wait longer are likely only
+// slow.
 void Links::displace_dials(Rail& rail, size_t for_fresh, size_t for_silent) {
     const Time patience = std::max(least_patience, 4 * rail.usual_answer_);
     const Time time = now();
+    if (rail.is_cold() && time < rail.answered_at_ + patience) return;
     for (Link& link : rail.dials_) {
         if (for_fresh + for_silent == 0) return;
         const Time age = time - std::min(time, link.born_);

@@ -67,7 +67,8 @@ void Engine::sweep(Time time, bool by_owner) {
 
 Time Engine::due() const {
     return std::min({to_.operations.due(), to_.rails.due(), to_.links.due(), to_.dialer.due(),
-                     to_.exchange.due(), to_.promotions.due(), to_.holds.due(), to_.buffering.due(), sweep_due()});
+                     to_.exchange.due(), to_.promotions.due(), to_.holds.due(), to_.buffering.due(),
+                     sweep_due()});
 }
 
 // A link that is left with work after a push is full, and its transport will say when it has room.

@@ -57,7 +57,7 @@ private:
     Time next_look_ = 0;
     Time next_sweep_ = 0;
     bool stopping_ = false;
-    std::atomic<int> callers_ = 0;  // in add() or remove()
+    std::atomic<int> callers_ = 0;     // in add() or remove()
     std::atomic<Time> restraint_ = 0;  // added to the period
     std::atomic<bool> dozing_ = false;
     std::atomic<uint64_t> takeovers_ = 0;

@@ -90,10 +90,11 @@ uint64_t Credits::crowd() const {
     return links;
 }
 
-// Each rail's first MAX_CONNECTIONS share a quarter of the envelopes, and a crowd another. A rail's cold links
-// share an eighth.
+// Each rail's first MAX_CONNECTIONS share a quarter of the envelopes, and a crowd another. A rail's cold
+// links share an eighth.
 int64_t Credits::window(const Rail& own) const {
-    if (own.is_cold()) return std::clamp<int64_t>(holds.envelopes.limit / 8 / own.connections().limit, 1, widest_window);
+    if (own.is_cold())
+        return std::clamp<int64_t>(holds.envelopes.limit / 8 / own.connections().limit, 1, widest_window);
     uint64_t links = crowd();
     for (const auto& rail : rails_)
         links += rail->carries_data() ? std::min(rail->connections().limit, max_connections_) : 1;
@@ -140,8 +141,8 @@ wire::Credit Credits::lend(Channel& link, bool first) {
     account.renewal_due_ = false;
     // What the connection has used is by now matched, or counted in the gauges.
     take_back(link);
-    const int64_t messages =
-        std::max<int64_t>(std::min(window(link.rail()), holds.room_for(link.peer())) - account.lent_.messages, 0);
+    const int64_t messages = std::max<int64_t>(
+        std::min(window(link.rail()), holds.room_for(link.peer())) - account.lent_.messages, 0);
     const int64_t bytes = lend_bytes(link, first);
     account.lent_ = {account.lent_.messages + messages, account.lent_.bytes + bytes};
     account.booked_ = account.lent_;

@@ -21,7 +21,8 @@ bool has_begun(const Operation& operation) {
 
 bool is_receiving(const Operation& operation) {
     return operation.kind == WEIR_RECEIVE &&
-           (operation.step == Step::fetching || operation.step == Step::clearing || operation.step == Step::receiving);
+           (operation.step == Step::fetching || operation.step == Step::clearing ||
+            operation.step == Step::receiving);
 }
 
 // The peer may be writing there by RDMA until it answers, or the connection on which it was cleared has gone.

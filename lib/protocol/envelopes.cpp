@@ -111,7 +111,8 @@ void Receiver::discard_messages(Peer* from) {
     for_each_envelope([&](Envelope& envelope) {
         if (from && (envelope.peer != from || envelope.claimed)) return;
         if (!from && envelope.place == Place::sender) {
-            operations_.note(*envelope.peer, wire::Decline{{.flags = wire::Decline::closing}, envelope.send()});
+            operations_.note(*envelope.peer,
+                             wire::Decline{{.flags = wire::Decline::closing}, envelope.send()});
         }
         discard(envelope);
     });

@@ -32,19 +32,21 @@ struct RequestToSend {
     uint64_t send;
 };
 
-// May follow a RequestToSend: the receiver is welcome to read the payload where it lies. It then reads the word at
-// `pledge`, which holds pledge_for() as long as the send stands.
+// May follow a RequestToSend: the receiver is welcome to read the payload where it lies. It then reads the
+// word at `pledge`, which holds pledge_for() as long as the send stands.
 struct Offer {
     uint64_t address;
     uint64_t pledge;
 };
 
-inline uint64_t pledge_for(uint32_t session, uint64_t send) { return (send ^ session * 0x9e3779b97f4a7c15) | uint64_t{1} << 63; }
+inline uint64_t pledge_for(uint32_t session, uint64_t send) {
+    return (send ^ session * 0x9e3779b97f4a7c15) | uint64_t{1} << 63;
+}
 
 // The receiver asks for the next `length` bytes.
 struct ClearToSend {
     static constexpr uint8_t last = 0x1;
-    static constexpr uint8_t rdma = 0x2;  // they may be written to `address`, through this connection only
+    static constexpr uint8_t rdma = 0x2;     // they may be written to `address`, through this connection only
     static constexpr uint8_t fetched = 0x4;  // it has read them itself, and wants no more
     Head<Kind::clear_to_send> head;
     uint64_t send;

@@ -17,7 +17,8 @@ struct Peer : Session {
     // It is as one that was just made.
     bool is_blank() const {
         return operations == 0 && envelopes == 0 && withdrawn == 0 &&
-               !(held || holding || excused || probed || unflushed || lost_puts || broke_promise || unreported || after_gap);
+               !(held || holding || excused || probed || unflushed || lost_puts || broke_promise ||
+                 unreported || after_gap);
     }
 
     bool held : 1 = false;     // it holds our messages back

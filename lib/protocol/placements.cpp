@@ -32,7 +32,8 @@ bool Placements::fetch_piece(Channel& link, Operation& receive, size_t length) {
 Flow Placements::fetch(Channel& link, Operation& receive) {
     Transfer& transfer = receive.transfer;
     const uint64_t whole = std::min(receive.length, receive.buffer.size());
-    if (const size_t length = std::min<uint64_t>(whole - transfer.done, largest_fetch); length > 0 || whole == 0) {
+    if (const size_t length = std::min<uint64_t>(whole - transfer.done, largest_fetch);
+        length > 0 || whole == 0) {
         if (!fetch_piece(link, receive, length)) {
             List<Operation>::remove(receive);
             transfer.done = 0;
@@ -42,7 +43,8 @@ Flow Placements::fetch(Channel& link, Operation& receive) {
         link.pipeline.advance();
         if ((transfer.done += length) < whole) return Flow::moved;
     }
-    if (link.post(wire::ClearToSend{{.flags = wire::ClearToSend::fetched}, transfer.remote, receive.id(), whole}) == Flow::blocked)
+    if (link.post(wire::ClearToSend{
+            {.flags = wire::ClearToSend::fetched}, transfer.remote, receive.id(), whole}) == Flow::blocked)
         return Flow::blocked;
     link.rail().counters.bytes_received += whole;
     link.rail().counters.fetched_bytes += whole;

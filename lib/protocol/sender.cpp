@@ -81,7 +81,8 @@ Flow Sender::send_eagerly(Channel& link, Operation& operation) {
 
 // For a shorter one a system call costs more than a second copy.
 bool Sender::may_offer(const Channel& link, const Operation& send) const {
-    return single_copy_ && link.can_fetch() && send.buffer.size() > link.account.max_eager() && !send.buffer.is_vector();
+    return single_copy_ && link.can_fetch() && send.buffer.size() > link.account.max_eager() &&
+           !send.buffer.is_vector();
 }
 
 Flow Sender::announce(Channel& link, Operation& operation) {

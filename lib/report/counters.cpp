@@ -18,17 +18,18 @@ void add_gauge(Counters& counters, const std::string& name, const Gauge& gauge) 
 }
 
 // What a transport has carried includes its cold links' part.
-void add_rail(Counters& counters, const std::string& name, const Rail::Counters& own, const Rail::Counters& cold,
-              const Gauge& connections) {
-    counters.insert(counters.end(), {{name + ".messages_sent", own.messages_sent + cold.messages_sent},
-                                     {name + ".messages_received", own.messages_received + cold.messages_received},
-                                     {name + ".bytes_sent", own.bytes_sent + cold.bytes_sent},
-                                     {name + ".bytes_received", own.bytes_received + cold.bytes_received},
-                                     {name + ".rma_operations", own.rma_operations + cold.rma_operations},
-                                     {name + ".rma_bytes", own.rma_bytes + cold.rma_bytes},
-                                     {name + ".rdma_bytes", own.rdma_bytes},
-                                     {name + ".connects", own.connects},
-                                     {name + ".evictions", own.evictions}});
+void add_rail(Counters& counters, const std::string& name, const Rail::Counters& own,
+              const Rail::Counters& cold, const Gauge& connections) {
+    counters.insert(counters.end(),
+                    {{name + ".messages_sent", own.messages_sent + cold.messages_sent},
+                     {name + ".messages_received", own.messages_received + cold.messages_received},
+                     {name + ".bytes_sent", own.bytes_sent + cold.bytes_sent},
+                     {name + ".bytes_received", own.bytes_received + cold.bytes_received},
+                     {name + ".rma_operations", own.rma_operations + cold.rma_operations},
+                     {name + ".rma_bytes", own.rma_bytes + cold.rma_bytes},
+                     {name + ".rdma_bytes", own.rdma_bytes},
+                     {name + ".connects", own.connects},
+                     {name + ".evictions", own.evictions}});
     counters.emplace_back(name + ".single_copy_bytes", own.fetched_bytes + cold.fetched_bytes);
     add_gauge(counters, name + ".connections", connections);
 }
@@ -68,7 +69,8 @@ Counters read_counters(Worker& worker) {
         if (!is_self && !rail->carries_data()) continue;
         has_self |= is_self;
         const std::string& name = rail->name();
-        add_rail(counters, name, rail->counters, rail->cold() ? rail->cold()->counters : Rail::Counters{}, rail->connections());
+        add_rail(counters, name, rail->counters, rail->cold() ? rail->cold()->counters : Rail::Counters{},
+                 rail->connections());
         if (rail->cold()) add_cold_rail(counters, *rail->cold());
         Collector collector;
         rail->report(collector);

@@ -31,7 +31,9 @@ void Regions::close(Region& region,
         link->target.revoke_due_ = true;
         sessions_.wake(*link);
     }
-    const auto may_access = [](const RmaChannel* link) { return !link->has_heard_bye() && link->target.revoking_; };
+    const auto may_access = [](const RmaChannel* link) {
+        return !link->has_heard_bye() && link->target.revoking_;
+    };
     run_until([&] { return std::none_of(region.lessees.begin(), region.lessees.end(), may_access); },
               now() + Endings::grace);
     // Deregistering shuts out a peer that has stalled, and it will find the revocation when it goes on. If

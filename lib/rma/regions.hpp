@@ -16,9 +16,9 @@ struct Region {
     uint64_t base;
     uint64_t key;
     uint32_t access;
-    Pin pin;                                            // from the first lease on, if it fits the budget
+    Pin pin;  // from the first lease on, if it fits the budget
     std::unordered_set<RmaChannel*> lessees;
-    uint32_t readers = 0;                               // gets being answered
+    uint32_t readers = 0;  // gets being answered
 };
 
 class Regions {

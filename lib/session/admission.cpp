@@ -30,7 +30,8 @@ wire::Verdict Admission::judge(Rail& rail, const Request& request) {
     if (hello.purpose == wire::Purpose::link && !rail.carries_data()) return no_data;
     if (hello.purpose == wire::Purpose::link && is_shunned(rail, hello)) return unable;
     const wire::Verdict verdict = judge_sender(hello);
-    const bool lacks_room = verdict == welcome && rail.cold() && !Promotions::has_connection_for(rail, hello.earned);
+    const bool lacks_room =
+        verdict == welcome && rail.cold() && !Promotions::has_connection_for(rail, hello.earned);
     return lacks_room ? stay_cold : verdict;
 }
 

@@ -151,7 +151,7 @@ private:
     Said heard_ = Said::nothing;
     bool ack_due_ = false;
     uint8_t ack_flags_ = 0;  // for an Ack that must go first
-    uint32_t uses_ = 0;  // since the last review
+    uint32_t uses_ = 0;      // since the last review
     uint32_t unseen_ = 0;
     Session* session_ = nullptr;
     Retention retention_;

@@ -10,8 +10,8 @@ namespace weir {
 class Connections final : public LinkEvents {
 public:
     Connections(Sessions& sessions, Exchange& exchange, Dialer& dialer, Probes& probes,
-                KeepAlives& keep_alives, Admission& admission, Promotions& promotions, Links& links, Store<Connection>& store,
-                SessionEvents& events)
+                KeepAlives& keep_alives, Admission& admission, Promotions& promotions, Links& links,
+                Store<Connection>& store, SessionEvents& events)
         : sessions_(sessions),
           exchange_(exchange),
           dialer_(dialer),

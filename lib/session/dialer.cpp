@@ -205,7 +205,8 @@ void Dialer::on_open(Connection& link) {
         session.rail_ = rail.index;
     if (outage && !outage->fruitless) liveness_.end_outage(session);
     if (log_.wants(WEIR_LOG_DEBUG))
-        log_(WEIR_LOG_DEBUG, "connected to {} over {}{}", names_.describe(session), rail.name(), rail.is_cold() ? ", by a cold link" : "");
+        log_(WEIR_LOG_DEBUG, "connected to {} over {}{}", names_.describe(session), rail.name(),
+             rail.is_cold() ? ", by a cold link" : "");
 }
 
 void Dialer::warn_of_fall(const Connection& link, const Outage& outage) {

@@ -186,7 +186,8 @@ void Exchange::on_bye(Connection& link, const wire::Bye& bye) {
     link.heard_ = Connection::Said::bye;
     link.peer_going_ = bye.head.flags & wire::Bye::closing;
     if (link.peer_going_) link.quantum_ = 0;
-    if ((bye.head.flags & wire::Bye::promoted) && link.bids_ > 0) link.session_->claim_ = Session::Claim::earned;
+    if ((bye.head.flags & wire::Bye::promoted) && link.bids_ > 0)
+        link.session_->claim_ = Session::Claim::earned;
     if (link.told_ != link.taken_) owe_ack(link);
     finish_drain(link);
 }

@@ -41,7 +41,7 @@ struct Ack {
 
 // Each side's last frame on a connection that is drained.
 struct Bye {
-    static constexpr uint8_t closing = 0x1;  // the worker itself is going
+    static constexpr uint8_t closing = 0x1;   // the worker itself is going
     static constexpr uint8_t promoted = 0x2;  // the session's next link is to be a connection
     Head<Kind::bye> head;
 };

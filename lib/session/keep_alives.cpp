@@ -5,9 +5,11 @@ namespace {
 
 constexpr Time watchful_period = 200 * millisecond;
 constexpr Time idle_period = 2 * second;
-constexpr Time unconfirmed_lifetime = 5 * second;  // of a link that was accepted and has had no Open
+constexpr Time idle_period_per_link = 50 * millisecond;  // of those that are cold
+constexpr Time period_per_session = millisecond;         // since a sweep looks at each
+constexpr Time unconfirmed_lifetime = 5 * second;        // of a link that was accepted and has had no Open
 constexpr Time suspect_silence = 300 * millisecond;
-constexpr size_t probes_per_sweep = 8;    // beyond free slots; each may cost an eviction
+constexpr size_t probes_per_sweep = 8;  // beyond free slots; each may cost an eviction
 constexpr size_t most_probes_per_sweep = 200;
 constexpr uint32_t longest_pause = 2048;  // beats
 constexpr Time first_return = 250 * millisecond;
@@ -35,7 +37,9 @@ bool is_due(const Recollection& session, Time time, uint32_t first_pause) {
 Time KeepAlives::due(bool awaited) const {
     const bool watchful = awaited || sessions_.has_departures() || sessions_.is_closing() ||
                           liveness_.has_outages() || links_.in_flux() > 0;
-    return swept_ + (watchful ? watchful_period : idle_period);
+    return swept_ +
+           (watchful ? std::clamp(peers_.states().size() * period_per_session, watchful_period, idle_period)
+                     : idle_period);
 }
 
 void KeepAlives::sweep(Time time) {
@@ -54,7 +58,8 @@ void KeepAlives::sweep(Time time) {
         return events_.demand(session) >= Demand::waiting && visit(session, time, 0);
     });
     const uint32_t guests_pause = watches_guests_ ? 8 : 256;
-    peers_.wake_guests(1 + spare, [&](const Recollection& guest) { return is_due(guest, time, guests_pause); });
+    peers_.wake_guests(1 + spare,
+                       [&](const Recollection& guest) { return is_due(guest, time, guests_pause); });
     go_round(peers_.states(), guest_cursor_, 1 + spare, [&](Session& session) {
         return session.is_live() && peers_.is_guest(session) && visit(session, time, guests_pause);
     });
@@ -76,18 +81,21 @@ uint64_t KeepAlives::spare_slots() const {
 void KeepAlives::check(Connection& link, Time time) {
     if (link.is_ending()) return;
     if (link.state() == Link::State::accepted) {
-        if (time > link.since() + unconfirmed_lifetime) sessions_.abandon(link);
+        if (time > link.since() + std::max(unconfirmed_lifetime, link.rail().long_wait()))
+            sessions_.abandon(link);
         return;
     }
     const bool is_open = link.state() == Link::State::open;
     const bool awaited =
         !is_open || !link.retention_.empty() || events_.demand(*link.session_) >= Demand::waiting;
-    if (awaited || time >= link.probed_ + idle_period) {
+    const Time crowds_period =
+        link.rail().is_cold() ? link.rail().connections().used * idle_period_per_link : 0;
+    if (awaited || time >= link.probed_ + std::max(idle_period, crowds_period)) {
         link.probed_ = time;
         link.probe();
     }
     if (!is_open || sessions_.is_closing()) return;
-    if (link.fruitful_) liveness_.end_outage(*link.session_);
+    if (link.fruitful_ && liveness_.has_outages()) liveness_.end_outage(*link.session_);
     verify(link);
     try_to_return(link, time);
 }
@@ -122,7 +130,8 @@ void KeepAlives::try_to_return(Connection& link, Time time) {
     Rail& rail = rails_[link.returns_tried_ % link.rail().index];
     const int doublings = std::min(link.returns_tried_ / link.rail().index, most_return_doublings);
     ++link.returns_tried_;
-    if (!peers_.address(session.handle_).part(rail.transport.id) || !rail.for_callers().has_spare_slot()) return;
+    if (!peers_.address(session.handle_).part(rail.transport.id) || !rail.for_callers().has_spare_slot())
+        return;
     link.next_return_ = time + (first_return << doublings);
     probes_.send(session, Probe::Errand::go_back, rail);
 }
@@ -175,6 +184,8 @@ bool KeepAlives::recycle_guest() {
 }
 
 // That keeps a worker to about a thousand keep-alives a second.
-uint8_t KeepAlives::crowding() { return std::max<uint8_t>(std::bit_width((peers_.states().size() + peers_.dormant()) / 256), 1); }
+uint8_t KeepAlives::crowding() {
+    return std::max<uint8_t>(std::bit_width((peers_.states().size() + peers_.dormant()) / 256), 1);
+}
 
 }  // namespace weir

@@ -151,8 +151,7 @@ Outage& Liveness::begin_outage(const Session& session, const Setback& setback) {
 
 Outage& Liveness::note_setback(const Session& session, const Setback& setback) {
     Outage& outage = begin_outage(session, setback);
-    if (setback.rail.is_silent() && met_silence(setback) &&
-        peers_.is_stopped_here(session))
+    if (setback.rail.is_silent() && met_silence(setback) && peers_.is_stopped_here(session))
         note_life(session);
     outage.hopeful |= may_pass(session, setback);
     const weir_status status = setback.status;

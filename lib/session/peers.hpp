@@ -35,7 +35,7 @@ public:
     Session* state_if_any(weir_peer handle) { return entry(handle).has_session() ? &state(handle) : nullptr; }
 
     Session* state_if_current(weir_peer handle);  // null for one that is dormant, too
-    weir_peer find(uint64_t identity);  // 0 if unknown
+    weir_peer find(uint64_t identity);            // 0 if unknown
     bool is_guest(const Session& peer) { return entry(peer.handle_).references == 0; }
 
     // For a named peer that has been met.
@@ -54,7 +54,8 @@ public:
     void wake_guests(size_t most, Choose&& choose) {
         if (guests.used == 0) return;
         for (size_t left = dormant_.size(); left > 0 && most > 0; --left) {
-            guest_cursor_ = (guest_cursor_ > 0 && guest_cursor_ <= dormant_.size() ? guest_cursor_ : dormant_.size()) - 1;
+            guest_cursor_ =
+                (guest_cursor_ > 0 && guest_cursor_ <= dormant_.size() ? guest_cursor_ : dormant_.size()) - 1;
             const Dormant& each = dormant_[guest_cursor_];
             if (entries_[each.entry].references > 0 || !choose(each.recollection)) continue;
             state(handle_of(each.entry));

@@ -41,7 +41,8 @@ void Probes::cancel(weir_peer handle) {
 
 void Probes::make_way(const Session& session, const Rail& rail) {
     const auto found = probes_.find(session.handle_);
-    if (found != probes_.end() && found->second.rail == &rail.warm() && found->second.errand != Errand::goodbye)
+    if (found != probes_.end() && found->second.rail == &rail.warm() &&
+        found->second.errand != Errand::goodbye)
         remove(found->second);
 }
 
@@ -83,8 +84,7 @@ void Probes::dial(Rail& rail, Probe& probe) {
         is_goodbye || probe.silences >= Caller::most_silences ? hurried_timeout : probe_timeout;
     Connection& link = store_.take();
     link.nonce_ = hello.nonce;
-    const Links::Outcome outcome =
-        links_.connect(rail, probe, link, dial_for(address, rail, hello, timeout));
+    const Links::Outcome outcome = links_.connect(rail, probe, link, dial_for(address, rail, hello, timeout));
     if (outcome.status == WEIR_OK) {
         link.probe_ = &probe;
         probe.link = &link;

@@ -21,6 +21,7 @@ constexpr int most_bid_doublings = 7;
 
 constexpr size_t standing_cold_links = 256;
 constexpr Time least_idle_span = second;
+constexpr Time longest_idle_span = 32 * second;
 constexpr size_t closings_per_sweep = 1024;
 
 // visit(link) for the links of the rail that are open.
@@ -92,16 +93,18 @@ uint64_t Promotions::traffic(const Rail& rail) {
     return cold.messages_sent + cold.rma_operations + cold.messages_received;
 }
 
-// The end that begins an operation counts it, and so bids if either is to. A review looks at every link, so among
-// many it waits for a few operations each.
+// The end that begins an operation counts it, and so bids if either is to. A review looks at every link, so
+// among many it waits for a few operations each.
 bool Promotions::is_due_a_review(const Rail& rail) const {
     if (!rail.cold() || rail.connections().limit == 0) return false;
     const Standing& standing = standings_[rail.index];
-    return standing.unfinished || traffic(rail) - standing.traffic > 4 * excess(rail.cold()->connections().used, first_peers);
+    return standing.unfinished ||
+           traffic(rail) - standing.traffic > 4 * excess(rail.cold()->connections().used, first_peers);
 }
 
 Time Promotions::due() const {
-    const bool any = std::any_of(rails_.begin(), rails_.end(), [&](const auto& rail) { return is_due_a_review(*rail); });
+    const bool any =
+        std::any_of(rails_.begin(), rails_.end(), [&](const auto& rail) { return is_due_a_review(*rail); });
     return any ? next_review_ : never;
 }
 
@@ -184,7 +187,8 @@ void Promotions::bid(Connection& link, Time time) {
 // The holder's peer may be using it by RDMA, unseen, so that is asked first.
 bool Promotions::make_way(Connection& holder, Standing& standing, uint64_t heat) {
     const uint64_t held = holder.session_->heat_;
-    const bool is_clearly_hotter = heat >= (standing.stands_out(heat) ? held + held / 2 : 4 * held) + least_heat / 2;
+    const bool is_clearly_hotter =
+        heat >= (standing.stands_out(heat) ? held + held / 2 : 4 * held) + least_heat / 2;
     if (!is_clearly_hotter || standing.allowance < traffic_per_change) return holder.is_on_notice_ = false;
     if (holder.max_rdma() > 0 && !std::exchange(holder.is_on_notice_, true)) {
         exchange_.signal(holder, wire::Ack::ping);
@@ -204,7 +208,9 @@ void Promotions::on_bid(Connection& link) {
     Session& session = *link.session_;
     const bool has_precedence = !standing.contested || link.bids_ > 0;
     standing.unfinished = true;  // the next review may make room
-    if (!has_precedence || rail.free_slots() + (link.bids_ > 0) <= standing.promised || rail.free_slots() == 0) return;
+    if (!has_precedence || rail.free_slots() + (link.bids_ > 0) <= standing.promised ||
+        rail.free_slots() == 0)
+        return;
     standing.promised += link.bids_ == 0;
     session.claim_ = Session::Claim::earned;
     session.sought_ = true;
@@ -214,22 +220,28 @@ void Promotions::on_bid(Connection& link) {
 // ---- Idle links ----
 
 // One that is needed again stays twice as long the next time, so a program's pauses cost it few handshakes.
+// While other cold links carry traffic, a link is more likely waiting its turn than done with.
 bool Promotions::close_idle_links(Time time) {
     bool any = false;
     for (const auto& rail : rails_) {
         if (!rail->cold()) continue;
+        Standing& standing = standings_[rail->index];
+        if (std::exchange(standing.traffic_swept, traffic(*rail)) != traffic(*rail))
+            standing.quiet_since = time;
         size_t open = 0, closings = 0;
         for_each_open(*rail->cold(), [&](Connection& link) {
             const uint32_t frames = link.taken_ + link.retention_.sent();
-            if (std::exchange(link.frames_seen_, frames) != frames || link.idle_since_ == 0) link.idle_since_ = time;
+            if (std::exchange(link.frames_seen_, frames) != frames || link.idle_since_ == 0)
+                link.idle_since_ = time;
             ++open;
         });
         const size_t surplus = std::min(excess(open, standing_cold_links), closings_per_sweep);
         for_each_open(*rail->cold(), [&](Connection& link) {
             Session& session = *link.session_;
-            if (closings == surplus || time < link.idle_since_ + (least_idle_span << session.idle_doublings_) ||
-                events_.demand(session) >= Demand::waiting)
-                return;
+            const Time span = std::max(least_idle_span << session.idle_doublings_, link.rail().long_wait());
+            const Time end = std::min(std::max(link.idle_since_, standing.quiet_since) + span,
+                                      link.idle_since_ + std::max(span, longest_idle_span));
+            if (closings == surplus || time < end || events_.demand(session) >= Demand::waiting) return;
             exchange_.drain(link);
             ++closings;
         });

@@ -1,8 +1,8 @@
 // Which peers have connections, on a transport that can do without.
 //
-// A session's *heat* is its recent traffic. It fades with the worker's traffic and not with time, so the pace of a
-// program changes nothing. A connection is earned by heat, and displaces only a clearly colder one: traffic that is
-// spread evenly over more peers than there are connections therefore evicts nothing.
+// A session's *heat* is its recent traffic. It fades with the worker's traffic and not with time, so the pace
+// of a program changes nothing. A connection is earned by heat, and displaces only a clearly colder one:
+// traffic that is spread evenly over more peers than there are connections therefore evicts nothing.
 //
 // A worker that has a connection for a cold link says so in a *bid*. A peer that has one too drains the link,
 // and the next dial is for a connection.
@@ -40,7 +40,9 @@ public:
 private:
     // What the last review of a rail found.
     struct Standing {
-        uint64_t traffic = 0;    // as the rail's counters had it
+        uint64_t traffic = 0;  // as the rail's counters had it
+        uint64_t traffic_swept = 0;
+        Time quiet_since = 0;
         uint64_t allowance = 0;  // the traffic that has not yet paid for a change
         uint64_t cold_mean = 0;
         size_t promised = 0;     // free slots that bids have been made or taken for

@@ -51,7 +51,8 @@ private:
 class Retention {
 public:
     Retention() = default;
-    // The next record follows the first `sent`. One that is `sparing`, as thousands may be, begins with small chunks.
+    // The next record follows the first `sent`. One that is `sparing`, as thousands may be, begins with small
+    // chunks.
     Retention(RetentionBudget& budget, uint32_t sent, bool sparing = false)
         : sent_(sent), confirmed_(sent), gone_(sent), sparing_(sparing), budget_(&budget) {}
     Retention(Retention&& other) noexcept { *this = std::move(other); }

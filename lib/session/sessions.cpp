@@ -338,8 +338,9 @@ void Sessions::merge(Session& named, Session& kept) {
 }
 
 void Sessions::let_lie(Session& session) {
-    if (!session.is_live() || session.link_ || is_closing() || List<Caller>::contains(session) || session.named_ ||
-        session.sought_ || session.resting_ || session.fallen_ || !events_.is_blank(session))
+    if (!session.is_live() || session.link_ || is_closing() || List<Caller>::contains(session) ||
+        session.named_ || session.sought_ || session.resting_ || session.fallen_ ||
+        !events_.is_blank(session))
         return;
     if (interruptions_.contains(&session) || pasts_.contains(&session) || liveness_.outage(session)) return;
     peers_.make_dormant(session);

@@ -6,8 +6,8 @@
  * new one, and is never a death by itself: the core decides that, from the statuses of broken() and
  * connect().
  *
- * A link is a connection, which holds something scarce such as a queue pair, or else it is cold: it shares what
- * the endpoint has anyway, and is cheap to make and to keep. Cold links are optional; see `cold` below.
+ * A link is a connection, which holds something scarce such as a queue pair, or else it is cold: it shares
+ * what the endpoint has anyway, and is cheap to make and to keep. Cold links are optional; see `cold` below.
  *
  * A domain belongs to a context, an endpoint to a worker, a link to an endpoint. Calls on one endpoint and
  * its links never overlap, though they come from different threads. Calls on a domain may overlap. No call
@@ -168,9 +168,9 @@ typedef struct weir_endpoint_info {
 #define WEIR_ENDPOINT_ROUTED 0x2u
 /* The part is only a hint, and the core may cut it to its first 2 bytes when the address is crowded. */
 #define WEIR_ENDPOINT_SHORT_PART 0x4u
-/* Each connection holds a descriptor, as does a cold link until its first frame. So the core shares `ulimit -n`
- * out among the endpoints of the process, and may hold fewer than max_links. WEIR_ERR_LIMIT from connect() or
- * accept() counts as out_of_descriptors(). */
+/* Each connection holds a descriptor, as does a cold link until its first frame. So the core shares `ulimit
+ * -n` out among the endpoints of the process, and may hold fewer than max_links. WEIR_ERR_LIMIT from
+ * connect() or accept() counts as out_of_descriptors(). */
 #define WEIR_ENDPOINT_DESCRIPTORS 0x10u
 
 typedef struct weir_dial {
@@ -255,12 +255,13 @@ typedef struct weir_transport {
     weir_status (*accept)(weir_link* link, weir_owner* owner, const void* reply, size_t length,
                           weir_reason* reason);
     void (*refuse)(weir_link* link, const void* reply, size_t length); /* frees the link; best effort */
-    /* Graceful: neither side will send more, and no token is out; deliver what was committed, for a bounded time, then close.
-     * Otherwise close now, so that the peer's end breaks. Either way closed() follows. */
+    /* Graceful: neither side will send more, and no token is out; deliver what was committed, for a bounded
+     * time, then close. Otherwise close now, so that the peer's end breaks. Either way closed() follows. */
     void (*close)(weir_link* link, int graceful);
 
     /* Room for a frame of 1 to max_frame bytes, aligned to 8, or NULL for "again". commit() follows at once
-     * with the same length. A frame may wait for company until the next poll() or arm(), and for the peer's flow control. */
+     * with the same length. A frame may wait for company until the next poll() or arm(), and for the peer's
+     * flow control. */
     void* (*reserve)(weir_link* link, size_t length);
     void (*commit)(weir_link* link, size_t length);
     /* Optional, for speed: reserve(), fill and commit() in one call, for a frame of three little-endian words
@@ -303,14 +304,15 @@ typedef struct weir_transport {
     void (*survey)(const weir_host* host, weir_sink* sink);
     void (*plan)(const weir_host* host, uint64_t peers, uint64_t nodes, weir_sink* sink);
 
-    /* Since 1.1, and optional: a table for cold links, which have no RDMA. It has its `size`, connect(), accept(),
-     * refuse(), close(), reserve() and commit(), and may have send(), send_bulk(), probe() and fetch(). They are given the
-     * same endpoint. The core then gives connections only to the peers that earn them, so max_links may be 0, and
-     * its keep-alives and goodbyes are cold dials. A cold link may break because its peer is stopped. */
+    /* Since 1.1, and optional: a table for cold links, which have no RDMA. It has its `size`, connect(),
+     * accept(), refuse(), close(), reserve() and commit(), and may have send(), send_bulk(), probe() and
+     * fetch(). They are given the same endpoint. The core then gives connections only to the peers that earn
+     * them, so max_links may be 0, and its keep-alives and goodbyes are cold dials. A cold link may break
+     * because its peer is stopped. */
     const struct weir_transport* cold;
-    /* Since 1.1, and optional, for a peer on this host: copies `count` ranges of the peer's own memory, in order and
-     * at once. The core checks whether what it got was still the peer's to give. Any status but WEIR_OK has the peer
-     * send the bytes instead, which a transport may prefer. */
+    /* Since 1.1, and optional, for a peer on this host: copies `count` ranges of the peer's own memory, in
+     * order and at once. The core checks whether what it got was still the peer's to give. Any status but
+     * WEIR_OK has the peer send the bytes instead, which a transport may prefer. */
     weir_status (*fetch)(weir_link* link, const struct iovec* to, const struct iovec* from, size_t count);
 } weir_transport;
 

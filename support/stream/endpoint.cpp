@@ -80,7 +80,8 @@ void Endpoint::serve(Descriptor listening) {
     listener.watch.set(listener.socket.get(), EPOLLIN);
 }
 
-weir_link* Endpoint::dial(std::unique_ptr<Link> owned, const weir_dial& dial, weir_owner* owner, bool is_cold) {
+weir_link* Endpoint::dial(std::unique_ptr<Link> owned, const weir_dial& dial, weir_owner* owner,
+                          bool is_cold) {
     Link& link = *owned.release();
     known_.push_back(link);
     link.owner_ = owner;

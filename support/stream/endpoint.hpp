@@ -35,7 +35,8 @@ protected:
     void listen(Descriptor bound);
     void serve(Descriptor listening);
     // Takes over a link whose socket is connected or connecting.
-    weir_link* dial(std::unique_ptr<Link> link, const weir_dial& dial, weir_owner* owner, bool is_cold = false);
+    weir_link* dial(std::unique_ptr<Link> link, const weir_dial& dial, weir_owner* owner,
+                    bool is_cold = false);
     // A transport's destructor calls this while the links can still reach its members.
     void drop_links();
 

@@ -159,14 +159,16 @@ void print_samples(Kind kind) {
             return frame("untagged_wants_ack", Message{.head = {.flags = untagged | wants_ack}, .tag = tag},
                          {}, payload);
         case Kind::request_to_send:
-            print("offer", bytes_of(Offer{}), {vary("address", &Offer::address), vary("pledge", &Offer::pledge)}, {});
+            print("offer", bytes_of(Offer{}),
+                  {vary("address", &Offer::address), vary("pledge", &Offer::pledge)}, {});
             return frame("request_to_send",
                          RequestToSend{.head = {.flags = has_data}, .tag = tag, .data = data},
                          {vary("length", &RequestToSend::length), vary("send", &RequestToSend::send)});
         case Kind::clear_to_send: {
             const Variable send = vary("send", &ClearToSend::send),
                            receive = vary("operation", &ClearToSend::receive);
-            frame("fetched", ClearToSend{.head = {.flags = ClearToSend::fetched}, .length = payload.size()}, {send, receive});
+            frame("fetched", ClearToSend{.head = {.flags = ClearToSend::fetched}, .length = payload.size()},
+                  {send, receive});
             frame("clear_to_send",
                   ClearToSend{.head = {.flags = ClearToSend::last}, .length = payload.size()},
                   {send, receive});

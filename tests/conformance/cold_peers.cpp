@@ -4,7 +4,9 @@
 namespace weir::test {
 namespace {
 
-uint64_t count(const Worker& worker, const std::string& name) { return worker.counter(transport() + "." + name); }
+uint64_t count(const Worker& worker, const std::string& name) {
+    return worker.counter(transport() + "." + name);
+}
 
 Shape star(size_t workers, size_t connections) {
     return {.workers = workers, .settings = {"MAX_CONNECTIONS=" + std::to_string(connections)}};
@@ -20,7 +22,8 @@ bool is_connected(Worker& one, Worker& other) {
 TEST(ColdPeers, TheFirstFewNeedNotEarnTheirConnections) {
     Rig job(star(5, 4));
     for (size_t rank = 1; rank < job.size(); ++rank) round_trip(job[0], job[rank]);
-    for (size_t rank = 1; rank < job.size(); ++rank) EXPECT_EQ(is_connected(job[0], job[rank]), rank <= 2) << rank;
+    for (size_t rank = 1; rank < job.size(); ++rank)
+        EXPECT_EQ(is_connected(job[0], job[rank]), rank <= 2) << rank;
     EXPECT_EQ(count(job[0], "cold.used"), 2U);
 }
 
@@ -61,8 +64,9 @@ TEST(ColdPeers, TheBusiestTakesTheConnectionOfAnIdleOneAndLosesNothing) {
             reads.emplace_back(to.receive(from, 1, bytes.size()), bytes);
         }
         uint64_t one = 1, ticket = 0;
-        others.push_back(hub.atomic(peer, regions[rank].key, 0,
-                                    {.op = WEIR_ATOMIC_ADD, .type = WEIR_UINT64, .operand = &one, .fetched = &ticket}));
+        others.push_back(
+            hub.atomic(peer, regions[rank].key, 0,
+                       {.op = WEIR_ATOMIC_ADD, .type = WEIR_UINT64, .operand = &one, .fetched = &ticket}));
         hub.put(peer, regions[rank].key, 8, pattern(20'000, number), {.flags = WEIR_DELIVERED}).succeed();
         reads.emplace_back(hub.get(peer, regions[rank].key, 8, 20'000), pattern(20'000, number));
         succeed(others);
@@ -101,7 +105,8 @@ TEST(ColdPeers, PastTheirOwnCeilingTheyTakeTurns) {
 
 // A session with no link lies dormant, and goes on from where it stood.
 TEST(ColdPeers, ADormantSessionGoesOnAndHearsOfAClose) {
-    Rig job({.workers = 7, .flags = WEIR_WORKER_EVENTS, .settings = {"MAX_CONNECTIONS=0", "MAX_COLD_PEERS=2"}});
+    Rig job(
+        {.workers = 7, .flags = WEIR_WORKER_EVENTS, .settings = {"MAX_CONNECTIONS=0", "MAX_COLD_PEERS=2"}});
     const auto visit_all = [&] {
         for (size_t rank = 1; rank < job.size(); ++rank) round_trip(job[0], job[rank]);
     };
@@ -113,7 +118,8 @@ TEST(ColdPeers, ADormantSessionGoesOnAndHearsOfAClose) {
     job.until([&] { return job[0].counter("peers.dormant") >= 4; });
     EXPECT_EQ(job[0].close(), WEIR_OK);
     job.until([&] { return job.total("peers.lost") == job.size() - 1; });
-    for (size_t rank = 1; rank < job.size(); ++rank) EXPECT_EQ(job[rank].events.back().status, WEIR_ERR_PEER_CLOSED);
+    for (size_t rank = 1; rank < job.size(); ++rank)
+        EXPECT_EQ(job[rank].events.back().status, WEIR_ERR_PEER_CLOSED);
 }
 
 }  // namespace

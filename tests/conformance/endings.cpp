@@ -280,7 +280,8 @@ TEST_F(Remote, ACancelResetsNoConnectionWhilePayloadMoves) {
     // Two pieces, or a neighbour's payload would be read at once.
     Bytes buffer(large);
     const iovec halves[] = {{buffer.data(), large / 2}, {&buffer[large / 2], large - large / 2}};
-    const Operation receive = a.post([&](void* user) { return weir_receivev(a, remote, order, halves, 2, user, nullptr); });
+    const Operation receive =
+        a.post([&](void* user) { return weir_receivev(a, remote, order, halves, 2, user, nullptr); });
     a.poll();  // sends the grant
     receive.cancel();
 

@@ -172,7 +172,8 @@ TEST(Events, TellOfArrivalAndLossOnlyWhenAskedFor) {
 }
 
 TEST(Events, AnEvictionIsNoLoss) {
-    Rig job({.workers = 5, .flags = WEIR_WORKER_EVENTS, .settings = {"MAX_CONNECTIONS=0", "MAX_COLD_PEERS=2"}});
+    Rig job(
+        {.workers = 5, .flags = WEIR_WORKER_EVENTS, .settings = {"MAX_CONNECTIONS=0", "MAX_COLD_PEERS=2"}});
     for (size_t visit = 0; visit < 8; ++visit) round_trip(job[0], job[1 + visit % 4]);
     EXPECT_GT(job[0].evictions(transport()), 0U);
     EXPECT_EQ(job[0].events.size(), 4U);

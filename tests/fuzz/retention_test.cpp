@@ -152,7 +152,8 @@ TEST(Retention, LeavesOthersAsMuchAsItTakes) {
     for (Retention* retention : {&first, &second}) {
         const uint64_t before = budget.gauge.used, half = (budget.gauge.limit - before) / 2;
         while (retention->grow(4096, false)) retention->append(0, 4096);
-        EXPECT_NEAR(budget.gauge.used - before, half, RetentionBudget::capacity(RetentionBudget::grade_for(4096)));
+        EXPECT_NEAR(budget.gauge.used - before, half,
+                    RetentionBudget::capacity(RetentionBudget::grade_for(4096)));
     }
 }
 

@@ -151,7 +151,8 @@ std::string Worker::transport_to(Peer other) {
     return info.transport;
 }
 
-uint64_t Worker::both(const std::string& transport, const std::string& connected, const std::string& cold) const {
+uint64_t Worker::both(const std::string& transport, const std::string& connected,
+                      const std::string& cold) const {
     uint64_t of_cold = 0;
     weir_worker_counter(worker_, (transport + ".cold." + cold).c_str(), &of_cold);
     return counter(transport + "." + connected) + of_cold;

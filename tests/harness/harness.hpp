@@ -137,8 +137,12 @@ public:
     uint64_t counter(const std::string& name) const;
     // A transport's count of its connections, plus the same of its cold links if it has those.
     uint64_t links(const std::string& transport) const { return both(transport, "connections.used", "used"); }
-    uint64_t links_opened(const std::string& transport) const { return both(transport, "connects", "opened"); }
-    uint64_t evictions(const std::string& transport) const { return both(transport, "evictions", "evictions"); }
+    uint64_t links_opened(const std::string& transport) const {
+        return both(transport, "connects", "opened");
+    }
+    uint64_t evictions(const std::string& transport) const {
+        return both(transport, "evictions", "evictions");
+    }
 
     // The buffers of these four live until the completion, in which they come back.
     Operation send(Peer to, uint64_t tag, Bytes bytes, weir_options options = {});

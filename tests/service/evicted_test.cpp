@@ -16,7 +16,8 @@ void wall(const std::string& rule) {
 // A client that a full server has evicted. On verbs, its keep-alives go over tcp.
 struct Evicted {
     static Settings settings(Settings more = {}) {
-        more.insert(more.end(), {"TRANSPORTS=tcp," + transport(), "TCP_INTERFACE=lo", "MAX_CONNECTIONS=0", "MAX_COLD_PEERS=2"});
+        more.insert(more.end(), {"TRANSPORTS=tcp," + transport(), "TCP_INTERFACE=lo", "MAX_CONNECTIONS=0",
+                                 "MAX_COLD_PEERS=2"});
         return more;
     }
 
@@ -171,8 +172,8 @@ TEST(Blackout, AKeepAliveUsesNoneOfTheNextDialsTime) {
 TEST(Blackout, MoreVanishedPeersThanSlotsAreAllLost) {
     isolated([] {
         constexpr size_t count = 5;
-        const Settings settings =
-            Hosts::settings({"MAX_CONNECTIONS=2", "MAX_COLD_PEERS=2", "CONNECT_TIMEOUT=3s", "PEER_TIMEOUT=2s", "LOG=error"});
+        const Settings settings = Hosts::settings(
+            {"MAX_CONNECTIONS=2", "MAX_COLD_PEERS=2", "CONNECT_TIMEOUT=3s", "PEER_TIMEOUT=2s", "LOG=error"});
         const Hosts hosts(2);
         hosts.enter(0);
         Context context(settings);

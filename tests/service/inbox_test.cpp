@@ -1,4 +1,5 @@
-// Neighbours that stop or die inside a shared inbox, and reads of a neighbour's memory that cannot be trusted.
+// Neighbours that stop or die inside a shared inbox, and reads of a neighbour's memory that cannot be
+// trusted.
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -13,8 +14,8 @@ namespace {
 
 const Settings cold = {"MAX_CONNECTIONS=0", "LOG=error"};
 
-// Sends a message, and then takes a signal halfway through writing a second: its buffer runs into a page that cannot
-// be read until the signal has been dealt with.
+// Sends a message, and then takes a signal halfway through writing a second: its buffer runs into a page that
+// cannot be read until the signal has been dealt with.
 class InterruptedWriter : public Child {
 public:
     static constexpr size_t length = 200;
@@ -25,8 +26,8 @@ public:
 private:
     static void run(const weir_address& reader, int signal, Channel& parent) {
         static const size_t page = getpagesize();
-        static auto* const pages =
-            static_cast<uint8_t*>(mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        static auto* const pages = static_cast<uint8_t*>(
+            mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
         static const int interruption = signal;
         uint8_t* const buffer = pages + page - length / 2;
         std::ranges::copy(pattern(length, 2), buffer);
@@ -42,7 +43,8 @@ private:
         worker.send(peer, 0, {}, {.flags = WEIR_DELIVERED}).succeed();
         worker.send(peer, 1, pattern(length, 1)).succeed();
         parent.tell(true);
-        worker.post([&](void* user) { return weir_send(worker, peer, 2, buffer, length, user, nullptr); }).succeed();
+        worker.post([&](void* user) { return weir_send(worker, peer, 2, buffer, length, user, nullptr); })
+            .succeed();
         check(worker.close());
     }
 };
@@ -91,7 +93,8 @@ TEST_F(SharedInbox, MoreWritersAreKilledInItThanItHasBlocks) {
 // ---- Single copy ----
 
 void refuse_reads_of_other_processes() {
-    const std::unique_ptr<void, decltype(&seccomp_release)> filter(seccomp_init(SCMP_ACT_ALLOW), seccomp_release);
+    const std::unique_ptr<void, decltype(&seccomp_release)> filter(seccomp_init(SCMP_ACT_ALLOW),
+                                                                   seccomp_release);
     ASSERT_EQ(seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_TSYNC, 1), 0);
     ASSERT_EQ(seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(EPERM), SCMP_SYS(process_vm_readv), 0), 0);
     ASSERT_EQ(seccomp_load(filter.get()), 0);
@@ -112,7 +115,8 @@ protected:
     }
 };
 
-INSTANTIATE_TEST_SUITE_P(On, SingleCopy, testing::Values("Cold", "Connected"), [](const auto& link) { return link.param; });
+INSTANTIATE_TEST_SUITE_P(On, SingleCopy, testing::Values("Cold", "Connected"),
+                         [](const auto& link) { return link.param; });
 
 TEST_P(SingleCopy, MovesALargeMessageUnlessItIsTurnedOff) {
     for (const bool is_on : {true, false}) {
@@ -130,8 +134,9 @@ TEST_P(SingleCopy, MayBeRefusedInTheMiddleOfAMessage) {
         pass(job, MiB);
         const Bytes sent = pattern(length);
         Bytes received(length);
-        const Operation send = job[0].post(
-            [&](void* user) { return weir_send(job[0], job[0].peer(job[1]), 1, sent.data(), length, user, nullptr); });
+        const Operation send = job[0].post([&](void* user) {
+            return weir_send(job[0], job[0].peer(job[1]), 1, sent.data(), length, user, nullptr);
+        });
         job[1].await_message(job[0], 1);
         const Operation receive = job[1].post([&](void* user) {
             return weir_receive(job[1], job[1].peer(job[0]), 1, received.data(), length, user, nullptr);
@@ -165,8 +170,11 @@ TEST_P(SingleCopy, NeverDeliversABufferThatWasTakenBack) {
         Bytes received(length);
         const iovec place{received.data(), length};
         job[1].away = false;
-        const Completion end =
-            job[1].post([&](void* user) { return weir_receive_claimed(job[1], claim, &place, 1, user, nullptr); }).wait();
+        const Completion end = job[1]
+                                   .post([&](void* user) {
+                                       return weir_receive_claimed(job[1], claim, &place, 1, user, nullptr);
+                                   })
+                                   .wait();
         EXPECT_EQ(end.status == WEIR_OK, way == "copy") << way;
         EXPECT_TRUE(end.status != WEIR_OK || received == pattern(length)) << way;
     }

@@ -16,10 +16,11 @@ namespace {
 
 constexpr size_t most_under_way = 64;
 constexpr size_t least_operations = 3000;  // fewer might meet no break
-constexpr const char* reported_counters[] = {"sessions.resumed",   "sessions.replayed",  "retained.peak",
-                                             "peers.lost",         "shmem.evictions",    "tcp.evictions",
-                                             "verbs.evictions", "shmem.cold.evictions", "verbs.cold.evictions", "shmem.promotions", "verbs.promotions",    "verbs.xrc.rebuilds", "tcp.messages_sent",
-                                             "verbs.messages_sent"};
+constexpr const char* reported_counters[] = {
+    "sessions.resumed",     "sessions.replayed",  "retained.peak",    "peers.lost",
+    "shmem.evictions",      "tcp.evictions",      "verbs.evictions",  "shmem.cold.evictions",
+    "verbs.cold.evictions", "shmem.promotions",   "verbs.promotions", "verbs.xrc.rebuilds",
+    "tcp.messages_sent",    "verbs.messages_sent"};
 
 // One process's part, from the first operation to the close.
 class Player {

@@ -22,7 +22,9 @@ void expect_breaks(const Mix& mix) {
 }
 
 void expect_evictions(const Mix& mix) {
-    EXPECT_GT(mix.total(transport() + ".evictions") + mix.total("verbs.xrc.rebuilds") + mix.total("shmem.cold.evictions") + mix.total("verbs.cold.evictions"), 0u);
+    EXPECT_GT(mix.total(transport() + ".evictions") + mix.total("verbs.xrc.rebuilds") +
+                  mix.total("shmem.cold.evictions") + mix.total("verbs.cold.evictions"),
+              0u);
 }
 
 TEST(Ledger, HoldsWhileConnectionsBreak) {

@@ -18,7 +18,9 @@ Settings with_tcp(const Settings& more) {
 
 size_t fewest_connections() { return std::getenv("WEIR_XRC_DOMAIN") ? 4 : 2; }
 
-Settings few_connections() { return {fmt::format("MAX_CONNECTIONS={}", fewest_connections()), "MAX_COLD_PEERS=2"}; }
+Settings few_connections() {
+    return {fmt::format("MAX_CONNECTIONS={}", fewest_connections()), "MAX_COLD_PEERS=2"};
+}
 
 void await(Worker& worker, const std::function<bool()>& condition, const char* file, int line) {
     const auto step = [&] {

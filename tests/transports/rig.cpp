@@ -106,7 +106,7 @@ Node::Node(const std::string& name, Options options)
     options_.numbers.insert({{"CONNECT_TIMEOUT", 60'000},
                              {"PEER_TIMEOUT", 30'000},
                              {"DSCP", -1},
-{"MAX_COLD_PEERS", 2},
+                             {"MAX_COLD_PEERS", 2},
                              {"MAX_CONNECTIONS", options_.max_links}});
 
     static constexpr auto self = [](const auto* base) -> Node& {

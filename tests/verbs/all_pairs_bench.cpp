@@ -12,7 +12,8 @@ double microseconds_a_message(int workers, int rounds) {
     Fabric fabric;
     fabric.add_nodes(4, workers / 4, slim + Settings{"MAX_CONNECTIONS=16"});
     all_pairs(fabric.job(), 1);
-    const uint64_t made = model().counts(VERBS_MODEL_FABRIC).qps_created, resent = fabric.job().total("verbs.resends");
+    const uint64_t made = model().counts(VERBS_MODEL_FABRIC).qps_created,
+                   resent = fabric.job().total("verbs.resends");
     const Time start = now();
     for (int round = 0; round < rounds; ++round) all_pairs(fabric.job(), 1);
     const double messages = static_cast<double>(rounds) * workers * (workers - 1);

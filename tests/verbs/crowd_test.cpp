@@ -16,7 +16,8 @@ uint64_t queue_pairs_made() { return model().counts(VERBS_MODEL_FABRIC).qps_crea
 
 void expect_few_resends(Job& job) {
     const double share = static_cast<double>(job.total("verbs.resends")) / job.total("verbs.datagrams");
-    fmt::print("[ MEASURED ] {:.1f}% of {} datagrams were resends\n", 100 * share, job.total("verbs.datagrams"));
+    fmt::print("[ MEASURED ] {:.1f}% of {} datagrams were resends\n", 100 * share,
+               job.total("verbs.datagrams"));
     std::fflush(stdout);
     EXPECT_LT(share, 0.2);
     EXPECT_EQ(job.total("peers.lost"), 0U);
@@ -24,7 +25,9 @@ void expect_few_resends(Job& job) {
 
 class Crowd : public testing::TestWithParam<Settings> {
 protected:
-    static int workers() { return static_cast<int>(std::max<size_t>(scaled(256), 160)) / per_node * per_node; }
+    static int workers() {
+        return static_cast<int>(std::max<size_t>(scaled(256), 160)) / per_node * per_node;
+    }
 
     void expect_steady_all_pairs() {
         Job& job = fabric.job();
@@ -77,8 +80,9 @@ TEST_P(Crowd, AStencilsNeighboursGetConnectionsAndKeepThem) {
         std::vector<Operation> operations;
         for (size_t index = 0; index < count; ++index) {
             Worker& peer = job[first + index * step];
-            operations.insert(operations.end(), {centre.receive(peer, 1, 8), peer.receive(centre, 1, 8),
-                                                 centre.send(peer, 1, pattern(8)), peer.send(centre, 1, pattern(8))});
+            operations.insert(operations.end(),
+                              {centre.receive(peer, 1, 8), peer.receive(centre, 1, 8),
+                               centre.send(peer, 1, pattern(8)), peer.send(centre, 1, pattern(8))});
         }
         succeed(operations);
     };

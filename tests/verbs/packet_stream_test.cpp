@@ -25,7 +25,9 @@ struct Streams {
     explicit Streams(uint64_t seed) : dice(seed) { outflow.set_payload(256 + dice() % 200 * 8); }
 
     bool one_in(uint64_t odds) { return dice() % odds == 0; }
-    static Bytes frame(size_t number) { return pattern(1 + number * 397 % (number % 3 ? 60 : max_frame), number); }
+    static Bytes frame(size_t number) {
+        return pattern(1 + number * 397 % (number % 3 ? 60 : max_frame), number);
+    }
 
     void write_frame() {
         const Bytes bytes = frame(written);
@@ -125,8 +127,9 @@ TEST(PacketStream, StaysWithinItsBoundsWhateverAPeerSends) {
                 refusals += !streams.outflow.hear(lie, news);
                 std::vector<uint64_t> words(small());
                 for (uint64_t& word : words) word = streams.dice() % (max_frame + 100);
-                streams.inflow.hear(lie, std::as_bytes(std::span(words)), max_frame,
-                                    [&](std::span<const std::byte> frame) { EXPECT_LE(frame.size(), max_frame); });
+                streams.inflow.hear(
+                    lie, std::as_bytes(std::span(words)), max_frame,
+                    [&](std::span<const std::byte> frame) { EXPECT_LE(frame.size(), max_frame); });
                 streams.inflow.grant(small());
                 ASSERT_LT(streams.memory.used, 512 * KiB);
             }

@@ -200,7 +200,8 @@ TEST_P(Hub, OneWorkerTradesWithThousandsAndAllSendToItAtOnce) {
     const auto held_once_idle = [&](size_t met) {
         eventually([&] {
             idle(fabric.job(), std::chrono::milliseconds(50));
-            return hub.counter("peers.dormant") + hub.links("verbs") == met && hub.counter("verbs.cold.used") <= 256;
+            return hub.counter("peers.dormant") + hub.links("verbs") == met &&
+                   hub.counter("verbs.cold.used") <= 256;
         });
         return heap();
     };
