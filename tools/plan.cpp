@@ -50,14 +50,22 @@ struct Ceiling {
 Ceiling find_ceiling(const PlanOptions& options, const std::string& transport, const Json& use) {
     const Json raised = plan_with(options, {"MAX_CONNECTIONS=1M"}).at("transports").at(transport);
     if (number_at(raised, "links") > number_at(use, "links")) {
-        return {"WEIR_MAX_CONNECTIONS",
-                "a higher WEIR_MAX_CONNECTIONS trades memory for fewer reconnections"};
+        return {"WEIR_MAX_CONNECTIONS", "a higher WEIR_MAX_CONNECTIONS trades memory for more"};
     }
     if (number_at(use, "pinned_bytes") > 0) {
         return {"WEIR_MAX_PINNED",
                 "locked memory allows no more: raise `ulimit -l`, and WEIR_MAX_PINNED if it is set"};
     }
     return {"ulimit -n", "descriptors allow no more: raise `ulimit -n`"};
+}
+
+void show_cold_peers(const std::string& transport, uint64_t cold_peers, uint64_t cold_links, Report& report) {
+    const char* cost = transport == "shmem"   ? "they share an inbox, and large payloads are read in one copy"
+                       : transport == "verbs" ? "they get datagrams, so all bytes are copied, with no RDMA"
+                                              : "they are reached more slowly";
+    report.line("  The least busy are cold ({}): {}.", counted(cold_peers, "peer"), cost);
+    if (cold_links < cold_peers)
+        report.line("  Only {} of those are in touch at once, and the rest redial; see WEIR_MAX_COLD_PEERS.", cold_links);
 }
 
 void show_connections(const PlanOptions& options, const Json& plan, Report& report) {
@@ -68,6 +76,8 @@ void show_connections(const PlanOptions& options, const Json& plan, Report& repo
         const uint64_t peers = number_at(use, "peers"), links = number_at(use, "links");
         unreached -= peers;
         Json& ceiling_name = report.json()["transports"][name]["ceiling"] = "";
+        const uint64_t cold_peers = use.contains("cold_links") ? peers - std::min(links, peers) : 0;
+        report.json()["transports"][name]["cold_peers"] = cold_peers;
         if (peers == 0) continue;
         const std::string held =
             fmt::format("{} over {}", counted(peers, "peer"), counted(links, "connection"));
@@ -77,7 +87,8 @@ void show_connections(const PlanOptions& options, const Json& plan, Report& repo
         }
         const Ceiling ceiling = find_ceiling(options, name, use);
         ceiling_name = ceiling.name;
-        report.line("{}: {}; they take turns, and {}.", name, held, ceiling.advice);
+        report.line("{}: {}; {}{}.", name, held, cold_peers > 0 ? "" : "they take turns, and ", ceiling.advice);
+        if (cold_peers > 0) show_cold_peers(name, cold_peers, number_at(use, "cold_links"), report);
     }
     if (unreached > 0) {
         report.problem(fmt::format("no transport reaches the {} on other nodes", counted(unreached, "peer")),

@@ -3,7 +3,7 @@
  * link is left to sessions.pml, which shows that an open link carries a frame each way before it is drained.
  *
  * Timers fire only when nothing else can happen, and take a slot only from a stopped peer. In the library they would
- * also rescue a link between running workers; here that would hide a deadlock. Inquiries, which hold no slot and
+ * also rescue a link between running workers; here that would hide a deadlock. Cold links, which hold no slot and
  * only hasten that timer, are left out.
  *
  * Define:  FLAW  0, or a rule to break

@@ -81,6 +81,17 @@ def test_plan_stops_growing_at_the_ceilings():
     assert lower["process"]["queue_pairs"] < large["process"]["queue_pairs"]
 
 
+def test_plan_says_which_peers_are_cold():
+    transports = plan(1024, 64)["transports"]
+    assert transports["shmem"]["cold_peers"] == 0
+    assert transports["verbs"]["cold_peers"] == 960 - transports["verbs"]["links"] > 0
+    job = ["plan", "--ranks", 1024, "--ranks-per-node", 64, "--set", "MAX_CONNECTIONS=16"]
+    assert re.findall(r"cold \((\d+) peers", weir(*job).stdout) == ["47", "944"]
+    assert "WEIR_MAX_COLD_PEERS" not in weir(*job).stdout
+    assert "WEIR_MAX_COLD_PEERS" in weir(*job, WEIR_MAX_COLD_PEERS=100).stdout
+    assert plan(1024, 1, "--transport", "tcp", WEIR_MAX_CONNECTIONS=16)["transports"]["tcp"]["cold_peers"] == 0
+
+
 def test_plan_says_when_xrc_helps():
     assert plan(1024, 64)["xrc"]["helps"]
     assert not plan(64, 1)["xrc"]["helps"]

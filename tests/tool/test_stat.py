@@ -35,35 +35,70 @@ class WorkerOptions(ctypes.Structure):
     _fields_ = [("size", ctypes.c_size_t), ("flags", ctypes.c_uint64), ("listen", ctypes.c_char_p)]
 
 
-def test_a_deadlock_is_found_through_a_peer_added_by_name():
-    library = ctypes.CDLL(next(Path(os.environ["WEIRTEST_PREFIX"]).glob("lib*/**/libweir.so")))
+class Library:
+    """libweir in this process."""
 
-    def call(name, *arguments):
-        assert getattr(library, f"weir_{name}")(*arguments) == 0
+    def __init__(self):
+        self.library = ctypes.CDLL(next(Path(os.environ["WEIRTEST_PREFIX"]).glob("lib*/**/libweir.so")))
+        self.context = self.made(ctypes.c_void_p, "context_open", None)
+        self.workers = []
 
-    def made(kind, name, *arguments):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for worker in self.workers:
+            self.library.weir_worker_close(worker, 0)
+        self.call("context_close", self.context)
+
+    def call(self, name, *arguments):
+        assert getattr(self.library, f"weir_{name}")(*arguments) == 0
+
+    def made(self, kind, name, *arguments):
         result = kind()
-        call(name, *arguments, ctypes.byref(result))
+        self.call(name, *arguments, ctypes.byref(result))
         return result
 
-    context = made(ctypes.c_void_p, "context_open", None)
-    options = WorkerOptions(size=ctypes.sizeof(WorkerOptions), listen=b"127.0.0.1:0")
-    listener = made(ctypes.c_void_p, "worker_open", context, ctypes.byref(options))
-    caller = made(ctypes.c_void_p, "worker_open", context, None)
-    try:
-        name = f"127.0.0.1:{made(ctypes.c_uint16, 'worker_port', listener).value}"
-        named = made(ctypes.c_uint64, "peer_add_by_name", caller, name.encode())
-        added = made(
-            ctypes.c_uint64, "peer_add", listener, made(ctypes.c_uint8 * 64, "worker_address", caller)
-        )
-        sent, awaited, nothing = ctypes.c_uint64(1), ctypes.c_uint64(2), ctypes.c_size_t(0)
-        call("send", caller, named, sent, None, nothing, None, None)
-        call("receive", caller, named, awaited, None, nothing, None, None)
-        call("receive", listener, added, awaited, None, nothing, None, None)
+    def worker(self, listen=None):
+        options = WorkerOptions(size=ctypes.sizeof(WorkerOptions), listen=listen)
+        self.workers.append(self.made(ctypes.c_void_p, "worker_open", self.context, ctypes.byref(options)))
+        return self.workers[-1]
+
+    def add(self, worker, other):
+        address = self.made(ctypes.c_uint8 * 64, "worker_address", other)
+        return self.made(ctypes.c_uint64, "peer_add", worker, address)
+
+    def post(self, operation, worker, peer, tag):
+        self.call(operation, worker, peer, ctypes.c_uint64(tag), None, ctypes.c_size_t(0), None, None)
+
+
+def test_a_deadlock_is_found_through_a_peer_added_by_name():
+    with Library() as library:
+        listener, caller = library.worker(listen=b"127.0.0.1:0"), library.worker()
+        name = f"127.0.0.1:{library.made(ctypes.c_uint16, 'worker_port', listener).value}"
+        named = library.made(ctypes.c_uint64, "peer_add_by_name", caller, name.encode())
+        added = library.add(listener, caller)
+        library.post("send", caller, named, 1)
+        library.post("receive", caller, named, 2)
+        library.post("receive", listener, added, 2)
         cycle = eventually(lambda: weir_json("stat", os.getpid())["cycle"])
-    finally:
-        for worker in (caller, listener):
-            library.weir_worker_close(worker, 0)
-        call("context_close", context)
     assert len(cycle) == 2
     assert any(step["wait"]["peer"].startswith(f"{name}, worker ") for step in cycle)
+
+
+def test_cold_peers_are_listed(monkeypatch):
+    monkeypatch.setenv("WEIR_MAX_CONNECTIONS", "0")
+    monkeypatch.setenv("WEIR_TRANSPORTS", "shmem")
+    with Library() as library:
+        hub = library.worker()
+        for _ in range(7):
+            library.post("send", hub, library.add(hub, library.worker()), 1)
+
+        def counts():
+            workers = weir_json("stat", os.getpid())["processes"][0]["workers"]
+            return sorted(len(worker["cold_peers"]) for worker in workers)
+
+        eventually(lambda: counts() == [1] * 7 + [7])
+        text = weir("stat", os.getpid()).stdout
+    assert len(re.findall(r"^  worker .* shmem +\d+$", text, re.MULTILINE)) == 7 + 5
+    assert re.findall(r"and (\d+) more", text) == ["2"]

@@ -8,6 +8,7 @@ namespace weir::tool {
 namespace {
 
 constexpr size_t rows_shown = 20;
+constexpr size_t cold_peers_shown = 5;
 
 // MPI packs several fields into a tag, which read best in hexadecimal.
 std::string show_tag(uint64_t tag) { return tag < 1 << 16 ? std::to_string(tag) : fmt::format("{:#x}", tag); }
@@ -49,6 +50,21 @@ void show_waits(const Json& worker, bool all, Report& report) {
     section(report, "<>>", rows, unexpected.size() + 1 - rows.size());
 }
 
+void show_cold_peers(const Json& worker, bool all, Report& report) {
+    const Json peers = worker.value("cold_peers", Json::array());
+    std::vector<Row> rows = {{"cold peer (no connection, so no ring or RDMA)", "over", "recent operations"}};
+    for (const Json& peer : peers) {
+        if (!all && rows.size() > cold_peers_shown) break;
+        rows.push_back({text_at(peer, "peer"), text_at(peer, "transport"),
+                        std::to_string(number_at(peer, "recent_operations"))});
+    }
+    uint64_t cold = 0;
+    for (const auto& counter : worker.at("counters").items()) {
+        if (counter.key().ends_with(".cold.used")) cold += counter.value().get<uint64_t>();
+    }
+    section(report, "<<>", rows, std::max(cold, peers.size()) + 1 - rows.size());
+}
+
 void show_counters(const Json& counters, bool all, Report& report) {
     std::vector<Row> budgets = {{"budget", "used", "peak", "limit", ""}}, others = {{"counter", "value"}};
     for (const auto& counter : counters.items()) {
@@ -79,6 +95,7 @@ void show_process(const Json& process, bool all, Report& report) {
     for (const Json& worker : process.at("workers")) {
         report.line("{}, worker {}", who, text_at(worker, "incarnation"));
         show_waits(worker, all, report);
+        show_cold_peers(worker, all, report);
         show_counters(worker.at("counters"), all, report);
         report.line("");
     }
