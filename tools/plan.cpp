@@ -65,7 +65,8 @@ void show_cold_peers(const std::string& transport, uint64_t cold_peers, uint64_t
                                               : "they are reached more slowly";
     report.line("  The least busy are cold ({}): {}.", counted(cold_peers, "peer"), cost);
     if (cold_links < cold_peers)
-        report.line("  Only {} of those are in touch at once, and the rest redial; see WEIR_MAX_COLD_PEERS.", cold_links);
+        report.line("  Only {} of those are in touch at once, and the rest redial; see WEIR_MAX_COLD_PEERS.",
+                    cold_links);
 }
 
 void show_connections(const PlanOptions& options, const Json& plan, Report& report) {
@@ -87,7 +88,8 @@ void show_connections(const PlanOptions& options, const Json& plan, Report& repo
         }
         const Ceiling ceiling = find_ceiling(options, name, use);
         ceiling_name = ceiling.name;
-        report.line("{}: {}; {}{}.", name, held, cold_peers > 0 ? "" : "they take turns, and ", ceiling.advice);
+        report.line("{}: {}; {}{}.", name, held, cold_peers > 0 ? "" : "they take turns, and ",
+                    ceiling.advice);
         if (cold_peers > 0) show_cold_peers(name, cold_peers, number_at(use, "cold_links"), report);
     }
     if (unreached > 0) {

@@ -56,6 +56,9 @@ void ColdLink::commit(size_t length) {
     outflow_.commit(length);
     has_carried_ = true;
     if (outflow_.has_packet()) courier_.send(*this);
+    // The first packet answers the handshake, which was paced already, and the peer waits only so long for
+    // it.
+    if (!outflow_.has_begun()) courier_.answer(*this);
 }
 
 bool ColdLink::transmit(Time now) {

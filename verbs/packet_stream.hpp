@@ -63,6 +63,7 @@ public:
     void release() { buffer_.release(); }
 
     bool has_packet() const { return lost_ != 0 || may_send_new(); }
+    bool has_begun() const { return next_ != 0; }
     bool is_resending() const { return lost_ != 0; }
     // It waits for a confirmation or a grant.
     bool awaits_peer() const { return in_flight() > 0 || (unsent() > 0 && !may_send_new()); }

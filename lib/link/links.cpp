@@ -41,7 +41,7 @@ constexpr Time longest_starvation = 5 * second;
 
 void Links::on_time(Time time) {
     if (time < due_) return;
-    due_ = never;
+    lateness_ = std::max(time - std::exchange(due_, never), lateness_ - lateness_ / 8);
     stir();
 }
 

@@ -114,6 +114,7 @@ private:
     List<Link, Ready> ready_;
     bool stirred_ = false;
     Time due_ = never;
+    Time lateness_ = 0;  // of this worker's own timers; where it gets no CPU, nor may its peers
     size_t in_flux_ = 0;
     Time unsettled_until_ = 0;
     uint64_t serials_ = 0;

@@ -115,7 +115,7 @@ Caller* Links::next_caller(Rail& rail) {
 // something. While answers come, turns come free by themselves, and those that wait longer are likely only
 // slow.
 void Links::displace_dials(Rail& rail, size_t for_fresh, size_t for_silent) {
-    const Time patience = std::max(least_patience, 4 * rail.usual_answer_);
+    const Time patience = std::max({least_patience, 4 * rail.usual_answer_, 4 * lateness_});
     const Time time = now();
     if (rail.is_cold() && time < rail.answered_at_ + patience) return;
     for (Link& link : rail.dials_) {
@@ -170,7 +170,9 @@ void Links::break_off_slow_drains(Rail& rail) {
     if (in_flux_ == 0) return;
     const Time time = now();
     for (Link& link : rail.links_) {
-        if (link.state_ == Link::State::draining && time > link.since_ + slow_handshake) displace(link);
+        if (link.state_ == Link::State::draining &&
+            time > link.since_ + std::max(slow_handshake, rail.long_wait()))
+            displace(link);
     }
 }
 

@@ -182,7 +182,8 @@ private:
     uint8_t bids_ = 0;
     bool is_on_notice_ = false;  // it has been asked for its unseen uses, since its slot is wanted
     Time idle_since_ = 0;
-    uint32_t frames_seen_ = 0;  // both ways, when it last was not
+    uint32_t frames_seen_ = 0;   // both ways, when it last was not
+    uint32_t traffic_seen_ = 0;  // its rail's, then
 
     Fate fate_ = Fate::none;
     weir_status status_ = WEIR_OK;

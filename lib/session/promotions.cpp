@@ -21,7 +21,7 @@ constexpr int most_bid_doublings = 7;
 
 constexpr size_t standing_cold_links = 256;
 constexpr Time least_idle_span = second;
-constexpr Time longest_idle_span = 32 * second;
+constexpr size_t turns_missed = 16;
 constexpr size_t closings_per_sweep = 1024;
 
 // visit(link) for the links of the rail that are open.
@@ -220,28 +220,31 @@ void Promotions::on_bid(Connection& link) {
 // ---- Idle links ----
 
 // One that is needed again stays twice as long the next time, so a program's pauses cost it few handshakes.
-// While other cold links carry traffic, a link is more likely waiting its turn than done with.
+// While other cold links carry traffic, a link is only waiting its turn, until they have had several each.
 bool Promotions::close_idle_links(Time time) {
     bool any = false;
     for (const auto& rail : rails_) {
         if (!rail->cold()) continue;
         Standing& standing = standings_[rail->index];
-        if (std::exchange(standing.traffic_swept, traffic(*rail)) != traffic(*rail))
-            standing.quiet_since = time;
+        const uint32_t carried = traffic(*rail);
+        if (std::exchange(standing.traffic_swept, carried) != carried) standing.quiet_since = time;
         size_t open = 0, closings = 0;
         for_each_open(*rail->cold(), [&](Connection& link) {
             const uint32_t frames = link.taken_ + link.retention_.sent();
             if (std::exchange(link.frames_seen_, frames) != frames || link.idle_since_ == 0)
-                link.idle_since_ = time;
+                link.idle_since_ = time, link.traffic_seen_ = carried;
             ++open;
         });
         const size_t surplus = std::min(excess(open, standing_cold_links), closings_per_sweep);
+        if (surplus == 0) continue;
         for_each_open(*rail->cold(), [&](Connection& link) {
             Session& session = *link.session_;
+            const bool is_passed_over = carried - link.traffic_seen_ > turns_missed * open;
+            const Time since =
+                is_passed_over ? link.idle_since_ : std::max(link.idle_since_, standing.quiet_since);
             const Time span = std::max(least_idle_span << session.idle_doublings_, link.rail().long_wait());
-            const Time end = std::min(std::max(link.idle_since_, standing.quiet_since) + span,
-                                      link.idle_since_ + std::max(span, longest_idle_span));
-            if (closings == surplus || time < end || events_.demand(session) >= Demand::waiting) return;
+            if (closings == surplus || time < since + span || events_.demand(session) >= Demand::waiting)
+                return;
             exchange_.drain(link);
             ++closings;
         });

@@ -41,7 +41,7 @@ private:
     // What the last review of a rail found.
     struct Standing {
         uint64_t traffic = 0;  // as the rail's counters had it
-        uint64_t traffic_swept = 0;
+        uint32_t traffic_swept = 0;
         Time quiet_since = 0;
         uint64_t allowance = 0;  // the traffic that has not yet paid for a change
         uint64_t cold_mean = 0;

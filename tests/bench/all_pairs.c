@@ -23,8 +23,10 @@ static double trade(size_t words, int round) {
     const double start = MPI_Wtime();
     for (int step = 0; step < ranks; step++) {
         const int from = (rank + ranks - step) % ranks, to = (rank + step) % ranks;
-        MPI_Irecv(&received[from * words], (int)words, MPI_UINT64_T, from, 0, MPI_COMM_WORLD, &requests[step]);
-        MPI_Isend(&sent[to * words], (int)words, MPI_UINT64_T, to, 0, MPI_COMM_WORLD, &requests[ranks + step]);
+        MPI_Irecv(&received[from * words], (int)words, MPI_UINT64_T, from, 0, MPI_COMM_WORLD,
+                  &requests[step]);
+        MPI_Isend(&sent[to * words], (int)words, MPI_UINT64_T, to, 0, MPI_COMM_WORLD,
+                  &requests[ranks + step]);
     }
     MPI_Waitall(2 * ranks, requests, MPI_STATUSES_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD);

@@ -56,9 +56,9 @@ TEST_F(Transports1, SharedMemory) {
 
 TEST_F(Transports1, Inboxes) {
     using shmem::Inbox;
-    const uint32_t inbox[] = {offsetof(Inbox, filled),  offsetof(Inbox, pulse),  offsetof(Inbox, sleepers),
-                              offsetof(Inbox, leavers), offsetof(Inbox, labels), offsetof(Inbox, seats),
-                              offsetof(Inbox, blocks),  sizeof(Inbox)};
+    const uint32_t inbox[] = {
+        offsetof(Inbox, filled), offsetof(Inbox, pulse), offsetof(Inbox, sleepers), offsetof(Inbox, leavers),
+        offsetof(Inbox, labels), offsetof(Inbox, seats), offsetof(Inbox, blocks),   sizeof(Inbox)};
     EXPECT_EQ(bytes_of(inbox), stored_.fill("shmem_inbox"));
     EXPECT_EQ(bytes_of(Inbox::Contents{1, 2, 3, 4}), stored_.fill("shmem_contents"));
     EXPECT_EQ(bytes_of(shmem::Introduction{5, 6}), stored_.fill("shmem_introduction"));
@@ -66,8 +66,17 @@ TEST_F(Transports1, Inboxes) {
 
 #if WEIRTEST_VERBS
 TEST_F(Transports1, VerbsPackets) {
-    const verbs::Packet packet{.window = 2, .waiting = 3, .crowd = 4, .asks = 1, .answers = 1, .epoch = 8,
-                               .sequence = 0x11, .received = 0x12, .beyond = 0x13, .sent_at = 0x14, .echo = 0x15};
+    const verbs::Packet packet{.window = 2,
+                               .waiting = 3,
+                               .crowd = 4,
+                               .asks = 1,
+                               .answers = 1,
+                               .epoch = 8,
+                               .sequence = 0x11,
+                               .received = 0x12,
+                               .beyond = 0x13,
+                               .sent_at = 0x14,
+                               .echo = 0x15};
     EXPECT_EQ(bytes_of(packet), stored_.fill("packet"));
 }
 
