@@ -84,7 +84,8 @@ public:
     Receiver receiver{operations, completions, credits, placements, sessions, pace};
     Endings endings{operations, receiver, sessions};
     Buffering buffering{operations};
-    Sender sender{operations, transfers, endings, buffering, pace, single_copy_};
+    // A send that is being fetched looks unmatched, and must not be withdrawn for that.
+    Sender sender{operations, transfers, endings, buffering, pace, single_copy_ && !withdraws_};
     Replay replay{operations, transfers};
     Initiator initiator{operations, transfers, sessions, peers};
     Regions regions{operations, transfers, endings, sessions};

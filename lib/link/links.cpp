@@ -130,7 +130,7 @@ void Links::open(Link& link) {
     const auto own_send = rail.transport.send;
     link.send_short_ = own_send ? own_send : send_in_steps<Link>;
     link.short_carrier_ = own_send ? link.carrier_ : reinterpret_cast<weir_link*>(link.owner());
-    link.max_rdma_ = rail.driver.registrar() ? link.carrier_->max_rdma : 0;
+    link.max_rdma_ = rail.driver.registrar() && !rail.is_cold() ? link.carrier_->max_rdma : 0;
     link.note_use(pace_.polls());
     ++rail.counters.connects;
     if (rail.is_cold()) give_back_descriptor(link);

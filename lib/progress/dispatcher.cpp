@@ -7,8 +7,9 @@ namespace weir {
 Demand Dispatcher::demand(Session& session) {
     Peer& peer = Peer::of(session);
     if (peer.operations == 0 && !peer.excused) return peer.envelopes > 0 ? Demand::messages : Demand::none;
-    const bool has_traffic = !peer.control.empty() || !peer.streams.empty() || Initiator::can_start(peer) ||
-                             (!peer.messages.empty() && !peer.held) || peer.excused;
+    const bool has_traffic = !peer.control.empty() || !peer.streams.empty() || !peer.fetches.empty() ||
+                             Initiator::can_start(peer) || (!peer.messages.empty() && !peer.held) ||
+                             peer.excused;
     return has_traffic ? Demand::traffic : Demand::waiting;
 }
 
@@ -74,7 +75,7 @@ void Dispatcher::on_close(Connection& connection, bool drained) noexcept {
 
 // ---- Sending ----
 
-// Control frames overtake all else. Then messages, requests and bulk data get a frame each.
+// Control frames overtake all else. Then messages, requests, fetches and bulk data get a turn each.
 Flow Dispatcher::send_round(Connection& connection, bool link_only) {
     RmaChannel& link = RmaChannel::of(connection);
     if (const Flow flow = send_link_frame(link); flow != Flow::idle || link_only) return flow;
@@ -82,6 +83,8 @@ Flow Dispatcher::send_round(Connection& connection, bool link_only) {
         return flow;
     Flow flow = to_.sender.send_next(link);
     flow = std::min(flow, to_.initiator.start_next(link));
+    if (Operation* receive = link.peer().fetches.first())
+        flow = std::min(flow, to_.placements.fetch(link, *receive));
     return std::min(flow, send_stream(link));
 }
 
@@ -104,7 +107,6 @@ Flow Dispatcher::send_control(RmaChannel& link) {
 Flow Dispatcher::send_stream(RmaChannel& link) {
     Operation* operation = link.peer().streams.first();
     if (!operation) return Flow::idle;
-    if (operation->step == Step::fetching) return to_.placements.fetch(link, *operation);
     return operation->step == Step::accessing ? to_.initiator.proceed(link, *operation)
                                               : to_.sender.stream(link, *operation);
 }

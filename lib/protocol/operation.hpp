@@ -29,7 +29,7 @@ enum class Step : uint8_t {
     announced,   // a send that waits to be cleared, in Buffering's list at first
     streaming,   // a send or the answer to a get, in `streams` unless a transfer's pin is out
     confirming,  // all of it has gone, and its buffer is kept in case some must go again
-    fetching,    // a matched receive that reads its sender's buffer, in `streams`
+    fetching,    // a matched receive that reads its sender's buffer, in `fetches`
     clearing,    // a matched receive, in `control`
     receiving,   // a receive or a get that waits for bytes
     accessing,   // a put or a get with more to move, in `streams` unless a transfer's pin is out
@@ -76,6 +76,8 @@ struct Transfer {
 struct alignas(64) Operation : Hook<> {
     static constexpr uint8_t internal = 0;         // a kind that gives no completion
     static constexpr uint32_t was_put = 1U << 31;  // a flag of the send that a put with data goes on as
+
+    ~Operation() { transfer.pledge.withdraw(); }  // before a copy that it stands for is freed
 
     // On the wire. The generation tells a late frame from one for the slot's next use.
     uint64_t id() const { return uint64_t{generation} << 32 | index; }

@@ -35,6 +35,7 @@ struct Peer : Session {
     // What waits to be sent, in order of priority. Only `messages` is ever held back.
     List<Operation> control;
     List<Operation> streams;
+    List<Operation> fetches;
     List<Operation> requests;
     List<Operation> messages;
 

@@ -14,7 +14,7 @@ void Placements::draw(Operation& receive, uint64_t send, const wire::Offer& offe
     receive.transfer.remote_address = offer.address;
     receive.transfer.remote_key = offer.pledge;
     receive.step = fetches ? Step::fetching : Step::clearing;
-    (fetches ? receive.peer->streams : receive.peer->control).push_back(receive);
+    (fetches ? receive.peer->fetches : receive.peer->control).push_back(receive);
     sessions_.wake(*receive.peer);
 }
 

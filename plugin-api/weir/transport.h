@@ -158,7 +158,7 @@ typedef struct weir_endpoint_info {
     uint16_t port;      /* bound for `listen` */
     uint16_t flags;
     uint16_t reserved[2];
-    uint32_t max_cold_links; /* since 1.1; comes set from MAX_COLD_PEERS, and may be lowered as far as 2 */
+    uint32_t max_cold_links; /* since 1.1; comes set from the budgets, and may be lowered as far as 2 */
 } weir_endpoint_info;
 /* A dial to a worker that has ended meets only silence, so the core asks a slower transport about it. */
 #define WEIR_ENDPOINT_SILENT_DEAD 0x1u
@@ -243,10 +243,10 @@ typedef struct weir_transport {
     /* Drops every link at once, with no upcall, and with the guarantees of closed(). */
     void (*endpoint_close)(weir_endpoint* endpoint);
 
-    /* The core holds at most max_links links, from connect() or accept() until closed(). Both calls may still
-     * give WEIR_ERR_LIMIT (descriptors, pinned memory, queue pairs): the core evicts a link and tries again.
-     * connect() gives WEIR_ERR_UNSUPPORTED for a peer that this transport is not meant to reach, such as
-     * another host's memory, and WEIR_AGAIN to be retried later. Its WEIR_ERR_NOT_FOUND and
+    /* The core holds at most max_links connections, from connect() or accept() until closed(). Both calls may
+     * still give WEIR_ERR_LIMIT (descriptors, pinned memory, queue pairs): the core evicts a link and tries
+     * again. connect() gives WEIR_ERR_UNSUPPORTED for a peer that this transport is not meant to reach, such
+     * as another host's memory, and WEIR_AGAIN to be retried later. Its WEIR_ERR_NOT_FOUND and
      * WEIR_ERR_UNREACHABLE mean what they do in broken(). A failed accept() leaves the request open. The
      * dialler sends the first frame, and may close a dial that has had no answer. A hello that has reached
      * the peer's host should be reported even then: it may be a goodbye. */
@@ -306,13 +306,14 @@ typedef struct weir_transport {
 
     /* Since 1.1, and optional: a table for cold links, which have no RDMA. It has its `size`, connect(),
      * accept(), refuse(), close(), reserve() and commit(), and may have send(), send_bulk(), probe() and
-     * fetch(). They are given the same endpoint. The core then gives connections only to the peers that earn
-     * them, so max_links may be 0, and its keep-alives and goodbyes are cold dials. A cold link may break
-     * because its peer is stopped. */
+     * fetch(). They are given the same endpoint. The core then gives connections only to its first few peers
+     * and to the busiest, so max_links may be 0, and its keep-alives and goodbyes are cold dials. A cold link
+     * may break because its peer is stopped. */
     const struct weir_transport* cold;
     /* Since 1.1, and optional, for a peer on this host: copies `count` ranges of the peer's own memory, in
-     * order and at once. The core checks whether what it got was still the peer's to give. Any status but
-     * WEIR_OK has the peer send the bytes instead, which a transport may prefer. */
+     * order, before it returns. A range may be empty. It may wait for the peer's page faults. The core checks
+     * whether what it got was still the peer's to give. Any status but WEIR_OK has the peer send the whole
+     * message instead, which a transport may prefer. */
     weir_status (*fetch)(weir_link* link, const struct iovec* to, const struct iovec* from, size_t count);
 } weir_transport;
 
