@@ -38,6 +38,14 @@
     </enum-decl>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
+    <class-decl name='iovec' size-in-bits='128' is-struct='yes' visibility='default' id='0f042891'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='iov_base' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='iov_len' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+    </class-decl>
     <class-decl name='weir_bulk' size-in-bits='448' is-struct='yes' visibility='default' id='0fced903'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
@@ -61,7 +69,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_core' size-in-bits='832' is-struct='yes' visibility='default' id='4a799c88'>
+    <class-decl name='weir_core' size-in-bits='896' is-struct='yes' visibility='default' id='4a799c88'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -101,8 +109,11 @@
       <data-member access='public' layout-offset-in-bits='768'>
         <var-decl name='out_of_descriptors' type-id='cfc035ba' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='requested_cold' type-id='383a8bec' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='weir_dial' size-in-bits='640' is-struct='yes' visibility='default' id='f5c2a949'>
+    <class-decl name='weir_dial' size-in-bits='576' is-struct='yes' visibility='default' id='f5c2a949'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -121,11 +132,8 @@
       <data-member access='public' layout-offset-in-bits='512'>
         <var-decl name='timeout_ms' type-id='9c313c2d' visibility='default'/>
       </data-member>
-      <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
-      </data-member>
     </class-decl>
-    <class-decl name='weir_endpoint_info' size-in-bits='384' is-struct='yes' visibility='default' id='0f093c5f'>
+    <class-decl name='weir_endpoint_info' size-in-bits='448' is-struct='yes' visibility='default' id='0f093c5f'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -143,6 +151,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='352'>
         <var-decl name='reserved' type-id='8141bf33' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='max_cold_links' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_endpoint_options' size-in-bits='256' is-struct='yes' visibility='default' id='2827acff'>
@@ -257,7 +268,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_transport' size-in-bits='1664' is-struct='yes' visibility='default' id='407cf5b8'>
+    <class-decl name='weir_transport' size-in-bits='1792' is-struct='yes' visibility='default' id='407cf5b8'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -339,6 +350,12 @@
       <data-member access='public' layout-offset-in-bits='1600'>
         <var-decl name='plan' type-id='5d8c26ce' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='cold' type-id='b60a7485' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1728'>
+        <var-decl name='fetch' type-id='57c6d731' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='weir_watcher' size-in-bits='64' is-struct='yes' visibility='default' id='41bec4f5'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -392,6 +409,8 @@
     <qualified-type-def type-id='a84c031d' const='yes' id='9b45d938'/>
     <pointer-type-def type-id='9b45d938' size-in-bits='64' id='80f4b756'/>
     <pointer-type-def type-id='5724bf3b' size-in-bits='64' id='bf6d85c7'/>
+    <qualified-type-def type-id='0f042891' const='yes' id='fb4943b2'/>
+    <pointer-type-def type-id='fb4943b2' size-in-bits='64' id='2c556848'/>
     <qualified-type-def type-id='7826b474' const='yes' id='87910024'/>
     <pointer-type-def type-id='87910024' size-in-bits='64' id='7743160a'/>
     <qualified-type-def type-id='4a799c88' const='yes' id='c69ce247'/>
@@ -410,8 +429,10 @@
     <pointer-type-def type-id='188407f9' size-in-bits='64' id='6ad85129'/>
     <qualified-type-def type-id='bc76a60b' const='yes' id='3335545b'/>
     <pointer-type-def type-id='3335545b' size-in-bits='64' id='0df3ede3'/>
-    <qualified-type-def type-id='171d3afd' const='yes' id='8953e0ad'/>
+    <qualified-type-def type-id='407cf5b8' const='yes' id='8953e0ad'/>
+    <qualified-type-def type-id='171d3afd' const='yes' id='8953e0ae'/>
     <pointer-type-def type-id='8953e0ad' size-in-bits='64' id='b60a7485'/>
+    <pointer-type-def type-id='8953e0ae' size-in-bits='64' id='b60a7486'/>
     <pointer-type-def type-id='d05a870b' size-in-bits='64' id='f7099f10'/>
     <pointer-type-def type-id='ce54bf66' size-in-bits='64' id='8b7e42e0'/>
     <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
@@ -426,6 +447,7 @@
     <pointer-type-def type-id='b05228ec' size-in-bits='64' id='bbda55c6'/>
     <pointer-type-def type-id='78cc15f6' size-in-bits='64' id='584ae248'/>
     <pointer-type-def type-id='47219058' size-in-bits='64' id='1ce90dda'/>
+    <pointer-type-def type-id='7aeafc4d' size-in-bits='64' id='57c6d731'/>
     <pointer-type-def type-id='8b0a1921' size-in-bits='64' id='8fe638d5'/>
     <pointer-type-def type-id='02aa13c1' size-in-bits='64' id='8393f0fd'/>
     <pointer-type-def type-id='3e82f0fb' size-in-bits='64' id='0188da0f'/>
@@ -480,7 +502,7 @@
     <class-decl name='weir_owner' is-struct='yes' visibility='default' is-declaration-only='yes' id='1092cc76'/>
     <type-decl name='void' id='48b5725f'/>
     <function-decl name='weir_transport_v1' mangled-name='weir_transport_v1' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='weir_transport_v1'>
-      <return type-id='b60a7485'/>
+      <return type-id='b60a7486'/>
     </function-decl>
     <function-type size-in-bits='64' id='5724bf3b'>
       <parameter type-id='ea41f7f0'/>
@@ -539,6 +561,13 @@
       <parameter type-id='f0e3d06c'/>
       <parameter type-id='60ad864f'/>
       <parameter type-id='627ff69f'/>
+      <return type-id='532aaffa'/>
+    </function-type>
+    <function-type size-in-bits='64' id='7aeafc4d'>
+      <parameter type-id='d3e14dff'/>
+      <parameter type-id='2c556848'/>
+      <parameter type-id='2c556848'/>
+      <parameter type-id='b59d7dce'/>
       <return type-id='532aaffa'/>
     </function-type>
     <function-type size-in-bits='64' id='8b0a1921'>

@@ -71,7 +71,8 @@ if ibverbs.found()
   in_the_guest = verbs + {'WEIRTEST_SCALE': '2'}
   runs += {
     'conformance-rc-cold': ['model', conformance, but_cold_peers, rc + cold],
-    'conformance-rc-cold-faults': ['model', conformance, but_cold_peers + ':SteadyPath.*', rc + cold + faults],
+    # The floods would only repeat one kind of loss for half a minute.
+    'conformance-rc-cold-faults': ['model', conformance, but_cold_peers + ':SteadyPath.*:Budgets.*', rc + cold + faults],
     'mixed-job': ['model', guards, 'MixedJob.*', rc + {'WEIR_MAX_PINNED': '16M'}],
     'conformance-rxe': ['rxe', conformance, but_system_calls, in_the_guest],
     'conformance-rxe-cold': ['rxe', conformance, but_system_calls + ':ColdPeers.*', in_the_guest + cold],

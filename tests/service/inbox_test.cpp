@@ -127,6 +127,16 @@ TEST_P(SingleCopy, MovesALargeMessageUnlessItIsTurnedOff) {
     }
 }
 
+// Its close could not tell a send that is being read from one that has no receive.
+TEST_P(SingleCopy, IsNotOfferedByAWorkerThatWithdraws) {
+    Context context(settings());
+    Worker sender(context, WEIR_WORKER_WITHDRAWS), receiver(context);
+    const Operation send = sender.send(receiver, 1, pattern(MiB));
+    EXPECT_TRUE(receiver.receive(sender, 1, MiB).succeed().bytes == pattern(MiB));
+    send.succeed();
+    EXPECT_EQ(bytes_read(receiver), 0U);
+}
+
 TEST_P(SingleCopy, MayBeRefusedInTheMiddleOfAMessage) {
     isolated([] {
         constexpr size_t length = 96 * MiB;

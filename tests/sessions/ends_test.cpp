@@ -88,7 +88,7 @@ weir_address address_of_the_dead(const Settings& settings) {
 }
 
 TEST(DeadPeers, DelayNoDialToALiveOne) {
-    const Settings settings = alone(few_connections() + Settings{"LOG=error"});
+    const Settings settings = alone({"MAX_CONNECTIONS=2", "LOG=error"});
     Context context(settings);
     const Responder live({.settings = settings});
     std::array<weir_address, 12> dead;

@@ -217,7 +217,8 @@ TEST_F(Shmem, LanesStayWithinThePlanAndFollowTheTraffic) {
     }
     size_t resident = 0;
     for (Channel* channel : channels) resident += resident_bytes(*channel);
-    const uint64_t each_way = a.plan(6)["memory_bytes"] / 2;
+    const uint64_t unused_inbox = channels.size() * Inbox::blocks_per_link * Inbox::block_size;
+    const uint64_t each_way = (a.plan(6)["memory_bytes"] - unused_inbox) / 2;
     EXPECT_LE(resident, each_way);
     EXPECT_GE(resident, each_way * 9 / 10);
 }

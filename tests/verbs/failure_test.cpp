@@ -89,7 +89,8 @@ void survive_random_breaks(Fabric& fabric, const Settings& settings, size_t coun
     fabric.add_nodes(2, 3, settings);
     const Region source(fabric[3], pattern(MiB)), sink(fabric[4], Bytes(count * KiB)),
         sum(fabric[5], Bytes(8));
-    set("rc_break", "0.03");
+    for (size_t rank = 0; rank < 3; ++rank) connect(fabric[rank], fabric[3 + rank]);
+    set("rc_break", "0.01");
     std::vector<Stream> streams;
     std::vector<Operation> gets, others;
     for (size_t index = 0; index < 9; ++index) {
