@@ -89,7 +89,7 @@ void KeepAlives::check(Connection& link, Time time) {
     const bool awaited =
         !is_open || !link.retention_.empty() || events_.demand(*link.session_) >= Demand::waiting;
     const Time crowds_period =
-        link.rail().is_cold() ? link.rail().connections().used * idle_period_per_link : 0;
+        link.rail().is_cold() && !watches_guests_ ? link.rail().connections().used * idle_period_per_link : 0;
     if (awaited || time >= link.probed_ + std::max(idle_period, crowds_period)) {
         link.probed_ = time;
         link.probe();
