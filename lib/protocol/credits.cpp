@@ -34,9 +34,10 @@ Credits::Credits(const Settings& settings, Sessions& sessions, Peers& peers, Nam
       rails_(rails),
       max_connections_(std::max<int64_t>(settings.number("MAX_CONNECTIONS"), 2)) {}
 
-// Asking at once lets each connection carry something, however soon it is evicted.
+// Asking at once lets each connection carry something, however soon it is evicted. The peer may have asked
+// already.
 wire::Credit Credits::first_credit(Channel& link) {
-    link.account.wants_bytes_ = !link.rail().is_cold();
+    link.account.wants_bytes_ |= !link.rail().is_cold();
     wire::Credit credit = lend(link, true);
     credit.wanted = bytes_wanted(link);
     if (credit.wanted > 0) link.account.request_ = Account::Request::made;

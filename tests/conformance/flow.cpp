@@ -131,6 +131,12 @@ TEST(Buffering, SmallSendsWaitForNoReceiveUpToTheBudget) {
     for (const size_t length : {200, 129, 160}) send_round_before_receiving(job, length, budget / length);
 }
 
+TEST(Buffering, TheFirstSmallSendToAPeerWaitsForNoReceive) {
+    Rig job({.settings = {"MAX_UNEXPECTED=1M"}});
+    job[0].send(job[1], stream_tag, pattern(200)).succeed();
+    EXPECT_EQ(job[1].receive(job[0], stream_tag, 200).succeed().bytes, pattern(200));
+}
+
 TEST(Buffering, ARefusalLastsOnlyWhileTheBudgetIsFull) {
     Rig job({.settings = {"MAX_UNEXPECTED=16K", "MAX_ENVELOPES=1M"}});
     for (size_t i = 0; i < 120; ++i) job[0].send(job[1], stream_tag, pattern(200));
