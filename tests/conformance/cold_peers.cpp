@@ -88,6 +88,7 @@ TEST(ColdPeers, APeerThatOnlyReadsKeepsItsConnectionFromAQuieterOne) {
     Region region(hub, pattern(64));
     const auto read = [&] {
         std::vector<Operation> gets;
+        gets.reserve(16);
         for (int get = 0; get < 16; ++get) gets.push_back(reader.get(hub, region.key, 0, 64));
         succeed(gets);
     };
