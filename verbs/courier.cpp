@@ -49,9 +49,8 @@ void Courier::go_on() {
 }
 
 bool Courier::transmit(ColdLink& link, Time now) {
-    const bool asks = link.has_something_to_send();
     if (!link.transmit(now)) return false;
-    flights_.left -= asks;
+    --flights_.left;
     answering_.remove(link);
     return true;
 }
@@ -71,7 +70,9 @@ void Courier::advance(Time now) noexcept {
         answering_.include(link);
         if (link.inflow().wants_grant()) granting_.push_back(link);
     }
-    while (!answering_.empty() && mailbox_.has_room() && transmit(answering_.front(), now)) continue;
+    // What rides on an answer takes no flight, so answers cannot use up those that others wait for.
+    while (!answering_.empty() && mailbox_.has_room() && answering_.front().transmit(now))
+        answering_.pop_front();
     while (!sending_.empty() && flights_.left > 0 && mailbox_.has_room()) {
         ColdLink& link = sending_.front();
         if (link.has_something_to_send() && !transmit(link, now)) break;

@@ -28,7 +28,7 @@ public:
     // For senders that do their own waiting. False means later; one with no route counts as sent, and lost.
     bool try_send(const Path& path, std::span<const std::byte> head,
                   std::span<const std::byte> rest = {}) noexcept;
-    bool has_room() const { return !free_letters_.empty() && backlog_.empty(); }
+    bool has_room() const { return !free_letters_.empty(); }
     bool sending() const { return free_letters_.size() < sends_; }
 
     // Gives the bytes that this completion brought, aligned to 8. If there are any, give_back() follows.
@@ -53,8 +53,10 @@ private:
     int start();
     void stop();
     int post_receive(Letter& letter);
+    // Handshakes leave half of the letters to packets, or a crowd of diallers would silence every open link.
     bool try_send(const Path& path, const Datagram& datagram) noexcept {
-        return try_send(path, std::as_bytes(std::span(&datagram, 1)).first(datagram.length()));
+        return free_letters_.size() > sends_ / 2 &&
+               try_send(path, std::as_bytes(std::span(&datagram, 1)).first(datagram.length()));
     }
     void send_backlog();
 
