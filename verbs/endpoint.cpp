@@ -11,7 +11,7 @@ namespace weir::verbs {
 namespace {
 
 constexpr size_t most_unanswered = 256;
-constexpr int most_rounds = 4;  // enough for a queue pair's whole teardown
+constexpr int most_rounds = 16;  // enough to answer a mailbox full of dials
 
 }  // namespace
 
@@ -190,7 +190,7 @@ bool Endpoint::take(int count) {
     for (int round = 0; round < most_rounds; ++round) {
         agenda.run(now());
         dispatch(cq.poll());
-        if (agenda.idle()) break;
+        if (agenda.idle() && !mailbox.has_backlog()) break;
     }
     return true;
 }

@@ -29,6 +29,7 @@ public:
     bool try_send(const Path& path, std::span<const std::byte> head,
                   std::span<const std::byte> rest = {}) noexcept;
     bool has_room() const { return !free_letters_.empty(); }
+    bool has_backlog() const { return !backlog_.empty(); }
     bool sending() const { return free_letters_.size() < sends_; }
 
     // Gives the bytes that this completion brought, aligned to 8. If there are any, give_back() follows.
