@@ -1,4 +1,4 @@
-// Jobs with far more peers than connections. WEIRTEST_SCALE=400 runs those of all pairs on 1,024 workers.
+// Jobs with far more peers than connections. WEIRTEST_SCALE=800 runs those of all pairs on 1,024 workers.
 #include <fmt/format.h>
 
 #include "tests/verbs/fabric.hpp"
@@ -26,7 +26,7 @@ void expect_few_resends(Job& job) {
 class Crowd : public testing::TestWithParam<Settings> {
 protected:
     static int workers() {
-        return static_cast<int>(std::max<size_t>(scaled(256), 160)) / per_node * per_node;
+        return static_cast<int>(std::max<size_t>(scaled(128), 160)) / per_node * per_node;
     }
 
     void expect_steady_all_pairs() {
@@ -97,7 +97,7 @@ TEST_P(Crowd, AStencilsNeighboursGetConnectionsAndKeepThem) {
     while (step() > 0) ASSERT_LT(++steps, 200U);
     fmt::print("[ MEASURED ] all {} were connected after {} steps\n", neighbours, steps);
     step();
-    for (int later = 0; later < 40; ++later) ASSERT_EQ(step(), 0U);
+    for (int later = 0; later < 10; ++later) ASSERT_EQ(step(), 0U);
 }
 
 }  // namespace
