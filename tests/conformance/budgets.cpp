@@ -182,7 +182,7 @@ TEST(Budgets, ASlowReceiverHoldsAFloodBack) {
 struct Crowd : testing::Test {
     void TearDown() override {
         if (job[0].counter(transport() + ".connections.limit") >= job.size() - 1) return;
-        EXPECT_GT(job.total(transport() + (transport() == "tcp" ? ".evictions" : ".cold.opened")), 0U);
+        EXPECT_GT(job.total(transport() + (has_cold_links(job[0]) ? ".cold.opened" : ".evictions")), 0U);
     }
 
     Rig job{{.workers = 8, .settings = unless_set("MAX_CONNECTIONS", "4")}};

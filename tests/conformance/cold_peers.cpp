@@ -1,4 +1,4 @@
-// Peers with no connection, and how they earn one. Only for transports that have cold links.
+// Peers with no connection, and how they earn one.
 #include "tests/conformance/rig.hpp"
 
 namespace weir::test {
@@ -19,7 +19,13 @@ bool is_connected(Worker& one, Worker& other) {
     return count(one, "cold.messages_sent") == before;
 }
 
-TEST(ColdPeers, TheFirstFewNeedNotEarnTheirConnections) {
+struct ColdPeers : testing::Test {
+    void SetUp() override {
+        if (!has_cold_links(Rig(star(1, 1))[0])) GTEST_SKIP() << transport() << " has no cold links";
+    }
+};
+
+TEST_F(ColdPeers, TheFirstFewNeedNotEarnTheirConnections) {
     Rig job(star(5, 4));
     for (size_t rank = 1; rank < job.size(); ++rank) round_trip(job[0], job[rank]);
     for (size_t rank = 1; rank < job.size(); ++rank)
@@ -27,7 +33,7 @@ TEST(ColdPeers, TheFirstFewNeedNotEarnTheirConnections) {
     EXPECT_EQ(count(job[0], "cold.used"), 2U);
 }
 
-TEST(ColdPeers, AllEarnOneWhereThereIsRoomForAll) {
+TEST_F(ColdPeers, AllEarnOneWhereThereIsRoomForAll) {
     Rig job(star(7, 6));
     job.until([&] {
         for (size_t rank = 1; rank < job.size(); ++rank) round_trip(job[0], job[rank]);
@@ -36,7 +42,7 @@ TEST(ColdPeers, AllEarnOneWhereThereIsRoomForAll) {
     EXPECT_EQ(job.total(transport() + ".evictions"), 0U);
 }
 
-TEST(ColdPeers, EvenTrafficPastTheCeilingEvictsNothing) {
+TEST_F(ColdPeers, EvenTrafficPastTheCeilingEvictsNothing) {
     Rig job(star(9, 4));
     for (size_t round = 0; round < 20 + scaled(1000); ++round) {
         for (size_t rank = 1; rank < job.size(); ++rank) round_trip(job[0], job[rank]);
@@ -46,7 +52,7 @@ TEST(ColdPeers, EvenTrafficPastTheCeilingEvictsNothing) {
 }
 
 // Every kind of operation is under way as each connection changes hands.
-TEST(ColdPeers, TheBusiestTakesTheConnectionOfAnIdleOneAndLosesNothing) {
+TEST_F(ColdPeers, TheBusiestTakesTheConnectionOfAnIdleOneAndLosesNothing) {
     Rig job(star(4, 1));
     Worker& hub = job[0];
     std::deque<Region> regions;
@@ -82,7 +88,7 @@ TEST(ColdPeers, TheBusiestTakesTheConnectionOfAnIdleOneAndLosesNothing) {
 }
 
 // On verbs its target sees nothing of what it does.
-TEST(ColdPeers, APeerThatOnlyReadsKeepsItsConnectionFromAQuieterOne) {
+TEST_F(ColdPeers, APeerThatOnlyReadsKeepsItsConnectionFromAQuieterOne) {
     Rig job(star(3, 1));
     Worker &hub = job[0], &reader = job[1], &talker = job[2];
     Region region(hub, pattern(64));
@@ -97,7 +103,7 @@ TEST(ColdPeers, APeerThatOnlyReadsKeepsItsConnectionFromAQuieterOne) {
     EXPECT_EQ(count(hub, "evictions"), 0U);
 }
 
-TEST(ColdPeers, PastTheirOwnCeilingTheyTakeTurns) {
+TEST_F(ColdPeers, PastTheirOwnCeilingTheyTakeTurns) {
     Rig job({.workers = 6, .settings = {"MAX_CONNECTIONS=0", "MAX_COLD_PEERS=2"}});
     for (size_t visit = 0; visit < 10; ++visit) round_trip(job[0], job[1 + visit % 5]);
     EXPECT_GT(count(job[0], "cold.evictions"), 0U);
@@ -105,7 +111,7 @@ TEST(ColdPeers, PastTheirOwnCeilingTheyTakeTurns) {
 }
 
 // A session with no link lies dormant, and goes on from where it stood.
-TEST(ColdPeers, ADormantSessionGoesOnAndHearsOfAClose) {
+TEST_F(ColdPeers, ADormantSessionGoesOnAndHearsOfAClose) {
     Rig job(
         {.workers = 7, .flags = WEIR_WORKER_EVENTS, .settings = {"MAX_CONNECTIONS=0", "MAX_COLD_PEERS=2"}});
     const auto visit_all = [&] {

@@ -20,7 +20,7 @@ Settings with_pinned_budgets(const Shape& shape) {
 void audit_budgets(const Worker& worker) {
     const std::string budgets[]{"unexpected", "envelopes", "operations",
                                 "guests",     "pinned",    transport() + ".connections"};
-    if (transport() != "tcp") {
+    if (has_cold_links(worker)) {
         EXPECT_LE(worker.counter(transport() + ".cold.peak"), worker.counter(transport() + ".cold.limit"));
     }
     for (const std::string& budget : budgets) {
@@ -62,6 +62,11 @@ const std::string& transport() {
         return text;
     }();
     return name;
+}
+
+bool has_cold_links(const Worker& worker) {
+    uint64_t limit = 0;
+    return weir_worker_counter(worker, (transport() + ".cold.limit").c_str(), &limit) == WEIR_OK;
 }
 
 Settings unless_set(const std::string& name, const std::string& value) {

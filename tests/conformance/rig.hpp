@@ -24,6 +24,7 @@ std::vector<size_t> threshold_sizes();
 
 // The transport under test: WEIR_TRANSPORTS, which must name exactly one.
 const std::string& transport();
+bool has_cold_links(const Worker& worker);
 
 // A setting for one test, which yields to the environment's.
 Settings unless_set(const std::string& name, const std::string& value);
