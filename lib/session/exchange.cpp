@@ -6,6 +6,8 @@ namespace {
 constexpr int rounds_per_pump = 64;
 // Rounds that a link may still send once it is to be drained, so that each connection achieves something.
 constexpr int drain_quantum = 64;
+// A sender may have thousands of cold peers, so it is not left to keep a copy of so long a message for each.
+constexpr size_t long_message = 8 * 1024;
 
 // Among many peers each is heard from seldom, and a prompt acknowledgement would follow every message.
 Time ack_period(uint64_t links) {
@@ -122,7 +124,9 @@ uint8_t Exchange::on_frame(Connection& link, Bytes frame, size_t bulk) {
     events_.received(link, head.kind, frame, bulk);
     if (!wire::is_counted(head.kind)) return 0;
     link.payload_left_ = bulk;
-    link.ack_behind_payload_ = head.flags & wire::wants_ack;
+    const bool is_costly =
+        head.kind == wire::Kind::message && frame.size() >= long_message && link.rail().is_cold();
+    link.ack_behind_payload_ = (head.flags & wire::wants_ack) || is_costly;
     on_payload(link, 0);
     return 0;
 }
@@ -206,18 +210,26 @@ uint64_t Exchange::arrivals() const {
     return count;
 }
 
-Time Exchange::due() const { return arrivals() == arrivals_acked_ ? never : next_acks_; }
+Time Exchange::due() const { return arrivals() == arrivals_acked_ && !has_put_off_ ? never : next_acks_; }
 
+// A link that has told its count since the last pass is likely to again, so it waits for one more.
 void Exchange::on_time(Time time) {
-    if (time < next_acks_ || arrivals() == arrivals_acked_) return;
+    if (time < next_acks_ || due() == never) return;
     uint64_t links = 0;
     arrivals_acked_ = arrivals();
+    has_put_off_ = false;
     rails_.for_each([&](Rail& rail) {
         links += rail.connections().used;
         for (Link& each : rail.links()) {
             auto& link = static_cast<Connection&>(each);
             if (!link.is_up()) continue;
-            if (link.told_ != link.taken_) owe_ack(link);
+            const bool is_talking = std::exchange(link.told_by_pass_, link.told_) != link.told_;
+            if (link.told_ != link.taken_ && is_talking) {
+                has_put_off_ = true;
+            } else if (link.told_ != link.taken_) {
+                link.told_by_pass_ = link.taken_;
+                owe_ack(link);
+            }
             if (link.peers_count_ != link.retention_.confirmed()) links_.wake(link);
         }
     });

@@ -54,6 +54,7 @@ private:
     uint64_t counted_frames_ = 0;  // that did not take the short path
     uint64_t arrivals_acked_ = 0;
     Time next_acks_ = 0;
+    bool has_put_off_ = false;
 };
 
 }  // namespace weir
