@@ -10,8 +10,10 @@ constexpr uint64_t first_peers = 16;
 constexpr uint64_t least_heat = 32;
 // Heat halves when its mean passes this. Less would let chance make a link stand out.
 constexpr uint64_t most_mean_heat = 256;
-// A change that helps little, or costs another peer its connection, takes so much traffic to pay for.
-constexpr uint64_t traffic_per_change = 512;
+// So much traffic pays for taking another peer's connection, and so much for one that only a few of many
+// equals can have. Making one costs as much as several hundred messages.
+constexpr uint64_t price_of_eviction = 512;
+constexpr uint64_t price_of_favour = 8192;
 constexpr size_t changes_per_review = 8;
 
 constexpr Time least_review_period = 10 * millisecond;
@@ -61,9 +63,9 @@ private:
 
 bool Promotions::Standing::stands_out(uint64_t heat) const { return heat >= cold_mean + cold_mean / 2 + 8; }
 
-bool Promotions::Standing::pay_for_change() {
-    if (allowance < traffic_per_change) return false;
-    allowance -= traffic_per_change;
+bool Promotions::Standing::pay(uint64_t price) {
+    if (allowance < price) return false;
+    allowance -= price;
     return true;
 }
 
@@ -136,7 +138,7 @@ void Promotions::take_heat(Rail& rail, Standing& standing) {
     const auto fade = [&](Connection& link) { link.session_->heat_ >>= halvings; };
     if (halvings > 0) for_each_open(rail, fade), for_each_open(*rail.cold(), fade);
     standing.cold_mean = (cold_total >> halvings) / std::max<uint64_t>(cold_count, 1);
-    standing.allowance = std::min(standing.allowance, 4 * changes_per_review * traffic_per_change);
+    standing.allowance = std::min(standing.allowance, 4 * changes_per_review * price_of_eviction);
 }
 
 void Promotions::review(Rail& rail, Time time) {
@@ -175,7 +177,7 @@ bool Promotions::deserves_free_slot(const Rail& rail, Standing& standing, uint64
     if (standing.stands_out(heat)) return true;
     if (heat < least_heat) return false;
     const uint64_t links = rail.connections().used + rail.cold()->connections().used;
-    return links <= std::min(rail.connections().limit, max_connections_) || standing.pay_for_change();
+    return links <= std::min(rail.connections().limit, max_connections_) || standing.pay(price_of_favour);
 }
 
 void Promotions::bid(Connection& link, Time time) {
@@ -189,11 +191,11 @@ bool Promotions::make_way(Connection& holder, Standing& standing, uint64_t heat)
     const uint64_t held = holder.session_->heat_;
     const bool is_clearly_hotter =
         heat >= (standing.stands_out(heat) ? held + held / 2 : 4 * held) + least_heat / 2;
-    if (!is_clearly_hotter || standing.allowance < traffic_per_change) return holder.is_on_notice_ = false;
+    if (!is_clearly_hotter || standing.allowance < price_of_eviction) return holder.is_on_notice_ = false;
     if (holder.max_rdma() > 0 && !std::exchange(holder.is_on_notice_, true)) {
         exchange_.signal(holder, wire::Ack::ping);
     } else {
-        standing.pay_for_change();
+        standing.pay(price_of_eviction);
         links_.evict(holder);
     }
     return true;

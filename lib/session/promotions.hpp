@@ -50,7 +50,7 @@ private:
         bool unfinished = false;
 
         bool stands_out(uint64_t heat) const;
-        bool pay_for_change();
+        bool pay(uint64_t price);
     };
     class Ranking;
 
