@@ -81,7 +81,7 @@ void Pace::note_event() {
     thread.last_look = thread.last_yield = now();
 }
 
-bool Pace::was_kept_waiting() {
+uint64_t Pace::count_rivals() {
     struct Account {
         Time time, run;
         long sleeps, preemptions;
@@ -95,8 +95,8 @@ bool Pace::was_kept_waiting() {
     const Account present{now(), span(usage.ru_utime) + span(usage.ru_stime), usage.ru_nvcsw,
                           usage.ru_nivcsw};
     const Account before = std::exchange(last, present);
-    return present.preemptions - before.preemptions > 4 * (present.sleeps - before.sleeps) &&
-           present.run - before.run < (present.time - before.time) / 4;
+    if (present.preemptions - before.preemptions <= 4 * (present.sleeps - before.sleeps)) return 0;
+    return (present.time - before.time) / (present.run - before.run + 1);
 }
 
 bool Pace::is_crowded() { return thread_pace.crowded > 0; }

@@ -33,8 +33,8 @@ public:
     static void rest();
     // Other threads want this one's processor.
     static bool is_crowded();
-    // Since the last call, this thread has spent most of its time waiting for a processor.
-    static bool was_kept_waiting();
+    // About how many threads have shared this one's processor since the last call; 0 if it has mostly slept.
+    static uint64_t count_rivals();
 
     uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
     bool has_worked() const { return worked_; }

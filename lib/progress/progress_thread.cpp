@@ -14,7 +14,10 @@ namespace {
 // Looks come often while takeovers find work, and back off while owners poll for themselves.
 constexpr Time shortest_period = millisecond;
 constexpr Time longest_period = 10 * millisecond;
-constexpr Time most_restraint = 128 * millisecond;
+// An owner that lacks a processor is given time for each of its rivals to have a turn or two.
+constexpr Time restraint_per_rival = 8 * millisecond;
+constexpr Time usual_restraint = 128 * millisecond;
+constexpr Time most_restraint = second;
 constexpr int rounds_per_turn = 64;
 // Far-off timers are rounded up to this, so that many workers share one sweep.
 constexpr Time coarse_grain = 16 * millisecond;
@@ -69,8 +72,9 @@ void ProgressThread::rouse() {
     if (dozing_ && dozing_.exchange(false)) bell_.ring();
 }
 
-void ProgressThread::judge_takeover(bool was_needless) {
-    restraint_ = was_needless ? std::min(4 * restraint_ + longest_period, most_restraint) : 0;
+void ProgressThread::judge_takeover(uint64_t owners_rivals) {
+    const Time most = std::clamp(owners_rivals * restraint_per_rival, usual_restraint, most_restraint);
+    restraint_ = owners_rivals >= 4 ? std::min(4 * restraint_ + longest_period, most) : 0;
 }
 
 void ProgressThread::control(int operation, int descriptor, uint32_t events, uint64_t name) {

@@ -26,7 +26,7 @@ public:
     // An owner is back, so it has to be looked in on again.
     void rouse();
     // A takeover from an owner that only lacked a processor takes one from others, so the next comes later.
-    void judge_takeover(bool was_needless);
+    void judge_takeover(uint64_t owners_rivals);
 
     uint64_t takeovers() const { return takeovers_; }
 

@@ -99,7 +99,7 @@ void Sleep::on_poll() { application_listens_ &= gate_.is_thread_safe(); }
     gate_.lock();
     armed_ = false;
     if (!asleep_ && !tended_) return;
-    if (tended_ && !asleep_) progress_thread_.judge_takeover(Pace::was_kept_waiting());
+    if (tended_ && !asleep_) progress_thread_.judge_takeover(Pace::count_rivals());
     asleep_ = tended_ = false;
     progress_thread_.rouse();
     log_.flush();
