@@ -136,7 +136,7 @@ bool Endpoint::take_caller(const Listener& listener) {
     hear_stranger(*link);
     if (stranger_count_ > max_strangers()) hear_stranger(strangers_.front());  // its last chance
     if (stranger_count_ > max_strangers()) drop_stranger(strangers_.front());
-    if (!strangers_.empty()) core_.wake_at(&core_, strangers_.front().deadline_);
+    if (!strangers_.empty()) wake_at(strangers_.front().deadline_);
     return true;
 }
 
@@ -226,11 +226,18 @@ void Endpoint::settle_request() {
 
 void Endpoint::set_deadline(Link& link, Time time) {
     link.deadline_ = time;
-    if (time != never) core_.wake_at(&core_, time);
+    wake_at(time);
+}
+
+void Endpoint::wake_at(Time deadline) {
+    first_deadline_ = std::min(first_deadline_, deadline);
+    if (deadline != never) core_.wake_at(&core_, deadline);
 }
 
 void Endpoint::tick(uint64_t time) {
     resume();
+    if (time < first_deadline_) return wake_at(first_deadline_);
+    first_deadline_ = never;
     Time next = never;
     for (auto* links : {&strangers_, &known_}) {
         for (Link& link : *links) {
@@ -244,7 +251,7 @@ void Endpoint::tick(uint64_t time) {
             }
         }
     }
-    if (next != never) core_.wake_at(&core_, next);
+    wake_at(next);
 }
 
 void Endpoint::post_notice(Link& link) {

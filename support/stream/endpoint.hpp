@@ -70,6 +70,7 @@ private:
     void settle_request();
     void keep_spare_descriptor();
     void set_deadline(Link& link, Time time);
+    void wake_at(Time deadline);
     void post_notice(Link& link);
 
     const char* name_;
@@ -86,6 +87,7 @@ private:
     List<Link, Endpoint> strangers_;  // oldest first
     List<Link, Endpoint> known_;
     List<Link, Endpoint> notices_;
+    Time first_deadline_ = never;  // of any link, or earlier
     size_t stranger_count_ = 0;
     size_t request_count_ = 0;
     uint64_t strangers_dropped_ = 0;
