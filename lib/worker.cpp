@@ -13,6 +13,7 @@ constexpr Time patience_for_matches = 500 * millisecond;
 Inlets inlets_with_short_path() {
     Inlets inlets = Connections::inlets;
     inlets.received = short_path::received;
+    inlets.prefetch = short_path::prefetch;
     return inlets;
 }
 

@@ -77,9 +77,9 @@ void ColdLink::probe() {
     endpoint_.inbox_.sweep();
     if (!writer_) return;
     if (std::exchange(owes_wake_up_, false)) wake();
+    if (std::exchange(has_heard_, false)) return;
     const uint64_t pulse = writer_->inbox().pulse.load(std::memory_order_relaxed);
     const bool has_run = std::exchange(last_pulse_, pulse) != pulse;
-    if (std::exchange(has_heard_, false)) return;
     if (!has_run)
         is_peer_gone_ |= endpoint_.inbox_.knocker().knock(peer_.incarnation) == Knocker::Answer::gone;
     if (has_peer_left()) endpoint_.inbox_.suspect(own_.link);
@@ -113,6 +113,23 @@ void* ColdLink::reserve(size_t length) {
 void ColdLink::publish(Stamp::Kind kind, size_t length) {
     writer_->publish(kind, length);
     ring();
+}
+
+void ColdLink::prefetch_owner() const {
+    if (stage() == Stage::open) endpoint_.core().prefetch(owner());
+}
+
+// Programs go through their peers in the same order again and again.
+void ColdLink::prefetch_followers() {
+    const InboxReader& inbox = endpoint_.inbox_;
+    const uint32_t before = std::exchange(endpoint_.last_cold_sender_, own_.link);
+    if (before == own_.link) return;
+    if (ColdLink* previous = inbox.link_named(before)) previous->follower_ = own_.link;
+    const ColdLink* next = inbox.link_named(follower_);
+    if (!next || !next->writer_) return;
+    next->writer_->prefetch();
+    next->prefetch_owner();
+    if (const ColdLink* later = inbox.link_named(next->follower_)) later->prefetch();
 }
 
 // The exchange pairs with the fence in arm(): the reader sees the ring, or we see its nap.

@@ -20,7 +20,7 @@ public:
     ~ColdLink() override { leave_seat(); }
 
     void* reserve(size_t length);
-    void commit(size_t length) { publish(Stamp::Kind::frame, length); }
+    void commit(size_t length) { publish(Stamp::Kind::frame, length), prefetch_followers(); }
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
     weir_status fetch(const iovec* to, const iovec* from, size_t count) {
         return source_.read(to, from, count);
@@ -31,6 +31,10 @@ public:
     void receive(Stamp stamp, const std::byte* body);
     bool has_peer_left() const;
     void wake();
+    // Among many links, each has left every cache by its turn. The second of these reads what the first
+    // fetches.
+    void prefetch() const { stream::Link::prefetch(), prefetch_span(&writer_, &room_wanted_); }
+    void prefetch_owner() const;
 
     // For the endpoint, while it waits for its reader.
     bool can_resume() const;
@@ -52,6 +56,7 @@ private:
 
     void publish(Stamp::Kind kind, size_t length);
     void ring();
+    void prefetch_followers();
     size_t next_piece() const { return std::min(payload_left_, frame_limit); }
     bool push_payload();
 
@@ -59,6 +64,8 @@ private:
     Intake intake_;
     Endpoint& endpoint_;
     size_t payload_left_ = 0;
+    Introduction own_{};
+    uint32_t follower_ = 0;   // the name of the link that last sent after this one
     bool has_heard_ = false;  // since the last probe
     bool is_peer_gone_ = false;
     bool owes_wake_up_ = false;
@@ -68,7 +75,6 @@ private:
     void* token_ = nullptr;
     Source source_;
     uint64_t last_pulse_ = 0;
-    Introduction own_{};
     Introduction peer_{};
     Mapping<Inbox> peer_inbox_;
 };

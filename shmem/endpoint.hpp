@@ -67,6 +67,7 @@ private:
     int polls_to_chores_ = 0;
     int polls_to_cooling_ = 0;  // beyond those
     bool napping_ = false;
+    uint32_t last_cold_sender_ = 0;  // by name
 
     size_t hot_count_ = 0;
     size_t next_button_ = 0;

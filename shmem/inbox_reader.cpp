@@ -42,9 +42,7 @@ void InboxReader::unseat(uint32_t name) noexcept {
 }
 
 InboxReader::Place* InboxReader::find(uint32_t name) {
-    const size_t index = name % Inbox::link_count;
-    return index < places_.size() && places_[index].link && places_[index].name == name ? &places_[index]
-                                                                                        : nullptr;
+    return link_named(name) ? &places_[name % Inbox::link_count] : nullptr;
 }
 
 void InboxReader::suspect(uint32_t name) {
@@ -56,11 +54,7 @@ void InboxReader::suspect(uint32_t name) {
 // ---- Reading ----
 
 bool InboxReader::poll() {
-    bool moved = false;
-    inbox_->filled.take([&](size_t block) {
-        moved = true;
-        take(block);
-    });
+    const bool moved = take_filled();
     inbox_->leavers.take([&](size_t index) {
         if (index < places_.size() && places_[index].link) see_off(places_[index]);
     });
@@ -74,6 +68,25 @@ bool InboxReader::poll() {
     return true;
 }
 
+// Each block and its link are asked for several turns ahead, so that their waits for memory overlap.
+bool InboxReader::take_filled() {
+    constexpr size_t lead = 3;
+    std::array<uint16_t, Inbox::block_count + Inbox::link_count> blocks;
+    size_t count = 0;
+    inbox_->filled.take([&](size_t block) { blocks[count++] = block; });
+    const auto link_at = [&](size_t at) -> const ColdLink* {
+        if (at >= count) return nullptr;
+        return link_named(inbox_->label(blocks[at]).contents.load(std::memory_order_relaxed).link);
+    };
+    for (size_t at = 0; at < count; ++at) {
+        if (at + 3 * lead < count) inbox_->prefetch(blocks[at + 3 * lead]);
+        if (const ColdLink* link = link_at(at + 2 * lead)) link->prefetch();
+        if (const ColdLink* link = link_at(at + lead)) link->prefetch_owner();
+        take(blocks[at]);
+    }
+    return count > 0;
+}
+
 void InboxReader::ring(size_t block) {
     inbox_->filled.set(block);
     inbox_->doorbell.any = 1;
@@ -81,7 +94,7 @@ void InboxReader::ring(size_t block) {
 
 // A link's earlier blocks were all finished before this one was begun, though their bits may come later.
 void InboxReader::take(size_t block) {
-    std::atomic<Inbox::Contents>& label = inbox_->labels[block].contents;
+    std::atomic<Inbox::Contents>& label = inbox_->label(block).contents;
     Inbox::Contents contents = label.load(std::memory_order_acquire);
     if (contents == Inbox::Contents{}) return;
     if (Place* place = find(contents.link)) {
@@ -97,8 +110,9 @@ void InboxReader::take(size_t block) {
 
 // False unless that emptied a block.
 bool InboxReader::take_next(Place& place) {
-    for (size_t block = 0; block < Inbox::block_count; ++block) {
-        const Inbox::Contents contents = inbox_->labels[block].contents.load(std::memory_order_acquire);
+    for (size_t index = 0; index <= Inbox::block_count; ++index) {
+        const size_t block = index == 0 ? Inbox::cell_of(place.name) : index - 1;
+        const Inbox::Contents contents = inbox_->label(block).contents.load(std::memory_order_acquire);
         if (contents.link == place.name && contents.sequence == place.sequence)
             return take_in_turn(place, block, contents);
     }
@@ -108,8 +122,8 @@ bool InboxReader::take_next(Place& place) {
 // If the writer has added to the block meanwhile, it stays, and the writer rings again.
 bool InboxReader::take_in_turn(Place& place, size_t block, Inbox::Contents contents) {
     const size_t end = size_t{contents.end} * 8;
-    if (end > Inbox::block_size) reject();
-    const std::byte* const bytes = inbox_->blocks[block].data();
+    if (end > inbox_->bytes(block).size()) reject();
+    const std::byte* const bytes = inbox_->bytes(block).data();
     for (size_t at = std::max<size_t>(contents.begin, place.read) * 8; at < end;) {
         const Stamp stamp =
             reinterpret_cast<const std::atomic<Stamp>*>(bytes + at)->load(std::memory_order_relaxed);
@@ -119,7 +133,7 @@ bool InboxReader::take_in_turn(Place& place, size_t block, Inbox::Contents conte
         place.link->receive(stamp, body);
     }
     place.read = contents.end;
-    if (!inbox_->labels[block].contents.compare_exchange_strong(contents, {})) return false;
+    if (!inbox_->label(block).contents.compare_exchange_strong(contents, {})) return false;
     ++place.sequence;
     place.read = 0;
     return true;
@@ -143,8 +157,8 @@ void InboxReader::sweep() {
         return;
     }
     show_life();
-    for (size_t block = 0; block < Inbox::block_count; ++block) {
-        Inbox::Label& label = inbox_->labels[block];
+    for (size_t block = 0; block < Inbox::block_count + places_.size(); ++block) {
+        Inbox::Label& label = inbox_->label(block);
         uint64_t writer = label.writer.load(std::memory_order_relaxed);
         const bool is_abandoned = writer != 0 && knocker_.knock(writer) == Knocker::Answer::gone &&
                                   label.writer.compare_exchange_strong(writer, 0);

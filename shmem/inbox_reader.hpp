@@ -25,6 +25,11 @@ public:
     // Gives the link's name. There are seats for as many as the core makes.
     uint32_t seat(ColdLink& link);
     void unseat(uint32_t name) noexcept;
+    // Null if it has gone.
+    ColdLink* link_named(uint32_t name) const {
+        const size_t index = name % Inbox::link_count;
+        return index < places_.size() && places_[index].name == name ? places_[index].link : nullptr;
+    }
     // Has the next poll ask the link whether its peer has left.
     void suspect(uint32_t name);
 
@@ -46,6 +51,7 @@ private:
 
     void ready(uint32_t /*events*/) const { knocker_.silence(); }
     Place* find(uint32_t name);
+    bool take_filled();
     void take(size_t block);
     bool take_next(Place& place);
     bool take_in_turn(Place& place, size_t block, Inbox::Contents contents);

@@ -17,9 +17,12 @@ bool InboxWriter::holds(size_t block, uint8_t sequence) const {
     return contents.link == link_ && contents.sequence == sequence;
 }
 
+bool InboxWriter::fits(size_t block, size_t place, size_t body) const {
+    return place * 8 + inbox_record_size(body) <= inbox_.bytes(block).size();
+}
+
 bool InboxWriter::may_add(size_t body) const {
-    return last_.link != 0 && last_.end * size_t{8} + inbox_record_size(body) <= Inbox::block_size &&
-           contents_of(last_block()) == last_;
+    return last_.link != 0 && fits(last_block(), last_.end, body) && contents_of(last_block()) == last_;
 }
 
 bool InboxWriter::may_begin_block() const {
@@ -29,12 +32,13 @@ bool InboxWriter::may_begin_block() const {
 
 bool InboxWriter::is_free(size_t block) const {
     return contents_of(block) == Contents{} &&
-           inbox_.labels[block].writer.load(std::memory_order_relaxed) == 0;
+           inbox_.label(block).writer.load(std::memory_order_relaxed) == 0;
 }
 
 bool InboxWriter::has_room(size_t body) const {
-    if (may_add(body) && inbox_.labels[last_block()].writer.load(std::memory_order_relaxed) == 0) return true;
+    if (may_add(body) && inbox_.label(last_block()).writer.load(std::memory_order_relaxed) == 0) return true;
     if (!may_begin_block()) return false;
+    if (fits(cell(), 0, body) && is_free(cell())) return true;
     for (size_t block = 0; block < Inbox::block_count; ++block) {
         if (is_free(block)) return true;
     }
@@ -42,7 +46,7 @@ bool InboxWriter::has_room(size_t body) const {
 }
 
 bool InboxWriter::lock(size_t block, Contents expected) {
-    std::atomic<uint64_t>& writer = inbox_.labels[block].writer;
+    std::atomic<uint64_t>& writer = inbox_.label(block).writer;
     uint64_t nobody = 0;
     if (!writer.compare_exchange_strong(nobody, incarnation_, std::memory_order_acquire)) return false;
     locked_ = block;
@@ -51,9 +55,10 @@ bool InboxWriter::lock(size_t block, Contents expected) {
     return false;
 }
 
-// In a crowd each writer keeps to a block of its own. Any other would cost it page faults.
-bool InboxWriter::lock_free_block() {
+// In a crowd each writer keeps to one large block. Any other would cost it page faults.
+bool InboxWriter::lock_free_block(size_t body) {
     const auto take = [&](size_t block) { return is_free(block) && lock(block, {}); };
+    if (fits(cell(), 0, body) && take(cell())) return true;
     size_t next = Inbox::block_count;
     while (!has_met_crowd_) {
         if (take(--next)) return true;
@@ -66,26 +71,33 @@ bool InboxWriter::lock_free_block() {
     return false;
 }
 
+void InboxWriter::prefetch() const {
+    inbox_.prefetch(last_block());
+    __builtin_prefetch(&inbox_.filled.word_of(last_block()));
+    __builtin_prefetch(&inbox_.doorbell.any);
+    __builtin_prefetch(&inbox_.doorbell.nap);
+}
+
 std::byte* InboxWriter::reserve(size_t body) {
     // None of these is likely in this core's cache, and the steps below would fetch them one after another.
-    claim_line(inbox_.blocks[last_block()].data());
-    claim_line(&inbox_.filled);
+    claim_line(&inbox_.label(last_block()));
+    claim_line(&inbox_.filled.word_of(last_block()));
     claim_line(&inbox_.doorbell.any);
     __builtin_prefetch(&inbox_.doorbell.nap);
     if (may_add(body) && lock(last_block(), last_)) {
         place_ = last_.end;
-    } else if (may_begin_block() && lock_free_block()) {
+    } else if (may_begin_block() && lock_free_block(body)) {
         place_ = 0;
     } else {
         return nullptr;
     }
-    return &inbox_.blocks[locked_][place_ * size_t{8} + sizeof(Stamp)];
+    return &inbox_.bytes(locked_)[place_ * size_t{8} + sizeof(Stamp)];
 }
 
 // If the reader has emptied the block since reserve(), the record begins the link's next one, where it lies.
 void InboxWriter::publish(Stamp::Kind kind, size_t body) {
-    Inbox::Label& label = inbox_.labels[locked_];
-    reinterpret_cast<std::atomic<Stamp>&>(inbox_.blocks[locked_][place_ * size_t{8}])
+    Inbox::Label& label = inbox_.label(locked_);
+    reinterpret_cast<std::atomic<Stamp>&>(inbox_.bytes(locked_)[place_ * size_t{8}])
         .store({0, kind, static_cast<uint16_t>(body)}, std::memory_order_relaxed);
     Contents before = last_;
     last_.end = place_ + inbox_record_size(body) / 8;

@@ -16,6 +16,8 @@ public:
     void publish(Stamp::Kind kind, size_t body);
     // Whether reserve() could succeed.
     bool has_room(size_t body) const;
+    // The lines that the next record is likely to touch.
+    void prefetch() const;
 
     Inbox& inbox() const { return inbox_; }
     uint32_t link() const { return link_; }
@@ -25,14 +27,16 @@ private:
     using Contents = Inbox::Contents;
 
     Contents contents_of(size_t block) const {
-        return inbox_.labels[block].contents.load(std::memory_order_acquire);
+        return inbox_.label(block).contents.load(std::memory_order_acquire);
     }
     bool holds(size_t block, uint8_t sequence) const;
+    bool fits(size_t block, size_t place, size_t body) const;
     bool may_add(size_t body) const;
     bool may_begin_block() const;
     bool is_free(size_t block) const;
     bool lock(size_t block, Contents expected);
-    bool lock_free_block();
+    bool lock_free_block(size_t body);
+    size_t cell() const { return Inbox::cell_of(link_); }
     size_t last_block() const { return blocks_[last_.sequence % Inbox::blocks_per_link]; }
 
     Inbox& inbox_;

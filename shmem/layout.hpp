@@ -7,6 +7,9 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
+
+#include "support/prefetch.hpp"
 
 namespace weir::shmem {
 
@@ -91,7 +94,8 @@ struct Doorbell {
 
 template <size_t bits>
 struct Bitmap {
-    void set(size_t bit) { words[bit % bits / 64].fetch_or(uint64_t{1} << bit % 64); }
+    std::atomic<uint64_t>& word_of(size_t bit) { return words[bit % bits / 64]; }
+    void set(size_t bit) { word_of(bit).fetch_or(uint64_t{1} << bit % 64); }
 
     // Clears those that are set, and calls visit(bit) for each.
     template <typename Visit>
@@ -110,7 +114,7 @@ struct Bitmap {
 //
 // A writer locks a block, adds a record and unlocks it. The reader takes no lock, and nobody ever waits for
 // one, so a writer that stops or dies costs the others one block. A block holds the records of one link at a
-// time.
+// time. Beside the large blocks, which any link may take, each link has a small one of its own: its cell.
 struct Inbox {
     static constexpr size_t block_count = 256;
     static constexpr size_t block_size = record_size(frame_limit);
@@ -133,13 +137,34 @@ struct Inbox {
         std::atomic<Contents> contents;
     };
 
+    struct Cell {
+        Label label;
+        std::array<std::byte, 2 * apart - sizeof(Label)> bytes;
+    };
+
+    // Cells are numbered after the large blocks.
+    static size_t cell_of(uint32_t link) { return block_count + link % link_count; }
+    Label& label(size_t block) {
+        return block < block_count ? labels[block] : cells[block - block_count].label;
+    }
+    std::span<std::byte> bytes(size_t block) {
+        if (block < block_count) return blocks[block];
+        return cells[block - block_count].bytes;
+    }
+    // Its label, and the lines of a short record at its start.
+    void prefetch(size_t block) {
+        __builtin_prefetch(&label(block));
+        prefetch_span(bytes(block).data(), bytes(block).data() + apart - sizeof(Label));
+    }
+
     Doorbell doorbell;
-    alignas(apart) Bitmap<block_count> filled;
+    alignas(apart) Bitmap<block_count + link_count> filled;
     alignas(apart) std::atomic<uint64_t> pulse;  // changes while the reader lives and runs
     alignas(apart) Bitmap<link_count> sleepers;  // links whose writers wait for the reader to take something
     Bitmap<link_count> leavers;                  // links whose other ends have closed
     std::array<Label, block_count> labels;
     std::array<std::atomic<uint32_t>, link_count> seats;  // each link's name, until the reader closes it
+    alignas(apart) std::array<Cell, link_count> cells;
     alignas(apart) std::array<std::array<std::byte, block_size>, block_count> blocks;
 };
 

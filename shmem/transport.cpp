@@ -47,9 +47,10 @@ void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_
     const uint64_t cold_links = std::min<uint64_t>(
         {neighbours - links, Inbox::link_count, static_cast<uint64_t>(host.number(&host, "MAX_COLD_PEERS"))});
     const uint64_t blocks = std::min(neighbours * Inbox::blocks_per_link, Inbox::block_count);
-    const uint64_t memory = sizeof(Endpoint) + offsetof(Inbox, blocks) + blocks * Inbox::block_size +
-                            links * (sizeof(Link) + page + 2 * ring) + cold_links * sizeof(ColdLink) +
-                            2 * lanes * sizeof(Channel::lane);
+    const uint64_t cells = std::min(neighbours, Inbox::link_count);
+    const uint64_t memory = sizeof(Endpoint) + offsetof(Inbox, cells) + cells * sizeof(Inbox::Cell) +
+                            blocks * Inbox::block_size + links * (sizeof(Link) + page + 2 * ring) +
+                            cold_links * sizeof(ColdLink) + 2 * lanes * sizeof(Channel::lane);
     constexpr uint64_t inbox_descriptors = 2;
     stream::report_plan(sink, links, memory, own_descriptors + inbox_descriptors);
     sink.number(&sink, "cold_links", cold_links);

@@ -140,4 +140,12 @@ inline void received(weir_owner* owner, const void* data, size_t length, size_t 
         arrive_out_of_turn(owner, data, payload);
 }
 
+// The lines of a link that the functions above touch.
+inline void prefetch(const weir_owner* owner) {
+    const auto& link = static_cast<const WholeLink&>(Connection::of(const_cast<weir_owner*>(owner)));
+    link.prefetch();
+    prefetch_span(&link.takes_short_path, &link.pipeline);
+    __builtin_prefetch(&link.worker);
+}
+
 }  // namespace weir::short_path

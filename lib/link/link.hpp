@@ -83,6 +83,9 @@ public:
     // The least recently used is evicted first.
     void note_use(uint64_t polls) { last_use_ = polls; }
 
+protected:
+    const void* short_part() const { return &rail_; }
+
 private:
     friend Links;
 

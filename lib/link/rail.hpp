@@ -43,6 +43,7 @@ struct Inlets {
     decltype(weir_core::landing) landing;
     decltype(weir_core::landed) landed;
     decltype(weir_core::done) done;
+    decltype(weir_core::prefetch) prefetch = nullptr;
 };
 
 // Its base is the table of upcalls that the transport holds.

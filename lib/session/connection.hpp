@@ -8,6 +8,7 @@
 #include "lib/session/retention.hpp"
 #include "lib/session/session.hpp"
 #include "support/copy.hpp"
+#include "support/prefetch.hpp"
 
 namespace weir {
 
@@ -35,6 +36,8 @@ public:
     void count_payload(uint64_t length) { uses_ += weight(length); }
     // The peer will have to be told of this one, since it went by RDMA.
     void count_unseen_use(uint64_t length) { unseen_ = std::min(unseen_ + 1 + weight(length), most_weight); }
+
+    void prefetch() const { prefetch_span(short_part(), &retention_ + 1); }
 
     // A frame that ends with the connection.
     template <typename Frame>
@@ -153,6 +156,7 @@ private:
     uint8_t ack_flags_ = 0;  // for an Ack that must go first
     uint32_t uses_ = 0;      // since the last review
     uint32_t unseen_ = 0;
+    uint32_t told_by_pass_ = 0;  // the last one for late acknowledgements
     Session* session_ = nullptr;
     Retention retention_;
 

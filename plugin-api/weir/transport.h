@@ -14,8 +14,8 @@
  * blocks: each succeeds, fails or says WEIR_AGAIN.
  *
  * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at(),
- * out_of_descriptors() and the weir_host functions may be called at any time. From an upcall the core calls
- * only deregister_memory(). Descriptors must be close-on-exec, and closed in a forked child.
+ * out_of_descriptors(), prefetch() and the weir_host functions may be called at any time. From an upcall the
+ * core calls only deregister_memory(). Descriptors must be close-on-exec, and closed in a forked child.
  *
  * Structs grow at their ends. Before using a field that a later weir added, check the `size` that the core
  * set.
@@ -140,6 +140,9 @@ struct weir_core {
     void (*out_of_descriptors)(const weir_core* core);
     /* Since 1.1. As requested(), for a dial that asks for a cold link. */
     void (*requested_cold)(const weir_core* core, weir_link* link, const void* hello, size_t length);
+    /* Since 1.1. A hint that this link will soon carry a frame, for the core to fetch its own part from
+     * memory. It changes nothing. */
+    void (*prefetch)(const weir_owner* owner);
 };
 
 /* ---- What a transport offers ---- */

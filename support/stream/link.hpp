@@ -7,6 +7,7 @@
 
 #include "support/clock.hpp"
 #include "support/list.hpp"
+#include "support/prefetch.hpp"
 #include "support/stream/greeting.hpp"
 #include "support/stream/watch.hpp"
 
@@ -86,6 +87,7 @@ protected:
     int socket() const { return socket_.get(); }
     Stage stage() const { return stage_; }
     weir_owner* owner() const { return owner_; }
+    void prefetch() const { prefetch_span(&owner_, &stage_ + 1); }
 
 private:
     friend Endpoint;

@@ -56,9 +56,9 @@ TEST_F(Transports1, SharedMemory) {
 
 TEST_F(Transports1, Inboxes) {
     using shmem::Inbox;
-    const uint32_t inbox[] = {
-        offsetof(Inbox, filled), offsetof(Inbox, pulse), offsetof(Inbox, sleepers), offsetof(Inbox, leavers),
-        offsetof(Inbox, labels), offsetof(Inbox, seats), offsetof(Inbox, blocks),   sizeof(Inbox)};
+    const uint32_t inbox[] = {offsetof(Inbox, filled),  offsetof(Inbox, pulse),  offsetof(Inbox, sleepers),
+                              offsetof(Inbox, leavers), offsetof(Inbox, labels), offsetof(Inbox, seats),
+                              offsetof(Inbox, cells),   offsetof(Inbox, blocks), sizeof(Inbox)};
     EXPECT_EQ(bytes_of(inbox), stored_.fill("shmem_inbox"));
     EXPECT_EQ(bytes_of(Inbox::Contents{1, 2, 3, 4}), stored_.fill("shmem_contents"));
     EXPECT_EQ(bytes_of(shmem::Introduction{5, 6}), stored_.fill("shmem_introduction"));

@@ -18,13 +18,11 @@ const Settings cold = {"MAX_CONNECTIONS=0", "LOG=error"};
 // cannot be read until the signal has been dealt with.
 class InterruptedWriter : public Child {
 public:
-    static constexpr size_t length = 200;
-
-    InterruptedWriter(const Worker& reader, int signal)
-        : Child([&](Channel& parent) { run(reader.address(), signal, parent); }) {}
+    InterruptedWriter(const Worker& reader, int signal, size_t length)
+        : Child([&](Channel& parent) { run(reader.address(), signal, length, parent); }) {}
 
 private:
-    static void run(const weir_address& reader, int signal, Channel& parent) {
+    static void run(const weir_address& reader, int signal, size_t length, Channel& parent) {
         static const size_t page = getpagesize();
         static auto* const pages = static_cast<uint8_t*>(
             mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -49,10 +47,10 @@ private:
     }
 };
 
-struct SharedInbox : testing::Test {
+// The parameter is the length of the writers' messages.
+struct SharedInbox : testing::TestWithParam<size_t> {
     void expect_message(uint64_t tag) {
-        EXPECT_EQ(reader.receive(WEIR_ANY_PEER, tag, InterruptedWriter::length).succeed().bytes,
-                  pattern(InterruptedWriter::length, tag));
+        EXPECT_EQ(reader.receive(WEIR_ANY_PEER, tag, GetParam()).succeed().bytes, pattern(GetParam(), tag));
     }
 
     Responder healthy{{.settings = alone(cold)}};
@@ -61,10 +59,13 @@ struct SharedInbox : testing::Test {
     const weir_peer peer = reader.add(healthy.address);
 };
 
-TEST_F(SharedInbox, StoppedWritersHoldUpNobodyAndLoseNothing) {
+INSTANTIATE_TEST_SUITE_P(In, SharedInbox, testing::Values(64, 400),
+                         [](const auto& length) { return length.index == 0 ? "Cells" : "LargeBlocks"; });
+
+TEST_P(SharedInbox, StoppedWritersHoldUpNobodyAndLoseNothing) {
     std::deque<InterruptedWriter> writers;
     for (int count = 0; count < 8; ++count) {
-        InterruptedWriter& writer = writers.emplace_back(reader, SIGSTOP);
+        InterruptedWriter& writer = writers.emplace_back(reader, SIGSTOP, GetParam());
         expect_message(1);
         siginfo_t stop{};
         ASSERT_EQ(waitid(P_PID, writer.pid(), &stop, WSTOPPED), 0);
@@ -79,9 +80,9 @@ TEST_F(SharedInbox, StoppedWritersHoldUpNobodyAndLoseNothing) {
     }
 }
 
-TEST_F(SharedInbox, MoreWritersAreKilledInItThanItHasBlocks) {
+TEST_P(SharedInbox, MoreWritersAreKilledInItThanItHasBlocks) {
     for (size_t count = 0; count < shmem::Inbox::block_count + 8; ++count) {
-        InterruptedWriter writer(reader, SIGKILL);
+        InterruptedWriter writer(reader, SIGKILL, GetParam());
         expect_message(1);
         ASSERT_EQ(writer.wait(), 128 + SIGKILL);
         ASSERT_TRUE(answers(reader, peer));

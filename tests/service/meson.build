@@ -11,7 +11,7 @@ long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.ACli
 in_the_guest = 'Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These need only one run.
 once = 'Container.*:StoppedProcess.*:Blackout.*'
-of_shmem = 'SharedInbox.*:On/SingleCopy.*'
+of_shmem = 'In/SharedInbox.*:On/SingleCopy.*'
 
 # Name: [suite, GoogleTest filter, variables].
 runs = {

@@ -132,6 +132,7 @@ Node::Node(const std::string& name, Options options)
     wake_at = [](const weir_core* core, uint64_t time) {
         self(core).wake_time_ = std::min(self(core).wake_time_, time);
     };
+    prefetch = [](const weir_owner*) {};
     out_of_descriptors = [](const weir_core* core) { ++self(core).shortages; };
     requested = [](const weir_core* core, weir_link* link, const void* hello, size_t length) {
         EXPECT_EQ(std::string(static_cast<const char*>(hello), length), "hello");
