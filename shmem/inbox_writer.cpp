@@ -73,9 +73,9 @@ bool InboxWriter::lock_free_block(size_t body) {
 
 void InboxWriter::prefetch() const {
     inbox_.prefetch(last_block());
-    __builtin_prefetch(&inbox_.filled.word_of(last_block()));
-    __builtin_prefetch(&inbox_.doorbell.any);
-    __builtin_prefetch(&inbox_.doorbell.nap);
+    prefetch_line(&inbox_.filled.word_of(last_block()));
+    prefetch_line(&inbox_.doorbell.any);
+    prefetch_line(&inbox_.doorbell.nap);
 }
 
 std::byte* InboxWriter::reserve(size_t body) {
@@ -83,7 +83,7 @@ std::byte* InboxWriter::reserve(size_t body) {
     claim_line(&inbox_.label(last_block()));
     claim_line(&inbox_.filled.word_of(last_block()));
     claim_line(&inbox_.doorbell.any);
-    __builtin_prefetch(&inbox_.doorbell.nap);
+    prefetch_line(&inbox_.doorbell.nap);
     if (may_add(body) && lock(last_block(), last_)) {
         place_ = last_.end;
     } else if (may_begin_block() && lock_free_block(body)) {

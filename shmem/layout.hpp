@@ -153,7 +153,7 @@ struct Inbox {
     }
     // Its label, and the lines of a short record at its start.
     void prefetch(size_t block) {
-        __builtin_prefetch(&label(block));
+        prefetch_line(&label(block));
         prefetch_span(bytes(block).data(), bytes(block).data() + apart - sizeof(Label));
     }
 

@@ -145,7 +145,7 @@ inline void prefetch(const weir_owner* owner) {
     const auto& link = static_cast<const WholeLink&>(Connection::of(const_cast<weir_owner*>(owner)));
     link.prefetch();
     prefetch_span(&link.takes_short_path, &link.pipeline);
-    __builtin_prefetch(&link.worker);
+    prefetch_line(&link.worker);
 }
 
 }  // namespace weir::short_path
