@@ -6,7 +6,7 @@ namespace weir {
 namespace {
 
 constexpr uint64_t first_peers = 16;
-// So much earns a connection where there is room for all.
+// Less never earns a connection, and so much does where there is room for all.
 constexpr uint64_t least_heat = 32;
 // Heat halves when its mean passes this. Less would let chance make a link stand out.
 constexpr uint64_t most_mean_heat = 256;
@@ -61,7 +61,9 @@ private:
     const bool hottest_;
 };
 
-bool Promotions::Standing::stands_out(uint64_t heat) const { return heat >= cold_mean + cold_mean / 2 + 8; }
+bool Promotions::Standing::stands_out(uint64_t heat) const {
+    return heat >= std::max(cold_mean + cold_mean / 2 + 8, least_heat);
+}
 
 bool Promotions::Standing::pay(uint64_t price) {
     if (allowance < price) return false;
