@@ -33,8 +33,11 @@ public:
     static void rest();
     // Other threads want this one's processor.
     static bool is_crowded();
-    // About how many threads have shared this one's processor since the last call; 0 if it has mostly slept.
-    static uint64_t count_rivals();
+    // About how many threads have shared this one's processor since the last call. Time that it may have
+    // spent asleep makes that at most `few_rivals`, unless it was the one brief sleep that the caller knows
+    // of.
+    static constexpr uint64_t few_rivals = 4;
+    static uint64_t count_rivals(bool has_slept_briefly);
 
     uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
     bool has_worked() const { return worked_; }

@@ -51,15 +51,16 @@ void Gate::watch_forks() {
         pthread_atfork([] { gates_mutex.lock(); }, [] { gates_mutex.unlock(); }, shut_all);
 }
 
-void Gate::lock() {
+bool Gate::lock() {
     if (inherited_) fail(WEIR_ERR_INVALID, "the worker belongs to the parent process; open another context");
     if (CriticalSection::depth() > 0) fail(WEIR_ERR_INVALID, "{}", interruption);
     CriticalSection::enter();
     leave();
-    if (mutex_.try_lock()) return;
+    if (mutex_.try_lock()) return false;
     ++waiting_;
     mutex_.lock();
     --waiting_;
+    return true;
 }
 
 bool Gate::seize(Time deadline) {

@@ -73,8 +73,9 @@ void ProgressThread::rouse() {
 }
 
 void ProgressThread::judge_takeover(uint64_t owners_rivals) {
-    const Time most = std::clamp(owners_rivals * restraint_per_rival, usual_restraint, most_restraint);
-    restraint_ = owners_rivals >= 4 ? std::min(4 * restraint_ + longest_period, most) : 0;
+    const Time grown = std::min(4 * restraint_ + longest_period, usual_restraint);
+    const Time for_rivals = std::min(owners_rivals * restraint_per_rival, most_restraint);
+    restraint_ = owners_rivals < Pace::few_rivals ? 0 : std::max(grown, for_rivals);
 }
 
 void ProgressThread::control(int operation, int descriptor, uint32_t events, uint64_t name) {

@@ -96,10 +96,10 @@ bool Sleep::arm_for_application() {
 void Sleep::on_poll() { application_listens_ &= gate_.is_thread_safe(); }
 
 [[gnu::noinline]] void Sleep::on_return() {
-    gate_.lock();
+    const bool has_slept = gate_.lock();
     armed_ = false;
     if (!asleep_ && !tended_) return;
-    if (tended_ && !asleep_) progress_thread_.judge_takeover(Pace::count_rivals());
+    if (tended_ && !asleep_) progress_thread_.judge_takeover(Pace::count_rivals(has_slept));
     asleep_ = tended_ = false;
     progress_thread_.rouse();
     log_.flush();
