@@ -169,7 +169,12 @@ int64_t Credits::lend_bytes(Channel& link, bool first) {
     if (!std::exchange(account.wants_bytes_, false)) return 0;
     const auto free = static_cast<int64_t>(payload.limit - payload.used);
     const int64_t room = free - booked_bytes_;
-    const int64_t spare = first ? 0 : (room - static_cast<int64_t>(payload.limit / 4)) / 4;
+    int64_t spare = first ? 0 : (room - static_cast<int64_t>(payload.limit / 4)) / 4;
+    if (crowd() > 0) {
+        // It grows from an even share by doubling, or the first few to ask would leave the rest nothing.
+        const auto even = static_cast<int64_t>(payload.limit / 2 / link.rail().connections().used);
+        spare = std::min(spare, std::max(even, 4 * account.low_.bytes));
+    }
     const int64_t share = link.rail().is_cold() ? cold_share(link.rail()) : std::max(first_bytes(), spare);
     const int64_t unasked = std::min({share, most_bytes_for_one_link, room - free / 4});
     const int64_t level = std::max(unasked, std::min<int64_t>(account.asked_, room));
