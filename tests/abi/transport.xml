@@ -69,7 +69,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_core' size-in-bits='896' is-struct='yes' visibility='default' id='4a799c88'>
+    <class-decl name='weir_core' size-in-bits='960' is-struct='yes' visibility='default' id='4a799c88'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -111,6 +111,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='832'>
         <var-decl name='requested_cold' type-id='383a8bec' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='prefetch' type-id='56435222' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_dial' size-in-bits='576' is-struct='yes' visibility='default' id='f5c2a949'>
@@ -425,6 +428,8 @@
     <qualified-type-def type-id='8ded11aa' const='yes' id='220cde7b'/>
     <pointer-type-def type-id='220cde7a' size-in-bits='64' id='ea41f7f0'/>
     <pointer-type-def type-id='220cde7b' size-in-bits='64' id='ea41f7f1'/>
+    <qualified-type-def type-id='5bfb4faf' const='yes' id='f04fde9f'/>
+    <pointer-type-def type-id='f04fde9f' size-in-bits='64' id='02bb96ef'/>
     <qualified-type-def type-id='83795849' const='yes' id='188407f9'/>
     <pointer-type-def type-id='188407f9' size-in-bits='64' id='6ad85129'/>
     <qualified-type-def type-id='bc76a60b' const='yes' id='3335545b'/>
@@ -459,6 +464,7 @@
     <pointer-type-def type-id='85e0311c' size-in-bits='64' id='5d8c26ce'/>
     <pointer-type-def type-id='3e64fb16' size-in-bits='64' id='984d3ed0'/>
     <pointer-type-def type-id='4f141ad4' size-in-bits='64' id='e5089876'/>
+    <pointer-type-def type-id='43c13768' size-in-bits='64' id='56435222'/>
     <pointer-type-def type-id='473cfb94' size-in-bits='64' id='3ee65c86'/>
     <pointer-type-def type-id='55f071e3' size-in-bits='64' id='e0fe9e87'/>
     <pointer-type-def type-id='b499694d' size-in-bits='64' id='657ea791'/>
@@ -653,6 +659,10 @@
     <function-type size-in-bits='64' id='4f141ad4'>
       <parameter type-id='ea41f7f1'/>
       <parameter type-id='96ba32eb'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+    <function-type size-in-bits='64' id='43c13768'>
+      <parameter type-id='02bb96ef'/>
       <return type-id='48b5725f'/>
     </function-type>
     <function-type size-in-bits='64' id='473cfb94'>
