@@ -12,6 +12,7 @@ core_sources = api_sources + memory_sources + files(
   'base/address.cpp',
   'base/log.cpp',
   'base/pace.cpp',
+  'base/rivals.cpp',
   'base/settings.cpp',
   'base/settings_table.cpp',
   'context.cpp',

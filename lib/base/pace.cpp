@@ -3,7 +3,6 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <utility>
 
 namespace weir {
@@ -80,26 +79,6 @@ void Pace::note_event() {
         thread.crowded = yields_per_count;
     }
     thread.last_look = thread.last_yield = now();
-}
-
-uint64_t Pace::count_rivals(bool has_slept_briefly) {
-    struct Account {
-        Time time, run;
-        long sleeps, preemptions;
-    };
-    thread_local Account last{};
-    rusage usage{};
-    getrusage(RUSAGE_THREAD, &usage);
-    const auto span = [](const timeval& value) {
-        return value.tv_sec * second + value.tv_usec * microsecond;
-    };
-    const Account present{now(), span(usage.ru_utime) + span(usage.ru_stime), usage.ru_nvcsw,
-                          usage.ru_nivcsw};
-    const Account before = std::exchange(last, present);
-    const long sleeps = std::max(present.sleeps - before.sleeps - has_slept_briefly, 0L);
-    if (present.preemptions - before.preemptions <= 4 * sleeps) return 0;
-    const uint64_t rivals = (present.time - before.time) / (present.run - before.run + 1);
-    return sleeps > 0 ? std::min(rivals, few_rivals) : rivals;
 }
 
 bool Pace::is_crowded() { return thread_pace.crowded > 0; }

@@ -33,11 +33,10 @@ public:
     static void rest();
     // Other threads want this one's processor.
     static bool is_crowded();
-    // About how many threads have shared this one's processor since the last call. Time that it may have
-    // spent asleep makes that at most `few_rivals`, unless it was the one brief sleep that the caller knows
-    // of.
-    static constexpr uint64_t few_rivals = 4;
-    static uint64_t count_rivals(bool has_slept_briefly);
+    // By how much to lengthen the periods of chores, which a thread with a small share of a processor would
+    // otherwise spend its turns on.
+    uint32_t slowdown() const { return slowdown_; }
+    void set_slowdown(uint32_t factor) { slowdown_ = factor; }
 
     uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
     bool has_worked() const { return worked_; }
@@ -51,6 +50,7 @@ private:
     bool worked_ = false;
 
     int stride_ = 1;
+    uint32_t slowdown_ = 1;
     Time clock_ = now();
     Time checked_ = 0;
     Time last_event_ = 0;

@@ -1,8 +1,15 @@
 #include "lib/progress/engine.hpp"
 
 #include "lib/base/best_effort.hpp"
+#include "lib/base/rivals.hpp"
 
 namespace weir {
+namespace {
+
+constexpr uint64_t rivals_per_slowdown = 8;
+constexpr uint64_t most_slowdown = 10;
+
+}  // namespace
 
 // What fails here for want of memory is tried again, and must not keep the application from its completions.
 [[gnu::noinline]] bool Engine::advance() noexcept {
@@ -49,11 +56,14 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
 }
 
 Time Engine::sweep_due() const {
-    return to_.keep_alives.due(to_.operations.gauge.used > to_.operations.undirected ||
-                               to_.operations.has_copies());
+    return to_.keep_alives.due(
+        to_.operations.gauge.used > to_.operations.undirected || to_.operations.has_copies(),
+        to_.pace.slowdown());
 }
 
 void Engine::sweep(Time time, bool by_owner) {
+    const uint64_t slowdown = by_owner ? rivals::count() / rivals_per_slowdown : to_.pace.slowdown() / 2;
+    to_.pace.set_slowdown(std::clamp<uint64_t>(slowdown, 1, most_slowdown));
     to_.operations.offer_room();
     to_.keep_alives.sweep(time);
     to_.links.sweep();

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/base/rivals.hpp"
 #include "support/error.hpp"
 
 namespace weir {
@@ -51,16 +52,16 @@ void Gate::watch_forks() {
         pthread_atfork([] { gates_mutex.lock(); }, [] { gates_mutex.unlock(); }, shut_all);
 }
 
-bool Gate::lock() {
+void Gate::lock() {
     if (inherited_) fail(WEIR_ERR_INVALID, "the worker belongs to the parent process; open another context");
     if (CriticalSection::depth() > 0) fail(WEIR_ERR_INVALID, "{}", interruption);
     CriticalSection::enter();
     leave();
-    if (mutex_.try_lock()) return false;
+    if (mutex_.try_lock()) return;
     ++waiting_;
     mutex_.lock();
     --waiting_;
-    return true;
+    rivals::excuse_sleep();
 }
 
 bool Gate::seize(Time deadline) {

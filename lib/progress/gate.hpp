@@ -31,8 +31,7 @@ public:
 
     // The owner's way in after try_enter() failed, or to change the detour. Throws where the mutex might
     // never come free: in a forked child, and under a signal that has interrupted its holder.
-    // True if it had to sleep for that.
-    bool lock();
+    void lock();
     // The progress thread's way in. It waits for the owner to step out until `deadline`.
     bool seize(Time deadline);
     void unlock(bool keep_detour);

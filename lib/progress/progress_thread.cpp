@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "lib/base/rivals.hpp"
 #include "lib/progress/between_forks.hpp"
 #include "lib/report/inquiry.hpp"
 #include "lib/report/report.hpp"
@@ -75,7 +76,7 @@ void ProgressThread::rouse() {
 void ProgressThread::judge_takeover(uint64_t owners_rivals) {
     const Time grown = std::min(4 * restraint_ + longest_period, usual_restraint);
     const Time for_rivals = std::min(owners_rivals * restraint_per_rival, most_restraint);
-    restraint_ = owners_rivals < Pace::few_rivals ? 0 : std::max(grown, for_rivals);
+    restraint_ = owners_rivals < rivals::few ? 0 : std::max(grown, for_rivals);
 }
 
 void ProgressThread::control(int operation, int descriptor, uint32_t events, uint64_t name) {

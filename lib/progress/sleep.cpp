@@ -2,6 +2,8 @@
 
 #include <sys/epoll.h>
 
+#include "lib/base/rivals.hpp"
+
 namespace weir {
 namespace {
 
@@ -96,10 +98,10 @@ bool Sleep::arm_for_application() {
 void Sleep::on_poll() { application_listens_ &= gate_.is_thread_safe(); }
 
 [[gnu::noinline]] void Sleep::on_return() {
-    const bool has_slept = gate_.lock();
+    gate_.lock();
     armed_ = false;
     if (!asleep_ && !tended_) return;
-    if (tended_ && !asleep_) progress_thread_.judge_takeover(Pace::count_rivals(has_slept));
+    if (tended_ && !asleep_) progress_thread_.judge_takeover(rivals::count());
     asleep_ = tended_ = false;
     progress_thread_.rouse();
     log_.flush();

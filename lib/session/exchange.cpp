@@ -233,7 +233,7 @@ void Exchange::on_time(Time time) {
             if (link.peers_count_ != link.retention_.confirmed()) links_.wake(link);
         }
     });
-    next_acks_ = time + ack_period(links);
+    next_acks_ = time + ack_period(links) * pace_.slowdown();
 }
 
 }  // namespace weir

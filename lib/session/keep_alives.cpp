@@ -34,12 +34,12 @@ bool is_due(const Recollection& session, Time time, uint32_t first_pause) {
 
 }  // namespace
 
-Time KeepAlives::due(bool awaited) const {
+Time KeepAlives::due(bool awaited, uint32_t slowdown) const {
     const bool watchful = awaited || sessions_.has_departures() || sessions_.is_closing() ||
                           liveness_.has_outages() || links_.in_flux() > 0;
-    return swept_ +
-           (watchful ? std::clamp(peers_.states().size() * period_per_session, watchful_period, idle_period)
-                     : idle_period);
+    Time period = std::max(peers_.states().size() * period_per_session, watchful_period);
+    if (!liveness_.has_outages()) period *= slowdown;  // sweeps keep the clock that those are timed by
+    return swept_ + (watchful ? std::min(period, idle_period) : idle_period);
 }
 
 void KeepAlives::sweep(Time time) {

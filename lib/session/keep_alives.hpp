@@ -20,7 +20,7 @@ public:
           watches_guests_(watches_guests) {}
 
     // `awaited`: some operation waits on a peer.
-    Time due(bool awaited) const;
+    Time due(bool awaited, uint32_t slowdown) const;
     void sweep(Time time);
 
     void on_open(Connection& link);

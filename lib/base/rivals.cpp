@@ -1,0 +1,48 @@
+#include "lib/base/rivals.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "support/clock.hpp"
+
+namespace weir::rivals {
+namespace {
+
+// A shorter span may hold only one turn.
+constexpr Time least_span = 20 * millisecond;
+
+struct Usage {
+    Time time, run;
+    long sleeps, preemptions;
+};
+
+thread_local Usage last_usage{};
+thread_local uint64_t last_count = 0;
+
+Usage usage_at(Time time) {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    const auto span = [](const timeval& value) {
+        return value.tv_sec * second + value.tv_usec * microsecond;
+    };
+    return {time, span(usage.ru_utime) + span(usage.ru_stime), usage.ru_nvcsw, usage.ru_nivcsw};
+}
+
+}  // namespace
+
+uint64_t count() {
+    const Time time = now();
+    if (time < last_usage.time + least_span) return last_count;
+    const Usage present = usage_at(time);
+    const Usage before = std::exchange(last_usage, present);
+    const long sleeps = std::max(present.sleeps - before.sleeps, 0L);
+    if (before.time == 0 || present.preemptions - before.preemptions <= 4 * sleeps) return last_count = 0;
+    const uint64_t threads = (present.time - before.time) / (present.run - before.run + 1);
+    return last_count = sleeps > 0 ? std::min(threads, few) : threads;
+}
+
+void excuse_sleep() { ++last_usage.sleeps; }
+
+}  // namespace weir::rivals
