@@ -52,18 +52,7 @@ void SendQueue::connect(const Path& path, uint32_t remote_number, uint32_t recei
     ++in_flight_;
     ++signals_due_;
     ++endpoint_.counts.signalled;
-    ring(held_ ? *std::exchange(held_, nullptr) : work);
-}
-
-// The queue is backed up, so waiting costs this request little, and saves a doorbell.
-[[gnu::noinline]] void SendQueue::hold(Work& work) {
-    if (held_) return;
-    held_ = &work;
-    endpoint_.agenda.soon(*this);
-}
-
-void SendQueue::advance(Time /*now*/) noexcept {
-    if (held_) ring(*std::exchange(held_, nullptr));
+    ring(work);
 }
 
 void SendQueue::complete(Work& last, ibv_wc_status status) {
@@ -89,7 +78,6 @@ void SendQueue::complete(Work& last, ibv_wc_status status) {
 void SendQueue::halt() {
     if (!exists() || halting()) return;
     room_ = 0;
-    held_ = nullptr;
     if (connected()) {
         move_to(*qp_, IBV_QPS_ERR);
         stopped_at_ = now();

@@ -11,8 +11,8 @@ namespace weir::verbs {
 
 class Endpoint;
 
-// As a task, it posts the requests that wait for company.
-class SendQueue final : Task {
+// Each request goes to the device at once: a caller that has just sent may not call again for a long time.
+class SendQueue {
 public:
     class Owner {
     public:
@@ -46,8 +46,7 @@ public:
             return post_signalled(work);
         --until_signal_;
         works_.push_back(work);
-        if (++in_flight_ > signal_interval || held_) [[unlikely]]
-            return hold(work);
+        ++in_flight_;
         ring(work);
     }
 
@@ -64,13 +63,11 @@ private:
     enum class Stage { absent, created, connected, stopping, draining, destroyed };
     static constexpr uint32_t signal_interval = 16;
 
-    void advance(Time now) noexcept override;
     void post_signalled(Work& work);
-    void hold(Work& work);
     bool took_last_receive(Time now);
 
-    void ring(Work& first) {
-        if (ibv_post_send(qp_.get(), &first, &refused_) != 0) [[unlikely]]
+    void ring(Work& work) {
+        if (ibv_post_send(qp_.get(), &work, &refused_) != 0) [[unlikely]]
             owner_.queue_failed(nullptr, IBV_WC_GENERAL_ERR);
     }
 
@@ -80,7 +77,6 @@ private:
     std::atomic<bool> last_receive_taken_ = false;
     QpHandle qp_;
     WorkList works_;
-    Work* held_ = nullptr;  // the first of the newest requests, which the device doesn't have yet
     ibv_send_wr* refused_ = nullptr;
     uint32_t in_flight_ = 0;
     uint32_t room_ = 0;  // the depth, while connected

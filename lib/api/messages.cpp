@@ -39,7 +39,10 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
         Channel* link = short_path::link_for(worker, peer.handle(), buffer, length, options);
         if (link && short_path::send(worker, *link, peer.handle(), tag, buffer, length, user, options))
             return WEIR_OK;
-        return queue_send(worker, peer, tag, {buffer, length}, user, options);
+        const weir_status status = queue_send(worker, peer, tag, {buffer, length}, user, options);
+        // The link may be full only of what has long arrived, if this caller never polls.
+        if (link) worker.engine.progress();
+        return status;
     });
 }
 

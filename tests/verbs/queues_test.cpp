@@ -104,10 +104,15 @@ TEST_P(Queues, ATinyCompletionQueueNeverOverrunsThoughAQueuePairFails) {
         sends.push_back(hub.send(fabric[1 + index % peers], 2, pattern(index), {.flags = WEIR_DELIVERED}));
     }
     const auto type = GetParam().empty() ? IBV_QPT_RC : IBV_QPT_XRC_SEND;
+    const uint64_t created = model().counts(0).qps_created;
     ASSERT_EQ(model().break_qps(0, queue_pairs(0, type).at(0).number), 1U);
 
     succeed(sends);
-    EXPECT_EQ(hub.counter("verbs.connects"), peers + 1);
+    set("delay_us", "0");
+    for (size_t peer = 1; peer <= peers; ++peer) trade(hub, fabric[peer]);
+    EXPECT_GT(model().counts(0).qps_created, created);
+    // An XRC link with no frame on the broken pair moves to the next, and needs no dial.
+    EXPECT_LE(hub.counter("verbs.connects"), peers + 1);
 }
 
 TEST_P(Queues, SendersWaitBrieflyForAFullReceiveQueue) {
@@ -134,7 +139,7 @@ TEST_P(Queues, NoStallIsCountedWhileBuffersLast) {
     EXPECT_EQ(fabric.job().total("verbs.receive_stalls"), 0U);
 }
 
-TEST_P(Queues, ABurstIsSignalledSparinglyAndPostedInBatches) {
+TEST_P(Queues, ABurstIsSignalledSparinglyAndItsBuffersArePostedInBatches) {
     constexpr size_t burst = 4096;
     fabric.add_nodes(2, 1, GetParam());
     trade(fabric[0], fabric[1]);
@@ -149,8 +154,20 @@ TEST_P(Queues, ABurstIsSignalledSparinglyAndPostedInBatches) {
     constexpr uint64_t probes = 8;  // always signalled, and a slow machine sends a few
     EXPECT_GE(posted, burst);
     EXPECT_LE(sent.sends_signalled - sender.sends_signalled, posted / 16 + probes);
-    EXPECT_LT(sent.send_calls - sender.send_calls, posted * 3 / 4);
     EXPECT_LE(received.receive_calls - receiver.receive_calls, posted / 16 + probes);
+}
+
+TEST_P(Queues, EachSendIsPostedByItsOwnCall) {
+    fabric.add_nodes(2, 1, GetParam());
+    trade(fabric[0], fabric[1]);
+    const weir_peer peer = fabric[0].peer(fabric[1]);
+    const auto options = sized<weir_options>({.flags = WEIR_QUIET | WEIR_INJECT});
+    for (uint64_t number = 0; number < 200; ++number) {
+        fabric[1].poll();
+        const uint64_t before = model().counts(0).sends_posted;
+        check(weir_send(fabric[0], peer, 2, &number, sizeof number, nullptr, &options));
+        ASSERT_GT(model().counts(0).sends_posted, before) << number;
+    }
 }
 
 TEST_P(Queues, ALargePayloadMovesByRdmaAndIsRegisteredOnce) {
