@@ -68,6 +68,7 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
 
 bool Endpoint::poll() {
     ++polls_;
+    batching_.note_poll();
     bool moved = !due_.empty() && send_due();
     if (hot_count_ > 0) moved |= poll_hot();
     if (cold_count_ > 0 && cold_turn()) moved |= poll_cold();
@@ -139,6 +140,7 @@ void Endpoint::cool(Link& link) {
 bool Endpoint::arm() {
     for (Link& link : hot_) link.attempt([&] { cool(link); });
     ++polls_;  // whatever is sent next begins a new burst
+    batching_.note_poll();
     bool idle = true;
     for (Link& link : due_) {
         link.attempt([&] {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/stream/endpoint.hpp"
+#include "tcp/batching.hpp"
 #include "tcp/link.hpp"
 
 namespace weir::tcp {
@@ -47,6 +48,7 @@ private:
     std::unique_ptr<ReadBuffer> read_buffer_;
     std::vector<std::unique_ptr<Outbox>> spare_outboxes_;
     Lender lender_;
+    Batching batching_;
 
     List<Link, Hot> hot_;
     List<Link, Due> due_;  // links with something to write or to report

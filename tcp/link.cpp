@@ -67,11 +67,17 @@ weir_status Link::send_bulk(const weir_bulk& bulk, int& copied) {
     return WEIR_OK;
 }
 
-// The first record since a poll leaves at once, for latency. The rest share a call, for rate.
-void Link::dispatch(bool at_once) {
-    if (blocked_ || (!at_once && last_burst_ == endpoint_.polls_)) return;
-    last_burst_ = endpoint_.polls_;
-    attempt([&] { write(); });
+// The first record since a poll leaves at once, for latency. The rest may share a call, for rate.
+void Link::dispatch(bool is_full) {
+    if (blocked_) return;
+    Batching& batching = endpoint_.batching_;
+    const bool is_follower = std::exchange(last_burst_, endpoint_.polls_) == endpoint_.polls_;
+    if (is_full || !is_follower || !batching.is_on()) attempt([&] { write(); });
+    if (is_full) {
+        batching.note_flush();
+    } else if (is_follower) {
+        batching.note_follower();
+    }
 }
 
 bool Link::write() {

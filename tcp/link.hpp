@@ -41,7 +41,7 @@ private:
 
     bool has_found_room() const;
     bool hold_outbox();
-    void dispatch(bool at_once);
+    void dispatch(bool is_full);
     bool write();
     void queue_receipts();
     void set_blocked(bool blocked);
@@ -54,7 +54,7 @@ private:
     Inbox inbox_;
     std::unique_ptr<Outbox> outbox_;
     Pulse pulse_;
-    uint64_t last_burst_ = 0;  // the endpoint's count of polls when a frame last left at once
+    uint64_t last_burst_ = 0;  // the endpoint's count of polls at its last frame
     uint64_t receipts_awaited_ = 0;
     uint32_t interest_ = 0;  // the events that the endpoint's epoll reports
     uint32_t streak_ = 0;    // while cold, reads that found something; while hot, those that found nothing

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "tcp/record.hpp"
 #include "tests/transports/rig.hpp"
@@ -58,14 +59,23 @@ TEST_F(Tcp, ALyingRecordBreaksTheLink) {
     }
 }
 
-TEST_F(Tcp, TheFirstFrameOfABurstLeavesAtOnceAndTheRestShareACall) {
+TEST_F(Tcp, ABurstSharesACallOnlyWhileItsSenderPollsSoonAfter) {
     const Ends link = join(a, b);
-    a.step();
-    const uint64_t before = a.counter("writes");
-    for (int i = 0; i < 64; ++i) link.near.send("x");
-    drive({&b}, [&] { return link.far.frames.size() == 1; });
-    drive({&a, &b}, [&] { return link.far.frames.size() == 64; });
-    EXPECT_EQ(a.counter("writes") - before, 2U);
+    const auto writes_for_burst = [&](std::chrono::milliseconds pause) {
+        a.step();
+        link.far.frames.clear();
+        const uint64_t before = a.counter("writes");
+        for (int i = 0; i < 8; ++i) link.near.send("x");
+        std::this_thread::sleep_for(pause);
+        a.step();
+        drive({&b}, [&] { return link.far.frames.size() == 8; });
+        return a.counter("writes") - before;
+    };
+    using namespace std::chrono_literals;
+    EXPECT_EQ(writes_for_burst(0ms), 8U);
+    drive({}, [&] { return writes_for_burst(0ms) == 2; });
+    writes_for_burst(1ms);
+    for (int round = 0; round < 20; ++round) EXPECT_EQ(writes_for_burst(1ms), 8U);
 }
 
 TEST_F(Tcp, LentPagesAreDoneOnlyOnceTheReceiverHasThem) {
