@@ -16,16 +16,17 @@ from xml.etree import ElementTree
 SOURCE = Path(__file__).resolve().parents[1]
 SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 # ThreadSanitizer is slow, and has something to say only where there are threads.
-THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "conformance-xrc", "registrar"]
+THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "registrar"]
 # These run no code of weir's, or little that other runs under AddressSanitizer do not.
 UNSANITIZED = (
-    r"abi|spin-.*|device-behaviour|model-features|conformance-.*-faults|service-verbs|sessions-.*-rc"
+    r"abi|spin-.*|device-behaviour|model-features|conformance-.*-faults|conformance-(rc|tcp)-least"
+    r"|conformance-xrc|containers|service-verbs|sessions-.*-rc"
 )
 # They start before the rest of their group, which would otherwise end by waiting for them.
-LONGEST = ["verbs", "replay", "transports"]
+LONGEST = ["conformance-rc-cold-faults", "verbs", "verbs-crowd", "replay", "transports"]
 # Programs that run side by side: the first use one core each, and services mostly sleep.
 TOGETHER = {
-    r"spin-.*|conformance-.*|ledger-.*|lies|replay|transports|verbs": 2,
+    r"spin-.*|conformance-.*|ledger-.*|lies|replay|transports|verbs|verbs-crowd|service-rxe": 2,
     r"service-.*-long|stopped-process": 4,
     r"service-.*": 3,
     r"sessions-.*": 10,
@@ -105,12 +106,12 @@ def run_program(test, build, variables=None):
     return tally
 
 
-def run_programs(build, options, tally):
+def run_programs(tests, build, options, tally):
     def run(test):
         shorter = options.sanitize and "WEIRTEST_SCALE" not in test["env"]
         return run_program(test, build, {"WEIRTEST_SCALE": "20"} if shorter else None)
 
-    left = sorted(chosen(build, options), key=lambda test: test["name"] not in LONGEST)
+    left = sorted(tests, key=lambda test: test["name"] not in LONGEST)
     for names, at_once in (TOGETHER | {".*": 1}).items():
         group = [test for test in left if re.fullmatch(names, test["name"])]
         left = [test for test in left if test not in group]
@@ -187,8 +188,7 @@ def main():
     tally = Tally()
 
     if options.inside_guest:
-        for test in programs(build, ["rxe"]):
-            tally.add(run_program(test, build))
+        run_programs(programs(build, ["rxe"]), build, options, tally)
         run_pytest(build, "rxe" + quick, tally)
         (build / "test-logs/guest.json").write_text(json.dumps(vars(tally)))
         return 0
@@ -196,7 +196,7 @@ def main():
         (test,) = (test for test in programs(build, ["rxe"]) if test["name"] == "conformance-rxe")
         tally.add(run_program(test | {"name": "conformance-adapter"}, build, {"WEIRTEST_SCALE": "100"}))
     else:
-        run_programs(build, options, tally)
+        run_programs(chosen(build, options), build, options, tally)
         if not options.sanitize:
             run_pytest(build, "not rxe" + quick, tally)
             run_in_guest(build, options, tally)

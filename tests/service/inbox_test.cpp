@@ -81,7 +81,8 @@ TEST_P(SharedInbox, StoppedWritersHoldUpNobodyAndLoseNothing) {
 }
 
 TEST_P(SharedInbox, MoreWritersAreKilledInItThanItHasBlocks) {
-    for (size_t count = 0; count < shmem::Inbox::block_count + 8; ++count) {
+    const size_t blocks_at_stake = GetParam() < sizeof(shmem::Inbox::Cell) ? 1 : shmem::Inbox::block_count;
+    for (size_t count = 0; count < blocks_at_stake + 8; ++count) {
         InterruptedWriter writer(reader, SIGKILL, GetParam());
         expect_message(1);
         ASSERT_EQ(writer.wait(), 128 + SIGKILL);
