@@ -33,8 +33,8 @@ public:
     static void rest();
     // Other threads want this one's processor.
     static bool is_crowded();
-    // By how much to lengthen the periods of chores, which a thread with a small share of a processor would
-    // otherwise spend its turns on.
+    // By how much to lengthen the periods of chores over many peers, which a thread with a small share of a
+    // processor would otherwise spend its turns on.
     uint32_t slowdown() const { return slowdown_; }
     void set_slowdown(uint32_t factor) { slowdown_ = factor; }
 

@@ -10,8 +10,9 @@ constexpr int drain_quantum = 64;
 constexpr size_t long_message = 8 * 1024;
 
 // Among many peers each is heard from seldom, and a prompt acknowledgement would follow every message.
-Time ack_period(uint64_t links) {
-    return std::max(std::clamp(links * 2 * millisecond, 50 * millisecond, second), links * 100 * microsecond);
+Time ack_period(uint64_t links, uint32_t slowdown) {
+    const Time for_links = std::max(std::min(links * 2 * millisecond, second), links * 100 * microsecond);
+    return std::max(for_links * slowdown, 50 * millisecond);
 }
 
 }  // namespace
@@ -233,7 +234,7 @@ void Exchange::on_time(Time time) {
             if (link.peers_count_ != link.retention_.confirmed()) links_.wake(link);
         }
     });
-    next_acks_ = time + ack_period(links) * pace_.slowdown();
+    next_acks_ = time + ack_period(links, pace_.slowdown());
 }
 
 }  // namespace weir

@@ -37,9 +37,9 @@ bool is_due(const Recollection& session, Time time, uint32_t first_pause) {
 Time KeepAlives::due(bool awaited, uint32_t slowdown) const {
     const bool watchful = awaited || sessions_.has_departures() || sessions_.is_closing() ||
                           liveness_.has_outages() || links_.in_flux() > 0;
-    Time period = std::max(peers_.states().size() * period_per_session, watchful_period);
+    Time period = peers_.states().size() * period_per_session;
     if (!liveness_.has_outages()) period *= slowdown;  // sweeps keep the clock that those are timed by
-    return swept_ + (watchful ? std::min(period, idle_period) : idle_period);
+    return swept_ + (watchful ? std::clamp(period, watchful_period, idle_period) : idle_period);
 }
 
 void KeepAlives::sweep(Time time) {
