@@ -45,13 +45,13 @@ TEST_P(Failure, AShortOutageLosesAndRepeatsNoTraffic) {
             streams.emplace_back(fabric[peer], fabric[0], 200);
         }
         streams.front().receives[10].succeed();
-        const uint64_t connects = fabric[0].counter("verbs.connects");
+        const uint64_t links = fabric[0].links_opened("verbs");
         model().drop_packets(node, 1 - node, true);
         for (const int peer : {2, 3}) streams.emplace_back(fabric[0], fabric[peer], 20);
         idle(fabric.job(), 400ms);
         model().drop_packets(node, 1 - node, false);
         for (const Stream& stream : streams) stream.verify();
-        EXPECT_GT(fabric[0].counter("verbs.connects"), connects);
+        EXPECT_GT(fabric[0].links_opened("verbs"), links);
     }
     EXPECT_EQ(fabric.job().total("peers.lost"), 0U);
 }
