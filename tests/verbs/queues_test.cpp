@@ -112,6 +112,7 @@ TEST_P(Queues, ATinyCompletionQueueNeverOverrunsThoughAQueuePairFails) {
     for (size_t peer = 1; peer <= peers; ++peer) trade(hub, fabric[peer]);
     EXPECT_GT(model().counts(0).qps_created, created);
     // An XRC link with no frame on the broken pair moves to the next, and needs no dial.
+    EXPECT_GE(hub.counter("verbs.connects"), peers + (type == IBV_QPT_RC));
     EXPECT_LE(hub.counter("verbs.connects"), peers + 1);
 }
 
