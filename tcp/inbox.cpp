@@ -54,6 +54,7 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
         return error_ == EAGAIN || error_ == EINTR ? Outcome::nothing : Outcome::ended;
     }
 
+    bytes_read += got;
     vouched_ = false;
     const size_t placed = std::min<size_t>(got, direct);
     if (placed > 0) landed(socket, placed, owner);

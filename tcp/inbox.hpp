@@ -24,6 +24,7 @@ public:
     Outcome read(int socket, ReadBuffer& buffer, weir_owner* owner);
     int error() const { return error_; }  // after `ended`; 0 for an orderly end
 
+    uint64_t bytes_read = 0;
     uint64_t receipts_owed = 0;
     uint64_t receipts_received = 0;
 

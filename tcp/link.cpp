@@ -148,12 +148,14 @@ void Link::update_interest() {
 
 // ---- Receiving ----
 
+// The kernel may hold tens of megabytes, which must not keep the caller and the other links waiting.
 bool Link::receive() {
     constexpr int reads_per_turn = 16;
+    const uint64_t end = inbox_.bytes_read + (1 << 20);
     const uint64_t receipts_before = inbox_.receipts_received;
     Inbox::Outcome outcome = Inbox::Outcome::plenty;
     int reads = 0;
-    for (; reads < reads_per_turn && outcome == Inbox::Outcome::plenty; ++reads) {
+    for (; reads < reads_per_turn && inbox_.bytes_read < end && outcome == Inbox::Outcome::plenty; ++reads) {
         outcome = inbox_.read(socket(), *endpoint_.read_buffer_, stage() == Stage::open ? owner() : nullptr);
     }
     if (outcome == Inbox::Outcome::nothing && reads == 1) return false;

@@ -125,6 +125,21 @@ TEST_F(Tcp, LendingToABrokenPipeRaisesNoSignal) {
     EXPECT_EQ(link.near.transfers_pending, 1U);
 }
 
+TEST(TcpBuffers, APollTakesOnlyATurnOfWhatTheKernelHolds) {
+    in_network("for side in r w; do echo 4096 16000000 16000000 >/proc/sys/net/ipv4/tcp_${side}mem; done",
+               [] {
+                   Node a("tcp"), b("tcp");
+                   const Ends link = join(a, b);
+                   const std::string payload = pattern(1 << 20);
+                   for (int i = 0; i < 8; ++i)
+                       drive({&a}, [&] { return link.near.try_send_bulk("", payload); });
+                   drive({&a}, [&] { return link.near.transfers_pending == 0; });
+                   drive({&b}, [&] { return !link.far.frames.empty(); });
+                   EXPECT_LT(link.far.frames.size(), 8U);
+                   drive({&a, &b}, [&] { return link.far.frames.size() == 8 && link.far.landing_left == 0; });
+               });
+}
+
 TEST_F(Tcp, NamesWorkAsPeopleTypeThem) {
     const auto resolve = [&](const std::string& name) -> std::string {
         std::array<weir_part, 4> parts{};
