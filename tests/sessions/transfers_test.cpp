@@ -47,16 +47,23 @@ class ClosingRegion : public testing::TestWithParam<bool> {};
 
 TEST_P(ClosingRegion, GivesAPutTheStatusThatSaysHowMuchWasWritten) {
     constexpr size_t length = 8 * MiB;
-    const Bytes ones(length, 1), zeros(length);
+    Bytes ones(length, 1);
+    const Bytes zeros(length);
     const Breaker breaker;
     // Too little to pin the region, so that on verbs too the put comes in pieces.
     Job job(2, alone({"MAX_PINNED=6M"}));
     job[0].send(job[1], 0, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
     size_t partial = 0;
-    for (const size_t written_first : {size_t{0}, size_t{1}, MiB, length / 2, length}) {
-        SCOPED_TRACE(fmt::format("closed after {} bytes", written_first));
+    const auto close_after = [&](size_t written_first, size_t count) {
+        SCOPED_TRACE(fmt::format("{} segments, closed after {} bytes", count, written_first));
+        std::vector<iovec> segments;
+        for (size_t at = 0; at < length; at += length / count)
+            segments.push_back({&ones[at], length / count});
         Region region(job[1], zeros);
-        const Operation put = job[0].put(job[1], region.key, 0, ones);
+        const Operation put = job[0].post([&](void* user) {
+            return weir_putv(job[0], job[0].peer(job[1]), region.key, 0, segments.data(), count, user,
+                             nullptr);
+        });
         const volatile uint8_t* bytes = region.bytes.data();
         if (written_first > 0) job.until([&] { return bytes[written_first - 1] != 0; });
         if (GetParam()) breaker.break_all();
@@ -71,7 +78,13 @@ TEST_P(ClosingRegion, GivesAPutTheStatusThatSaysHowMuchWasWritten) {
             EXPECT_TRUE(ended_with(end, WEIR_ERR_PARTIAL));
             ++partial;
         }
-    }
+    };
+    for (const size_t written_first : {size_t{0}, size_t{1}, MiB, length / 2, length})
+        close_after(written_first, 1);
+    // One call can send all of a single segment, while the target's progress thread takes it. Many segments
+    // need many calls.
+    for (const size_t written_first : {size_t{1}, MiB, length / 2})
+        close_after(written_first, WEIR_MAX_SEGMENTS);
     EXPECT_GT(partial, 0u);
     EXPECT_EQ(job.total("peers.lost"), 0u);
 }
