@@ -3,7 +3,11 @@
 #include <sched.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <utility>
+
+#include "lib/base/patience.hpp"
+#include "lib/base/rivals.hpp"
 
 namespace weir {
 namespace {
@@ -18,7 +22,6 @@ constexpr Time eventful_span = 100 * millisecond;
 constexpr Time spin_gap = 2 * microsecond;
 constexpr Time rare_gap = 100 * microsecond;
 constexpr int yields_per_count = 16;
-
 // Idleness belongs to the thread: MPI stacks poll an unused worker beside the busy one.
 struct ThreadPace {
     Time last_work = 0;
@@ -27,6 +30,7 @@ struct ThreadPace {
     long switches = 0;
     int crowded = 0;  // yields to go until the next count
     bool spinning = false;
+    Patience patience;
 
     // How often the kernel has run another thread in this one's place, since the last call.
     long count_switches() {
@@ -43,7 +47,7 @@ thread_local ThreadPace thread_pace;
 bool Pace::look(Time time, bool unsettled) {
     ThreadPace& thread = thread_pace;
     const bool worked = std::exchange(worked_, false);
-    if (worked) thread.last_work = time;
+    if (worked) thread.last_work = time, thread.patience.note_work();
     const Time gap = thread.crowded ? time - thread.last_look : (time - clock_) / stride_;
     thread.last_look = time;
     thread.spinning = gap < spin_gap;
@@ -71,14 +75,21 @@ void Pace::note_event() {
     const bool worth_trying = thread.spinning && before - thread.last_work > idle_after &&
                               before - thread.last_yield > short_interval;
     if (!thread.crowded && !worth_trying) return;
+    if (!thread.crowded && before - std::max(thread.last_work, thread.last_yield) < thread.patience.span())
+        return thread.patience.note_spin();
     sched_yield();
-    // Time alone would mislead: in a virtual machine even a yield to nobody can be slow.
-    if (!thread.crowded) {
-        if (now() - before > spin_gap && thread.count_switches() > 0) thread.crowded = yields_per_count;
+    const Time after = now();
+    const bool is_costly = after - before > Patience::costly_yield && !rivals::crowd_the_host();
+    thread.patience.note_yield(is_costly ? after - before : 0, thread.last_work > thread.last_yield);
+    if (is_costly) {
+        thread.crowded = 0;
+    } else if (!thread.crowded) {
+        // Time alone would mislead: in a virtual machine even a yield to nobody can be slow.
+        if (after - before > spin_gap && thread.count_switches() > 0) thread.crowded = yields_per_count;
     } else if (--thread.crowded == 0 && thread.count_switches() >= yields_per_count / 2) {
         thread.crowded = yields_per_count;
     }
-    thread.last_look = thread.last_yield = now();
+    thread.last_look = thread.last_yield = after;
 }
 
 bool Pace::is_crowded() { return thread_pace.crowded > 0; }

@@ -1,8 +1,10 @@
 #include "lib/base/rivals.hpp"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <utility>
 
 #include "support/clock.hpp"
@@ -41,6 +43,22 @@ uint64_t count() {
     if (before.time == 0 || present.preemptions - before.preemptions <= 4 * sleeps) return last_count = 0;
     const uint64_t threads = (present.time - before.time) / (present.run - before.run + 1);
     return last_count = sleeps > 0 ? std::min(threads, few) : threads;
+}
+
+bool crowd_the_host() {
+    constexpr Time lifetime = 250 * millisecond;
+    static const uint64_t processors = sysconf(_SC_NPROCESSORS_ONLN);
+    thread_local Time read_at = 0;
+    thread_local uint64_t runnable = 0;
+    // A large crowd takes long to go.
+    if (const Time time = now();
+        time - read_at > lifetime * std::clamp<uint64_t>(runnable / (few * processors), 1, 16)) {
+        read_at = time;
+        std::ifstream load("/proc/loadavg");
+        double average = 0;
+        if (!(load >> average >> average >> average >> runnable)) runnable = few * processors;
+    }
+    return runnable >= few * processors;
 }
 
 void excuse_sleep() { ++last_usage.sleeps; }
