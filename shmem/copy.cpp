@@ -36,10 +36,15 @@ template <size_t strands, bool streaming>
 
 }  // namespace
 
-void copy_piece(std::byte* to, const std::byte* from, size_t length, [[maybe_unused]] bool streaming) {
+void copy_piece(std::byte* to, const std::byte* from, size_t length, [[maybe_unused]] Stores way) {
     size_t done = 0;
 #ifdef __x86_64__
+    if (way == Stores::string) {
+        asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
+        return;
+    }
     if (__builtin_cpu_supports("avx2")) {
+        const bool streaming = way == Stores::streaming;
         done = std::min(length, -reinterpret_cast<uintptr_t>(to) % line_size);
         std::memcpy(to, from, done);
         const auto copy = has_slow_mesh() ? (streaming ? copy_strands<4, true> : copy_strands<4, false>)
@@ -54,27 +59,25 @@ bool LapTimer::add(size_t bytes, Time took) {
     constexpr Time preempted = 50 * microsecond;  // no piece takes so long to copy
     bytes_ += bytes;
     spent_ += std::min(took, preempted);
-    if (bytes_ < lane_size) return false;
-    cost_ = spent_ * lane_size / bytes_;
+    if (bytes_ < lap_) return false;
+    cost_ = spent_ * lap_ / bytes_;
     bytes_ = spent_ = 0;
     return true;
 }
 
 void StorePolicy::end_lap(Time cost) {
     if (++laps_ < settling_laps) return;
-    cost_ = laps_ == settling_laps ? cost : (3 * cost_ + cost) / 4;
-    const bool overtaken = cost_ > other_cost_ + other_cost_ / 8;
-    if (on_trial_) {
-        on_trial_ = false;
-        trial_at_ = steady_laps;
-        if (cost_ <= other_cost_) return;
-    } else if (laps_ >= trial_at_ || (overtaken && laps_ >= 2 * settling_laps)) {
-        on_trial_ = true;
-    } else {
-        return;
+    const bool is_fresh = laps_ == settling_laps;
+    Time& own = costs_[way_];
+    own = 1 + (is_fresh ? cost : (3 * own + cost) / 4);
+    if (laps_ >= steady_laps) {
+        do last_forgotten_ = (last_forgotten_ + 1) % ways_;
+        while (last_forgotten_ == way_);
+        costs_[last_forgotten_] = 0;
     }
-    streaming_ = !streaming_;
-    other_cost_ = cost_;
+    const auto* cheapest = std::min_element(costs_.begin(), costs_.begin() + ways_);
+    if (*cheapest + (is_fresh ? 0 : *cheapest / 8) >= own) return;
+    way_ = cheapest - costs_.begin();
     laps_ = 0;
 }
 

@@ -1,6 +1,7 @@
-// Copying payloads through a lane, and choosing how.
+// Copying payloads to and from shared memory, and choosing how.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -8,40 +9,51 @@
 
 namespace weir::shmem {
 
-// A streaming copy writes past the caches, where the processor can.
-void copy_piece(std::byte* to, const std::byte* from, size_t length, bool streaming);
+// Where the processor lacks one of these, it is a plain copy.
+enum class Stores : uint8_t {
+    string,     // one instruction, which may overwrite whole lines without fetching them
+    vector,     // through the caches
+    streaming,  // past them
+};
 
-// Adds up the time spent copying each lap of a lane.
+void copy_piece(std::byte* to, const std::byte* from, size_t length, Stores way);
+
+// Adds up the time spent copying each lap of a lane or a ring.
 class LapTimer {
 public:
+    explicit LapTimer(size_t lap) : lap_(lap) {}
+
     // True when that ends a lap.
     bool add(size_t bytes, Time took);
     Time cost() const { return cost_; }
 
 private:
+    size_t lap_;
     size_t bytes_ = 0;
     Time spent_ = 0;
     Time cost_ = 0;
 };
 
-// Between cores that share a cache, cached stores are the faster by far; between others, streaming ones.
-// Threads move, so the writer now and then tries the other way for a few laps, and keeps the better.
+// Which stores are fastest depends on the processor, and on whether the two cores share a cache. Threads
+// move, so the writer now and then tries another way for a few laps, and keeps to the cheapest.
 class StorePolicy {
 public:
-    bool streaming() const { return streaming_; }
-    // `cost` is that of the slower end, which sets the pace.
+    // It chooses among the ways up to `last`.
+    explicit StorePolicy(Stores last) : ways_(static_cast<uint8_t>(last) + 1) {}
+
+    Stores way() const { return static_cast<Stores>(way_); }
+
     void end_lap(Time cost);
 
 private:
     static constexpr unsigned settling_laps = 3;  // the reader's figure trails by up to two
     static constexpr unsigned steady_laps = 128;
 
-    bool streaming_ = false;
-    bool on_trial_ = false;
-    unsigned laps_ = 0;  // since the last choice
-    unsigned trial_at_ = 2 * settling_laps;
-    Time cost_ = 0;        // of the present way, smoothed
-    Time other_cost_ = 0;  // as last seen
+    uint8_t ways_;
+    uint8_t way_ = 0;
+    uint8_t last_forgotten_ = 0;
+    unsigned laps_ = 0;            // since the last change
+    std::array<Time, 3> costs_{};  // smoothed, as last seen; 0 has a way tried
 };
 
 }  // namespace weir::shmem

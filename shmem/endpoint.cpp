@@ -53,14 +53,17 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     return std::make_unique<Link>(*this, std::move(socket));
 }
 
+// The last poll has seen to the other links and the chores.
+[[gnu::noinline, gnu::flatten]] bool Endpoint::take_lone(Link& link) {
+    had_lull_ = false;
+    link.attempt([&] { link.receive(Reader::Amount::one); });
+    return true;
+}
+
 [[gnu::noinline, gnu::flatten]] bool Endpoint::poll_from(Link& first) {
     for (Link *link = &first, *next = nullptr; link; link = next) {
         next = hot_.after(*link);
-        if (link == &first || link->has_record()) {
-            link->attempt([&] { link->receive(); });
-        } else {
-            link->reader_->note_lull();
-        }
+        if (link == &first || link->has_record()) link->attempt([&] { link->receive(); });
     }
     return !are_chores_due() || do_chores(true);
 }

@@ -22,9 +22,9 @@ public:
     // An idle poll only reads, and leaves the chores until they are due.
     bool poll() {
         for (Link& link : hot_) {
-            if (link.has_record()) return poll_from(link);
-            link.reader_->note_lull();
+            if (link.has_record()) return had_lull_ ? take_lone(link) : poll_from(link);
         }
+        had_lull_ = true;
         return are_chores_due() && do_chores(false);
     }
     bool arm();
@@ -37,6 +37,7 @@ private:
     std::unique_ptr<stream::Link> admit(Descriptor socket) override;
     std::unique_ptr<stream::Link> admit_cold(Descriptor socket) override;
     Descriptor reach(const weir_dial& dial) const;
+    bool take_lone(Link& link);
     bool poll_from(Link& first);
     bool are_chores_due() {
         return --polls_to_chores_ <= 0 || doorbell_.any.load(std::memory_order_relaxed) || has_notices();
@@ -66,6 +67,7 @@ private:
     List<ColdLink, Stalled> stalled_cold_;
     int polls_to_chores_ = 0;
     int polls_to_cooling_ = 0;  // beyond those
+    bool had_lull_ = false;     // the last poll found no record
     bool napping_ = false;
     uint32_t last_cold_sender_ = 0;  // by name
 

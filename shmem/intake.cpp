@@ -47,7 +47,7 @@ void Intake::place_piece(std::byte* place, const std::byte* piece, size_t length
     if (place != run_end_) run_start_ = place;
     run_end_ = place + length;
     const bool overflows = static_cast<size_t>(place - run_start_) >= cache_share;
-    copy_piece(place, piece, length, overflows && has_slow_mesh());
+    copy_piece(place, piece, length, overflows && has_slow_mesh() ? Stores::streaming : Stores::vector);
 }
 
 void Intake::land(const std::byte* piece, size_t length, weir_owner* owner) {

@@ -94,13 +94,15 @@ void Link::probe() {
 
 // ---- Receiving ----
 
-void Link::receive() {
+void Link::receive(Reader::Amount amount) {
     if (stage() != Stage::open) fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");
     if (!peer_doorbell_) read_socket();  // the dialler sent it before its first frame
     just_read_ = true;
-    const bool lone = reader_->had_lull();
-    const bool gave_room = reader_->deliver(owner());
-    if (lone) writer_->claim_next_record();
+    const bool is_lone = amount == Reader::Amount::one;
+    const bool is_short = is_lone && reader_->is_next_short();
+    const bool gave_room = reader_->deliver(owner(), amount);
+    if (is_short) writer_->claim_next_line();
+    if (is_lone) writer_->expect_answer();
     if (!gave_room) return;
     // Pairs with the fence in arm(): the writer sees the room, or we see that it wants some.
     std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -135,7 +137,22 @@ void Link::commit(size_t length) {
 
 weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_t third, const void* payload,
                        size_t length) {
+    if (length >= Writer::long_copy) [[unlikely]]
+        return of(link).send_long(first, second, third, payload, length);
     return send_frame<Link>(link, first, second, third, payload, length);
+}
+
+[[gnu::noinline]] weir_status Link::send_long(uint64_t first, uint64_t second, uint64_t third,
+                                              const void* payload, size_t length) {
+    const size_t size = ShortFrame::header + length;
+    if (!reserve(size)) return WEIR_AGAIN;
+    // The reader takes the first line back as soon as it is touched, so that is written last.
+    constexpr size_t in_first_line = line_size - sizeof(Stamp) - ShortFrame::header;
+    writer_->copy_long(line_size, static_cast<const std::byte*>(payload) + in_first_line,
+                       length - in_first_line);
+    ShortFrame{first, second, third, payload, in_first_line}.write(writer_->body());
+    commit(size);
+    return WEIR_OK;
 }
 
 weir_status Link::send_bulk(const weir_bulk& bulk, int& copied) {
@@ -183,7 +200,7 @@ bool Link::resume() {
 
 // Without a fence this can miss a reader that stops polling at the same moment. So the endpoint looks again,
 // behind one fence, when the burst is over.
-void Link::announce() {
+[[gnu::always_inline]] inline void Link::announce() {
     just_written_ = true;
     if (!endpoint_.written_.contains(*this)) [[unlikely]] {
         endpoint_.written_.push_back(*this);

@@ -49,7 +49,9 @@ private:
     std::string describe_peer() const override { return "the peer's shmem socket"; }
 
     bool has_record() const { return reader_->has_record(); }
-    void receive();
+    void receive(Reader::Amount amount = Reader::Amount::share);
+    weir_status send_long(uint64_t first, uint64_t second, uint64_t third, const void* payload,
+                          size_t length);
     bool has_room(size_t length) const {
         return writer_ && writer_->fits(length) && writer_->payload_left() == 0;
     }

@@ -3,8 +3,7 @@
 
 namespace weir::shmem {
 
-// Intel's cores pass lines through a slow mesh, so it pays to ask for them early and several at a time. On
-// AMD's, a line that is claimed early only travels twice.
+// Intel's cores pass lines through a slow mesh, so it pays to ask for several at a time.
 inline bool has_slow_mesh() {
 #ifdef __x86_64__
     return __builtin_cpu_is("intel");

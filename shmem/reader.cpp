@@ -11,14 +11,15 @@ namespace {
 // what a writer waits for.
 constexpr size_t ring_share = ring_size / 4;
 constexpr size_t lane_share = lane_size / 8;
+// Of a lone frame, so much is fetched while the core looks for its receive.
+constexpr size_t early_bytes = 1024;
 static_assert(ring_share + record_size(frame_limit) <= ring_size && lane_share + lane_piece <= lane_size);
 
 }  // namespace
 
-// After a lull, one record goes up alone: looking for a second would keep it waiting for another core's line.
-bool Reader::deliver(weir_owner* owner) {
+bool Reader::deliver(weir_owner* owner, Amount amount) {
     const uint64_t share_end = returned_ + ring_share;
-    const uint64_t end = std::exchange(lull_, false) ? read_ + 1 : share_end;
+    const uint64_t end = amount == Amount::one ? read_ + 1 : share_end;
     for (uint64_t at = read_; at < end; at = read_) {
         const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
         if (stamp.serial != Stamp::serial_at(at)) return false;
@@ -26,7 +27,11 @@ bool Reader::deliver(weir_owner* owner) {
         const size_t length = stamp.length;
         if (stamp.kind == Stamp::Kind::frame && length - 1 < frame_limit && intake_.is_idle()) [[likely]] {
             read_ = at + record_size(length);
-            if (end == share_end) __builtin_prefetch(body + 4 * line_size);  // in a burst
+            if (amount == Amount::share) {
+                __builtin_prefetch(body + 4 * line_size);
+            } else if (length > line_size - sizeof stamp) {
+                prefetch_span(body + line_size - sizeof stamp, body + std::min(length, early_bytes));
+            }
             core_.received(owner, body, length, 0);
         } else if (take_bulk(stamp, body, owner)) {
             return give_room(), true;

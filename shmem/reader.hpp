@@ -11,6 +11,9 @@ namespace weir::shmem {
 
 class Reader final : public Lanes::User {
 public:
+    // After a lull, looking for a second record would keep the first waiting for another core's line.
+    enum class Amount { one, share };
+
     Reader(Channel& channel, Lanes& lanes, const weir_core& core)
         : channel_(channel), core_(core), intake_(core, WEIR_ERR_PROTOCOL), lanes_(lanes) {}
 
@@ -19,14 +22,15 @@ public:
     bool has_record() const {
         return channel_.stamp_at(read_).load(std::memory_order_relaxed).serial == Stamp::serial_at(read_);
     }
+    bool is_next_short() const {
+        return record_size(channel_.stamp_at(read_).load(std::memory_order_relaxed).length) == line_size;
+    }
 
     // Delivers records up to a bound, and gives room back. True if it did give some. Throws on a malformed
     // one.
-    bool deliver(weir_owner* owner);
+    bool deliver(weir_owner* owner, Amount amount = Amount::share);
     // Counts a payload that could be read from the writer's memory, and says whether that is the better way.
     bool prefers_fetch(size_t length);
-    void note_lull() { lull_ = true; }
-    bool had_lull() const { return lull_; }
 
 private:
     void count(size_t payload);
@@ -38,7 +42,6 @@ private:
 
     Channel& channel_;
     const weir_core& core_;
-    bool lull_ = false;
     uint64_t read_ = 0;
     uint64_t returned_ = 0;  // what the writer has been told of read_
     Intake intake_;
@@ -46,7 +49,7 @@ private:
     Lanes& lanes_;
     uint64_t lane_read_ = 0;
     uint64_t lane_returned_ = 0;
-    LapTimer timer_;
+    LapTimer timer_{lane_size};
     size_t past_lane_ = 0;  // bytes in a row that came through the ring although the lane was open
     size_t to_fetch_ = 0;   // before the lane is tried again
 };

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "support/copy.hpp"
 #include "support/error.hpp"
 
 namespace weir::shmem {
@@ -13,6 +12,7 @@ namespace {
 
 // Small enough that the two ends work on the ring side by side.
 constexpr size_t ring_piece = ring_size / 8 - sizeof(Stamp);
+constexpr unsigned copies_per_timing = 16;
 
 }  // namespace
 
@@ -29,11 +29,19 @@ void Writer::refresh() {
     lane_read_ = lane_read;
 }
 
-// Not its first line, which the reader is polling.
-void Writer::claim_long_record() {
-    const size_t size = std::exchange(last_long_record_, 0);
-    if (!has_slow_mesh()) return;
+// Not its first line, which the reader may be polling. String stores need no line's old bytes.
+[[gnu::noinline]] void Writer::claim_record(size_t size) {
+    if (size > long_copy && ring_policy_.way() == Stores::string) return;
     for (size_t at = line_size; at < size; at += line_size) claim_line(channel_.ring_at(written_) + at);
+}
+
+void Writer::copy_long(size_t offset, const std::byte* from, size_t length) {
+    const bool is_timed = ++long_copies_ % copies_per_timing == 0;
+    const Time start = is_timed ? now() : 0;
+    copy_piece(channel_.ring_at(written_) + offset, from, length, ring_policy_.way());
+    if (!is_timed) return;
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // the stores may still be queued
+    if (ring_timer_.add(length, now() - start)) ring_policy_.end_lap(ring_timer_.cost());
 }
 
 void Writer::begin_bulk(const weir_bulk& bulk) {
@@ -55,15 +63,17 @@ void Writer::write_piece() {
     const size_t length = std::min(payload_left_, by_lane_ ? lane_piece : ring_piece);
     if (by_lane_) {
         const Time start = now();
-        copy_piece(channel_.lane_at(lane_written_), payload_, length, policy_.streaming());
+        copy_piece(channel_.lane_at(lane_written_), payload_, length, lane_policy_.way());
         lane_written_ += whole_lines(length);
         publish(Stamp::Kind::lane_piece, length, 0);
-        if (timer_.add(length, now() - start)) {
+        if (lane_timer_.add(length, now() - start)) {
             const Time readers_cost = std::min(channel_.lap_cost.load(std::memory_order_relaxed), second);
-            policy_.end_lap(std::max(timer_.cost(), readers_cost));
+            // The slower end sets the pace of a stream. In an exchange, each core does the work of both.
+            const auto [lesser, greater] = std::minmax({lane_timer_.cost(), readers_cost});
+            lane_policy_.end_lap(greater + lesser / 2);
         }
     } else {
-        copy_cached(static_cast<std::byte*>(body()), payload_, length);
+        copy_long(sizeof(Stamp), payload_, length);
         publish(Stamp::Kind::piece, length, length);
         by_lane_ = lane_usable();  // the reader opens it on seeing a long payload begin
     }

@@ -3,6 +3,8 @@
 
 #include <weir/transport.h>
 
+#include <utility>
+
 #include "shmem/copy.hpp"
 #include "shmem/intake.hpp"
 #include "shmem/lanes.hpp"
@@ -23,12 +25,10 @@ public:
 
     void* body() { return channel_.ring_at(written_) + sizeof(Stamp); }
 
-    void publish(Stamp::Kind kind, size_t length, size_t body) {
+    [[gnu::always_inline]] void publish(Stamp::Kind kind, size_t length, size_t body) {
         const uint64_t next = written_ + record_size(body);
-        if (next - written_ > line_size) {
-            payloads_until_ = next + ring_size;
-            last_long_record_ = next - written_;
-        }
+        const size_t size = record_size(body);
+        if (size > line_size) payloads_until_ = next + ring_size, last_long_record_ = size;
         // The reader will look there next. An old payload must not pass for that record's stamp.
         std::atomic<Stamp>& following = channel_.stamp_at(next);
         if (next < payloads_until_ &&
@@ -38,15 +38,24 @@ public:
         channel_.stamp_at(written_).store({Stamp::serial_at(written_), kind, static_cast<uint16_t>(length)},
                                           std::memory_order_release);
         written_ = next;
-        claim_line(channel_.ring_at(next + 2 * line_size));
+        // Only in a burst. In a conversation the reader would take the lines back.
+        if (std::exchange(is_answer_next_, false)) return;
+        size == line_size ? claim_line(channel_.ring_at(next + 3 * line_size)) : claim_record(size);
     }
 
-    // An answer may follow. Written before the reader has taken its line back, it travels at no further cost.
-    void claim_next_record() {
-        if (has_slow_mesh()) claim_line(body());
-    }
+    // A lone record has come.
+    void expect_answer() { is_answer_next_ = true; }
+    // An answer that is written before the reader has taken this line back travels at no further cost.
+    void claim_next_line() { claim_line(body()); }
     // In a pause after a long record, makes ready for another.
-    void claim_long_record();
+    void claim_long_record() {
+        if (last_long_record_ > 0) claim_record(std::exchange(last_long_record_, 0));
+    }
+
+    // From so many bytes on, the way of copying matters more than the cost of choosing it.
+    static constexpr size_t long_copy = 2048;
+    // Into the next record, at this offset.
+    void copy_long(size_t offset, const std::byte* from, size_t length);
 
     // Publishes the header, which must fit. Nothing else may be written until the payload is.
     void begin_bulk(const weir_bulk& bulk);
@@ -55,6 +64,7 @@ public:
     void write_piece();
 
 private:
+    void claim_record(size_t size);
     bool leave_lane() override;
     bool lane_usable() const { return has_lane() && channel_.lane_open.load(std::memory_order_relaxed); }
 
@@ -67,12 +77,16 @@ private:
     size_t payload_left_ = 0;
     const std::byte* payload_ = nullptr;
     bool by_lane_ = false;
+    bool is_answer_next_ = false;
+    uint8_t long_copies_ = 0;
+    LapTimer ring_timer_{ring_size};
+    StorePolicy ring_policy_{Stores::vector};
 
     Lanes& lanes_;
     uint64_t lane_written_ = 0;
     uint64_t lane_read_ = 0;
-    LapTimer timer_;
-    StorePolicy policy_;
+    LapTimer lane_timer_{lane_size};
+    StorePolicy lane_policy_{Stores::streaming};
 };
 
 }  // namespace weir::shmem

@@ -27,26 +27,34 @@ TEST(Copy, OfAMessageIsExact) {
 }
 
 TEST(Copy, OfAPieceIsExact) {
-    for (const bool streaming : {false, true}) {
+    for (const Stores way : {Stores::string, Stores::vector, Stores::streaming}) {
         for (const size_t length : {0, 1, 63, 64, 65, 255, 256, 257, 511, 4097, 32768}) {
-            expect_exact(length, [&](auto... arguments) { copy_piece(arguments..., streaming); });
+            expect_exact(length, [&](auto... arguments) { copy_piece(arguments..., way); });
         }
     }
 }
 
-TEST(StorePolicy, FollowsTheCheaperWay) {
-    StorePolicy policy;
-    const auto laps_streamed = [&](Time cached, Time streaming) {
-        int streamed = 0;
-        for (int lap = 0; lap < 1000; ++lap) {
-            streamed += policy.streaming();
-            policy.end_lap(policy.streaming() ? streaming : cached);
-        }
-        return streamed;
-    };
-    EXPECT_LT(laps_streamed(50, 80), 40);
-    EXPECT_GT(laps_streamed(190, 80), 950);
-    EXPECT_LT(laps_streamed(50, 80), 170);
+int laps_by_cheapest(StorePolicy& policy, const std::array<Time, 3>& costs) {
+    int laps = 0;
+    for (int lap = 0; lap < 2000; ++lap) {
+        const Time cost = costs.at(static_cast<size_t>(policy.way()));
+        laps += cost == *std::min_element(costs.begin(), costs.end());
+        policy.end_lap(cost);
+    }
+    return laps;
+}
+
+TEST(StorePolicy, FollowsTheCheapestWay) {
+    StorePolicy policy(Stores::streaming);
+    EXPECT_GT(laps_by_cheapest(policy, {60, 50, 80}), 1900);
+    EXPECT_GT(laps_by_cheapest(policy, {150, 190, 80}), 1900);
+    // Nothing shows that another way has become cheaper, until it is tried again.
+    EXPECT_GT(laps_by_cheapest(policy, {40, 190, 80}), 1650);
+}
+
+TEST(StorePolicy, TriesOnlyTheWaysThatItWasGiven) {
+    StorePolicy policy(Stores::vector);
+    EXPECT_EQ(laps_by_cheapest(policy, {60, 50, 10}), 0);
 }
 
 }  // namespace
