@@ -22,7 +22,8 @@ support = declare_dependency(include_directories: [public_headers, include_direc
 install_headers('plugin-api/weir/weir.h', 'plugin-api/weir/transport.h', subdir: 'weir')
 
 # Packing the small-message path's few scalars into vectors lengthens it, and stalls loads behind stores.
-scalar_code = ['-fno-tree-vectorize']
+# And `rep stos` takes longer to start than a small struct takes to clear.
+scalar_code = ['-fno-tree-vectorize'] + cpp.get_supported_arguments('-mstringop-strategy=libcall')
 
 # What every transport is built with. It lands in <libdir>/weir/, where libweir.so looks.
 transport_exports = meson.current_source_dir() / 'plugin-api/transport.map'

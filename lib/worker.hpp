@@ -87,7 +87,7 @@ public:
     // A send that is being fetched looks unmatched, and must not be withdrawn for that.
     Sender sender{operations, transfers, endings, buffering, pace, single_copy_ && !withdraws_};
     Replay replay{operations, transfers};
-    Initiator initiator{operations, transfers, sessions, peers};
+    Initiator initiator{operations, transfers, sessions, peers, pace};
     Regions regions{operations, transfers, endings, sessions};
 
     // progress/

@@ -30,12 +30,13 @@ struct WholeError {
 
 [[gnu::noinline]] weir_status remember(weir_status status, const char* sentence) noexcept {
     whole_error = nullptr;
-    std::strncpy(last_error.text, sentence, sizeof last_error.text - 1);
+    const size_t length = strnlen(sentence, sizeof last_error.text - 1);
+    std::memcpy(last_error.text, sentence, length);
+    last_error.text[length] = '\0';
     return status;
 }
 
 [[gnu::noinline]] void check_size(const void* object, size_t stated, size_t known, bool is_input) {
-    // No struct has grown yet. One that does must still accept its first size, with zeros for the rest.
     constexpr size_t largest = 4096;
     if (stated < known || stated > largest) {
         fail(WEIR_ERR_INVALID, "a struct's `size` is {}; set it to the struct's sizeof, which is {} here",

@@ -74,6 +74,15 @@ const T& sized(const T* given) {
     return *given;
 }
 
+// For a struct that had only `first_size` bytes in its first release.
+template <typename T>
+T grown(const T* given, size_t first_size) {
+    if (!given || given->size != first_size) return sized(given);
+    T whole{};
+    std::memcpy(&whole, given, first_size);
+    return whole;
+}
+
 template <typename T>
 T& sized_output(T* given, const char* name) {
     check_size(given, required(given, name).size, sizeof(T), false);

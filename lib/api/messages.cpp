@@ -6,12 +6,15 @@ using namespace weir;
 
 namespace {
 
-const weir_options& send_options(const weir_options* given, size_t length) {
+const weir_options& send_options(const weir_options* given, size_t length, uint32_t more_flags = 0) {
     const weir_options& options = sized(given);
     check_flags(options.flags,
                 WEIR_QUIET | WEIR_INJECT | WEIR_WITH_DATA | WEIR_UNTAGGED | WEIR_DELIVERED | WEIR_MATCHED |
-                    WEIR_NO_CANCEL,
+                    WEIR_NO_CANCEL | more_flags,
                 "a send");
+    if ((options.flags & WEIR_NO_QUEUE) &&
+        ((options.flags & (WEIR_DELIVERED | WEIR_MATCHED)) || options.timeout_ms))
+        fail(WEIR_ERR_INVALID, "a send with WEIR_NO_QUEUE can wait for no delivery, match or timeout");
     check_inject(options, length);
     if (options.timeout_ms > 0 && (options.flags & WEIR_NO_CANCEL)) [[unlikely]]
         fail(WEIR_ERR_INVALID, "a send with WEIR_NO_CANCEL can have no timeout");
@@ -27,7 +30,7 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
                                               const void* buffer, size_t length, void* user,
                                               const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
-        const weir_options& options = send_options(given, length);
+        const weir_options& options = send_options(given, length, WEIR_NO_QUEUE);
         check_memory(buffer, length);
         Peer& peer = worker.peer(to);
         if (Channel* open = peer.channel();
@@ -39,6 +42,8 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
         Channel* link = short_path::link_for(worker, peer.handle(), buffer, length, options);
         if (link && short_path::send(worker, *link, peer.handle(), tag, buffer, length, user, options))
             return WEIR_OK;
+        if (options.flags & WEIR_NO_QUEUE)
+            return remember(WEIR_AGAIN, "the message cannot go at once; send it without WEIR_NO_QUEUE");
         const weir_status status = queue_send(worker, peer, tag, {buffer, length}, user, options);
         // The link may be full only of what has long arrived, if this caller never polls.
         if (link) worker.engine.progress();
@@ -70,12 +75,8 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
     Channel* link = worker && worker->gate.try_enter()
                         ? short_path::link_for(*worker, to, buffer, length, options)
                         : nullptr;
-    if (!link) [[unlikely]]
+    if (!link || !short_path::send(*worker, *link, to, tag, buffer, length, user, options)) [[unlikely]]
         return send_in_general(handle, to, tag, buffer, length, user, &options);
-    if (!short_path::send(*worker, *link, to, tag, buffer, length, user, options)) [[unlikely]] {
-        const weir_completion& call = worker->completions.drafted();
-        return send_in_general(handle, call.peer, call.tag, buffer, call.length, call.user, &options);
-    }
     worker->gate.leave();
     return WEIR_OK;
 }

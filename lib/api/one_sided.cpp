@@ -20,7 +20,8 @@ weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint
         Buffer buffer = make_buffer();
         check_inject(options, buffer.size());
         // A process that was stopped must hear of revoked leases before it uses one.
-        if (worker.context.drivers.registrar() && now() - worker.pace.clock() > Endings::grace / 2) {
+        if (worker.context.drivers.registrar() && now() - worker.pace.clock() > Endings::grace / 2)
+            [[unlikely]] {
             worker.pace.hurry();
             worker.engine.poll(nullptr, 0);
         }
@@ -34,10 +35,12 @@ weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint
 weir_status weir_region_open(weir_worker* handle, void* memory, size_t length, uint32_t access,
                              const weir_region_options* given, weir_region** region) {
     return visit(handle, [&](Worker& worker) {
-        const weir_region_options& options = sized(given);
+        const auto options = grown(given, offsetof(weir_region_options, guard));
         weir_region*& result = required(region, "region");
         check_flags(options.flags, WEIR_REGION_OWN_KEY, "a region");
         check_flags(access, WEIR_ACCESS_READ | WEIR_ACCESS_WRITE, "a region's access");
+        if (reinterpret_cast<uintptr_t>(options.guard) % sizeof *options.guard)
+            fail(WEIR_ERR_INVALID, "a region's guard must be aligned to 8 bytes");
         // From NULL to the end is the whole address space, which MPI's dynamic windows open.
         if (length <= longest_message) check_memory(memory, length);
         if (length > UINTPTR_MAX - reinterpret_cast<uintptr_t>(memory) ||
@@ -91,7 +94,7 @@ weir_status weir_atomic(weir_worker* handle, weir_peer peer, uint64_t key, uint6
                         const weir_atomic_args* args, void* user, const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
-        check_flags(options.flags, WEIR_QUIET, "an atomic");
+        check_flags(options.flags, WEIR_QUIET | WEIR_GUARDED, "an atomic");
         return pushed(worker, worker.initiator.atomic(worker.peer(peer), key, offset,
                                                       sized(&required(args, "args")), user, options));
     });

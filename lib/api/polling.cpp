@@ -26,12 +26,10 @@ namespace {
 // The rest of a poll that has found something to send, or a failure.
 [[gnu::noinline]] weir_status finish_poll(Worker& worker, weir_completion* completions, size_t capacity,
                                           size_t& count) {
-    const weir_status status = entry([&] {
-        if (worker.engine.push()) worker.pace.note_work();
-        count = worker.completions.take(completions, capacity);
-    });
+    if (worker.engine.push()) worker.pace.note_work();
+    count = worker.completions.take(completions, capacity);
     worker.gate.leave();
-    return status;
+    return WEIR_OK;
 }
 
 }  // namespace
@@ -43,16 +41,12 @@ weir_status weir_poll(weir_worker* handle, weir_completion* completions, size_t 
         [[unlikely]]
         return poll_in_general(handle, completions, capacity, count);
     worker->pace.count_poll();
-    *count = 0;
+    worker->completions.empty() ? worker->completions.borrow(completions, capacity)
+                                : worker->pace.note_work();
     if (worker->rails.poll()) worker->pace.note_work();
-    if (worker->links.has_work()) [[unlikely]]
+    if (worker->links.has_work() || worker->completions.has_failures()) [[unlikely]]
         return finish_poll(*worker, completions, capacity, *count);
-    if (!worker->completions.empty()) {
-        worker->pace.note_work();
-        if (worker->completions.has_failures()) [[unlikely]]
-            return finish_poll(*worker, completions, capacity, *count);
-        *count = worker->completions.take_successes(completions, capacity);
-    }
+    *count = worker->completions.take_successes(completions, capacity);
     worker->gate.leave();
     return WEIR_OK;
 }

@@ -10,6 +10,8 @@ namespace weir::short_path {
 
 inline constexpr weir_options no_options{.size = sizeof(weir_options)};
 
+inline constexpr uint32_t no_completion = WEIR_QUIET | WEIR_NO_QUEUE;
+
 inline bool is_ordinary(const weir_options& options, uint32_t flags) {
     return options.size == sizeof options && !(options.flags & ~flags) && options.timeout_ms == 0;
 }
@@ -19,31 +21,33 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
 // The link on which a message can go straight into the transport, with no Operation; or null.
 [[gnu::always_inline]] inline Channel* link_for(Worker& worker, weir_peer to, const void* data, size_t length,
                                                 const weir_options& options) {
-    constexpr uint32_t flags = WEIR_QUIET | WEIR_INJECT | WEIR_WITH_DATA | WEIR_UNTAGGED | WEIR_NO_CANCEL;
+    constexpr uint32_t flags = no_completion | WEIR_INJECT | WEIR_WITH_DATA | WEIR_UNTAGGED | WEIR_NO_CANCEL;
     if (!worker.express.has(to)) [[unlikely]]
         return nullptr;
-    if (!(options.flags & WEIR_QUIET) && worker.operations.is_full(worker.completions.size())) [[unlikely]]
-        return nullptr;
-    Channel& link = worker.express[to];
-    if (!link.account.may_send() || !is_ordinary(options, flags) || is_missing(data, length) ||
-        worker.completions.full()) [[unlikely]] {
+    if (!(options.flags & no_completion) &&
+        (worker.operations.is_full(worker.completions.size()) || worker.completions.full())) [[unlikely]] {
         return nullptr;
     }
+    Channel& link = worker.express[to];
+    if (!link.account.may_send() || !is_ordinary(options, flags) || is_missing(data, length)) [[unlikely]]
+        return nullptr;
     if (length > WEIR_INJECT_SIZE) [[unlikely]] {
         if (!link.account.fits_eagerly(length) || (options.flags & WEIR_INJECT)) return nullptr;
     }
     return link.has_room_for_copy(sizeof(wire::Message) + length) ? &link : nullptr;
 }
 
-// False if the link is full. The completion is drafted first, so that little need be kept across the call.
+// False if the link is full.
 [[gnu::always_inline]] inline bool send(Worker& worker, Channel& link, weir_peer to, uint64_t tag,
                                         const void* data, size_t length, void* user,
                                         const weir_options& options) {
-    worker.completions.draft(WEIR_SEND, user, options.label, to, tag, length);
     if (!link.post_message(options.flags, tag, options.data, data, length)) [[unlikely]]
         return false;
     link.count_departure(length, worker.pace.polls());
-    if (!(options.flags & WEIR_QUIET)) worker.completions.publish();
+    if (!(options.flags & no_completion)) {
+        worker.completions.draft(WEIR_SEND, user, options.label, to, tag, length);
+        worker.completions.publish();
+    }
     worker.pace.note_work();
     return true;
 }
@@ -73,10 +77,11 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     return true;
 }
 
-// Which receives a message is tried on. A search needs calls, which the usual case should not pay for.
+// Which receives a message is tried on. A search needs calls, which the usual case should not pay for. Nor
+// does it pay for the credit that a message above WEIR_INJECT_SIZE costs.
 enum class Among { oldest, all };
 
-// A small tagged message for a posted receive. `frame` has at least a header.
+// An eager tagged message for a posted receive. `frame` has at least a header.
 template <Among among>
 [[gnu::always_inline]] inline bool arrive(WholeLink& link, const std::byte* frame, size_t length) {
     // Each is read once, since the peer may still be writing there.
@@ -88,14 +93,14 @@ template <Among among>
     };
     Worker& worker = *link.worker;
     Posted& posted = worker.receiver.tagged().posted;
-    if (!link.takes_short_path || link.account.is_running_low() || posted.all().empty() ||
+    const size_t cost = among == Among::all ? eager_cost(length) : 0;
+    if (!link.takes_short_path || link.account.is_running_low(cost) || posted.all().empty() ||
         worker.completions.full()) [[unlikely]] {
         return false;
     }
     const uint64_t tag = word(1);
     Operation* found = &posted.all().front();
     if constexpr (among == Among::all) {
-        if (static_cast<wire::Kind>(word(0)) != wire::Kind::message) return false;
         if (!best_effort([&] { found = posted.find(&link.peer(), tag); }) || !found) return false;
     } else if (!selector_of(*found).accepts(&link.peer(), tag) || Posted::is_indexed(*found)) [[unlikely]] {
         return false;
@@ -114,7 +119,7 @@ template <Among among>
     }
     worker.completions.publish();
     link.count_arrival(head >> 32);
-    link.account.charge_small();
+    link.account.charge(cost);
     link.count_message(length, worker.pace.polls());
     if constexpr (among == Among::all) posted.unindex(receive);
     Receiver::unpost_unindexed(worker.operations, receive);
@@ -133,10 +138,13 @@ template <Among among>
 // The transports' upcall.
 inline void received(weir_owner* owner, const void* data, size_t length, size_t bulk) {
     const size_t payload = length - sizeof(wire::Message);  // huge if the frame is too short
-    if (bulk != 0 || payload > WEIR_INJECT_SIZE) [[unlikely]]
+    if (bulk != 0 || payload >= Exchange::long_message - sizeof(wire::Message) ||
+        *static_cast<const wire::Kind*>(data) != wire::Kind::message) [[unlikely]] {
         return Connections::received(owner, data, length, bulk);
-    if (!arrive<Among::oldest>(static_cast<WholeLink&>(Connection::of(owner)),
-                               static_cast<const std::byte*>(data), payload)) [[unlikely]]
+    }
+    if (payload > WEIR_INJECT_SIZE || !arrive<Among::oldest>(static_cast<WholeLink&>(Connection::of(owner)),
+                                                             static_cast<const std::byte*>(data), payload))
+        [[unlikely]]
         arrive_out_of_turn(owner, data, payload);
 }
 

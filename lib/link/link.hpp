@@ -28,6 +28,7 @@ public:
     State state() const { return state_; }
     bool is_up() const { return state_ == State::open || state_ == State::draining; }
     bool is_ending() const { return state_ >= State::doomed; }
+    bool is_ready() const { return Hook<Ready>::linked(); }  // it has something to do
     bool was_dialled() const { return timeout_ != 0; }
     Rail& rail() const { return *rail_; }
     uint64_t serial() const { return serial_; }  // tells it from the worker's other links, past and present

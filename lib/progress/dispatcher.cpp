@@ -151,6 +151,8 @@ void Dispatcher::done(Connection& connection, void* token) {
         case decline: return to_.sender.on_decline(link, take<wire::Decline>(frame));
         case put: {
             const auto header = take<wire::Put>(frame);
+            if (bulk == 0 && header.sent == 0 && header.length == frame.size())
+                return to_.regions.on_whole_put(link, header, frame);
             to_.regions.on_put(link, header, frame.size() + bulk);
             return land(link, frame);
         }

@@ -9,6 +9,8 @@
 #include <span>
 #include <vector>
 
+#include "support/copy.hpp"
+
 namespace weir {
 
 class Buffer {
@@ -43,11 +45,13 @@ public:
     }
 
     void read(size_t offset, std::byte* to, size_t length) {
+        if (!vector_ && is_tiny(length)) return copy_bytes(to, data_ + offset, length);
         each_piece(offset, length,
                    [&](std::byte* at, size_t done, size_t n) { std::memcpy(to + done, at, n); });
     }
 
     void write(size_t offset, const std::byte* from, size_t length) {
+        if (!vector_ && is_tiny(length)) return copy_bytes(data_ + offset, from, length);
         each_piece(offset, length,
                    [&](std::byte* at, size_t done, size_t n) { std::memcpy(at, from + done, n); });
     }

@@ -31,9 +31,12 @@ public:
         if (length > WEIR_INJECT_SIZE) held_.bytes -= static_cast<int64_t>(length);
     }
 
-    // One more small message would call for a renewal.
-    bool is_running_low() const { return lent_.messages - 1 <= low_.messages; }
-    void charge_small() { --lent_.messages; }
+    // One more message of this cost would call for a renewal.
+    bool is_running_low(size_t cost) const {
+        return lent_.messages - 1 <= low_.messages ||
+               (cost > 0 && lent_.bytes - static_cast<int64_t>(cost) < low_.bytes);
+    }
+    void charge(size_t cost) { lent_.messages -= 1, lent_.bytes -= static_cast<int64_t>(cost); }
     bool is_renewal_due() const { return renewal_due_ || unsent_; }
     void call_for_renewal() { renewal_due_ = true; }
     void repeat_hold() {

@@ -55,9 +55,10 @@ std::optional<Error> Completions::first_loss() const {
 [[gnu::noinline]] bool Completions::try_grow(size_t room) noexcept {
     if (tail_ - count_ != store_.data()) std::copy(tail_ - count_, tail_, store_.data());
     if (2 * count_ > store_.size()) best_effort([&] { store_.resize(2 * store_.size()); });
-    tail_ = store_.data() + count_;
-    end_ = store_.data() + store_.size();
-    return store_.size() - count_ >= room;
+    store_size_ = store_.size();
+    rewind();
+    tail_ += count_;
+    return store_size_ - count_ >= room;
 }
 
 [[gnu::noinline]] void Completions::hand_over_sentences(weir_completion* taken, size_t count) noexcept {

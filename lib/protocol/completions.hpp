@@ -55,6 +55,7 @@ public:
         completion.length = length;
         completion.full_length = 0;
         completion.buffer = nullptr;
+        clear_rest(completion);
     }
     void draft_receipt(const Operation& receive, const Peer& from, uint64_t tag, uint64_t length) {
         weir_completion& completion = *tail_;
@@ -68,13 +69,20 @@ public:
         completion.peer = from.handle();
         completion.data = 0;
         completion.buffer = receive.buffer.data();
+        clear_rest(completion);
     }
     void attach_data(uint64_t data) {
         tail_->flags = WEIR_HAS_DATA;
         tail_->data = data;
     }
-    const weir_completion& drafted() const { return *tail_; }
     void publish() { ++count_, ++tail_; }
+
+    // Until the next take(), which must be into the same array, completions are written straight there. If it
+    // overflows they move to the store. None may be waiting.
+    void borrow(weir_completion* array, size_t capacity) {
+        tail_ = array;
+        end_ = array + std::min(capacity, store_size_);
+    }
 
     bool has_failures() const { return failures_ > 0; }
     size_t take(weir_completion* to, size_t capacity) {
@@ -85,14 +93,8 @@ public:
     // Only while there is no failure.
     size_t take_successes(weir_completion* to, size_t capacity) {
         const size_t count = std::min(capacity, count_);
-        if (count == 0) return 0;
-        const weir_completion* oldest = tail_ - count_;
-        if (count == 1) {
-            copy_fresh(*to, *oldest);
-        } else {
-            std::copy_n(oldest, count, to);
-        }
-        if ((count_ -= count) == 0) tail_ = store_.data();
+        if (const weir_completion* oldest = tail_ - count_; oldest != to) copy_out(to, oldest, count);
+        if ((count_ -= count) == 0) rewind();
         return count;
     }
 
@@ -102,21 +104,13 @@ private:
         std::shared_ptr<const std::string> text;
     };
 
-    // A lone one has just been written, and a load wider than a field would wait for those stores to finish.
-    static void copy_fresh(weir_completion& to, const volatile weir_completion& from) {
-        to.user = from.user;
-        to.status = from.status;
-        to.label = from.label;
-        to.kind = from.kind;
-        to.flags = from.flags;
-        to.peer = from.peer;
-        to.tag = from.tag;
-        to.data = from.data;
-        to.length = from.length;
-        to.full_length = from.full_length;
-        to.buffer = from.buffer;
-        to.error = nullptr;
-        to.reserved[0] = to.reserved[1] = 0;
+    static void copy_out(weir_completion* to, const weir_completion* from, size_t count) {
+        for (size_t i = 0; i < count; ++i) to[i] = from[i];
+    }
+    void rewind() { tail_ = store_.data(), end_ = tail_ + store_size_; }
+    static void clear_rest(weir_completion& completion) {
+        completion.error = nullptr;
+        completion.reserved[0] = completion.reserved[1] = 0;
     }
     void grow();
     bool try_grow(size_t room) noexcept;
@@ -124,6 +118,7 @@ private:
 
     // `error` is always null here. A failure gets its sentence as it is taken.
     std::vector<weir_completion> store_ = std::vector<weir_completion>(16);
+    size_t store_size_ = store_.size();
     weir_completion* tail_ = store_.data();
     weir_completion* end_ = tail_ + store_.size();
     size_t count_ = 0;

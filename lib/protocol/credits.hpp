@@ -21,8 +21,7 @@ public:
 
     void charge(Channel& link, size_t eager_bytes) {
         Account& account = link.account;
-        account.lent_.messages -= 1;
-        account.lent_.bytes -= static_cast<int64_t>(eager_bytes);
+        account.charge(eager_bytes);
         if (account.lent_.messages <= account.low_.messages || account.lent_.bytes < account.low_.bytes)
             [[unlikely]]
             run_low(link);

@@ -138,7 +138,7 @@ void Operations::adopt_copy(Operation& send, std::unique_ptr<std::byte[]> copy, 
     retained_.gauge.add(length);
 }
 
-void Operations::inject(Operation& operation) {
+[[gnu::noinline]] void Operations::inject(Operation& operation) {
     SmallBlock& block = *(operation.transfer.block = &blocks.take());
     operation.buffer.read(0, block.bytes, operation.buffer.size());
     operation.buffer = {block.bytes, operation.buffer.size()};
@@ -169,7 +169,7 @@ void Operations::assign(Operation& operation, Peer* peer) {
     ++peer->operations;
 }
 
-void Operations::submit(Operation& operation, Step step) {
+[[gnu::noinline]] void Operations::submit(Operation& operation, Step step) {
     if (!operation.peer->unreported) [[likely]]
         return enqueue(operation, step);
     operation.peer->lost_puts = false;
@@ -198,13 +198,21 @@ void Operations::dequeue(Operation& operation) {
     if (--peer.backlog <= quiet_backlog / 2) offer_room();
 }
 
+[[gnu::noinline]] void Operations::stock_for_note() {
+    if (!reserve_) return stock(), blocks.stock();
+    if (best_effort([&] { stock(), blocks.stock(); })) return;
+    pool_.give(*std::exchange(reserve_, nullptr));
+    blocks.give(*reserve_block_);
+}
+
 Operation& Operations::note(Peer& peer, Bytes frame, Operation* successor) {
-    if (reserve_ && !best_effort([&] { stock(), blocks.stock(); })) [[unlikely]] {
-        pool_.give(*std::exchange(reserve_, nullptr));
-        blocks.give(*reserve_block_);
-    }
-    Operation& operation =
-        open(Operation::internal, &peer, nullptr, {.flags = WEIR_INJECT}, {frame.data(), frame.size()});
+    if (!pool_.has_spare() || !blocks.has_spare()) [[unlikely]]
+        stock_for_note();
+    Operation& operation = open_spare(Operation::internal, &peer, nullptr, {}, pace_.clock());
+    gauge.peak = std::max(gauge.peak, gauge.used);
+    SmallBlock& block = *(operation.transfer.block = &blocks.take_spare());
+    std::memcpy(block.bytes, frame.data(), frame.size());
+    operation.buffer.point_at(block.bytes, frame.size());
     operation.step = Step::noting;
     peer.control.insert_before(successor, operation);
     sessions_.wake(peer);
@@ -223,8 +231,8 @@ Operation* Operations::find(uint64_t id, const Peer* peer) {
     return operation.id() == id && is_under_way(operation) && operation.peer == peer ? &operation : nullptr;
 }
 
-[[gnu::noinline]] void Operations::finish(Operation& operation, weir_status status,
-                                          std::string_view cause) noexcept {
+[[gnu::noinline, gnu::flatten]] void Operations::finish(Operation& operation, weir_status status,
+                                                        std::string_view cause) noexcept {
     if (status == WEIR_OK && operation.kind == WEIR_PUT && (operation.flags & WEIR_WITH_DATA))
         return go_on_as_send(operation);
     // A child may complete its parent too.
@@ -242,7 +250,7 @@ Operation* Operations::find(uint64_t id, const Peer* peer) {
 }
 
 // It keeps its deadline, and gets a new id, since frames may still name the put.
-void Operations::go_on_as_send(Operation& put) noexcept {
+[[gnu::noinline]] void Operations::go_on_as_send(Operation& put) noexcept {
     put.tag = WEIR_PUT_TAG | put.buffer.size();
     const Time deadline = std::exchange(put.transfer.deadline, never);
     tidy(put);
@@ -262,7 +270,8 @@ void Operations::complete_ended() {
 }
 
 // The parent is a receive into a WEIR_MULTIPLE buffer, or a flush of all peers.
-void Operations::end_child(Operation& child, weir_status status, std::string_view cause) noexcept {
+[[gnu::noinline]] void Operations::end_child(Operation& child, weir_status status,
+                                             std::string_view cause) noexcept {
     Operation& parent = *child.transfer.parent;
     const bool last = --parent.transfer.out == 0 && parent.step == Step::ending;
     const bool speaks_for_parent = last && child.kind == WEIR_RECEIVE && parent.transfer.verdict == WEIR_OK;
@@ -297,14 +306,19 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
     if (operation.transfer.copy && status != WEIR_OK && status != WEIR_ERR_CANCELED)
         operation.peer->broke_promise = true;
     if (!operation.is_visible() || (status == WEIR_OK && (operation.flags & WEIR_QUIET))) return;
-    const bool receive = kind == WEIR_RECEIVE;
-    if (status == WEIR_OK && !receive) {
+    if (status == WEIR_OK && kind != WEIR_RECEIVE) {
         completions_.draft(static_cast<weir_kind>(kind), operation.user, operation.label,
                            operation.peer ? operation.peer->handle() : WEIR_ANY_PEER,
                            kind == WEIR_SEND ? operation.tag : 0,
                            was_put ? operation.tag - WEIR_PUT_TAG : operation.buffer.size());
         return completions_.publish();
     }
+    complete_in_general(operation, kind, status, cause, flags);
+}
+
+[[gnu::noinline]] void Operations::complete_in_general(Operation& operation, uint8_t kind, weir_status status,
+                                                       std::string_view cause, uint32_t flags) noexcept {
+    const bool receive = kind == WEIR_RECEIVE;
     const bool matched =
         receive && !(flags & WEIR_NO_MESSAGE) && (status == WEIR_OK || operation.transfer.matched);
     const uint64_t size = operation.buffer.size();
@@ -346,7 +360,7 @@ void Operations::release(Operation& operation) noexcept {
     release_plain(operation);
 }
 
-[[gnu::noinline]] void Operations::tidy(Operation& operation) noexcept {
+void Operations::tidy(Operation& operation) noexcept {
     Transfer& transfer = operation.transfer;
     List<Operation>::remove(operation);
     if (transfer.deadline != never) set_deadline(operation, never);
@@ -362,7 +376,8 @@ void Operations::release(Operation& operation) noexcept {
         --operation.peer->awaiting;
         if (!operation.peer->requests.empty()) sessions_.wake(*operation.peer);
     }
-    transfer = {};
+    std::destroy_at(&transfer);
+    std::construct_at(&transfer);
     operation.buffer = {};
 }
 

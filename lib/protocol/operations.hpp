@@ -122,8 +122,11 @@ private:
     bool admit_quiet(Peer& peer);
     void stock();
     void adopt_copy(Operation& send, std::unique_ptr<std::byte[]> copy, size_t length) noexcept;
+    void stock_for_note();
     void inject(Operation& operation);
     void complete(Operation& operation, weir_status status, std::string_view cause, uint32_t flags) noexcept;
+    void complete_in_general(Operation& operation, uint8_t kind, weir_status status, std::string_view cause,
+                             uint32_t flags) noexcept;
     void tidy(Operation& operation) noexcept;
     void go_on_as_send(Operation& put) noexcept;
     void end_child(Operation& child, weir_status status, std::string_view cause) noexcept;

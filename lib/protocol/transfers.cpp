@@ -31,6 +31,10 @@ bool send_copy(Link& link, Bytes header, Buffer& buffer, size_t offset, size_t l
     return true;
 }
 
+bool Transfers::fits_frame(const Channel& link, const Operation& operation, size_t header) {
+    return operation.buffer.size() < least_bulk && header + operation.buffer.size() <= link.max_frame();
+}
+
 size_t Transfers::next_length(Channel& link, Operation& operation, uint64_t most, size_t header) {
     const size_t bulk = bulk_length(link, operation, most);
     return bulk ? bulk : std::min<uint64_t>(most, link.max_frame() - header);

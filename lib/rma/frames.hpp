@@ -25,6 +25,7 @@ struct Get {
 
 struct Atomic {
     static constexpr uint8_t fetch = 0x1;
+    static constexpr uint8_t guarded = 0x2;
     Head<Kind::atomic> head;
     uint32_t op;    // a weir_atomic_op
     uint32_t type;  // a weir_type
@@ -41,13 +42,13 @@ struct Fence {
     uint64_t operation;
 };
 
-enum class Refusal : uint16_t { none, unknown_key, no_right, out_of_bounds, misaligned };
+enum class Refusal : uint16_t { none, unknown_key, no_right, out_of_bounds, misaligned, guarded };
 
 // head.code is a Refusal.
 struct Result {
     Head<Kind::result> head;
     uint64_t operation;
-    uint64_t value;  // of an atomic; for a put that is refused, how much of it came before
+    uint64_t value;  // of an atomic, or of a get that fits; for a refused put, how much of it came before
 };
 
 struct AskLease {

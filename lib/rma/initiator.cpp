@@ -24,6 +24,19 @@ bool is_flush(const Operation& operation) {
     return operation.kind == WEIR_FLUSH || operation.kind == Operation::internal;
 }
 
+wire::Atomic atomic_frame(const Operation& operation) {
+    const uint8_t flags = (operation.buffer.data() ? wire::Atomic::fetch : 0) |
+                          (operation.flags & WEIR_GUARDED ? wire::Atomic::guarded : 0);
+    return {.head = {.flags = flags},
+            .op = operation.transfer.atomic_op,
+            .type = operation.transfer.atomic_type,
+            .operation = operation.id(),
+            .key = operation.key(),
+            .offset = operation.offset(),
+            .operand = operation.data,
+            .compare = operation.transfer.compare};
+}
+
 std::string_view explain(wire::Refusal refusal) {
     switch (refusal) {
         case wire::Refusal::unknown_key: return "the key names no open region there";
@@ -48,17 +61,18 @@ Operation* Initiator::open(weir_kind kind, Peer& peer, uint64_t key, uint64_t of
     return &operation;
 }
 
-weir_status Initiator::access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer,
-                              void* user, const weir_options& options) {
+[[gnu::flatten]] weir_status Initiator::access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset,
+                                               Buffer buffer, void* user, const weir_options& options) {
     Operation* operation = open(kind, peer, key, offset, std::move(buffer), user, options);
     if (!operation) return WEIR_AGAIN;
     operation->data = options.data;
-    operations_.submit(*operation, Step::unstarted);
+    submit(*operation);
     return WEIR_OK;
 }
 
-weir_status Initiator::atomic(Peer& peer, uint64_t key, uint64_t offset, const weir_atomic_args& args,
-                              void* user, const weir_options& options) {
+[[gnu::flatten]] weir_status Initiator::atomic(Peer& peer, uint64_t key, uint64_t offset,
+                                               const weir_atomic_args& args, void* user,
+                                               const weir_options& options) {
     if (const char* fault = atomic_fault(args.op, args.type)) fail(WEIR_ERR_INVALID, "{}", fault);
     const bool compares = args.op == WEIR_ATOMIC_COMPARE_SWAP;
     const bool loads = args.op == WEIR_ATOMIC_LOAD;
@@ -71,10 +85,32 @@ weir_status Initiator::atomic(Peer& peer, uint64_t key, uint64_t offset, const w
     operation->transfer.atomic_op = args.op;
     operation->transfer.atomic_type = args.type;
     operation->data = 0;
-    if (!loads) std::memcpy(&operation->data, args.operand, size);
+    if (!loads) copy_bytes(reinterpret_cast<std::byte*>(&operation->data), args.operand, size);
     if (compares) std::memcpy(&operation->transfer.compare, args.compare, size);
-    operations_.submit(*operation, Step::unstarted);
+    submit(*operation);
     return WEIR_OK;
+}
+
+// One that is a single frame, with nothing ahead of it, needs no turn in its link's round.
+void Initiator::submit(Operation& operation) {
+    Peer& peer = *operation.peer;
+    RmaChannel* link = peer.link() ? &RmaChannel::of(*peer.link()) : nullptr;
+    const bool is_first = link && link->is_flowing() && !link->is_ready() && !peer.unreported &&
+                          peer.requests.empty() && peer.streams.empty() && peer.awaiting < request_window;
+    if (is_first && send_whole(*link, operation)) return link->note_use(pace_.polls());
+    operations_.submit(operation, Step::unstarted);
+}
+
+bool Initiator::send_whole(RmaChannel& link, Operation& operation) {
+    if (operation.kind == WEIR_ATOMIC) {
+        if (link.post(atomic_frame(operation)) == Flow::blocked) return false;
+    } else if (link.max_rdma() ||
+               (operation.kind == WEIR_PUT && !Transfers::fits_frame(link, operation, sizeof(wire::Put))) ||
+               !send_frame(link, operation)) {
+        return false;
+    }
+    enter_window(link, operation, operation.kind == WEIR_GET ? Step::receiving : Step::awaiting);
+    return true;
 }
 
 bool Initiator::is_unsettled(const Peer& peer) {
@@ -133,16 +169,7 @@ Flow Initiator::start_next(RmaChannel& link) {
     Operation& operation = link.peer().requests.front();
     if (is_flush(operation)) return start_flush(link, operation);
     if (operation.kind != WEIR_ATOMIC) return start_access(link, operation);
-    return request(
-        link, operation,
-        bytes_of(wire::Atomic{.head = {.flags = operation.buffer.data() ? wire::Atomic::fetch : uint8_t{0}},
-                              .op = operation.transfer.atomic_op,
-                              .type = operation.transfer.atomic_type,
-                              .operation = operation.id(),
-                              .key = operation.key(),
-                              .offset = operation.offset(),
-                              .operand = operation.data,
-                              .compare = operation.transfer.compare}));
+    return request(link, operation, bytes_of(atomic_frame(operation)));
 }
 
 Flow Initiator::request(RmaChannel& link, Operation& operation, Bytes frame) {
@@ -153,6 +180,10 @@ Flow Initiator::request(RmaChannel& link, Operation& operation, Bytes frame) {
 
 void Initiator::begin(RmaChannel& link, Operation& operation, Step step) {
     operations_.dequeue(operation);
+    enter_window(link, operation, step);
+}
+
+void Initiator::enter_window(RmaChannel& link, Operation& operation, Step step) {
     operation.step = step;
     operation.transfer.in_window = true;
     ++link.peer().awaiting;
@@ -258,22 +289,28 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const wi
     return Flow::moved;
 }
 
-Flow Initiator::proceed_by_frames(RmaChannel& link, Operation& operation) {
+// The request of a get, or the next piece of a put. False if the link is full.
+bool Initiator::send_frame(RmaChannel& link, Operation& operation) {
     Transfer& transfer = operation.transfer;
     const uint64_t length = operation.buffer.size();
     const uint64_t remaining = length - transfer.done;
     if (operation.kind == WEIR_GET) {
         const wire::Get get{
             {}, operation.id(), operation.key(), operation.offset() + transfer.done, remaining};
-        if (link.post(get) == Flow::blocked) return Flow::blocked;
+        if (link.post(get) == Flow::blocked) return false;
         transfer.cleared = length;
         transfer.last_clearance = true;
     } else {
         const wire::Put put{{}, operation.id(), operation.key(), operation.offset(), length, transfer.done};
-        if (!transfers_.send_piece(link, operation, put, remaining, false)) return Flow::blocked;
+        if (!transfers_.send_piece(link, operation, put, remaining, false)) return false;
         transfer.sent_data = true;
-        if (transfer.done < length) return Flow::moved;
     }
+    return true;
+}
+
+Flow Initiator::proceed_by_frames(RmaChannel& link, Operation& operation) {
+    if (!send_frame(link, operation)) return Flow::blocked;
+    if (operation.kind != WEIR_GET && operation.transfer.done < operation.buffer.size()) return Flow::moved;
     List<Operation>::remove(operation);
     operation.step = operation.kind == WEIR_GET ? Step::receiving : Step::awaiting;
     return Flow::moved;
@@ -288,19 +325,31 @@ void Initiator::on_result(RmaChannel& link, const wire::Result& result) {
     const auto refusal = static_cast<wire::Refusal>(result.head.code);
     const bool refused = refusal != wire::Refusal::none;
     const bool get_is_over = operation->step == Step::receiving && transfer.in_window &&
-                             (refused || transfer.done == transfer.cleared);
+                             (refused || transfer.cleared - transfer.done <= sizeof result.value);
     const bool put_is_refused = operation->step == Step::accessing && transfer.sent_data && refused;
     wire::require(operation->step == Step::awaiting || get_is_over || put_is_refused,
                   "a result that nobody had asked for");
+    if (refusal == wire::Refusal::guarded && (operation->flags & WEIR_GUARDED))
+        return operations_.finish(*operation, WEIR_AGAIN, "the region's guard is up");
     if (refused) {
         const bool is_partial = operation->kind == WEIR_PUT && (result.value > 0 || transfer.wrote);
         transfer.verdict = is_partial ? WEIR_ERR_PARTIAL : WEIR_ERR_ACCESS;
         if (transfer.out == 0 && !is_partial)
             return operations_.finish(*operation, WEIR_ERR_ACCESS, explain(refusal));
     } else if (operation->kind == WEIR_ATOMIC && operation->buffer.data()) {
-        std::memcpy(operation->buffer.data(), &result.value, operation->buffer.size());
+        copy_bytes(operation->buffer.data(), &result.value, operation->buffer.size());
+    } else if (operation->kind == WEIR_GET) {
+        operation->buffer.write(transfer.done, bytes_of(result.value).data(),
+                                transfer.cleared - transfer.done);
     }
+    // A flush that waits for this alone has nothing to send.
+    Peer& peer = link.peer();
+    Operation* flush = peer.awaiting == 1 && transfer.out == 0 ? peer.requests.first() : nullptr;
+    if (!flush || !is_flush(*flush) || peer.lost_puts || link.initiator.unflushed_)
+        return transfers_.end(*operation);
+    operations_.dequeue(*flush);
     transfers_.end(*operation);
+    operations_.finish(*flush);
 }
 
 void Initiator::on_lease(RmaChannel& link, const wire::Lease& lease) {

@@ -12,8 +12,9 @@ namespace weir {
 
 class Initiator {
 public:
-    Initiator(Operations& operations, Transfers& transfers, Sessions& sessions, Peers& peers)
-        : operations_(operations), transfers_(transfers), sessions_(sessions), peers_(peers) {}
+    Initiator(Operations& operations, Transfers& transfers, Sessions& sessions, Peers& peers,
+              const Pace& pace)
+        : operations_(operations), transfers_(transfers), sessions_(sessions), peers_(peers), pace_(pace) {}
 
     weir_status access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer, void* user,
                        const weir_options& options);
@@ -42,6 +43,10 @@ private:
     static bool is_unsettled(const Peer& peer);
     Operation* open(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer, void* user,
                     const weir_options& options);
+    void submit(Operation& operation);
+    bool send_whole(RmaChannel& link, Operation& operation);
+    bool send_frame(RmaChannel& link, Operation& operation);
+    static void enter_window(RmaChannel& link, Operation& operation, Step step);
     void report_lost_puts(Operation& flush);
     void flush_all(Operation& whole);
     Flow start_access(RmaChannel& link, Operation& operation);
@@ -56,6 +61,7 @@ private:
     Transfers& transfers_;
     Sessions& sessions_;
     Peers& peers_;
+    const Pace& pace_;
 };
 
 }  // namespace weir

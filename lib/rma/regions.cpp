@@ -16,13 +16,15 @@ Region& Regions::open(weir_worker* owner, void* memory, size_t length, uint32_t 
         do key = random_nonzero<uint64_t>();
         while (regions_.contains(key));
     }
-    Region region{owner, static_cast<std::byte*>(memory), length, options.base, key, access};
+    Region region{owner,         static_cast<std::byte*>(memory),       length, options.base, key, access,
+                  options.guard, options.guard ? options.guard_mask : 0};
     return *regions_.emplace(key, std::make_unique<Region>(std::move(region))).first->second;
 }
 
 void Regions::close(Region& region,
                     const std::function<void(const std::function<bool()>&, Time)>& run_until) {
     stop_readers(region);
+    recent_ = nullptr;
     closing_ = std::move(regions_.extract(region.key).mapped());
     // A Bye follows the peer's last RDMA.
     std::erase_if(region.lessees, [](const RmaChannel* link) { return link->has_heard_bye(); });
@@ -59,9 +61,12 @@ void Regions::stop_readers(Region& region) {
 }
 
 Regions::Found Regions::find(uint64_t key, uint64_t offset, uint64_t length, uint32_t access) {
-    const auto found = regions_.find(key);
-    if (found == regions_.end()) return {.refusal = Refusal::unknown_key};
-    Region& region = *found->second;
+    if (!recent_ || recent_->key != key) {
+        const auto found = regions_.find(key);
+        if (found == regions_.end()) return {.refusal = Refusal::unknown_key};
+        recent_ = found->second.get();
+    }
+    Region& region = *recent_;
     if ((region.access & access) != access) return {.refusal = Refusal::no_right};
     if (!within(region.base, region.length, offset, length)) return {.refusal = Refusal::out_of_bounds};
     // By integers, since a region may be the whole address space, from null.
@@ -69,9 +74,16 @@ Regions::Found Regions::find(uint64_t key, uint64_t offset, uint64_t length, uin
                                                   (offset - region.base))};
 }
 
-void Regions::answer(Peer& peer, uint64_t operation, Refusal refusal, uint64_t value) {
+[[gnu::flatten]] void Regions::answer(Peer& peer, uint64_t operation, Refusal refusal, uint64_t value) {
     Operations::count_as_answer(
         operations_.note(peer, wire::Result{{.code = static_cast<uint16_t>(refusal)}, operation, value}));
+}
+
+void Regions::on_whole_put(RmaChannel& link, const wire::Put& put, Bytes payload) {
+    link.count_use();
+    const Found found = find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE);
+    if (found.region) copy_bytes(found.at, payload.data(), payload.size());
+    answer(link.peer(), put.operation, found.refusal);
 }
 
 void Regions::on_put(RmaChannel& link, const wire::Put& put, uint64_t length) {
@@ -115,7 +127,11 @@ void Regions::on_placed(RmaChannel& link, size_t length) {
 void Regions::on_get(RmaChannel& link, const wire::Get& get) {
     link.count_use(), link.count_payload(get.length);
     const Found found = find(get.key, get.offset, get.length, WEIR_ACCESS_READ);
-    if (!found.region || get.length == 0) return answer(link.peer(), get.operation, found.refusal);
+    if (!found.region || get.length <= sizeof(wire::Result::value)) {
+        uint64_t value = 0;
+        if (found.region) copy_bytes(reinterpret_cast<std::byte*>(&value), found.at, get.length);
+        return answer(link.peer(), get.operation, found.refusal, value);
+    }
     Operation& reader = operations_.open_internal(link.peer());
     reader.buffer.point_at(found.at, get.length);
     reader.step = Step::streaming;
@@ -141,6 +157,9 @@ void Regions::on_atomic(RmaChannel& link, const wire::Atomic& atomic) {
     if (!found.region) return answer(link.peer(), atomic.operation, found.refusal);
     if (reinterpret_cast<uintptr_t>(found.at) % size_of(type))
         return answer(link.peer(), atomic.operation, Refusal::misaligned);
+    const uint64_t mask = atomic.head.flags & wire::Atomic::guarded ? found.region->guard_mask : 0;
+    if (mask && (__atomic_load_n(found.region->guard, __ATOMIC_ACQUIRE) & mask))
+        return answer(link.peer(), atomic.operation, Refusal::guarded);
     const uint64_t earlier = apply_atomic(op, type, found.at, atomic.operand, atomic.compare);
     answer(link.peer(), atomic.operation, Refusal::none, fetches ? earlier : 0);
 }

@@ -16,6 +16,8 @@ struct Region {
     uint64_t base;
     uint64_t key;
     uint32_t access;
+    const uint64_t* guard;
+    uint64_t guard_mask;
     Pin pin;  // from the first lease on, if it fits the budget
     std::unordered_set<RmaChannel*> lessees;
     uint32_t readers = 0;  // gets being answered
@@ -31,6 +33,8 @@ public:
     // On return no peer can touch the memory. run_until(done, deadline) drives progress meanwhile.
     void close(Region& region, const std::function<void(const std::function<bool()>&, Time)>& run_until);
 
+    void on_whole_put(RmaChannel& link, const wire::Put& put, Bytes payload);
+    // The first of several pieces, a later one, or one that follows its frame.
     void on_put(RmaChannel& link, const wire::Put& put, uint64_t length);
     std::byte* place(RmaChannel& link);
     void on_placed(RmaChannel& link, size_t length);
@@ -62,6 +66,7 @@ private:
     Endings& endings_;
     Sessions& sessions_;
     std::unordered_map<uint64_t, std::unique_ptr<Region>> regions_;
+    Region* recent_ = nullptr;         // the last that was found
     std::unique_ptr<Region> closing_;  // no key finds it any more
 };
 

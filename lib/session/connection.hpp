@@ -49,7 +49,20 @@ public:
     }
 
     // A counted frame that is its own record.
-    Flow post(Bytes frame);
+    Flow post(Bytes frame) {
+        if (!make_room(frame.size(), true)) return Flow::blocked;
+        std::byte* room = reserve(frame.size());
+        if (!room) return Flow::blocked;
+        auto head = wire::peek<wire::AnyHead>(frame);
+        head.taken = taken_;
+        if (retention_.is_on_slip()) head.flags |= wire::wants_ack;
+        std::memcpy(room, frame.data(), frame.size());
+        std::memcpy(room, &head, sizeof head);
+        commit(frame.size());
+        retention_.append(frame, false);
+        note_told(head.kind);
+        return Flow::moved;
+    }
     template <typename Frame>
     Flow post(const Frame& frame) {
         return post(bytes_of(frame));
@@ -136,7 +149,10 @@ private:
     static constexpr uint32_t most_weight = 1 << 16;
     static uint32_t weight(uint64_t length) { return std::min<uint64_t>(length >> 18, most_weight); }
 
-    bool make_room(size_t length, bool essential) noexcept;
+    bool make_room(size_t length, bool essential) noexcept {
+        return retention_.has_room(length) || find_room(length, essential);
+    }
+    bool find_room(size_t length, bool essential) noexcept;
     // How much is missing of the last frame that began to arrive, on this connection or an earlier one.
     uint32_t cut() const { return payload_left_ ? payload_left_ : taken_ == cut_at_ ? inherited_cut_ : 0; }
     void inherit_cut(uint32_t cut) { inherited_cut_ = cut, cut_at_ = taken_; }

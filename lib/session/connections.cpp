@@ -14,10 +14,14 @@ void Connections::on_link(Connection& link, Body&& body) noexcept {
     try {
         body();
     } catch (const std::exception&) {
-        weir_reason reason;
-        const weir_status status = explain_exception(reason);
-        links_.on_broken(link, status, reason.text);
+        break_on_exception(link);
     }
+}
+
+[[gnu::cold, gnu::noinline]] void Connections::break_on_exception(Connection& link) noexcept {
+    weir_reason reason;
+    const weir_status status = explain_exception(reason);
+    links_.on_broken(link, status, reason.text);
 }
 
 template <typename Body>
@@ -49,7 +53,7 @@ void Connections::on_reply(Link& base, bool accepted, Bytes bytes) noexcept {
     });
 }
 
-void Connections::on_open(Connection& link, Bytes frame) {
+[[gnu::noinline]] void Connections::on_open(Connection& link, Bytes frame) {
     exchange_.on_open(link, wire::take<wire::Open>(frame));
     best_effort([&] {
         dialer_.on_open(link);
@@ -66,8 +70,8 @@ Pumped Connections::pump(Link& base) noexcept {
     return pumped;
 }
 
-[[gnu::noinline]] void Connections::received(weir_owner* owner, const void* data, size_t length,
-                                             size_t bulk) noexcept {
+[[gnu::noinline, gnu::flatten]] void Connections::received(weir_owner* owner, const void* data, size_t length,
+                                                           size_t bulk) noexcept {
     Connection& link = Connection::of(owner);
     Connections& self = of(link);
     link.to_drop_ = bulk;

@@ -42,6 +42,7 @@ private:
     static void* landing(weir_owner* owner, size_t* room) noexcept;
     static void landed(weir_owner* owner, size_t length) noexcept;
     static void done(weir_owner* owner, void* token) noexcept;
+    void break_on_exception(Connection& link) noexcept;
     void on_open(Connection& link, Bytes frame);
 
     template <typename Body>

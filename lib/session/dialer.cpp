@@ -38,7 +38,7 @@ void Dialer::route_wanted() {
     }
 }
 
-void Dialer::route(Session& session) {
+[[gnu::noinline]] void Dialer::route(Session& session) {
     if (session.link_ || session.resting_) return;
     if (!sessions_.needs_connection(session)) return liveness_.end_outage(session);
     if (peers_.address(session.handle_).identity() == rails_.address().identity())

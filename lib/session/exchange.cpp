@@ -6,8 +6,6 @@ namespace {
 constexpr int rounds_per_pump = 64;
 // Rounds that a link may still send once it is to be drained, so that each connection achieves something.
 constexpr int drain_quantum = 64;
-// A sender may have thousands of cold peers, so it is not left to keep a copy of so long a message for each.
-constexpr size_t long_message = 8 * 1024;
 
 // Among many peers each is heard from seldom, and a prompt acknowledgement would follow every message.
 Time ack_period(uint64_t links, uint32_t slowdown) {
@@ -31,19 +29,20 @@ Pumped Exchange::pump(Connection& link) {
     if (may_open && link.said_ == Said::nothing && !went(send_open(link))) return pumped;
     if (!link.is_up() || (link.ack_flags_ && !went(send_ack(link)))) return pumped;
 
-    take_count(link, link.peers_count_);
+    if (link.retention_.has_watched()) take_count(link, link.peers_count_);
     if (link.said_ == Said::open) {
         const Flow flow = send_rounds(link, pumped.moved);
         pumped.again = flow != Flow::idle;
         if (flow == Flow::idle && link.state() == Link::State::draining && link.tokens() == 0)
             went(send_bye(link));
     }
+    if (link.is_up()) take_count(link, link.peers_count_);
     if (link.ack_due_ && link.is_up()) went(send_ack(link));
     finish_drain(link);
     return pumped;
 }
 
-Flow Exchange::send_open(Connection& link) {
+[[gnu::noinline]] Flow Exchange::send_open(Connection& link) {
     std::byte* room = link.reserve(sizeof(wire::Open));
     if (!room) return Flow::blocked;
     wire::Open open{};
@@ -57,7 +56,7 @@ Flow Exchange::send_open(Connection& link) {
     return Flow::moved;
 }
 
-Flow Exchange::send_ack(Connection& link) {
+[[gnu::noinline]] Flow Exchange::send_ack(Connection& link) {
     const uint32_t kept = link.ack_flags_ & wire::Ack::closing ? sessions_.kept(*link.session_) : 0;
     const Flow flow = link.tell(wire::Ack{{.flags = link.ack_flags_}, kept, link.unseen_});
     if (flow == Flow::moved) link.unseen_ = link.ack_flags_ = 0;
@@ -114,8 +113,8 @@ uint8_t Exchange::on_frame(Connection& link, Bytes frame, size_t bulk) {
         on_ack(link, ack);
         return ack.head.flags;
     }
-    // A message is not kept waiting for the sake of chunks that a later send can free as well.
-    const bool can_wait = head.kind == wire::Kind::message && !link.retention_.has_watched();
+    // A frame is not kept waiting for the sake of chunks that a later send can free as well.
+    const bool can_wait = wire::is_counted(head.kind) && !link.retention_.has_watched();
     can_wait ? void(link.peers_count_ = head.taken) : take_count(link, head.taken);
     if (head.kind == wire::Kind::bye && bulk == 0) {
         on_bye(link, wire::take<wire::Bye>(frame));
@@ -147,7 +146,7 @@ void Exchange::on_done(Connection& link, void* token) {
     events_.done(link, token);
 }
 
-void Exchange::on_ack(Connection& link, const wire::Ack& ack) {
+[[gnu::noinline]] void Exchange::on_ack(Connection& link, const wire::Ack& ack) {
     if ((ack.head.flags & wire::Ack::closing) && !link.peer_closing_) {
         if (link.retention_.covers(ack.kept)) take_count(link, ack.kept);
         link.peer_closing_ = true;
@@ -159,7 +158,7 @@ void Exchange::on_ack(Connection& link, const wire::Ack& ack) {
     finish_drain(link);
 }
 
-void Exchange::take_count(Connection& link, uint32_t count) {
+[[gnu::noinline]] void Exchange::take_count(Connection& link, uint32_t count) {
     link.peers_count_ = count;
     if (count == link.retention_.confirmed()) return;
     wire::require(link.retention_.covers(count), "a count of frames that is impossible");
@@ -176,7 +175,7 @@ void Exchange::drain(Connection& link) {
     events_.on_pause(link);
 }
 
-Flow Exchange::send_bye(Connection& link) {
+[[gnu::noinline]] Flow Exchange::send_bye(Connection& link) {
     const bool last = sessions_.is_leaving(*link.session_);
     const bool is_promoted = link.session_->claim_ == Session::Claim::earned;
     const uint8_t flags = (last ? wire::Bye::closing : 0) | (is_promoted ? wire::Bye::promoted : 0);
@@ -186,7 +185,7 @@ Flow Exchange::send_bye(Connection& link) {
     return Flow::moved;
 }
 
-void Exchange::on_bye(Connection& link, const wire::Bye& bye) {
+[[gnu::noinline]] void Exchange::on_bye(Connection& link, const wire::Bye& bye) {
     drain(link);
     link.heard_ = Connection::Said::bye;
     link.peer_going_ = bye.head.flags & wire::Bye::closing;

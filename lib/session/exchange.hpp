@@ -8,6 +8,10 @@ namespace weir {
 
 class Exchange {
 public:
+    // A sender may have thousands of cold peers, so it is not left to keep a copy of so long a frame for
+    // each.
+    static constexpr size_t long_message = 8 * 1024;
+
     Exchange(Sessions& sessions, Links& links, Rails& rails, const Handshake& handshake, const Pace& pace,
              SessionEvents& events)
         : sessions_(sessions),

@@ -159,7 +159,7 @@ void Probes::on_displaced(Probe& probe) {
     if (!was_accepted) send(*session, Errand::keep_alive, rail_for(*session));
 }
 
-void Probes::on_pong(Connection& link) {
+[[gnu::noinline]] void Probes::on_pong(Connection& link) {
     const weir_status status = std::exchange(link.verdict_on_address_, WEIR_OK);
     if (status != WEIR_OK && link.session_) liveness_.distrust(*link.session_, status == WEIR_ERR_NOT_FOUND);
 }

@@ -205,7 +205,7 @@ bool Promotions::make_way(Connection& holder, Standing& standing, uint64_t heat)
 
 // ---- The other end's bids ----
 
-void Promotions::on_bid(Connection& link) {
+[[gnu::noinline]] void Promotions::on_bid(Connection& link) {
     Rail& rail = link.rail().warm();
     if (!link.rail().is_cold() || link.state() != Link::State::open || sessions_.is_closing()) return;
     Standing& standing = standings_[rail.index];

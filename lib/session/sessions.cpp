@@ -15,7 +15,7 @@ bool is_beyond(uint32_t count, uint32_t other) { return static_cast<int32_t>(cou
 
 // ---- Wanting a connection ----
 
-void Sessions::want(Session& session) {
+[[gnu::noinline]] void Sessions::want(Session& session) {
     if (session.resting_ || List<Caller>::contains(session)) return;
     wanted_.push_back(session);
     links_.stir();

@@ -200,6 +200,11 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
     0x100u /* weir_receive: lay messages end to end until under `min_space` bytes are left */
 /* receive: stay posted if a peer that was never reached refuses the dial, as one that has closed does */
 #define WEIR_PERSISTENT 0x200u
+/* weir_send, since 1.1: go now, with no completion and the buffer free on return; or else give WEIR_AGAIN,
+ * after which the caller sends without this flag */
+#define WEIR_NO_QUEUE 0x400u
+/* atomic, since 1.1: while the region's guard is up, do nothing and complete with WEIR_AGAIN */
+#define WEIR_GUARDED 0x800u
 
 #define WEIR_INJECT_SIZE 128
 #define WEIR_MAX_SEGMENTS 1024
@@ -219,8 +224,8 @@ typedef struct weir_options {
 
 /* ---- Messages ----
  * Messages from one worker to another match in the order sent. A plain send's completion says only that the
- * buffer is free. Only a WEIR_QUIET send or one-sided operation is ever answered WEIR_AGAIN, when too many
- * wait for their peer. `user` is returned in the completion, and names the operation for weir_cancel(). */
+ * buffer is free. A WEIR_QUIET send or one-sided operation is answered WEIR_AGAIN when too many wait for
+ * their peer. `user` is returned in the completion, and names the operation for weir_cancel(). */
 
 WEIR_API weir_status weir_send(weir_worker* worker, weir_peer peer, uint64_t tag, const void* buffer,
                                size_t length, void* user, const weir_options* options);
@@ -275,6 +280,10 @@ typedef struct weir_region_options {
     uint64_t flags;
     uint64_t key;
     uint64_t base; /* the offset by which peers name the first byte */
+    /* Since 1.1. NULL, or a word that outlives the region. While it has any bit of `guard_mask`, atomics with
+     * WEIR_GUARDED are refused. So one round trip can both check a lock and act. */
+    const uint64_t* guard;
+    uint64_t guard_mask;
 } weir_region_options;
 
 /* Opens memory to every peer that learns the key. It must stay mapped until the region is closed. */

@@ -1,4 +1,4 @@
-<abi-corpus version='2.1' architecture='elf-amd-x86_64' soname='libweir.so.1'>
+<abi-corpus version='2.1' architecture='elf-amd-x86_64'>
   <elf-function-symbols>
     <elf-symbol name='weir_address_from_text' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_address_to_text' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -45,7 +45,7 @@
     <elf-symbol name='weir_worker_open' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_worker_port' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-function-symbols>
-  <abi-instr address-size='64' path='weir-unity0.cpp' language='LANG_C_plus_plus_14'>
+  <abi-instr address-size='64' path='abi-weir-unity0.cpp' language='LANG_C_plus_plus_14'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
     <enum-decl name='weir_atomic_op' id='eecb6b81'>
       <underlying-type type-id='9cac1fee'/>
@@ -58,6 +58,9 @@
       <enumerator name='WEIR_ATOMIC_SWAP' value='6'/>
       <enumerator name='WEIR_ATOMIC_COMPARE_SWAP' value='7'/>
       <enumerator name='WEIR_ATOMIC_LOAD' value='8'/>
+      <enumerator name='WEIR_ATOMIC_LOGICAL_AND' value='9'/>
+      <enumerator name='WEIR_ATOMIC_LOGICAL_OR' value='10'/>
+      <enumerator name='WEIR_ATOMIC_LOGICAL_XOR' value='11'/>
     </enum-decl>
     <enum-decl name='weir_log_level' id='fe7d4663'>
       <underlying-type type-id='9cac1fee'/>
@@ -85,6 +88,7 @@
       <enumerator name='WEIR_ERR_CANCELED' value='-13'/>
       <enumerator name='WEIR_ERR_TIMEOUT' value='-14'/>
       <enumerator name='WEIR_ERR_NOT_FOUND' value='-15'/>
+      <enumerator name='WEIR_ERR_PARTIAL' value='-16'/>
       <enumerator name='WEIR_STATUS_RANGE_' value='-2147483647'/>
     </enum-decl>
     <enum-decl name='weir_type' id='fe9b8bd4'>
@@ -268,7 +272,7 @@
         <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_region_options' size-in-bits='256' is-struct='yes' visibility='default' id='c9a4a142'>
+    <class-decl name='weir_region_options' size-in-bits='384' is-struct='yes' visibility='default' id='c9a4a142'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -280,6 +284,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='192'>
         <var-decl name='base' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='guard' type-id='713a56f5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='guard_mask' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_worker_options' size-in-bits='192' is-struct='yes' visibility='default' id='7ab0f22c'>
@@ -344,6 +354,8 @@
     <pointer-type-def type-id='b99c00c9' size-in-bits='64' id='13956559'/>
     <qualified-type-def type-id='0f042891' const='yes' id='fb4943b2'/>
     <pointer-type-def type-id='fb4943b2' size-in-bits='64' id='2c556848'/>
+    <qualified-type-def type-id='9c313c2d' const='yes' id='c3b7ba7d'/>
+    <pointer-type-def type-id='c3b7ba7d' size-in-bits='64' id='713a56f5'/>
     <qualified-type-def type-id='bff505e8' const='yes' id='d0aa44f8'/>
     <pointer-type-def type-id='d0aa44f8' size-in-bits='64' id='4e0a5696'/>
     <qualified-type-def type-id='9e37ee3b' const='yes' id='47f338ab'/>

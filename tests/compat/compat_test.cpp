@@ -275,7 +275,8 @@ TEST_F(Version2, OneSidedAsTarget) {
     say("put");
     hear("result");
     say("get");
-    hear("data");
+    hear("result");
+    EXPECT_EQ(values_["value"], payload);
     check(region_.close());
     say("get");
     hear("no_such_key");

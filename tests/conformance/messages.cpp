@@ -1,6 +1,9 @@
 // Sending and receiving: what arrives, what completions say, and each option.
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <cstring>
+#include <span>
 
 #include "tests/conformance/rig.hpp"
 
@@ -157,6 +160,59 @@ TEST_F(Messages, AnInjectedBufferIsFreeOnReturn) {
     }
     for (size_t round = 0; round < 200; ++round) {
         ASSERT_EQ(b.receive(a, 1, WEIR_INJECT_SIZE).succeed().bytes, pattern(WEIR_INJECT_SIZE, round));
+    }
+}
+
+TEST_F(Messages, ASendThatMayNotQueueGoesWholeAtOnceOrNotAtAll) {
+    const auto options = sized<weir_options>({.flags = WEIR_NO_QUEUE});
+    const auto send = [&](Bytes bytes, const weir_options& given) {
+        const weir_status status = weir_send(a, a.peer(b), 1, bytes.data(), bytes.size(), nullptr, &given);
+        std::fill(bytes.begin(), bytes.end(), 0);
+        return status;
+    };
+    EXPECT_EQ(send(pattern(8), options), WEIR_AGAIN);  // they have not met
+    for (const size_t size : {0, 8, 129, 200}) {
+        if (a.counter("retained.limit") == 0) break;  // no copy can be kept
+        // One that queues earns the connection and the credit.
+        job.until([&] {
+            succeed({b.receive(a, 2, size), a.send(b, 2, pattern(size))});
+            return send(pattern(size), options) == WEIR_OK;
+        });
+        EXPECT_EQ(a.poll(), 0u);
+        EXPECT_EQ(b.receive(a, 1, size).succeed().bytes, pattern(size));
+    }
+    EXPECT_EQ(send(pattern(2 * MiB), options), WEIR_AGAIN);
+    EXPECT_EQ(send(pattern(8), sized<weir_options>({.flags = WEIR_NO_QUEUE | WEIR_MATCHED})),
+              WEIR_ERR_INVALID);
+    succeed({b.receive(a, 2, 1), a.send(b, 2, pattern(1))});
+    EXPECT_EQ(b.counter("envelopes.used"), 0u);
+}
+
+TEST_F(Messages, ArrivalsThatOverflowAPollKeepTheirOrderAndTheirCauses) {
+    succeed({b.receive(a, 1, 8), a.send(b, 1, pattern(8))});
+    constexpr size_t messages = 40;
+    for (const size_t capacity : {1, 3, 16, 64}) {
+        std::array<uint64_t, messages> places{};
+        for (size_t i = 0; i < messages; ++i)
+            check(weir_receive(b, b.peer(a), i, &places[i], 8, nullptr, nullptr));
+        for (size_t i = 0; i < messages; ++i)
+            a.send(b, i, pattern(i % 7 == 5 ? 9 : 8), {.flags = WEIR_QUIET});
+        size_t next = 0;
+        eventually([&] {
+            a.poll();
+            std::vector<weir_completion> batch(capacity + 1);
+            std::memset(batch.data(), 0xee, batch.size() * sizeof batch[0]);
+            size_t count = 0;
+            check(weir_poll(b, batch.data(), capacity, &count));
+            EXPECT_EQ(batch.back().label, 0xeeeeeeee);
+            for (const weir_completion& each : std::span(batch).first(count)) {
+                EXPECT_EQ(each.status, next % 7 == 5 ? WEIR_ERR_TRUNCATED : WEIR_OK);
+                EXPECT_EQ(each.error != nullptr, next % 7 == 5);
+                EXPECT_EQ(each.reserved[0] | each.reserved[1], 0u);
+                EXPECT_EQ(each.tag, next++);
+            }
+            return next == messages;
+        });
     }
 }
 

@@ -291,6 +291,33 @@ TEST_F(Atomics, EveryOperationOnEveryType) {
     expect_every_operation<double>(WEIR_DOUBLE);
 }
 
+TEST_F(Atomics, AGuardedOneDoesNothingWhileTheGuardIsUp) {
+    Region lock(b, Bytes(8));
+    Region guarded(b, Bytes(8), read_write,
+                   {.guard = reinterpret_cast<uint64_t*>(lock.bytes.data()), .guard_mask = 2});
+    const auto add = [&](uint32_t flags) { return a.atomic(b, guarded.key, 0, add_one, {.flags = flags}); };
+    for (const bool is_up : {false, true, true, false}) {
+        const uint8_t before = guarded.bytes[0];
+        a.atomic(b, lock.key, 0, add_one);
+        EXPECT_EQ(add(WEIR_GUARDED).wait().status, is_up ? WEIR_AGAIN : WEIR_OK);
+        add(0).succeed();
+        EXPECT_EQ(guarded.bytes[0], before + (is_up ? 1 : 2));
+    }
+    a.atomic(b, region.key, 0, add_one, {.flags = WEIR_GUARDED}).succeed();  // it has no guard
+}
+
+TEST_F(OneSided, OptionsOfTheFirstReleaseHaveNoGuard) {
+    const uint64_t up = 1;
+    uint64_t value = 0;
+    const weir_region_options options{
+        offsetof(weir_region_options, guard), WEIR_REGION_OWN_KEY, 7, 0, &up, up};
+    weir_region* opened = nullptr;
+    check(weir_region_open(b, &value, sizeof value, read_write, &options, &opened));
+    a.atomic(b, 7, 0, add_one, {.flags = WEIR_GUARDED}).succeed();
+    check(weir_region_close(opened));
+    EXPECT_EQ(value, 1u);
+}
+
 TEST_F(Atomics, ApplyInTheOrderPosted) {
     std::vector<uint64_t> fetched(depth(a, 2000));
     std::vector<Operation> swaps;
