@@ -11,6 +11,14 @@ struct accumulation {
     const void* compare;  // of MPI_Compare_and_swap
 };
 
+static void lock_batch(struct window* window) {
+    if (opal_using_threads()) pthread_mutex_lock(&window->batch_mutex);
+}
+
+static void unlock_batch(struct window* window) {
+    if (opal_using_threads()) pthread_mutex_unlock(&window->batch_mutex);
+}
+
 // Where the type has gaps of its own, as a pair may, one element is all that is known to be together.
 static struct data next_place(struct cursor* target, MPI_Datatype element, size_t most) {
     const size_t size = element->super.size;
@@ -51,7 +59,7 @@ static void add_steps(const struct accumulation* work, const struct target* targ
 static void add_or_run(const struct accumulation* work, const struct target* target, size_t length,
                        char* result, bool is_urgent, weir_request* request) {
     struct window* window = target->window;
-    pthread_mutex_lock(&window->batch_mutex);
+    lock_batch(window);
     if (!window->batch) {
         window->batch = room_for(sizeof *window->batch);
         window->batch->count = window->batch->used = 0;
@@ -59,14 +67,14 @@ static void add_or_run(const struct accumulation* work, const struct target* tar
     add_steps(work, target, length, result);
     if (window->unsettled++ < PROMPT_ACCUMULATES || length > LONGEST_DEFERRED || is_urgent)
         run_batch(window, request);
-    pthread_mutex_unlock(&window->batch_mutex);
+    unlock_batch(window);
 }
 
 void settle_accumulates(struct window* window) {
-    pthread_mutex_lock(&window->batch_mutex);
+    lock_batch(window);
     if (window->batch && window->batch->count > 0) run_batch(window, NULL);
     window->unsettled = 0;
-    pthread_mutex_unlock(&window->batch_mutex);
+    unlock_batch(window);
 }
 
 static void fetch_into_gaps(const struct accumulation* work, const struct target* target, size_t length) {
@@ -129,13 +137,30 @@ int osc_accumulate(const void* origin, int origin_count, ompi_datatype_t* origin
     return osc_raccumulate(origin, origin_count, origin_type, rank, displacement, count, type, op, win, NULL);
 }
 
+// Accumulates that wait for company must come first. A long run of these joins them, to share their round
+// trips.
+static int accumulate_one(struct accumulation work, int rank, ptrdiff_t displacement, ompi_win_t* win) {
+    struct target target;
+    const int error = find_target(win, rank, displacement, 1, work.result.type, &target);
+    if (error) return error;
+    struct window* window = target.window;
+    lock_batch(window);
+    const bool is_done =
+        window->unsettled < PROMPT_ACCUMULATES &&
+        try_lone_atomic(&target, work.op, work.origin.base, work.compare, (void*)work.result.base);
+    window->unsettled += is_done;
+    unlock_batch(window);
+    return is_done ? OMPI_SUCCESS : accumulate(work, rank, displacement, 1, work.result.type, win, NULL);
+}
+
 int osc_fetch_and_op(const void* origin, void* result, ompi_datatype_t* type, int rank,
                      ptrdiff_t displacement, MPI_Op op, ompi_win_t* win) {
-    return osc_get_accumulate(origin, 1, type, result, 1, type, rank, displacement, 1, type, op, win);
+    return accumulate_one((struct accumulation){{origin, 1, type}, {result, 1, type}, op}, rank, displacement,
+                          win);
 }
 
 int osc_compare_and_swap(const void* origin, const void* compare, void* result, ompi_datatype_t* type,
                          int rank, ptrdiff_t displacement, ompi_win_t* win) {
     const struct accumulation work = {{origin, 1, type}, {result, 1, type}, MPI_REPLACE, compare};
-    return accumulate(work, rank, displacement, 1, type, win, NULL);
+    return accumulate_one(work, rank, displacement, win);
 }

@@ -1,6 +1,6 @@
 // The steps of a batch that weir's atomics can do.
 #include "batch.h"
-#include "worker.h"
+#include "progress.h"
 
 enum { MOST_ATOMICS = 16 };  // for more, a get and a put are quicker
 
@@ -46,11 +46,15 @@ static bool describe(const struct step* step, weir_atomic_args* args) {
     return find_atomic_type(step->place.type, &args->type) && find_atomic_op(step->op, &args->op);
 }
 
+// The size is 4 or 8.
+static bool is_aligned(const struct window* window, struct data place) {
+    const size_t size = place.type->super.size;
+    return size <= window->alignment && ((uintptr_t)place.base & (size - 1)) == 0;
+}
+
 bool suits_atomics(const struct window* window, const struct step* step) {
-    const size_t size = step->place.type->super.size;
     weir_atomic_args args;
-    return step->place.count <= MOST_ATOMICS && describe(step, &args) && size <= window->alignment &&
-           (uintptr_t)step->place.base % size == 0;
+    return step->place.count <= MOST_ATOMICS && describe(step, &args) && is_aligned(window, step->place);
 }
 
 void post_atomics(const struct window* window, const struct step* step) {
@@ -66,4 +70,19 @@ void post_atomics(const struct window* window, const struct step* step) {
         POST(weir_atomic(worker, window->batch->peer, window->key, (uintptr_t)step->place.base + at, &args,
                          NULL, &options));
     }
+}
+
+bool try_lone_atomic(const struct target* target, MPI_Op op, const void* operand, const void* compare,
+                     void* result) {
+    const struct step step = {target->data, op};
+    weir_atomic_args args = {.size = sizeof args, .operand = operand, .compare = compare, .fetched = result};
+    if (step.place.count != 1 || !describe(&step, &args) || !is_aligned(target->window, step.place))
+        return false;
+    if (compare) args.op = WEIR_ATOMIC_COMPARE_SWAP;
+    weir_request request;
+    begin_on_stack(&request);
+    POST(weir_atomic(worker, target->peer, target->window->key, (uintptr_t)step.place.base, &args, &request,
+                     WEIR_OPTIONS(.flags = WEIR_GUARDED)));
+    await(&request);
+    return request.base.req_status.MPI_ERROR == MPI_SUCCESS;
 }

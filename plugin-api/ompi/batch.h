@@ -32,4 +32,8 @@ void run_batch(struct window* window, weir_request* request);
 
 // atomics.c
 bool suits_atomics(const struct window* window, const struct step* step);
+// Acts on one word with no lock of its own, and waits. False if it is no such word, or a writer has or wants
+// the lock.
+bool try_lone_atomic(const struct target* target, MPI_Op op, const void* operand, const void* compare,
+                     void* result);
 void post_atomics(const struct window* window, const struct step* step);

@@ -15,10 +15,15 @@ static inline struct data bytes_at(const void* base, size_t length) {
 
 static inline size_t length_of(struct data data) { return data.count * data.type->super.size; }
 
+// Whatever the count.
+static inline bool has_no_gaps(struct data data) {
+    return data.type->super.flags & OPAL_DATATYPE_FLAG_NO_GAPS;
+}
+
 static inline bool is_contiguous(struct data data) {
-    const unsigned flags = data.type->super.flags;
-    return (flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
-           ((flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) && data.count == 1) || length_of(data) == 0;
+    return OPAL_LIKELY(has_no_gaps(data)) ||
+           ((data.type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) && data.count == 1) ||
+           length_of(data) == 0;
 }
 
 // Of contiguous data. By integers, since the base may be MPI_BOTTOM.

@@ -1,10 +1,8 @@
 // A reader-writer lock in a target's memory, worked by the origins' atomics. With no rival it takes one round
 // trip. Writers that meet a rival queue by ticket, and readers give those a turn first.
-#include "messages.h"
+#include "progress.h"
 #include "window.h"
-#include "worker.h"
 
-// The state counts readers in its low bits and queued writers in its high ones.
 static const uint64_t reader = 1, writer = 1ull << 31, queued_writer = 1ull << 32;
 
 // A reader that holds the lock may be waiting for one that wants it, which therefore defers only so long.
@@ -27,9 +25,10 @@ static void post_atomic(struct word word, weir_atomic_op op, uint64_t operand, u
 
 static uint64_t fetch(struct word word, weir_atomic_op op, uint64_t operand, uint64_t compare) {
     uint64_t fetched = 0;
-    weir_request* request = new_window_request(NULL);
-    post_atomic(word, op, operand, compare, &fetched, request);
-    conclude(request, MPI_STATUS_IGNORE);
+    weir_request request;
+    begin_on_stack(&request);
+    post_atomic(word, op, operand, compare, &fetched, &request);
+    await(&request);
     return fetched;
 }
 

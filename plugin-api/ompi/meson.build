@@ -55,7 +55,8 @@ foreach source : ['installed'] + get_option('open_mpi_headers') + ['fetched']
 
   components = shared_module('weir-ompi' + major,
     'accumulate.c', 'atomics.c', 'batch.c', 'data.c', 'epochs.c', 'lock.c', 'misfit.c', 'osc.c', 'peers.c', 'pml.c',
-    'probe.c', 'progress.c', 'receive.c', 'request.c', 'send.c', 'transfer.c', 'window.c', 'worker.c',
+    'probe.c', 'progress.c', 'receive.c', 'request.c', 'send.c', 'transfer.c', 'waits.c', 'window.c',
+    'worker.c',
     # Open MPI's free lists swap 16 bytes at a time, and its tables fix each function's parameters.
     c_args: cc.get_supported_arguments('-mcx16') + scalar_code + stand_ins +
       ['-D_GNU_SOURCE', '-fno-plt', '-Wno-unused-parameter'],

@@ -32,6 +32,3 @@ int pml_improbe(int rank, int tag, ompi_communicator_t* comm, int* found, ompi_m
                 ompi_status_public_t* status);
 int pml_mprobe(int rank, int tag, ompi_communicator_t* comm, ompi_message_t** claimed,
                ompi_status_public_t* status);
-
-// progress.c
-int pml_progress(void);

@@ -85,6 +85,7 @@ int add_communicator(ompi_communicator_t* comm) {
     comm->c_pml_comm = calloc(1, sizeof *comm->c_pml_comm + ranks * sizeof(weir_peer));
     if (!comm->c_pml_comm) return OMPI_ERR_OUT_OF_RESOURCE;
     comm->c_pml_comm->context = (uint64_t)context_id(comm) << 32;
+    comm->c_pml_comm->at_once = send_options(comm, WEIR_NO_QUEUE);
     comm->c_pml_comm->ranks = ranks;
     return OMPI_SUCCESS;
 }

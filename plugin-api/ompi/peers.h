@@ -7,6 +7,7 @@
 
 struct mca_pml_comm_t {
     uint64_t context;       // the top half of each tag
+    weir_options at_once;   // for a send that needs no request
     uint32_t* watches_due;  // for each rank, once a probe has missed
     // In a list, under the worker's lock, if some of `peers` were spawned or connected.
     LIST_ENTRY(mca_pml_comm_t) link;
@@ -28,8 +29,13 @@ extern bool has_met_other_jobs;
 
 weir_peer look_up_peer(ompi_communicator_t* comm, int rank);
 
+// 0 before its first use.
+static inline weir_peer known_peer(const ompi_communicator_t* comm, int rank) {
+    return __atomic_load_n(&comm->c_pml_comm->peers[rank], __ATOMIC_RELAXED);
+}
+
 static inline weir_peer peer_of(ompi_communicator_t* comm, int rank) {
-    const weir_peer peer = __atomic_load_n(&comm->c_pml_comm->peers[rank], __ATOMIC_RELAXED);
+    const weir_peer peer = known_peer(comm, rank);
     return OPAL_LIKELY(peer) ? peer : look_up_peer(comm, rank);
 }
 
@@ -42,4 +48,11 @@ static inline uint64_t tag_of(const ompi_communicator_t* comm, int tag) {
     return comm->c_pml_comm->context | (uint32_t)(tag == MPI_ANY_TAG ? 0 : tag);
 }
 
-static inline uint64_t ignored_by(int tag) { return tag == MPI_ANY_TAG ? INT32_MAX : 0; }
+enum { ANY_TAG_BITS = INT32_MAX };
+static inline uint64_t ignored_by(int tag) { return tag == MPI_ANY_TAG ? ANY_TAG_BITS : 0; }
+
+// The sender's rank travels as the message's data.
+static inline weir_options send_options(const ompi_communicator_t* comm, uint32_t flags) {
+    return (weir_options){
+        .size = sizeof(weir_options), .flags = WEIR_WITH_DATA | flags, .data = comm->c_my_rank};
+}

@@ -3,7 +3,7 @@
 
 #include "messages.h"
 #include "peers.h"
-#include "worker.h"
+#include "progress.h"
 
 WEIR_API extern pml_component mca_pml_weir_component;
 
@@ -15,7 +15,7 @@ static int add_processes(ompi_proc_t** processes, size_t count) {
 }
 
 static int remove_processes(ompi_proc_t** processes, size_t count) { return OMPI_SUCCESS; }
-static int enable(bool on) { return OMPI_SUCCESS; }
+static int enable(bool on) { return wrap_waits(), OMPI_SUCCESS; }
 static int dump(ompi_communicator_t* comm, int verbose) { return OMPI_ERR_NOT_IMPLEMENTED; }
 
 // Collectives start their requests here, and leave gaps in the list.
@@ -64,6 +64,7 @@ static int open_pml(void) {
 // Open MPI would go on calling for progress after this.
 static int finalize_pml(void) {
     opal_progress_unregister(pml_progress);
+    unwrap_waits();
     close_worker(has_met_other_jobs);
     forget_peers();
     close_requests();

@@ -1,12 +1,14 @@
 // Receives, of the next message that matches or of one that a probe has claimed.
 #include "messages.h"
 #include "peers.h"
-#include "worker.h"
+#include "progress.h"
 
 // MPI cancels only a receive that has no message yet. One may outlive a peer that it never met.
-static inline weir_options receive_options(int tag) {
-    return (weir_options){
-        .size = sizeof(weir_options), .flags = WEIR_NO_CANCEL | WEIR_PERSISTENT, .ignore = ignored_by(tag)};
+static inline const weir_options* receive_options(int tag) {
+    enum { FLAGS = WEIR_NO_CANCEL | WEIR_PERSISTENT };
+    static const weir_options one_tag = {sizeof(weir_options), FLAGS},
+                              any_tag = {sizeof(weir_options), FLAGS, .ignore = ANY_TAG_BITS};
+    return tag == MPI_ANY_TAG ? &any_tag : &one_tag;
 }
 
 static size_t list_places(weir_request* request, struct iovec segments[WEIR_MAX_SEGMENTS]) {
@@ -20,22 +22,25 @@ static size_t list_places(weir_request* request, struct iovec segments[WEIR_MAX_
 
 static __attribute__((noinline)) void post_receive_with_gaps(weir_request* request, weir_peer peer) {
     const struct message* message = &request->message;
-    const weir_options options = receive_options(message->tag);
     struct iovec segments[WEIR_MAX_SEGMENTS];
     const size_t count = list_places(request, segments);
-    POST(
-        weir_receivev(worker, peer, tag_of(message->comm, message->tag), segments, count, request, &options));
+    POST(weir_receivev(worker, peer, tag_of(message->comm, message->tag), segments, count, request,
+                       receive_options(message->tag)));
 }
 
-static inline __attribute__((always_inline)) void start_receive(weir_request* request,
-                                                                const struct message* message) {
+static inline __attribute__((always_inline)) void post_receive(weir_request* request,
+                                                               const struct message* message,
+                                                               weir_peer peer) {
+    POST(weir_receive(worker, peer, tag_of(message->comm, message->tag), start_of(message->data),
+                      length_of(message->data), request, receive_options(message->tag)));
+}
+
+static void start_receive(weir_request* request, const struct message* message) {
     const weir_peer peer = sender_of(message->comm, message->rank);
     activate(request);
     request->fate = AWAITED;
-    if (OPAL_UNLIKELY(!is_contiguous(message->data))) return post_receive_with_gaps(request, peer);
-    const weir_options options = receive_options(message->tag);
-    POST(weir_receive(worker, peer, tag_of(message->comm, message->tag), start_of(message->data),
-                      length_of(message->data), request, &options));
+    is_contiguous(message->data) ? post_receive(request, message, peer)
+                                 : post_receive_with_gaps(request, peer);
 }
 
 static int start_receives(size_t count, ompi_request_t** requests) {
@@ -56,12 +61,13 @@ static void complete_receive(weir_request* request, size_t length) {
 }
 
 static void complete_as_cancelled(weir_request* request) {
-    request->base.req_status._cancelled = true;
+    request->base.req_status =
+        (ompi_status_public_t){.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG, ._cancelled = true};
     complete_receive(request, 0);
 }
 
 // Being too late is no error.
-static int cancel_receive(ompi_request_t* base, int unused) {
+int cancel_receive(ompi_request_t* base, int unused) {
     weir_request* request = (weir_request*)base;
     if (REQUEST_COMPLETE(base)) return OMPI_SUCCESS;
     lock_worker();
@@ -73,7 +79,7 @@ static int cancel_receive(ompi_request_t* base, int unused) {
 }
 
 // weir ends a receive whose peer has closed, but a program may hold such a one and cancel it later.
-static void strand(weir_request* request) {
+static __attribute__((noinline)) void strand(weir_request* request) {
     lock_worker();
     const bool is_unwanted = request->fate == UNWANTED;
     if (!is_unwanted) request->fate = STRANDED;
@@ -81,16 +87,20 @@ static void strand(weir_request* request) {
     if (is_unwanted) complete_as_cancelled(request);
 }
 
+static inline void describe_message(const weir_completion* completion, ompi_status_public_t* status) {
+    status->MPI_SOURCE = (int)completion->data;
+    status->MPI_TAG = (int)completion->tag;
+    status->MPI_ERROR = completion->status == WEIR_OK ? MPI_SUCCESS : MPI_ERR_TRUNCATE;
+    status->_cancelled = false;
+    status->_ucount = completion->full_length;
+}
+
 void on_received(weir_request* request, const weir_completion* completion) {
-    ompi_status_public_t* status = &request->base.req_status;
     if (OPAL_UNLIKELY(completion->status != WEIR_OK)) {
         if (completion->status == WEIR_ERR_CANCELED) return complete_as_cancelled(request);
         if (completion->status == WEIR_ERR_PEER_CLOSED) return strand(request);
-        status->MPI_ERROR = MPI_ERR_TRUNCATE;
     }
-    status->MPI_SOURCE = (int)completion->data;
-    status->MPI_TAG = (int)completion->tag;
-    status->_ucount = completion->full_length;
+    describe_message(completion, &request->base.req_status);
     complete_receive(request, completion->length);
 }
 
@@ -101,20 +111,43 @@ static inline weir_request* new_receive(const struct message* message, bool pers
     return request;
 }
 
+static __attribute__((noinline)) ompi_request_t* receive_in_general(struct message message) {
+    weir_request* request = new_receive(&message, false);
+    start_receive(request, &message);
+    return &request->base;
+}
+
 int pml_irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* comm,
               ompi_request_t** result) {
     const struct message message = {{buffer, count, type}, rank, tag, comm};
-    weir_request* request = new_receive(&message, false);
+    const weir_peer peer = rank == MPI_ANY_SOURCE ? WEIR_ANY_PEER : known_peer(comm, rank);
+    if (OPAL_UNLIKELY(!peer || !has_no_gaps(message.data)))
+        return *result = receive_in_general(message), OMPI_SUCCESS;
+    const struct iovec place = {start_of(message.data), length_of(message.data)};
+    const uint64_t whole_tag = tag_of(comm, tag);
+    weir_request* request = new_plain_receive(comm);
     *result = &request->base;
-    start_receive(request, &message);
+    POST(weir_receive(worker, peer, whole_tag, place.iov_base, place.iov_len, request, receive_options(tag)));
     return OMPI_SUCCESS;
 }
 
 int pml_recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* comm,
              ompi_status_public_t* status) {
-    ompi_request_t* request = NULL;
-    pml_irecv(buffer, count, type, rank, tag, comm, &request);
-    return conclude((weir_request*)request, status);
+    const struct message message = {{buffer, count, type}, rank, tag, comm};
+    weir_request request;
+    weir_completion batch[FEW];
+    begin_on_stack(&request);
+    if (is_contiguous(message.data)) {
+        post_receive(&request, &message, sender_of(comm, rank));
+    } else {
+        request.message = message;
+        post_receive_with_gaps(&request, sender_of(comm, rank));
+    }
+    ompi_status_public_t* outcome = &request.base.req_status;
+    if (catch_success(&request, batch))
+        request.packed ? on_received(&request, batch) : describe_message(batch, outcome);
+    if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, *outcome, false);
+    return outcome->MPI_ERROR;
 }
 
 int pml_irecv_init(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,

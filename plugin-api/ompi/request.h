@@ -12,20 +12,27 @@ struct message {
 
 typedef struct request {
     ompi_request_t base;
-    int holders;  // the program, and the operation; either may let go first
-    struct message message;
-    mca_pml_base_send_mode_t mode;
+    int holders;   // the program, and the operation; either may let go first
     void* packed;  // the bytes of data that has gaps, or of a buffered send
     // Under the worker's lock: a receive's peer may close, and the program may cancel it, in either order.
     enum { AWAITED, STRANDED, UNWANTED } fate;
+    enum {
+        GENERAL,
+        PLAIN_RECEIVE,  // not persistent, into data with no gaps: it needs no `message`, and most fields
+                        // never change
+        ON_STACK        // of a blocking call, which may return as soon as it is complete; it has no holders
+    } kind;
+    mca_pml_base_send_mode_t mode;
+    struct message message;
 } weir_request;
 
-extern opal_free_list_t spare_requests;
+extern opal_free_list_t spare_requests, spare_receives;
 int open_requests(void);
 void close_requests(void);
 
 void recycle(weir_request* request);
 int free_request(ompi_request_t** request);
+int cancel_receive(ompi_request_t* request, int unused);
 _Noreturn void lack_requests(void);
 
 static inline weir_request* new_request(ompi_request_type_t type, bool persistent) {
@@ -36,6 +43,37 @@ static inline weir_request* new_request(ompi_request_type_t type, bool persisten
     request->base.req_cancel = NULL;
     request->holders = 1;
     return request;
+}
+
+// It is active.
+static inline weir_request* new_plain_receive(ompi_communicator_t* comm) {
+    weir_request* request = (weir_request*)opal_free_list_get(&spare_receives);
+    if (OPAL_UNLIKELY(!request)) lack_requests();
+    request->base.req_complete = REQUEST_PENDING;
+    request->base.req_complete_cb = NULL;
+    request->base.req_state = OMPI_REQUEST_ACTIVE;
+    request->base.req_mpi_object.comm = comm;
+    request->holders = 2;
+    request->fate = AWAITED;
+    OBJ_RETAIN(comm);
+    return request;
+}
+
+static inline __attribute__((always_inline)) void recycle_plain_receive(weir_request* request) {
+    ompi_communicator_t* comm = request->base.req_mpi_object.comm;
+    OBJ_RELEASE(comm);
+    OMPI_REQUEST_FINI(&request->base);
+    opal_free_list_return(&spare_receives, &request->base.super);
+}
+
+// Sets only what completing it reads.
+static inline void begin_on_stack(weir_request* request) {
+    request->base.req_complete = REQUEST_PENDING;
+    request->base.req_complete_cb = NULL;
+    request->base.req_status.MPI_ERROR = MPI_SUCCESS;
+    request->kind = ON_STACK;
+    request->packed = NULL;
+    request->fate = AWAITED;
 }
 
 // The program may free the communicator and the type as soon as the call returns.
@@ -49,28 +87,24 @@ static inline weir_request* new_message_request(const struct message* message, b
 }
 
 static inline void activate(weir_request* request) {
-    count_by(&request->holders, 1);
+    request->base.req_persistent ? (void)count_by(&request->holders, 1) : (void)(request->holders = 2);
     request->base.req_status = (ompi_status_public_t){.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG};
     request->base.req_complete = REQUEST_PENDING;
     request->base.req_state = OMPI_REQUEST_ACTIVE;
 }
 
+// Otherwise the caller has now let go.
+static inline bool is_last_holder(weir_request* request) {
+    return __atomic_load_n(&request->holders, __ATOMIC_ACQUIRE) == 1 || count_by(&request->holders, -1) == 0;
+}
+
 static inline void let_go(weir_request* request) {
-    if (count_by(&request->holders, -1) == 0) recycle(request);
+    if (is_last_holder(request)) recycle(request);
 }
 
 // This runs the callbacks of collectives, which may post, free or start the request again.
 static inline void complete(weir_request* request) {
+    const bool is_held = request->kind != ON_STACK;
     ompi_request_complete(&request->base, true);
-    let_go(request);
-}
-
-// Ends a blocking call: waits, frees the request, and gives its error.
-static inline int conclude(weir_request* request, ompi_status_public_t* status) {
-    ompi_request_wait_completion(&request->base);
-    const ompi_status_public_t* outcome = &request->base.req_status;
-    const int error = outcome->MPI_ERROR;
-    if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, *outcome, false);
-    let_go(request);
-    return error;
+    if (is_held) let_go(request);
 }

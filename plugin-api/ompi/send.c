@@ -1,12 +1,19 @@
 // Sends in every mode. None can be cancelled, which MPI allows.
 #include "messages.h"
 #include "peers.h"
-#include "worker.h"
+#include "progress.h"
 
-// The sender's rank travels as the message's data.
-static inline weir_options send_options(const struct message* message, uint32_t flags) {
-    return (weir_options){
-        .size = sizeof(weir_options), .flags = WEIR_WITH_DATA | flags, .data = message->comm->c_my_rank};
+enum { LONGEST_AT_ONCE = 64 << 10 };  // no transport's frame is longer
+
+// A message that weir takes at once needs no request.
+static inline __attribute__((always_inline)) bool send_at_once(struct data data, int rank, int tag,
+                                                               mca_pml_base_send_mode_t mode,
+                                                               const ompi_communicator_t* comm) {
+    const weir_peer peer = known_peer(comm, rank);
+    return OPAL_LIKELY(peer && has_no_gaps(data) && length_of(data) <= LONGEST_AT_ONCE &&
+                       mode != MCA_PML_BASE_SEND_SYNCHRONOUS) &&
+           LOCKED(weir_send(worker, peer, tag_of(comm, tag), start_of(data), length_of(data), NULL,
+                            &comm->c_pml_comm->at_once)) == WEIR_OK;
 }
 
 static inline bool can_inject(const struct message* message, mca_pml_base_send_mode_t mode) {
@@ -14,12 +21,12 @@ static inline bool can_inject(const struct message* message, mca_pml_base_send_m
 }
 
 // It needs no request, and is refused while too many wait for the peer.
-static inline __attribute__((always_inline)) weir_status inject(const struct message* message) {
+static weir_status inject(const struct message* message) {
     char packed[WEIR_INJECT_SIZE];
     const void* bytes = start_of(message->data);
     if (OPAL_UNLIKELY(!is_contiguous(message->data))) pack(message->data, (void*)(bytes = packed));
     const weir_peer peer = peer_of(message->comm, message->rank);
-    const weir_options options = send_options(message, WEIR_QUIET | WEIR_INJECT);
+    const weir_options options = send_options(message->comm, WEIR_QUIET | WEIR_INJECT);
     return LOCKED(weir_send(worker, peer, tag_of(message->comm, message->tag), bytes,
                             length_of(message->data), NULL, &options));
 }
@@ -28,7 +35,7 @@ static void post_segments(weir_request* request, const struct iovec* segments, s
     const struct message* message = &request->message;
     const weir_peer peer = peer_of(message->comm, message->rank);
     const weir_options options = send_options(
-        message, WEIR_NO_CANCEL | (request->mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? WEIR_MATCHED : 0));
+        message->comm, WEIR_NO_CANCEL | (request->mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? WEIR_MATCHED : 0));
     POST(weir_sendv(worker, peer, tag_of(message->comm, message->tag), segments, count, request, &options));
 }
 
@@ -110,27 +117,36 @@ static int send_by_request(const struct message* message, mca_pml_base_send_mode
     return error;
 }
 
-int pml_send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
-             mca_pml_base_send_mode_t mode, ompi_communicator_t* comm) {
-    const struct message message = {{buffer, count, type}, rank, tag, comm};
-    if (can_inject(&message, mode)) {
+static __attribute__((noinline)) int send_and_wait(const struct message* message,
+                                                   mca_pml_base_send_mode_t mode) {
+    if (can_inject(message, mode)) {
         weir_status status = WEIR_OK;
-        while ((status = inject(&message)) == WEIR_AGAIN && mode != MCA_PML_BASE_SEND_BUFFERED)
+        while ((status = inject(message)) == WEIR_AGAIN && mode != MCA_PML_BASE_SEND_BUFFERED)
             opal_progress();
         if (status == WEIR_OK) return OMPI_SUCCESS;
     }
     ompi_request_t* request = NULL;
-    const int error = send_by_request(&message, mode, &request);
+    const int error = send_by_request(message, mode, &request);
     return error ? error : conclude((weir_request*)request, MPI_STATUS_IGNORE);
+}
+
+int pml_send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+             mca_pml_base_send_mode_t mode, ompi_communicator_t* comm) {
+    if (send_at_once((struct data){buffer, count, type}, rank, tag, mode, comm)) return OMPI_SUCCESS;
+    return send_and_wait(&(struct message){{buffer, count, type}, rank, tag, comm}, mode);
+}
+
+static __attribute__((noinline)) int queue_send(const struct message* message, mca_pml_base_send_mode_t mode,
+                                                ompi_request_t** request) {
+    return can_inject(message, mode) && inject(message) == WEIR_OK ? OMPI_SUCCESS
+                                                                   : send_by_request(message, mode, request);
 }
 
 int pml_isend(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
               mca_pml_base_send_mode_t mode, ompi_communicator_t* comm, ompi_request_t** request) {
-    const struct message message = {{buffer, count, type}, rank, tag, comm};
-    if (!can_inject(&message, mode) || inject(&message) != WEIR_OK)
-        return send_by_request(&message, mode, request);
     *request = &ompi_request_empty;
-    return OMPI_SUCCESS;
+    if (send_at_once((struct data){buffer, count, type}, rank, tag, mode, comm)) return OMPI_SUCCESS;
+    return queue_send(&(struct message){{buffer, count, type}, rank, tag, comm}, mode, request);
 }
 
 int pml_isend_init(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,

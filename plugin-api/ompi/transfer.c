@@ -1,12 +1,12 @@
 // Puts, gets and flushes.
+#include "progress.h"
 #include "window.h"
-#include "worker.h"
 
 static void post_transfer(enum direction direction, const struct target* target, const void* offset,
-                          const struct iovec* segments, size_t count, weir_request* request) {
-    const weir_options options = options_for(request);
+                          const struct iovec* segments, size_t count) {
+    const weir_options options = options_for(NULL);
     POST((direction == PUT ? weir_putv : weir_getv)(worker, target->peer, target->window->key,
-                                                    (uintptr_t)offset, segments, count, request, &options));
+                                                    (uintptr_t)offset, segments, count, NULL, &options));
 }
 
 // One operation for each stretch at the target, straight from or into the origin's segments.
@@ -23,7 +23,7 @@ static __attribute__((noinline)) void transfer_with_gaps(enum direction directio
             size_t count = 0;
             for (; count < WEIR_MAX_SEGMENTS && done < stretch.iov_len; done += segments[count++].iov_len)
                 segments[count] = advance(&local, stretch.iov_len - done);
-            post_transfer(direction, target, (void*)offset, segments, count, NULL);
+            post_transfer(direction, target, (void*)offset, segments, count);
         }
         length -= stretch.iov_len;
     }
@@ -35,21 +35,27 @@ void transfer(enum direction direction, struct data origin, const struct target*
               weir_request* request) {
     const size_t length = lesser(length_of(origin), length_of(target->data));
     if (length > 0 && is_contiguous(origin) && is_contiguous(target->data)) {
-        const struct iovec segment = {start_of(origin), length};
-        return post_transfer(direction, target, start_of(target->data), &segment, 1, request);
+        const weir_options options = options_for(request);
+        const uint64_t key = target->window->key, offset = (uintptr_t)start_of(target->data);
+        POST(direction == PUT
+                 ? weir_put(worker, target->peer, key, offset, start_of(origin), length, request, &options)
+                 : weir_get(worker, target->peer, key, offset, start_of(origin), length, request, &options));
+        return;
     }
     transfer_with_gaps(direction, origin, target, length);
     if (request) POST(weir_flush(worker, target->peer, request, NULL));
 }
 
 void flush(weir_peer peer) {
-    weir_request* request = new_window_request(NULL);
-    POST(weir_flush(worker, peer, request, NULL));
-    conclude(request, MPI_STATUS_IGNORE);
+    weir_request request;
+    begin_on_stack(&request);
+    POST(weir_flush(worker, peer, &request, NULL));
+    await(&request);
 }
 
-static int put_or_get(enum direction direction, struct data origin, int rank, ptrdiff_t displacement,
-                      int count, ompi_datatype_t* type, ompi_win_t* win, ompi_request_t** result) {
+static __attribute__((flatten)) int put_or_get(enum direction direction, struct data origin, int rank,
+                                               ptrdiff_t displacement, int count, ompi_datatype_t* type,
+                                               ompi_win_t* win, ompi_request_t** result) {
     struct target target;
     const int error = find_target(win, rank, displacement, count, type, &target);
     if (error) return error;

@@ -27,8 +27,11 @@ static void destroy_window(struct window* window) {
 }
 
 static void expose(struct window* window, int index, void* memory, size_t length) {
-    const weir_region_options options = {
-        .size = sizeof options, .flags = WEIR_REGION_OWN_KEY, .key = window->key + index};
+    const weir_region_options options = {.size = sizeof options,
+                                         .flags = WEIR_REGION_OWN_KEY,
+                                         .key = window->key + index,
+                                         .guard = &window->locks[ACCUMULATE_LOCK].state,
+                                         .guard_mask = WRITER_BITS};
     POST(weir_region_open(worker, memory, length, WEIR_ACCESS_READ | WEIR_ACCESS_WRITE, &options,
                           &window->regions[index]));
 }

@@ -9,6 +9,8 @@
 enum hold { UNLOCKED, SHARED, EXCLUSIVE, UNCHECKED /* MPI_MODE_NOCHECK: an epoch with no lock */ };
 
 enum lock_name { EPOCH_LOCK, ACCUMULATE_LOCK, LOCKS };
+// The state counts readers in its low bits. The rest show a writer, and count those that are queued.
+#define WRITER_BITS (~0ull << 31)
 struct lock {
     uint64_t state, tickets, turn;
 };

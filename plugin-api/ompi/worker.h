@@ -38,7 +38,7 @@ static inline weir_status unlock_worker(weir_status status) {
 #define LOCKED(call) (lock_worker(), unlock_worker(call))
 
 // Makes the call until weir accepts it. `since` is 0 at first.
-void await_room(weir_status refusal, double* since);
+__attribute__((cold)) void await_room(weir_status refusal, double* since);
 #define POST(call)                                                                                    \
     do {                                                                                              \
         double since_ = 0;                                                                            \

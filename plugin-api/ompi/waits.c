@@ -1,0 +1,59 @@
+// A quick way through Open MPI's waits for the commonest requests: plain receives, and sends that went at
+// once. Any other request, a failure and a long wait are left to the usual function.
+#include "progress.h"
+
+static ompi_request_fns_t usual;
+
+static __attribute__((noinline)) bool poll_for(const ompi_request_t* request) {
+    weir_completion batch[BATCH];
+    for (int polls = 0; polls < POLLS_PER_TURN && !opal_progress_yield_when_idle; ++polls) {
+        const size_t count = poll_worker(batch, BATCH);
+        if (count > 0) take_completions(batch, count);
+        if (REQUEST_COMPLETE(request)) return true;
+    }
+    return false;
+}
+
+static inline __attribute__((always_inline)) bool retire(ompi_request_t** handle,
+                                                         ompi_status_public_t* status, bool with_error) {
+    ompi_request_t* base = *handle;
+    weir_request* request = (weir_request*)base;
+    const bool is_receive = base != &ompi_request_empty;
+    if (is_receive) {
+        if (base->req_free != free_request || request->kind != PLAIN_RECEIVE) return false;
+        if (!REQUEST_COMPLETE(base) && !poll_for(base)) return false;
+        opal_atomic_rmb();
+        if (base->req_status.MPI_ERROR != MPI_SUCCESS) return false;
+    }
+    if (status) OMPI_COPY_STATUS(status, base->req_status, with_error);
+    *handle = MPI_REQUEST_NULL;
+    if (is_receive && is_last_holder(request)) recycle_plain_receive(request);
+    return true;
+}
+
+static int wait_for_one(ompi_request_t** request, ompi_status_public_t* status) {
+    return retire(request, status, false) ? OMPI_SUCCESS : usual.req_wait(request, status);
+}
+
+static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
+    for (size_t done = 0; done < count; ++done) {
+        ompi_status_public_t* status =
+            statuses == MPI_STATUSES_IGNORE ? MPI_STATUSES_IGNORE : statuses + done;
+        if (!retire(requests + done, status, true))
+            return usual.req_wait_all(count - done, requests + done, status);
+    }
+    return OMPI_SUCCESS;
+}
+
+void wrap_waits(void) {
+    if (ompi_request_functions.req_wait == wait_for_one) return;
+    usual = ompi_request_functions;
+    ompi_request_functions.req_wait = wait_for_one;
+    ompi_request_functions.req_wait_all = wait_for_all;
+}
+
+void unwrap_waits(void) {
+    if (ompi_request_functions.req_wait != wait_for_one) return;
+    ompi_request_functions.req_wait = usual.req_wait;
+    ompi_request_functions.req_wait_all = usual.req_wait_all;
+}
