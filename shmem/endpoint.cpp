@@ -69,27 +69,32 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
 }
 
 [[gnu::noinline]] bool Endpoint::do_chores(bool moved) {
-    hasten_chores();
+    polls_to_cooling_ += std::exchange(polls_to_chores_, 0);
     if (std::exchange(napping_, false)) {
         doorbell_.nap.store(0, std::memory_order_relaxed);
         inbox_.show_life();
     }
     if (doorbell_.any.load(std::memory_order_relaxed)) moved |= answer_doorbell();
     moved |= resume_stalled();
-    if (!moved || polls_to_cooling_ <= 0) confirm_written();
+    confirm_written();
     if (polls_to_cooling_ <= 0) {
         polls_to_cooling_ = polls_to_cool;
         cool_idle();
         inbox_.show_life();
     }
-    if (stalled_.empty() && stalled_cold_.empty() && written_.empty())
+    if (stalled_.empty() && stalled_cold_.empty()) {
         polls_to_chores_ = std::exchange(polls_to_cooling_, 0);
+        if (!written_.empty()) hasten_chores(polls_to_confirm);
+    }
     if (!has_notices()) return moved;
     deliver_notices();
     return true;
 }
 
-void Endpoint::hasten_chores() { polls_to_cooling_ += std::exchange(polls_to_chores_, 0); }
+void Endpoint::hasten_chores(int polls) {
+    polls = std::min(polls, polls_to_chores_);
+    polls_to_cooling_ += std::exchange(polls_to_chores_, polls) - polls;
+}
 
 void Endpoint::stall(Link& link) {
     stalled_.include(link);
@@ -125,14 +130,13 @@ bool Endpoint::resume_stalled() {
     return moved;
 }
 
-// Finishes what Link::announce() began, for links that have had a whole poll with nothing new.
+// Finishes what Link::announce() began, for links that have had nothing new since the last chores.
 void Endpoint::confirm_written() {
     for (Link& link : written_) {
         if (std::exchange(link.just_written_, false)) continue;
         written_.remove(link);
         fence();  // pairs with the one in cool(): the reader sees the record, or we see that it has stopped
         link.ring_if_unwatched();
-        link.writer_->claim_long_record();
     }
 }
 

@@ -28,7 +28,7 @@ public:
     [[gnu::always_inline]] void publish(Stamp::Kind kind, size_t length, size_t body) {
         const uint64_t next = written_ + record_size(body);
         const size_t size = record_size(body);
-        if (size > line_size) payloads_until_ = next + ring_size, last_long_record_ = size;
+        if (size > line_size) payloads_until_ = next + ring_size;
         // The reader will look there next. An old payload must not pass for that record's stamp.
         std::atomic<Stamp>& following = channel_.stamp_at(next);
         if (next < payloads_until_ &&
@@ -38,19 +38,16 @@ public:
         channel_.stamp_at(written_).store({Stamp::serial_at(written_), kind, static_cast<uint16_t>(length)},
                                           std::memory_order_release);
         written_ = next;
-        // Only in a burst. In a conversation the reader would take the lines back.
-        if (std::exchange(is_answer_next_, false)) return;
-        size == line_size ? claim_line(channel_.ring_at(next + 3 * line_size)) : claim_record(size);
+        // The next is likely to be as long. A line further on pays only in a burst.
+        if (size > line_size) claim_record(size);
+        if (!std::exchange(is_answer_next_, false))
+            claim_line(channel_.ring_at(next + std::max(size, 3 * line_size)));
     }
 
     // A lone record has come.
     void expect_answer() { is_answer_next_ = true; }
     // An answer that is written before the reader has taken this line back travels at no further cost.
     void claim_next_line() { claim_line(body()); }
-    // In a pause after a long record, makes ready for another.
-    void claim_long_record() {
-        if (last_long_record_ > 0) claim_record(std::exchange(last_long_record_, 0));
-    }
 
     // From so many bytes on, the way of copying matters more than the cost of choosing it.
     static constexpr size_t long_copy = 2048;
@@ -73,7 +70,6 @@ private:
     uint64_t ring_read_ = 0;
     // From here on every line starts with an old stamp, and need not be fetched.
     uint64_t payloads_until_ = 0;
-    size_t last_long_record_ = 0;
     size_t payload_left_ = 0;
     const std::byte* payload_ = nullptr;
     bool by_lane_ = false;

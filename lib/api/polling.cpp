@@ -43,7 +43,12 @@ weir_status weir_poll(weir_worker* handle, weir_completion* completions, size_t 
     worker->pace.count_poll();
     worker->completions.empty() ? worker->completions.borrow(completions, capacity)
                                 : worker->pace.note_work();
-    if (worker->rails.poll()) worker->pace.note_work();
+    // A transport may stop at its first frame. If that completes nothing, a caller might yield with more
+    // waiting.
+    for (int turn = 0; turn < 2 && worker->rails.poll(); ++turn) {
+        worker->pace.note_work();
+        if (!worker->completions.empty() || worker->links.has_work()) break;
+    }
     if (worker->links.has_work() || worker->completions.has_failures()) [[unlikely]]
         return finish_poll(*worker, completions, capacity, *count);
     *count = worker->completions.take_successes(completions, capacity);

@@ -30,7 +30,9 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
         keep_house(time, pace.look(time, to_.links.is_unsettled(time)), true);
         attend(time);
     }
-    if (progress() || !to_.completions.empty()) pace.note_work();
+    const bool moved = progress();
+    if (moved && to_.completions.empty()) progress();  // as in weir_poll()
+    if (moved || !to_.completions.empty()) pace.note_work();
     return to_.completions.take(to, capacity);
 }
 

@@ -313,6 +313,11 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
                            was_put ? operation.tag - WEIR_PUT_TAG : operation.buffer.size());
         return completions_.publish();
     }
+    if (status == WEIR_OK && flags == 0 && operation.length <= operation.buffer.size()) {
+        completions_.draft_receipt(operation, *operation.peer, operation.tag, operation.length);
+        if (operation.has_data) completions_.attach_data(operation.data);
+        return completions_.publish();
+    }
     complete_in_general(operation, kind, status, cause, flags);
 }
 

@@ -1,6 +1,8 @@
 // Polling the worker, for Open MPI and for calls that block.
 #pragma once
 
+#include <sched.h>
+
 #include "request.h"
 #include "worker.h"
 
@@ -18,22 +20,33 @@ static inline size_t poll_worker(weir_completion* batch, size_t capacity) {
     return count;
 }
 
-enum { BATCH = 128, FEW = 8, POLLS_PER_TURN = 256 };
+enum { BATCH = 128, FEW = 8 };
+
+// Polls until there are completions, or another thread has completed the request, but not for long. A round
+// of opal_progress() takes several times as long as a poll, so the others that it serves get a turn only
+// after this.
+static inline __attribute__((always_inline)) size_t poll_awhile(const ompi_request_t* request,
+                                                                weir_completion* batch, size_t capacity) {
+    enum { POLLS = 256, YIELDS = 4 };
+    for (int polls = 0; polls < POLLS && !REQUEST_COMPLETE(request); ++polls) {
+        const size_t count = poll_worker(batch, capacity);
+        if (count > 0) return count;
+        if (OPAL_LIKELY(!opal_progress_yield_when_idle)) continue;
+        if (polls == YIELDS) break;
+        sched_yield();
+    }
+    return 0;
+}
 
 // Waits for a request. If its success comes alone it is left in `batch`, the request is not told, and this
 // gives true.
-//
-// A round of opal_progress() takes several times as long as a poll. So the others get their turns only now
-// and then, or when they may have had a message. Threads that wait long should sleep, which Open MPI sees to.
 static inline __attribute__((always_inline)) bool catch_success(weir_request* request,
                                                                 weir_completion batch[FEW]) {
-    while (!opal_progress_yield_when_idle) {
-        size_t count = 0;
-        for (int polls = 0; count == 0 && polls < POLLS_PER_TURN && !REQUEST_COMPLETE(&request->base);
-             ++polls)
-            count = poll_worker(batch, FEW);
+    for (;;) {
+        const size_t count = poll_awhile(&request->base, batch, FEW);
         if (OPAL_LIKELY(count == 1 && batch->user == request && batch->status == WEIR_OK)) return true;
         take_completions(batch, count);
+        // Threads that wait long should sleep, which Open MPI sees to.
         if (REQUEST_COMPLETE(&request->base) || opal_using_threads()) break;
         opal_progress();
     }

@@ -2,16 +2,19 @@
 // once. Any other request, a failure and a long wait are left to the usual function.
 #include "progress.h"
 
+enum { MOST_BATCHES = 64 };
+
 static ompi_request_fns_t usual;
 
 static __attribute__((noinline)) bool poll_for(const ompi_request_t* request) {
     weir_completion batch[BATCH];
-    for (int polls = 0; polls < POLLS_PER_TURN && !opal_progress_yield_when_idle; ++polls) {
-        const size_t count = poll_worker(batch, BATCH);
-        if (count > 0) take_completions(batch, count);
-        if (REQUEST_COMPLETE(request)) return true;
+    // Completions that keep coming for other requests must not keep opal_progress() away.
+    for (int batches = 0; batches < MOST_BATCHES && !REQUEST_COMPLETE(request); ++batches) {
+        const size_t count = poll_awhile(request, batch, BATCH);
+        if (count == 0) break;
+        take_completions(batch, count);
     }
-    return false;
+    return REQUEST_COMPLETE(request);
 }
 
 static inline __attribute__((always_inline)) bool retire(ompi_request_t** handle,
