@@ -56,7 +56,7 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
 // The last poll has seen to the other links and the chores.
 [[gnu::noinline, gnu::flatten]] bool Endpoint::take_lone(Link& link) {
     had_lull_ = false;
-    link.attempt([&] { link.receive(Reader::Amount::one); });
+    link.attempt([&] { link.receive_one(); });
     return true;
 }
 

@@ -94,16 +94,29 @@ void Link::probe() {
 
 // ---- Receiving ----
 
-void Link::receive(Reader::Amount amount) {
+void Link::begin_reading() {
     if (stage() != Stage::open) fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");
     if (!peer_doorbell_) read_socket();  // the dialler sent it before its first frame
     just_read_ = true;
-    const bool is_lone = amount == Reader::Amount::one;
-    const bool is_short = is_lone && reader_->is_next_short();
-    const bool gave_room = reader_->deliver(owner(), amount);
+}
+
+void Link::receive() {
+    begin_reading();
+    if (reader_->deliver(owner())) tell_of_room();
+}
+
+// A long one may get a long answer, which needs the latest word on room.
+void Link::receive_one() {
+    begin_reading();
+    const bool is_short = reader_->is_next_short();
+    if (!is_short) prefetch_line(&writer_->channel().ring_read);
+    const bool gave_room = reader_->deliver_one(owner());
     if (is_short) writer_->claim_next_line();
-    if (is_lone) writer_->expect_answer();
-    if (!gave_room) return;
+    writer_->expect_answer();
+    if (gave_room) tell_of_room();
+}
+
+void Link::tell_of_room() {
     // Pairs with the fence in arm(): the writer sees the room, or we see that it wants some.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (reader_->channel().wants_room.load(std::memory_order_relaxed)) wake();

@@ -49,7 +49,10 @@ private:
     std::string describe_peer() const override { return "the peer's shmem socket"; }
 
     bool has_record() const { return reader_->has_record(); }
-    void receive(Reader::Amount amount = Reader::Amount::share);
+    void begin_reading();
+    void receive();
+    void receive_one();
+    void tell_of_room();
     weir_status send_long(uint64_t first, uint64_t second, uint64_t third, const void* payload,
                           size_t length);
     bool has_room(size_t length) const {

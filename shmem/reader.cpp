@@ -13,33 +13,46 @@ constexpr size_t ring_share = ring_size / 4;
 constexpr size_t lane_share = lane_size / 8;
 // Of a lone frame, so much is fetched while the core looks for its receive.
 constexpr size_t early_bytes = 1024;
-static_assert(ring_share + record_size(frame_limit) <= ring_size && lane_share + lane_piece <= lane_size);
+static_assert(ring_share + 2 * record_size(frame_limit) <= ring_size && lane_share + lane_piece <= lane_size);
 
 }  // namespace
 
-bool Reader::deliver(weir_owner* owner, Amount amount) {
-    const uint64_t share_end = returned_ + ring_share;
-    const uint64_t end = amount == Amount::one ? read_ + 1 : share_end;
-    for (uint64_t at = read_; at < end; at = read_) {
-        const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
-        if (stamp.serial != Stamp::serial_at(at)) return false;
-        const std::byte* body = channel_.ring_at(at) + sizeof stamp;
-        const size_t length = stamp.length;
-        if (stamp.kind == Stamp::Kind::frame && length - 1 < frame_limit && intake_.is_idle()) [[likely]] {
-            read_ = at + record_size(length);
-            if (amount == Amount::share) {
-                __builtin_prefetch(body + 4 * line_size);
-            } else if (length > line_size - sizeof stamp) {
-                prefetch_span(body + line_size - sizeof stamp, body + std::min(length, early_bytes));
-            }
-            core_.received(owner, body, length, 0);
-        } else if (take_bulk(stamp, body, owner)) {
-            return give_room(), true;
-        }
+template <Reader::Amount amount>
+[[gnu::always_inline]] inline Reader::Step Reader::take_record(weir_owner* owner) {
+    const uint64_t at = read_;
+    const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
+    if (stamp.serial != Stamp::serial_at(at)) return Step::stop;
+    const std::byte* body = channel_.ring_at(at) + sizeof stamp;
+    const size_t length = stamp.length;
+    if (stamp.kind != Stamp::Kind::frame || length - 1 >= frame_limit || !intake_.is_idle()) [[unlikely]]
+        return take_bulk(stamp, body, owner) ? Step::give_room : Step::go_on;
+    read_ = at + record_size(length);
+    if constexpr (amount == Amount::share) {
+        __builtin_prefetch(body + 4 * line_size);
+    } else if (length > line_size - sizeof stamp) {
+        prefetch_span(body + line_size - sizeof stamp, body + std::min(length, early_bytes));
     }
-    if (read_ >= share_end) return give_room(), true;
+    core_.received(owner, body, length, 0);
+    return Step::go_on;
+}
+
+// Room is given for the records before it, so that the store travels while this one is copied.
+bool Reader::deliver_one(weir_owner* owner) {
+    const bool is_room_due = read_ - returned_ >= ring_share;
+    if (is_room_due) give_room();
+    if (take_record<Amount::one>(owner) == Step::give_room) return give_room(), true;
     __builtin_prefetch(channel_.ring_at(read_));
-    return false;
+    return is_room_due;
+}
+
+bool Reader::deliver(weir_owner* owner) {
+    const bool was_room_due = read_ - returned_ >= ring_share;
+    if (was_room_due) give_room();
+    Step step = Step::go_on;
+    for (const uint64_t end = returned_ + ring_share; step == Step::go_on && read_ < end;)
+        step = take_record<Amount::share>(owner);
+    if (step == Step::stop) return was_room_due;
+    return give_room(), true;
 }
 
 void Reader::give_room() {

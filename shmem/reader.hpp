@@ -11,9 +11,6 @@ namespace weir::shmem {
 
 class Reader final : public Lanes::User {
 public:
-    // After a lull, looking for a second record would keep the first waiting for another core's line.
-    enum class Amount { one, share };
-
     Reader(Channel& channel, Lanes& lanes, const weir_core& core)
         : channel_(channel), core_(core), intake_(core, WEIR_ERR_PROTOCOL), lanes_(lanes) {}
 
@@ -28,11 +25,19 @@ public:
 
     // Delivers records up to a bound, and gives room back. True if it did give some. Throws on a malformed
     // one.
-    bool deliver(weir_owner* owner, Amount amount = Amount::share);
+    bool deliver(weir_owner* owner);
+    // The same after a lull, when looking for a second record would keep the first waiting for another core's
+    // line.
+    bool deliver_one(weir_owner* owner);
     // Counts a payload that could be read from the writer's memory, and says whether that is the better way.
     bool prefers_fetch(size_t length);
 
 private:
+    enum class Amount { one, share };
+    enum class Step { go_on, give_room, stop };
+
+    template <Amount amount>
+    Step take_record(weir_owner* owner);
     void count(size_t payload);
     bool leave_lane() override;
     void give_room();

@@ -9,6 +9,11 @@ const Region& region_of(const weir_region* region) {
     return required(reinterpret_cast<const Region*>(region), "region");
 }
 
+[[gnu::noinline]] void catch_up(Worker& worker) {
+    worker.pace.hurry();
+    worker.engine.poll(nullptr, 0);
+}
+
 template <typename MakeBuffer>
 weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint64_t key, uint64_t offset,
                        void* user, const weir_options* given, MakeBuffer&& make_buffer) {
@@ -22,8 +27,7 @@ weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint
         // A process that was stopped must hear of revoked leases before it uses one.
         if (worker.context.drivers.registrar() && now() - worker.pace.clock() > Endings::grace / 2)
             [[unlikely]] {
-            worker.pace.hurry();
-            worker.engine.poll(nullptr, 0);
+            catch_up(worker);
         }
         return pushed(worker, worker.initiator.access(kind, worker.peer(peer), key, offset, std::move(buffer),
                                                       user, options));
@@ -66,8 +70,9 @@ weir_status weir_region_close(weir_region* handle) {
     });
 }
 
-weir_status weir_put(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset, const void* buffer,
-                     size_t length, void* user, const weir_options* options) {
+[[gnu::flatten]] weir_status weir_put(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                                      const void* buffer, size_t length, void* user,
+                                      const weir_options* options) {
     return put_or_get(WEIR_PUT, worker, peer, key, offset, user, options,
                       [&] { return checked_buffer(buffer, length); });
 }
@@ -78,8 +83,8 @@ weir_status weir_putv(weir_worker* worker, weir_peer peer, uint64_t key, uint64_
                       [&] { return checked_vector(segments, count); });
 }
 
-weir_status weir_get(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset, void* buffer,
-                     size_t length, void* user, const weir_options* options) {
+[[gnu::flatten]] weir_status weir_get(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
+                                      void* buffer, size_t length, void* user, const weir_options* options) {
     return put_or_get(WEIR_GET, worker, peer, key, offset, user, options,
                       [&] { return checked_buffer(buffer, length); });
 }
@@ -90,8 +95,9 @@ weir_status weir_getv(weir_worker* worker, weir_peer peer, uint64_t key, uint64_
                       [&] { return checked_vector(segments, count); });
 }
 
-weir_status weir_atomic(weir_worker* handle, weir_peer peer, uint64_t key, uint64_t offset,
-                        const weir_atomic_args* args, void* user, const weir_options* given) {
+[[gnu::flatten]] weir_status weir_atomic(weir_worker* handle, weir_peer peer, uint64_t key, uint64_t offset,
+                                         const weir_atomic_args* args, void* user,
+                                         const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
         check_flags(options.flags, WEIR_QUIET | WEIR_GUARDED, "an atomic");

@@ -15,7 +15,7 @@ constexpr Time longest_starvation = 5 * second;
 
 }  // namespace
 
-[[gnu::noinline]] bool Links::advance() {
+bool Links::advance() {
     bool moved = false;
     if (std::exchange(stirred_, false)) {
         rails_.for_each([&](Rail& rail) { serve(rail); });
@@ -158,7 +158,7 @@ void Links::evict(Link& link) {
     ++link.rail_->counters.evictions;
 }
 
-void Links::change(Link& link, Link::State state) {
+[[gnu::noinline]] void Links::change(Link& link, Link::State state) {
     const int dials = (state == Link::State::dialing) - (link.state_ == Link::State::dialing);
     link.rail_->unanswered_ += dials;
     if (dials != 0) dials > 0 ? link.rail_->dials_.push_back(link) : List<Link, Dialing>::remove(link);

@@ -26,7 +26,7 @@ size_t count_up_to(List<Caller>& callers, size_t most) {
 
 }  // namespace
 
-void Links::serve(Rail& rail) {
+[[gnu::noinline]] void Links::serve(Rail& rail) {
     // Memory may run out on the way.
     const Time due = std::exchange(due_, std::min(due_, now() + retry_span));
     screen_arrivals(rail);

@@ -12,7 +12,7 @@ constexpr uint64_t most_slowdown = 10;
 }  // namespace
 
 // What fails here for want of memory is tried again, and must not keep the application from its completions.
-[[gnu::noinline]] bool Engine::advance() noexcept {
+[[gnu::noinline, gnu::flatten]] bool Engine::advance() noexcept {
     bool moved = false;
     best_effort([&] {
         to_.dialer.route_wanted();

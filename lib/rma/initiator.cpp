@@ -61,8 +61,8 @@ Operation* Initiator::open(weir_kind kind, Peer& peer, uint64_t key, uint64_t of
     return &operation;
 }
 
-[[gnu::flatten]] weir_status Initiator::access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset,
-                                               Buffer buffer, void* user, const weir_options& options) {
+weir_status Initiator::access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer,
+                              void* user, const weir_options& options) {
     Operation* operation = open(kind, peer, key, offset, std::move(buffer), user, options);
     if (!operation) return WEIR_AGAIN;
     operation->data = options.data;
@@ -70,9 +70,8 @@ Operation* Initiator::open(weir_kind kind, Peer& peer, uint64_t key, uint64_t of
     return WEIR_OK;
 }
 
-[[gnu::flatten]] weir_status Initiator::atomic(Peer& peer, uint64_t key, uint64_t offset,
-                                               const weir_atomic_args& args, void* user,
-                                               const weir_options& options) {
+weir_status Initiator::atomic(Peer& peer, uint64_t key, uint64_t offset, const weir_atomic_args& args,
+                              void* user, const weir_options& options) {
     if (const char* fault = atomic_fault(args.op, args.type)) fail(WEIR_ERR_INVALID, "{}", fault);
     const bool compares = args.op == WEIR_ATOMIC_COMPARE_SWAP;
     const bool loads = args.op == WEIR_ATOMIC_LOAD;

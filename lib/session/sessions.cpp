@@ -214,7 +214,7 @@ void Sessions::confirm(Session& session, Retention& retention, uint32_t count, b
 
 // ---- Ending ----
 
-void Sessions::end(Session& session, weir_status status, std::string_view cause) noexcept {
+[[gnu::noinline]] void Sessions::end(Session& session, weir_status status, std::string_view cause) noexcept {
     if (Connection* link = session.link_) {
         if (link->state() >= Link::State::open) return doom(*link, Connection::Fate::fatal, status, cause);
         abandon(*link);
