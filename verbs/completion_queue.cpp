@@ -6,6 +6,20 @@
 #include "support/descriptor.hpp"
 
 namespace weir::verbs {
+namespace {
+
+// With no lock, where the driver can leave it out.
+ibv_cq* create_queue(ibv_context& context, ibv_comp_channel& channel, uint32_t entries) {
+    ibv_cq_init_attr_ex attributes{.cqe = entries,
+                                   .channel = &channel,
+                                   .wc_flags = IBV_WC_STANDARD_FLAGS,
+                                   .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+                                   .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED};
+    if (ibv_cq_ex* extended = ibv_create_cq_ex(&context, &attributes)) return ibv_cq_ex_to_cq(extended);
+    return ibv_create_cq(&context, static_cast<int>(entries), nullptr, &channel, 0);
+}
+
+}  // namespace
 
 CompletionQueue::CompletionQueue(const Device& device, const weir_core& core, uint32_t entries)
     : weir_watcher{take_events}, core_(core), entries_(entries) {
@@ -14,7 +28,7 @@ CompletionQueue::CompletionQueue(const Device& device, const weir_core& core, ui
         return channel_->fd;
     });
     fcntl(channel_->fd, F_SETFL, O_NONBLOCK);
-    cq_.reset(created(ibv_create_cq(&device.context(), entries, nullptr, channel_.get(), 0),
+    cq_.reset(created(create_queue(device.context(), *channel_, entries),
                       fmt::format("a completion queue of {} entries (WEIR_MAX_CQ_ENTRIES)", entries)));
     if (const weir_status status = core.watch(&core, channel_->fd, EPOLLIN, this); status != WEIR_OK) {
         fail(status, "the completion channel can't be watched; raise fs.epoll.max_user_watches");

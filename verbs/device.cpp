@@ -171,6 +171,12 @@ void Device::open_xrc_domain() {
     xrc_domain_ = 1 + (status.st_ino + (status.st_dev << 32)) % prime_below_24_bits;
 }
 
+// Some processors take strictly ordered writes at a fraction of the wire's speed. weir learns of bytes only
+// from a completion or a read, which still follow them. A device that lacks the flag ignores it.
+ibv_mr* Device::register_memory(void* memory, size_t length, unsigned access) const {
+    return ibv_reg_mr(pd_.get(), memory, length, access | IBV_ACCESS_RELAXED_ORDERING);
+}
+
 uint8_t Device::reads_served() const { return std::min(limits_.max_qp_rd_atom, 16); }
 
 uint32_t Device::max_transfer() const { return std::min(port_->attributes().max_msg_sz, 1U << 30); }

@@ -43,6 +43,7 @@ public:
     const ibv_device_attr& limits() const { return limits_; }
     const Port& port() const { return *port_; }
     ibv_pd& pd() const { return *pd_; }
+    ibv_mr* register_memory(void* memory, size_t length, unsigned access) const;
     int numa_node() const { return numa_node_; }
     ibv_xrcd* xrcd() const { return xrcd_.get(); }
     uint32_t xrc_domain() const { return xrc_domain_; }

@@ -24,7 +24,7 @@ Endpoint::Endpoint(Device& on, const weir_core& worker)
       pool(device, sizes.pool_bytes(), IBV_ACCESS_LOCAL_WRITE),
       works(pool, sizes),
       cq(device, core, sizes.cq_entries),
-      receives(device, cq, pool, Kind::frame, sizes.private_receives(), sizes.buffer),
+      receives(device, domain.pd(), cq, pool, Kind::frame, sizes.private_receives(), sizes),
       agenda(core),
       mailbox(device, cq, agenda, pool, sizes),
       xrc(sizes.xrc ? std::make_unique<Xrc>(*this) : nullptr),
@@ -257,6 +257,7 @@ void Endpoint::report(weir_sink& sink) const {
     number("datagrams", mailbox.sent());
     number("resends", counts.resends);
     number("pooled_bytes", counts.pooled_bytes);
+    number("receive_buffers", receives.buffers() + (xrc ? xrc->receives.buffers() : 0));
     number("reposts", receives.reposts() + (xrc ? xrc->receives.reposts() : 0));
     number("receive_stalls", receives.stalls() + (xrc ? xrc->receives.stalls() : 0));
     number("xrc.initiators", slots.count(Use::initiator));

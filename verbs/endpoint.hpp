@@ -11,6 +11,7 @@
 #include "verbs/receive_queue.hpp"
 #include "verbs/silent_peers.hpp"
 #include "verbs/slots.hpp"
+#include "verbs/thread_domain.hpp"
 
 namespace weir::verbs {
 
@@ -57,6 +58,7 @@ public:
     Slots slots;
     Pool pool;
     WorkPool works;
+    ThreadDomain domain{device};
     CompletionQueue cq;
     ReceiveQueue receives;
     Agenda agenda;

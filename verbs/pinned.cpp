@@ -41,7 +41,7 @@ Pool::Pool(const Device& device, size_t bytes, unsigned access) : pages_(nullptr
     pages_.reset(next_);
     madvise(pages, bytes, MADV_DONTFORK);
     prefer_node(pages, bytes, device.numa_node());
-    region_.reset(created(ibv_reg_mr(&device.pd(), pages, bytes, access), "a pool of registered buffers"));
+    region_.reset(created(device.register_memory(pages, bytes, access), "a pool of registered buffers"));
 }
 
 void Pool::Unmapper::operator()(std::byte* pages) const { munmap(pages, bytes); }

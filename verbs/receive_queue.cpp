@@ -5,17 +5,17 @@
 namespace weir::verbs {
 namespace {
 
-ibv_srq* create_private(const Device& device, uint32_t buffers) {
+ibv_srq* create_private(ibv_pd& pd, uint32_t buffers) {
     ibv_srq_init_attr attributes{.attr = {.max_wr = buffers, .max_sge = 1}};
-    return ibv_create_srq(&device.pd(), &attributes);
+    return ibv_create_srq(&pd, &attributes);
 }
 
-ibv_srq* create_shared(const Device& device, ibv_cq* cq, uint32_t buffers) {
+ibv_srq* create_shared(const Device& device, ibv_pd& pd, ibv_cq* cq, uint32_t buffers) {
     ibv_srq_init_attr_ex attributes{.attr = {.max_wr = buffers, .max_sge = 1},
                                     .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
                                                  IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
                                     .srq_type = IBV_SRQT_XRC,
-                                    .pd = &device.pd(),
+                                    .pd = &pd,
                                     .xrcd = device.xrcd(),
                                     .cq = cq};
     return ibv_create_srq_ex(&device.context(), &attributes);
@@ -23,33 +23,62 @@ ibv_srq* create_shared(const Device& device, ibv_cq* cq, uint32_t buffers) {
 
 }  // namespace
 
-ReceiveQueue::ReceiveQueue(const Device& device, const CompletionQueue& cq, Pool& pool, Kind kind,
-                           uint32_t buffers, uint32_t buffer_bytes)
-    : cq_(cq),
-      srq_(created(
-          kind == Kind::frame ? create_private(device, buffers) : create_shared(device, cq.get(), buffers),
-          "a shared receive queue")),
-      buffers_(buffers),
-      batch_(std::clamp(buffers / 4, 1U, largest_batch)) {
+ReceiveQueue::ReceiveQueue(const Device& device, ibv_pd& pd, const CompletionQueue& cq, Pool& pool, Kind kind,
+                           uint32_t buffers, const Sizes& sizes)
+    : device_(device),
+      cq_(cq),
+      first_pool_(pool),
+      kind_(kind),
+      buffer_bytes_(sizes.buffer),
+      most_buffers_(buffers * sizes.growth),
+      batch_(std::clamp(buffers / 4, 1U, largest_batch)),
+      srq_(created(kind == Kind::frame ? create_private(pd, most_buffers_)
+                                       : create_shared(device, pd, cq.get(), most_buffers_),
+                   "a shared receive queue")) {
     for (uint32_t index = 0; index < batch_; ++index) {
-        pieces_[index] = {.length = buffer_bytes, .lkey = pool.region().lkey};
-        requests_[index] = {.sg_list = &pieces_[index], .num_sge = 1};
+        pieces_[index] = {.length = buffer_bytes_, .lkey = pool.region().lkey};
+        requests_[index] = {.next = index + 1 < batch_ ? &requests_[index + 1] : nullptr,
+                            .sg_list = &pieces_[index],
+                            .num_sge = 1};
     }
-    for (uint32_t index = 0; index < buffers; ++index) {
-        requests_[0].wr_id = request_id(pool.carve(buffer_bytes), kind);
-        pieces_[0].addr = requests_[0].wr_id & ~kind_mask;
-        if (const int error = post()) fail_errno("posting a receive buffer", error);
-    }
-    for (uint32_t index = 1; index < batch_; ++index) requests_[index - 1].next = &requests_[index];
+    add_buffers(pool, buffers);
 }
 
-int ReceiveQueue::post() {
-    ibv_recv_wr* refused = nullptr;
-    return ibv_post_srq_recv(srq_.get(), requests_.data(), &refused);
+void ReceiveQueue::add_buffers(Pool& pool, uint32_t count) {
+    for (; count > 0; --count, ++buffers_) {
+        const uint64_t id = request_id(pool.carve(buffer_bytes_), kind_);
+        ibv_sge piece{id & ~kind_mask, buffer_bytes_, pool.region().lkey};
+        ibv_recv_wr request{.wr_id = id, .sg_list = &piece, .num_sge = 1}, *refused = nullptr;
+        if (const int error = ibv_post_srq_recv(srq_.get(), &request, &refused))
+            fail_errno("posting a receive buffer", error);
+    }
+}
+
+// Full frames use up 127 buffers in 85 µs at 100 Gb/s, and a sender that then finds none waits for longer
+// than that.
+void ReceiveQueue::grow() noexcept {
+    weir_reason no_room;
+    const weir_status status = guarded(&no_room, [&] {
+        const size_t bytes = whole_pages(size_t{buffers_} * buffer_bytes_);
+        add_buffers(extensions_.emplace_back(device_, bytes).pool, buffers_);
+    });
+    if (status != WEIR_OK) most_buffers_ = buffers_;
+}
+
+uint32_t ReceiveQueue::key_of(uint64_t address) const {
+    for (const Extension& extension : extensions_) {
+        const ibv_mr& region = extension.pool.region();
+        if (address - reinterpret_cast<uint64_t>(region.addr) < region.length) return region.lkey;
+    }
+    return first_pool_.region().lkey;
 }
 
 void ReceiveQueue::repost() {
-    post();  // there is room for every buffer, so only a dead device refuses, and then the links break
+    for (uint32_t index = 0; !extensions_.empty() && index < batch_; ++index)
+        pieces_[index].lkey = key_of(pieces_[index].addr);
+    // There is room for every buffer, so only a dead device refuses, and then the links break.
+    ibv_recv_wr* refused = nullptr;
+    ibv_post_srq_recv(srq_.get(), requests_.data(), &refused);
     vacant_ = requests_.data();
     ++reposts_;
 
@@ -59,6 +88,7 @@ void ReceiveQueue::repost() {
     if (streak_ + batch_ <= buffers_) return;
     ++stalls_;
     streak_ = 0;
+    if (buffers_ < most_buffers_) grow();
 }
 
 }  // namespace weir::verbs

@@ -5,10 +5,25 @@
 #include "verbs/endpoint.hpp"
 
 namespace weir::verbs {
+namespace {
+
+// Naming the few operations that are used lets mlx5 make each request a third smaller. Not every driver takes
+// that.
+ibv_qp* create_pair(ibv_context& context, ibv_qp_init_attr_ex& attributes) {
+    ibv_qp_init_attr_ex named = attributes;
+    named.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    named.send_ops_flags =
+        IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ;
+    if (ibv_qp* qp = ibv_create_qp_ex(&context, &named)) return attributes = named, qp;
+    errno = EINVAL;  // bnxt_re refuses a size without setting it
+    return ibv_create_qp_ex(&context, &attributes);
+}
+
+}  // namespace
 
 void SendQueue::create(ibv_qp_type type) {
     const Device& device = endpoint_.device;
-    ibv_qp_init_attr attributes{};
+    ibv_qp_init_attr_ex attributes{};
     QpHandle qp;
     // An XRC request also names a receive queue, and must not make the ring grow.
     const uint32_t most = endpoint_.sizes.inline_bytes - (type == IBV_QPT_RC ? 0 : 16);
@@ -17,17 +32,21 @@ void SendQueue::create(ibv_qp_type type) {
         attributes = {
             .send_cq = endpoint_.cq.get(),
             .cap = {.max_send_wr = endpoint_.sizes.depth, .max_send_sge = 1, .max_inline_data = wanted},
-            .qp_type = type};
+            .qp_type = type,
+            .comp_mask = IBV_QP_INIT_ATTR_PD,
+            .pd = &endpoint_.domain.pd()};
         if (type == IBV_QPT_RC) {
             attributes.qp_context = &last_receive_taken_;
             attributes.recv_cq = endpoint_.cq.get();
             attributes.srq = endpoint_.receives.get();
         }
-        qp.reset(ibv_create_qp(&device.pd(), &attributes));
+        qp.reset(create_pair(device.context(), attributes));
         if (qp || errno != EINVAL || wanted == 0) break;
     }
     initialise(device, *created(qp.get(), "a queue pair"));
     qp_ = std::move(qp);
+    extended_ = attributes.send_ops_flags ? ibv_qp_to_qp_ex(qp_.get()) : nullptr;
+    depth_ = std::min(attributes.cap.max_send_wr, 2 * endpoint_.sizes.depth);
     inline_bytes_ = std::min(attributes.cap.max_inline_data, Sizes::most_inline);
     number_ = qp_->qp_num;
     psn_ = random_psn();
@@ -39,7 +58,7 @@ void SendQueue::connect(const Path& path, uint32_t remote_number, uint32_t recei
                         uint8_t remote_reads) {
     verbs::connect(endpoint_.device, *qp_, path, {remote_number, psn_, receive_psn, remote_reads});
     stage_ = Stage::connected;
-    room_ = endpoint_.sizes.depth;
+    room_ = depth_;
     until_signal_ = std::min(signal_interval, room_);
 }
 

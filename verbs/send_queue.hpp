@@ -47,7 +47,7 @@ public:
         --until_signal_;
         works_.push_back(work);
         ++in_flight_;
-        ring(work);
+        extended_ ? ring_for_frame(work) : ring(work);
     }
 
     void complete(Work& last, ibv_wc_status status);
@@ -71,14 +71,29 @@ private:
             owner_.queue_failed(nullptr, IBV_WC_GENERAL_ERR);
     }
 
+    // An inline one, unsignalled. These calls have less to find out.
+    void ring_for_frame(Work& work) {
+        ibv_qp_ex* qp = extended_;
+        ibv_wr_start(qp);
+        qp->wr_id = work.wr_id;
+        qp->wr_flags = 0;
+        ibv_wr_send_imm(qp, work.imm_data);
+        if (shared_) ibv_wr_set_xrc_srqn(qp, work.qp_type.xrc.remote_srqn);
+        ibv_wr_set_inline_data(qp, work.bytes, work.piece.length);
+        if (ibv_wr_complete(qp) != 0) [[unlikely]]
+            owner_.queue_failed(nullptr, IBV_WC_GENERAL_ERR);
+    }
+
     Endpoint& endpoint_;
     Owner& owner_;
     Task& task_;
     std::atomic<bool> last_receive_taken_ = false;
     QpHandle qp_;
+    ibv_qp_ex* extended_ = nullptr;  // the same, where it takes the ibv_wr calls
     WorkList works_;
     ibv_send_wr* refused_ = nullptr;
     uint32_t in_flight_ = 0;
+    uint32_t depth_ = 0;
     uint32_t room_ = 0;  // the depth, while connected
     uint32_t until_signal_ = 0;
     uint32_t signals_due_ = 0;

@@ -26,11 +26,19 @@ constexpr Grade grades[] = {
     {320, 8, 4, Sizes::least_cq_entries, 16, 60, 320},
 };
 
+// Receive buffers may grow by so many times, within so small a share of the room.
+constexpr uint32_t most_growth = 8;
+constexpr size_t ample_share = 32;
+
 // An XRC pair each way takes two queue pairs, and a dial may hold only half of them.
 constexpr int64_t least_for_xrc = 4;
 constexpr uint32_t links_per_xrc_queue_pair = 32;
 
 size_t ring(size_t entries, size_t entry_bytes) { return whole_pages(std::bit_ceil(entries * entry_bytes)); }
+
+uint32_t most_receives(const Sizes& sizes, const ibv_device_attr& limits) {
+    return std::min<int64_t>(sizes.cq_entries / 3, limits.max_srq_wr);
+}
 
 Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& limits, bool xrc) {
     Sizes sizes{
@@ -43,8 +51,8 @@ Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& 
     const auto scaled = [&](int64_t count) {
         return settings.buffers > 0 ? count * settings.buffers / grades[0].receives : count;
     };
-    const int64_t most_receives = std::min<int64_t>(sizes.cq_entries / 3, limits.max_srq_wr);
-    sizes.receives = std::min(std::max<int64_t>(scaled(grade.receives), 4), most_receives);
+    sizes.receives =
+        std::min<int64_t>(std::max<int64_t>(scaled(grade.receives), 4), most_receives(sizes, limits));
     sizes.sends = std::clamp<int64_t>(scaled(grade.sends), 4, sizes.cq_entries / 3);
     sizes.datagram_receives = std::clamp<int64_t>(sizes.cq_entries / 4 - 7, 8, 128);
     sizes.datagram_sends = std::clamp<int64_t>(sizes.cq_entries / 16, 3, 16);
@@ -78,6 +86,13 @@ Sizes Sizes::fit(const Settings& settings, const ibv_device_attr& limits, bool x
             "raise `ulimit -l` and WEIR_MAX_PINNED (8 MiB is ample), or leave verbs out of WEIR_TRANSPORTS",
             need / 1024, room / 1024);
     }
+    while (!sizes.shrunk && settings.buffers <= 0 && sizes.growth < most_growth) {
+        const uint32_t receives = 2 * sizes.growth * sizes.receives;
+        if (size_t{receives} * sizes.buffer > room / ample_share || receives > most_receives(sizes, limits))
+            break;
+        sizes.growth *= 2;
+    }
+    if (sizes.growth > 1) sizes.receives -= sizes.growth;  // which pays for the longer ring
     const size_t affordable = reserved_rings + (room - need) / 2 / sizes.ring_bytes();
     sizes.few_pinnable = affordable < sizes.queue_pairs;
     sizes.queue_pairs = std::min<size_t>(sizes.queue_pairs, affordable);
@@ -100,9 +115,9 @@ size_t Sizes::fixed_bytes() const {
     const size_t mailbox =
         whole_pages(std::bit_ceil(datagram_sends * 128U) + std::bit_ceil(datagram_receives * 16U));
     const size_t shared =
-        xrc ? ring(shared_receives() + 1, 32) + whole_pages(1) : 0;  // with the probe's page
-    return pool_bytes() + ring(cq_entries + 1, 64) + ring(private_receives() + 1, 32) + mailbox + doorbells +
-           shared;
+        xrc ? ring(growth * shared_receives() + 1, 32) + whole_pages(1) : 0;  // with the probe's page
+    return pool_bytes() + ring(cq_entries + 1, 64) + ring(growth * private_receives() + 1, 32) + mailbox +
+           doorbells + shared;
 }
 
 size_t Sizes::ring_bytes() const {

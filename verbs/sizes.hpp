@@ -16,7 +16,7 @@ struct Sizes {
     // The largest that fit the settings, the device and a share of the memory left to pin.
     static Sizes fit(const Settings& settings, const ibv_device_attr& limits, bool xrc);
 
-    uint32_t works() const { return cq_entries - receives - datagram_receives - datagram_sends; }
+    uint32_t works() const { return cq_entries - growth * receives - datagram_receives - datagram_sends; }
     uint32_t shared_receives() const { return xrc ? receives - receives / 4 : 0; }  // the rest serve RC
     uint32_t private_receives() const { return receives - shared_receives(); }
     uint32_t max_links() const;
@@ -31,8 +31,9 @@ struct Sizes {
     bool few_pinnable = false;  // that, and not MAX_CONNECTIONS, caps the queue pairs
     uint32_t queue_pairs = 0;   // for connections
     uint32_t cq_entries = 0;
-    uint32_t buffer = 0;  // bytes, each
-    uint32_t receives = 0;
+    uint32_t buffer = 0;    // bytes, each
+    uint32_t receives = 0;  // at first,
+    uint32_t growth = 1;    // and by how many times those may grow
     uint32_t sends = 0;
     uint32_t datagram = 0;  // the longest
     uint32_t datagram_receives = 0;

@@ -52,7 +52,7 @@ weir_status register_memory(weir_domain* domain, void* memory, size_t length, ui
     if (access & WEIR_REGISTER_LOCAL_WRITE) flags |= IBV_ACCESS_LOCAL_WRITE;
     if (access & WEIR_REGISTER_REMOTE_READ) flags |= IBV_ACCESS_REMOTE_READ;
     if (access & WEIR_REGISTER_REMOTE_WRITE) flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
-    MrHandle region(ibv_reg_mr(&unwrap(domain).pd(), memory, length, flags));
+    MrHandle region(unwrap(domain).register_memory(memory, length, flags));
     if (!region) return errno == ENOMEM ? WEIR_ERR_LIMIT : WEIR_ERR_SYSTEM;
     const uint32_t key = region->rkey;
     *registration = new (std::nothrow) Registration{{key}, std::move(region)};

@@ -16,8 +16,8 @@ constexpr Time least_tenure = 5 * millisecond;
 }  // namespace
 
 Xrc::Xrc(Endpoint& endpoint)
-    : receives(endpoint.device, endpoint.cq, endpoint.pool, Kind::shared_frame,
-               endpoint.sizes.shared_receives(), endpoint.sizes.buffer),
+    : receives(endpoint.device, endpoint.domain.pd(), endpoint.cq, endpoint.pool, Kind::shared_frame,
+               endpoint.sizes.shared_receives(), endpoint.sizes),
       probe_page(endpoint.device, whole_pages(1), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
       lag(endpoint.device.settings().peer_timeout / 8) {
     if (const int error = ibv_get_srq_num(receives.get(), &number)) fail_errno("naming an XRC queue", error);

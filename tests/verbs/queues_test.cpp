@@ -133,6 +133,23 @@ TEST_P(Queues, SendersWaitBrieflyForAFullReceiveQueue) {
     }
 }
 
+TEST_P(Queues, ReceiveBuffersGrowOnceTheyHaveAllBeenFull) {
+    constexpr size_t senders = 16, each = 64, length = 1000;
+    Worker& hub = fabric.add(0, GetParam());
+    for (size_t sender = 1; sender <= senders; ++sender) connect(fabric.add(sender, GetParam()), hub);
+    EXPECT_LE(hub.counter("verbs.receive_buffers"), 127U);
+    const auto message = [](size_t index) { return pattern(index % 3 ? 8 : length, index); };
+    const auto flood = [&] {
+        for (size_t index = 0; index < senders * each; ++index)
+            fabric[1 + index % senders].send(hub, 2, message(index));
+        for (size_t index = 0; index < senders * each; ++index)
+            EXPECT_EQ(hub.receive(fabric[1 + index % senders], 2, length).succeed().bytes, message(index));
+    };
+    eventually([&] { return flood(), hub.counter("verbs.receive_buffers") > 127; });
+    for (int more = 0; more < 8; ++more) flood();
+    EXPECT_LE(hub.counter("verbs.receive_buffers"), 952U);
+}
+
 TEST_P(Queues, NoStallIsCountedWhileBuffersLast) {
     fabric.add_nodes(2, 1, GetParam());
     for (int round = 0; round < 500; ++round) trade(fabric[0], fabric[1]);
@@ -142,7 +159,7 @@ TEST_P(Queues, NoStallIsCountedWhileBuffersLast) {
 
 TEST_P(Queues, ABurstIsSignalledSparinglyAndItsBuffersArePostedInBatches) {
     constexpr size_t burst = 4096;
-    fabric.add_nodes(2, 1, GetParam());
+    fabric.add_nodes(2, 1, GetParam() + Settings{"VERBS_BUFFERS=127"});
     trade(fabric[0], fabric[1]);
     std::vector<Operation> receives;
     for (size_t index = 0; index < burst; ++index) receives.push_back(fabric[1].receive(fabric[0], 2, 8));
