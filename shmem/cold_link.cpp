@@ -1,7 +1,6 @@
 #include "shmem/cold_link.hpp"
 
 #include "shmem/endpoint.hpp"
-#include "support/copy.hpp"
 
 namespace weir::shmem {
 namespace {
@@ -175,7 +174,7 @@ bool ColdLink::push_payload() {
         const size_t length = next_piece();
         std::byte* body = writer_->reserve(length);
         if (!body) break;
-        copy_cached(body, payload_, length);
+        std::memcpy(body, payload_, length);
         publish(Stamp::Kind::piece, length);
         payload_ += length;
         payload_left_ -= length;

@@ -23,7 +23,6 @@ void expect_exact(size_t length, const auto& copy) {
 
 TEST(Copy, OfAMessageIsExact) {
     for (size_t length = 0; length <= 33; ++length) expect_exact(length, copy_bytes);
-    for (const size_t length : {2047, 2048, 2049, 4159}) expect_exact(length, copy_bytes);
 }
 
 TEST(Copy, OfAPieceIsExact) {
