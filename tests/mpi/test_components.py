@@ -4,8 +4,13 @@ import pytest
 from jobs import MiB, Stack, each_open_mpi, each_stack, each_transport
 
 each_open_mpi_stack = each_stack(slow=["ompi5"], among=["ompi4", "ompi5"])
-MESSAGES = "send-modes abandon tight-buffer wildcards claim-strided claim-synchronous cancel-send"
-WINDOWS = "epochs every-accumulate accumulate-run mixed-accumulates unaligned accumulate-pair window-errors"
+MESSAGES = (
+    "send-modes abandon tight-buffer wildcards wait-for-a-mix claim-strided claim-synchronous cancel-send"
+)
+WINDOWS = (
+    "epochs every-accumulate accumulate-run mixed-accumulates tickets-among-sums unaligned accumulate-pair "
+    "window-errors"
+)
 
 
 @each_open_mpi_stack
@@ -22,7 +27,7 @@ def test_windows_of_every_kind(host, transport):
 @each_open_mpi_stack
 def test_rivals_in_one_window(host, transport):
     job = Stack(host, transport).cases(
-        4, "threads-in-window 10 readers-and-writers mixed-accumulates 30 wildcards"
+        4, "threads-in-window 10 readers-and-writers mixed-accumulates 30 tickets-among-sums 30 wildcards"
     )
     assert job.total("rma_operations") >= 3 * 30 * 4
 

@@ -58,6 +58,7 @@ void send_modes(long words);
 void abandon(long words);
 void tight_buffer(long rounds);
 void wildcards(long rounds);
+void wait_for_a_mix(long rounds);
 void partitions(long words);
 void post_many(long receives);
 
@@ -79,6 +80,7 @@ void threads_in_window(long rounds);
 void every_accumulate(long elements);
 void accumulate_run(long steps);
 void mixed_accumulates(long rounds);
+void tickets_among_sums(long rounds);
 
 /* outage.c: connections that are reset */
 void outage_midway(long milliseconds);

@@ -46,6 +46,8 @@ static const struct named_case {
     {"abandon", abandon, 70000},
     {"tight-buffer", tight_buffer, 50},
     {"wildcards", wildcards, 20},
+    {"wait-for-a-mix", wait_for_a_mix, 20},
+    {"tickets-among-sums", tickets_among_sums, 300},
     {"partitions", partitions, 3000},
     {"post-many", post_many, 2000},
     {"session", session, 3},

@@ -215,3 +215,26 @@ void accumulate_run(long steps) {
     free(fetched);
     free(expected);
 }
+
+/* A lone atomic takes no lock, yet must not fall between the get and the put of another rank's long sum. */
+void tickets_among_sums(long rounds) {
+    enum { WORDS = 100 };
+    int64_t *totals = NULL, ones[WORDS], ticket = 0, last = -1;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof ones, sizeof *ones, MPI_INFO_NULL, WORLD, &totals, &window);
+    for (int i = 0; i < WORDS; i++) ones[i] = 1, totals[i] = 0;
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, window);
+    for (long round = 0; round < rounds; round++) {
+        if ((round + rank) % 3 == 0)
+            MPI_Accumulate(ones, WORDS, MPI_INT64_T, 0, 0, WORDS, MPI_INT64_T, MPI_SUM, window);
+        MPI_Fetch_and_op(ones, &ticket, MPI_INT64_T, 0, 0, MPI_SUM, window);
+        MPI_Win_flush(0, window);
+        REQUIRE(ticket > last + ((round + rank) % 3 == 0));
+        last = ticket;
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Barrier(WORLD);
+    REQUIRE(rank != 0 || totals[0] == totals[1] + rounds * ranks);
+    MPI_Win_free(&window);
+}

@@ -198,3 +198,46 @@ void post_many(long receives) {
     MPI_Waitall(receives, requests, MPI_STATUSES_IGNORE);
     free(requests);
 }
+
+/* One wait for requests of every kind, among which a receive is cancelled and, in odd rounds, one is too
+ * short. */
+void wait_for_a_mix(long rounds) {
+    enum { PLAIN, SEND, CANCELLED, SHORT, NONE, PERSISTENT, LAST, KINDS };
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (long round = 0; round < rounds; round++) {
+        const long sent[2] = {round, round};
+        long got[KINDS] = {0};
+        MPI_Request requests[KINDS];
+        MPI_Status statuses[KINDS];
+        for (int kind = 0; kind < KINDS; kind++) {
+            statuses[kind].MPI_ERROR = MPI_ERR_OTHER;
+            requests[kind] = MPI_REQUEST_NULL;
+            if (kind == SEND || kind == NONE) continue;
+            (kind == PERSISTENT ? MPI_Recv_init : MPI_Irecv)(&got[kind], 1, MPI_LONG, previous_rank(), kind,
+                                                             comm, &requests[kind]);
+        }
+        MPI_Start(&requests[PERSISTENT]);
+        MPI_Cancel(&requests[CANCELLED]);
+        MPI_Send(sent, 1, MPI_LONG, next_rank(), LAST, comm);
+        MPI_Send(sent, 1, MPI_LONG, next_rank(), PERSISTENT, comm);
+        MPI_Isend(sent, 1, MPI_LONG, next_rank(), PLAIN, comm, &requests[SEND]);
+        MPI_Send(sent, 1 + (int)(round % 2), MPI_LONG, next_rank(), SHORT, comm);
+
+        REQUIRE(MPI_Waitall(KINDS, requests, statuses) == (round % 2 ? MPI_ERR_IN_STATUS : MPI_SUCCESS));
+        int cancelled = 0, count = 0;
+        MPI_Test_cancelled(&statuses[CANCELLED], &cancelled);
+        REQUIRE(cancelled && requests[PLAIN] == MPI_REQUEST_NULL && requests[SEND] == MPI_REQUEST_NULL);
+        REQUIRE(round % 2 == 0 ||
+                (statuses[PLAIN].MPI_ERROR == MPI_SUCCESS && statuses[SHORT].MPI_ERROR == MPI_ERR_TRUNCATE));
+        for (int kind = 0; kind < KINDS; kind++) {
+            if (kind != PLAIN && kind != PERSISTENT && kind != LAST) continue;
+            MPI_Get_count(&statuses[kind], MPI_LONG, &count);
+            MPI_Test_cancelled(&statuses[kind], &cancelled);
+            REQUIRE(got[kind] == round && count == 1 && !cancelled && statuses[kind].MPI_TAG == kind);
+        }
+        MPI_Request_free(&requests[PERSISTENT]);
+    }
+    MPI_Comm_free(&comm);
+}
