@@ -69,32 +69,27 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
 }
 
 [[gnu::noinline]] bool Endpoint::do_chores(bool moved) {
-    polls_to_cooling_ += std::exchange(polls_to_chores_, 0);
+    hasten_chores();
     if (std::exchange(napping_, false)) {
         doorbell_.nap.store(0, std::memory_order_relaxed);
         inbox_.show_life();
     }
     if (doorbell_.any.load(std::memory_order_relaxed)) moved |= answer_doorbell();
     moved |= resume_stalled();
-    confirm_written();
+    if (!moved || polls_to_cooling_ <= 0) confirm_written();
     if (polls_to_cooling_ <= 0) {
         polls_to_cooling_ = polls_to_cool;
         cool_idle();
         inbox_.show_life();
     }
-    if (stalled_.empty() && stalled_cold_.empty()) {
+    if (stalled_.empty() && stalled_cold_.empty() && written_.empty())
         polls_to_chores_ = std::exchange(polls_to_cooling_, 0);
-        if (!written_.empty()) hasten_chores(polls_to_confirm);
-    }
     if (!has_notices()) return moved;
     deliver_notices();
     return true;
 }
 
-void Endpoint::hasten_chores(int polls) {
-    polls = std::min(polls, polls_to_chores_);
-    polls_to_cooling_ += std::exchange(polls_to_chores_, polls) - polls;
-}
+void Endpoint::hasten_chores() { polls_to_cooling_ += std::exchange(polls_to_chores_, 0); }
 
 void Endpoint::stall(Link& link) {
     stalled_.include(link);
@@ -130,7 +125,7 @@ bool Endpoint::resume_stalled() {
     return moved;
 }
 
-// Finishes what Link::announce() began, for links that have had nothing new since the last chores.
+// Finishes what Link::announce() began, for links that have had a whole poll with nothing new.
 void Endpoint::confirm_written() {
     for (Link& link : written_) {
         if (std::exchange(link.just_written_, false)) continue;

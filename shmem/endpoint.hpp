@@ -34,9 +34,6 @@ private:
     friend Link;
     friend ColdLink;
 
-    // A conversation goes on within so many, and then needs no fence.
-    static constexpr int polls_to_confirm = 64;
-
     std::unique_ptr<stream::Link> admit(Descriptor socket) override;
     std::unique_ptr<stream::Link> admit_cold(Descriptor socket) override;
     Descriptor reach(const weir_dial& dial) const;
@@ -60,7 +57,7 @@ private:
     void stall(ColdLink& link);
     // A dialler's word after the reply, which encloses the inbox.
     void answer(int socket, std::span<const std::byte> word);
-    void hasten_chores(int polls = 0);
+    void hasten_chores();
 
     InboxReader inbox_;
     Doorbell& doorbell_ = inbox_.shared().doorbell;

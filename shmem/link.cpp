@@ -217,7 +217,7 @@ bool Link::resume() {
     just_written_ = true;
     if (!endpoint_.written_.contains(*this)) [[unlikely]] {
         endpoint_.written_.push_back(*this);
-        endpoint_.hasten_chores(Endpoint::polls_to_confirm);
+        endpoint_.hasten_chores();
     }
     ring_if_unwatched();
 }

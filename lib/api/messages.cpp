@@ -102,7 +102,7 @@ weir_status weir_send(weir_worker* handle, weir_peer to, uint64_t tag, const voi
 
 weir_status weir_sendv(weir_worker* handle, weir_peer to, uint64_t tag, const iovec* segments, size_t count,
                        void* user, const weir_options* given) {
-    if (segments && count == 1)
+    if (segments && count == 1 && !(given && (given->flags & WEIR_NO_QUEUE)))
         return weir_send(handle, to, tag, segments->iov_base, segments->iov_len, user, given);
     return visit(handle, [&](Worker& worker) {
         Buffer buffer = checked_vector(segments, count);

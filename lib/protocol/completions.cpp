@@ -9,9 +9,9 @@ namespace {
 
 constexpr const char* no_sentence = "it failed while memory had run out, so the cause could not be kept";
 
-// A receive that was canceled, or whose peer closed, has lost nothing.
+// A receive that was canceled, or whose peer closed, has lost nothing. Nor has an atomic that met a guard.
 bool is_loss(const weir_completion& completion) {
-    if (completion.status == WEIR_OK) return false;
+    if (completion.status == WEIR_OK || completion.status == WEIR_AGAIN) return false;
     if (completion.kind == WEIR_EVENT_PEER_LOST) return completion.flags & WEIR_UNDELIVERED;
     return completion.kind != WEIR_RECEIVE ||
            (completion.status != WEIR_ERR_CANCELED && completion.status != WEIR_ERR_PEER_CLOSED);

@@ -3,6 +3,8 @@
 #include "messages.h"
 #include "peers.h"
 
+unsigned waits_begun;
+
 // Whether it is more than a program brings about by itself: by a short buffer or a cancel, by a probe's watch
 // that has run out, by an atomic that met a lock, or by ending with a message or a receive that was never
 // matched.

@@ -134,19 +134,19 @@ int pml_irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int t
 int pml_recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* comm,
              ompi_status_public_t* status) {
     const struct message message = {{buffer, count, type}, rank, tag, comm};
+    if (OPAL_UNLIKELY(!is_contiguous(message.data)))
+        return conclude((weir_request*)receive_in_general(message), status);
+    // Another thread may free it meanwhile, and its tags must not pass to a new one.
+    const bool holds_comm = opal_using_threads();
+    if (holds_comm) OBJ_RETAIN(comm);
     weir_request request;
     weir_completion batch[FEW];
     begin_on_stack(&request);
-    if (is_contiguous(message.data)) {
-        post_receive(&request, &message, sender_of(comm, rank));
-    } else {
-        request.message = message;
-        post_receive_with_gaps(&request, sender_of(comm, rank));
-    }
+    post_receive(&request, &message, sender_of(comm, rank));
     ompi_status_public_t* outcome = &request.base.req_status;
-    if (catch_success(&request, batch))
-        request.packed ? on_received(&request, batch) : describe_message(batch, outcome);
+    if (catch_success(&request, batch)) describe_message(batch, outcome);
     if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, *outcome, false);
+    if (holds_comm) OBJ_RELEASE(comm);
     return outcome->MPI_ERROR;
 }
 

@@ -52,6 +52,7 @@ static inline weir_request* new_plain_receive(ompi_communicator_t* comm) {
     request->base.req_complete = REQUEST_PENDING;
     request->base.req_complete_cb = NULL;
     request->base.req_state = OMPI_REQUEST_ACTIVE;
+    request->base.req_status.MPI_ERROR = MPI_SUCCESS;  // when another request fails, this is read of all
     request->base.req_mpi_object.comm = comm;
     request->holders = 2;
     request->fate = AWAITED;

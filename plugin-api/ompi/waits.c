@@ -38,12 +38,34 @@ static int wait_for_one(ompi_request_t** request, ompi_status_public_t* status) 
     return retire(request, status, false) ? OMPI_SUCCESS : usual.req_wait(request, status);
 }
 
+static ompi_status_public_t* status_at(ompi_status_public_t* statuses, size_t index) {
+    return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + index;
+}
+
+static bool has_failed(const ompi_request_t* request) {
+    return request->req_state != OMPI_REQUEST_INACTIVE && REQUEST_COMPLETE(request) &&
+           request->req_status.MPI_ERROR != MPI_SUCCESS;
+}
+
+// With threads, version 4.1's own function hangs if a request has failed before it is called.
+static int wait_in_general(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
+    size_t sound = 0;
+    while (sound < count && !has_failed(requests[sound])) ++sound;
+    if (sound == count) return usual.req_wait_all(count, requests, statuses);
+    for (size_t i = 0; i < count; ++i) {
+        ompi_status_public_t* status = status_at(statuses, i);
+        const int error =
+            REQUEST_COMPLETE(requests[i]) ? usual.req_wait(requests + i, status) : MPI_ERR_PENDING;
+        if (status) status->MPI_ERROR = error;
+    }
+    return MPI_ERR_IN_STATUS;
+}
+
 static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
     for (size_t done = 0; done < count; ++done) {
-        ompi_status_public_t* status =
-            statuses == MPI_STATUSES_IGNORE ? MPI_STATUSES_IGNORE : statuses + done;
+        ompi_status_public_t* status = status_at(statuses, done);
         if (!retire(requests + done, status, true))
-            return usual.req_wait_all(count - done, requests + done, status);
+            return wait_in_general(count - done, requests + done, status);
     }
     return OMPI_SUCCESS;
 }

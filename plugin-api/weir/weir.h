@@ -6,8 +6,9 @@
  * Errors.     A function that can fail returns a weir_status and writes its results only on success,
  *             unless it says otherwise. After a failure, weir_last_error() gives a sentence with the cause.
  * Operations. Each one that is accepted (WEIR_OK) completes exactly once, through weir_poll() or
- *             weir_wait(). Its buffer is weir's until then, and neither weir nor a peer touches it
- *             afterwards. Every other argument is copied. Buffers need no registering.
+ *             weir_wait(); see WEIR_QUIET and WEIR_NO_QUEUE for those that say nothing. Its buffer is weir's
+ *             until then, and neither weir nor a peer touches it afterwards. Every other argument is copied.
+ *             Buffers need no registering.
  *             On verbs, a peer that breaks the protocol could still write to the pages of a receive buffer
  *             while they stay registered, by the cache or a weir_pin.
  * Outages.    A connection that breaks loses nothing: operations go on over the next, in order and once.
@@ -200,10 +201,12 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
     0x100u /* weir_receive: lay messages end to end until under `min_space` bytes are left */
 /* receive: stay posted if a peer that was never reached refuses the dial, as one that has closed does */
 #define WEIR_PERSISTENT 0x200u
-/* weir_send, since 1.1: go now, with no completion and the buffer free on return; or else give WEIR_AGAIN,
- * after which the caller sends without this flag */
+/* weir_send alone, since 1.1: go now, with no completion and the buffer free on return; or else give
+ * WEIR_AGAIN. Waiting may never cure that, so then send without this flag. It excludes WEIR_DELIVERED,
+ * WEIR_MATCHED and a timeout. */
 #define WEIR_NO_QUEUE 0x400u
-/* atomic, since 1.1: while the region's guard is up, do nothing and complete with WEIR_AGAIN */
+/* atomic, since 1.1: while the region's guard is up, do nothing and complete with WEIR_AGAIN. Nothing tells
+ * when the guard comes down. */
 #define WEIR_GUARDED 0x800u
 
 #define WEIR_INJECT_SIZE 128
@@ -280,8 +283,9 @@ typedef struct weir_region_options {
     uint64_t flags;
     uint64_t key;
     uint64_t base; /* the offset by which peers name the first byte */
-    /* Since 1.1. NULL, or a word that outlives the region. While it has any bit of `guard_mask`, atomics with
-     * WEIR_GUARDED are refused. So one round trip can both check a lock and act. */
+    /* Since 1.1. NULL, or an aligned word that outlives the region. While it has any bit of `guard_mask`,
+     * atomics with WEIR_GUARDED are refused. So one round trip can check a lock and act, provided that the
+     * lock is taken only by atomics that this worker serves. */
     const uint64_t* guard;
     uint64_t guard_mask;
 } weir_region_options;

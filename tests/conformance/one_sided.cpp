@@ -304,6 +304,11 @@ TEST_F(Atomics, AGuardedOneDoesNothingWhileTheGuardIsUp) {
         EXPECT_EQ(guarded.bytes[0], before + (is_up ? 1 : 2));
     }
     a.atomic(b, region.key, 0, add_one, {.flags = WEIR_GUARDED}).succeed();  // it has no guard
+
+    // A refusal that is never polled is no loss.
+    lock.bytes[0] = 2;
+    add(WEIR_GUARDED);
+    EXPECT_EQ(a.close(), WEIR_OK);
 }
 
 TEST_F(OneSided, OptionsOfTheFirstReleaseHaveNoGuard) {

@@ -5,11 +5,12 @@ from jobs import MiB, Stack, each_open_mpi, each_stack, each_transport
 
 each_open_mpi_stack = each_stack(slow=["ompi5"], among=["ompi4", "ompi5"])
 MESSAGES = (
-    "send-modes abandon tight-buffer wildcards wait-for-a-mix claim-strided claim-synchronous cancel-send"
+    "send-modes abandon tight-buffer wildcards wait-for-a-mix fail-beside-pending claim-strided "
+    "claim-synchronous cancel-send"
 )
 WINDOWS = (
     "epochs every-accumulate accumulate-run mixed-accumulates tickets-among-sums unaligned accumulate-pair "
-    "window-errors"
+    "window-errors spin-beside-collective"
 )
 
 
@@ -26,9 +27,8 @@ def test_windows_of_every_kind(host, transport):
 
 @each_open_mpi_stack
 def test_rivals_in_one_window(host, transport):
-    job = Stack(host, transport).cases(
-        4, "threads-in-window 10 readers-and-writers mixed-accumulates 30 tickets-among-sums 30 wildcards"
-    )
+    in_windows = "threads-in-window 10 readers-and-writers mixed-accumulates 30 tickets-among-sums 30"
+    job = Stack(host, transport).cases(4, f"{in_windows} wildcards wait-for-a-mix")
     assert job.total("rma_operations") >= 3 * 30 * 4
 
 

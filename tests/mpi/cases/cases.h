@@ -59,6 +59,7 @@ void abandon(long words);
 void tight_buffer(long rounds);
 void wildcards(long rounds);
 void wait_for_a_mix(long rounds);
+void fail_beside_a_pending_receive(long rounds);
 void partitions(long words);
 void post_many(long receives);
 
@@ -70,6 +71,7 @@ void lose_child(long milliseconds);
 
 /* epochs.c */
 void epochs(long words);
+void spin_beside_a_collective(long unused);
 void absent_target(long milliseconds);
 void readers_and_writers(long rounds);
 void window_errors(long unused);

@@ -251,3 +251,28 @@ void threads_in_window(long rounds) {
     MPI_Win_unlock(rank, adder.window);
     MPI_Win_free(&adder.window);
 }
+
+/* Rank 0 makes only calls that end at once, and its part of a collective must advance all the same. */
+void spin_beside_a_collective(long unused) {
+    int64_t *flag = NULL, one = 1, seen = 0;
+    MPI_Win window;
+    MPI_Comm copy;
+    MPI_Request request;
+    MPI_Win_allocate(sizeof *flag, sizeof *flag, MPI_INFO_NULL, WORLD, &flag, &window);
+    *flag = 0;
+    (void)unused;
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, window);
+    MPI_Comm_idup(WORLD, &copy, &request);
+    while (rank == 0 && seen < ranks - 1) {
+        MPI_Fetch_and_op(NULL, &seen, MPI_INT64_T, 0, 0, MPI_NO_OP, window);
+        MPI_Win_flush(0, window);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank != 0) MPI_Accumulate(&one, 1, MPI_INT64_T, 0, 0, 1, MPI_INT64_T, MPI_SUM, window);
+    MPI_Win_unlock_all(window);
+    MPI_Barrier(WORLD);
+    REQUIRE(rank != 0 || *flag == ranks - 1);
+    MPI_Comm_free(&copy);
+    MPI_Win_free(&window);
+}

@@ -46,6 +46,8 @@ static const struct named_case {
     {"abandon", abandon, 70000},
     {"tight-buffer", tight_buffer, 50},
     {"wildcards", wildcards, 20},
+    {"fail-beside-pending", fail_beside_a_pending_receive, 8},
+    {"spin-beside-collective", spin_beside_a_collective, 0},
     {"wait-for-a-mix", wait_for_a_mix, 20},
     {"tickets-among-sums", tickets_among_sums, 300},
     {"partitions", partitions, 3000},

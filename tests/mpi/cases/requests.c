@@ -241,3 +241,27 @@ void wait_for_a_mix(long rounds) {
     }
     MPI_Comm_free(&comm);
 }
+
+/* The pending one reuses a request that had failed. */
+void fail_beside_a_pending_receive(long rounds) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (long round = 0; round < rounds; round++) {
+        const long sent[2] = {round, round};
+        long got[2] = {-1, -1};
+        int index = 0;
+        MPI_Request requests[2];
+        const int failing = (int)(round / 2 % 2), pending = !failing;
+        for (int tag = 0; tag < 2; tag++)
+            MPI_Irecv(&got[tag], 1, MPI_LONG, previous_rank(), tag, comm, &requests[tag]);
+        MPI_Send(sent, 2, MPI_LONG, next_rank(), failing, comm);
+        REQUIRE(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE) != MPI_SUCCESS && index == failing);
+        REQUIRE(requests[pending] != MPI_REQUEST_NULL);
+        MPI_Barrier(comm);
+        MPI_Send(sent, 1, MPI_LONG, next_rank(), pending, comm);
+        REQUIRE(MPI_Wait(&requests[pending], MPI_STATUS_IGNORE) == MPI_SUCCESS && got[pending] == round);
+        MPI_Barrier(comm);
+    }
+    MPI_Comm_free(&comm);
+}
