@@ -60,8 +60,12 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
                     "a receive");
         check_memory(buffer, length);
         if (from == WEIR_ANY_PEER) worker.peers.look_up_any();
-        Operation& receive =
-            worker.receiver.prepare(peer_or_any(worker, from), tag, {buffer, length}, user, options);
+        Peer* peer = peer_or_any(worker, from);
+        if (!(options.flags & (WEIR_UNTAGGED | WEIR_MULTIPLE)) &&
+            worker.receiver.take_at_once({peer, tag, options.ignore},
+                                         {static_cast<std::byte*>(buffer), length}, user, options.label))
+            return pushed(worker, WEIR_OK);
+        Operation& receive = worker.receiver.prepare(peer, tag, {buffer, length}, user, options);
         return worker.receiver.start(receive) ? pushed(worker, WEIR_OK) : WEIR_OK;
     });
 }

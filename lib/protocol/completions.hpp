@@ -58,17 +58,21 @@ public:
         clear_rest(completion);
     }
     void draft_receipt(const Operation& receive, const Peer& from, uint64_t tag, uint64_t length) {
+        draft_receipt(receive.user, receive.label, receive.buffer.data(), from, tag, length);
+    }
+    void draft_receipt(void* user, uint32_t label, void* buffer, const Peer& from, uint64_t tag,
+                       uint64_t length) {
         weir_completion& completion = *tail_;
         completion.tag = tag;
         completion.length = completion.full_length = length;
-        completion.user = receive.user;
+        completion.user = user;
         completion.status = WEIR_OK;
-        completion.label = receive.label;
+        completion.label = label;
         completion.kind = WEIR_RECEIVE;
         completion.flags = 0;
         completion.peer = from.handle();
         completion.data = 0;
-        completion.buffer = receive.buffer.data();
+        completion.buffer = buffer;
         clear_rest(completion);
     }
     void attach_data(uint64_t data) {

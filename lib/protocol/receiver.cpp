@@ -27,6 +27,23 @@ Operation& Receiver::prepare(Peer* peer, uint64_t tag, Buffer buffer, void* user
     return receive;
 }
 
+[[gnu::flatten]] bool Receiver::take_at_once(const Selector& selector, std::span<std::byte> buffer,
+                                             void* user, uint32_t label) {
+    using enum Envelope::Place;
+    Envelope* envelope = tagged().unexpected.find(selector);
+    if (!envelope || (envelope->place != within && envelope->place != block) || envelope->after_gap ||
+        envelope->length > buffer.size() || completions_.full() || operations_.is_full(completions_.size())) {
+        return false;
+    }
+    copy_bytes(buffer.data(), envelope->place == within ? envelope->within : envelope->block->bytes,
+               envelope->length);
+    completions_.draft_receipt(user, label, buffer.data(), *envelope->peer, envelope->tag, envelope->length);
+    if (envelope->flags & wire::has_data) completions_.attach_data(envelope->data);
+    completions_.publish();
+    discard(*envelope);
+    return true;
+}
+
 bool Receiver::start(Operation& receive) noexcept {
     if (queue_for_options(receive.flags).unexpected.all().empty()) {
         post(receive);
@@ -73,8 +90,8 @@ void Receiver::on_message(Channel& link, const wire::Message& message, Bytes pay
     Peer& peer = link.peer();
     Operation* receive = queue_for_frame(message.head.flags).posted.find(&peer, message.tag);
     if (!receive || !receive->plain || length > receive->buffer.size() || peer.after_gap) [[unlikely]] {
-        return deliver_slowly({&peer, message.tag, message.data, length, message.head.flags, peer.after_gap},
-                              payload);
+        const Heading heading{&peer, message.tag, message.data, length, message.head.flags, peer.after_gap};
+        return receive ? deliver_slowly(heading, payload) : keep(heading, payload);
     }
     completions_.make_room();
     completions_.draft_receipt(*receive, peer, message.tag, length);
@@ -86,7 +103,11 @@ void Receiver::on_message(Channel& link, const wire::Message& message, Bytes pay
 }
 
 [[gnu::noinline]] void Receiver::deliver_slowly(const Heading& heading, Bytes payload) {
-    if (Operation* receive = match(heading)) return fill(*receive, payload);
+    Operation* receive = match(heading);
+    receive ? fill(*receive, payload) : keep(heading, payload);
+}
+
+[[gnu::noinline, gnu::flatten]] void Receiver::keep(const Heading& heading, Bytes payload) {
     if (sessions_.is_closing()) return;
     Envelope& envelope = store(heading);
     try {

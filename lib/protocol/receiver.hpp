@@ -29,6 +29,8 @@ public:
     Receiver& operator=(const Receiver&) = delete;
     ~Receiver();
 
+    // Completes a plain receive with no Operation, if a small tagged message waits for it whole.
+    bool take_at_once(const Selector& selector, std::span<std::byte> buffer, void* user, uint32_t label);
     // start() follows.
     Operation& prepare(Peer* peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options);
     // True if messages were waiting, so that there may be something to send.
@@ -94,6 +96,7 @@ private:
     void post(Operation& receive);
     void take_waiting(Operation& receive);
     void deliver_slowly(const Heading& heading, Bytes payload);
+    void keep(const Heading& heading, Bytes payload);
     Operation* match(const Heading& heading);
     Operation* bind(Operation& receive, const Heading& heading);
     void give_back(Operation& receive, weir_status status, std::string_view cause) noexcept;
