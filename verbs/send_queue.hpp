@@ -76,7 +76,7 @@ private:
         ibv_qp_ex* qp = extended_;
         ibv_wr_start(qp);
         qp->wr_id = work.wr_id;
-        qp->wr_flags = 0;
+        qp->wr_flags = IBV_SEND_INLINE;  // Soft-RoCE does not gather that from the call below
         ibv_wr_send_imm(qp, work.imm_data);
         if (shared_) ibv_wr_set_xrc_srqn(qp, work.qp_type.xrc.remote_srqn);
         ibv_wr_set_inline_data(qp, work.bytes, work.piece.length);
