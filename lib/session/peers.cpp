@@ -129,7 +129,7 @@ void Peers::refuse(weir_peer handle) {
     fail(WEIR_ERR_INVALID, "{:#x} is not a peer of this worker; get one from weir_peer_add", handle);
 }
 
-[[gnu::noinline]] [[gnu::noinline]] Session& Peers::create_state(Entry& entry, weir_peer handle) {
+[[gnu::noinline]] Session& Peers::create_state(Entry& entry, weir_peer handle) {
     entry.state = &states_.take();
     entry.state->handle_ = handle;
     if (entry.dormant == none) return *entry.state;

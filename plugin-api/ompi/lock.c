@@ -3,7 +3,7 @@
 #include "progress.h"
 #include "window.h"
 
-static const uint64_t reader = 1, writer = 1ull << 31, queued_writer = 1ull << 32;
+static const uint64_t reader = 1, writer = 1ull << READER_BITS, queued_writer = 2ull << READER_BITS;
 
 // A reader that holds the lock may be waiting for one that wants it, which therefore defers only so long.
 static const double seconds_of_deference = 0.05;

@@ -10,7 +10,8 @@ enum hold { UNLOCKED, SHARED, EXCLUSIVE, UNCHECKED /* MPI_MODE_NOCHECK: an epoch
 
 enum lock_name { EPOCH_LOCK, ACCUMULATE_LOCK, LOCKS };
 // The state counts readers in its low bits. The rest show a writer, and count those that are queued.
-#define WRITER_BITS (~0ull << 31)
+#define READER_BITS 31
+#define WRITER_BITS (~0ull << READER_BITS)
 struct lock {
     uint64_t state, tickets, turn;
 };
