@@ -123,11 +123,9 @@ int pml_irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int t
     const weir_peer peer = rank == MPI_ANY_SOURCE ? WEIR_ANY_PEER : known_peer(comm, rank);
     if (OPAL_UNLIKELY(!peer || !has_no_gaps(message.data)))
         return *result = receive_in_general(message), OMPI_SUCCESS;
-    const struct iovec place = {start_of(message.data), length_of(message.data)};
-    const uint64_t whole_tag = tag_of(comm, tag);
     weir_request* request = new_plain_receive(comm);
     *result = &request->base;
-    POST(weir_receive(worker, peer, whole_tag, place.iov_base, place.iov_len, request, receive_options(tag)));
+    post_receive(request, &message, peer);
     return OMPI_SUCCESS;
 }
 

@@ -11,27 +11,52 @@ void close_worker(bool may_lose_peers);
 
 // The worker is not a thread-safe one, because a session may ask for threads after it has been opened. This
 // lock is taken from then on, and never held while Open MPI's code runs.
+//
+// Many programs ask for threads and call MPI from one. So the thread that opened the worker enters with plain
+// accesses, until another raises `is_shared` and has the kernel run a barrier on it. Then all take a mutex.
+struct worker_lock {
+    void* first_thread;
+    int first_depth;  // only that thread writes it
+    int mutex_depth;
+    bool is_shared;
+};
+extern struct worker_lock worker_lock;
 void lock_among_threads(void);
 bool try_lock_among_threads(void);
 void unlock_among_threads(void);
+
+static inline bool enter_alone(void) {
+    if (worker_lock.first_thread != __builtin_thread_pointer()) return false;
+    const int depth = worker_lock.first_depth;
+    __atomic_store_n(&worker_lock.first_depth, depth + 1, __ATOMIC_RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (OPAL_LIKELY(!__atomic_load_n(&worker_lock.is_shared, __ATOMIC_RELAXED)) || depth > 0) return true;
+    __atomic_store_n(&worker_lock.first_depth, 0, __ATOMIC_RELEASE);
+    return false;
+}
+
+static inline void leave_among_threads(void) {
+    if (worker_lock.mutex_depth > 0) return unlock_among_threads();
+    __atomic_store_n(&worker_lock.first_depth, worker_lock.first_depth - 1, __ATOMIC_RELEASE);
+}
 
 // Above 1 only in a signal handler that has interrupted a call, as one that finalizes and exits may.
 extern int calls_under_way;
 
 static inline void lock_worker(void) {
-    if (opal_using_threads()) lock_among_threads();
+    if (opal_using_threads() && !enter_alone()) lock_among_threads();
     ++calls_under_way;
 }
 
 static inline bool try_lock_worker(void) {
-    if (opal_using_threads() && !try_lock_among_threads()) return false;
+    if (opal_using_threads() && !enter_alone() && !try_lock_among_threads()) return false;
     ++calls_under_way;
     return true;
 }
 
 static inline weir_status unlock_worker(weir_status status) {
     --calls_under_way;
-    if (opal_using_threads()) unlock_among_threads();
+    if (opal_using_threads()) leave_among_threads();
     return status;
 }
 
