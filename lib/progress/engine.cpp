@@ -1,5 +1,7 @@
 #include "lib/progress/engine.hpp"
 
+#include <malloc.h>
+
 #include "lib/base/best_effort.hpp"
 #include "lib/base/rivals.hpp"
 
@@ -8,6 +10,8 @@ namespace {
 
 constexpr uint64_t rivals_per_slowdown = 8;
 constexpr uint64_t most_slowdown = 10;
+constexpr Time shrink_period = second;
+constexpr size_t worth_a_trim = 4 << 20;
 
 }  // namespace
 
@@ -75,6 +79,12 @@ void Engine::sweep(Time time, bool by_owner) {
     to_.link_store.shrink();
     to_.session_store.shrink();
     to_.pins.sweep();
+    if (time < next_shrink_) return;
+    next_shrink_ = time + shrink_period;
+    to_.endings.shrink();
+    // The heap would keep what lies below a block that is still in use.
+    if (to_.operations.shrink() + to_.receiver.shrink() + to_.completions.shrink() > worth_a_trim)
+        malloc_trim(0);
 }
 
 Time Engine::due() const {

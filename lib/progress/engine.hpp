@@ -65,6 +65,7 @@ private:
 
     const Parts to_;
     const bool has_events_;
+    Time next_shrink_ = 0;
 };
 
 }  // namespace weir

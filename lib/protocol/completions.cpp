@@ -7,6 +7,7 @@
 namespace weir {
 namespace {
 
+constexpr size_t kept_completions = 1024;
 constexpr const char* no_sentence = "it failed while memory had run out, so the cause could not be kept";
 
 // A receive that was canceled, or whose peer closed, has lost nothing. Nor has an atomic that met a guard.
@@ -59,6 +60,15 @@ std::optional<Error> Completions::first_loss() const {
     rewind();
     tail_ += count_;
     return store_size_ - count_ >= room;
+}
+
+size_t Completions::shrink() noexcept {
+    const size_t before = store_size_;
+    if (!empty() || before <= kept_completions) return 0;
+    best_effort([&] { store_ = std::vector<weir_completion>(kept_completions); });
+    store_size_ = store_.size();
+    rewind();
+    return (before - store_size_) * sizeof(weir_completion);
 }
 
 [[gnu::noinline]] void Completions::hand_over_sentences(weir_completion* taken, size_t count) noexcept {

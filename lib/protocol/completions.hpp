@@ -88,6 +88,9 @@ public:
         end_ = array + std::min(capacity, store_size_);
     }
 
+    // Frees what a past peak took, and gives the bytes. No array is borrowed.
+    size_t shrink() noexcept;
+
     bool has_failures() const { return failures_ > 0; }
     size_t take(weir_completion* to, size_t capacity) {
         const size_t count = take_successes(to, capacity);

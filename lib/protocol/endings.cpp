@@ -48,9 +48,13 @@ void Endings::cancel(void* user) {
 }
 
 Operation* Endings::find(void* user) {
+    for (Operation* likely : receiver_.oldest_and_newest()) {
+        if (likely && is_cancelable(*likely, user)) return likely;
+    }
     for (auto at = std::lower_bound(by_user_.begin(), by_user_.end(), std::pair(user, uint32_t{0}));
          at != by_user_.end() && at->first == user; ++at) {
-        if (is_cancelable(operations_.at(at->second), user)) return &operations_.at(at->second);
+        Operation* known = operations_.at(at->second);
+        if (known && is_cancelable(*known, user)) return known;
     }
     const bool sort = ++scans_ % scans_before_sorting == 0;
     if (sort) by_user_.clear();
@@ -71,8 +75,8 @@ void Endings::stop(Operation& operation, weir_status status) {
     // It keeps its place in the window until the answer comes.
     const bool answer_due = !is_receiving(operation) && transfer.out == 0 &&
                             (operation.step == Step::receiving || operation.step == Step::awaiting);
-    if (answer_due || (operation.kind == WEIR_FLUSH && has_begun(operation)))
-        return operations_.orphan(operation, status);
+    if (answer_due) return operations_.orphan(operation, status);
+    if (operation.kind == WEIR_FLUSH && has_begun(operation)) return stop_flush(operation, status);
 
     tell_peer(operation);
     transfer.pledge.withdraw();
@@ -89,6 +93,17 @@ void Endings::stop(Operation& operation, weir_status status) {
     }
     operations_.for_each([&](Operation& child) {
         if (child.transfer.parent == &operation) best_effort([&] { stop(child, status); });
+    });
+}
+
+// Its parts that wait behind a stopped peer's requests would pile up.
+void Endings::stop_flush(Operation& flush, weir_status status) {
+    operations_.orphan(flush, status);
+    if (flush.peer) return;
+    operations_.for_each([&](Operation& part) {
+        if (part.transfer.parent != &flush || has_begun(part)) return;
+        leave_queue(part);
+        operations_.finish(part);
     });
 }
 

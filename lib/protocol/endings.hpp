@@ -15,6 +15,7 @@ public:
     // this throws and changes nothing.
     void stop(Operation& operation, weir_status status);
     void expire(Time time);
+    void shrink() noexcept { by_user_ = decltype(by_user_)(); }
     // No transport holds the buffers.
     Aftermath fail_operations(Peer& peer, const Ending& ending) noexcept;
 
@@ -23,6 +24,7 @@ public:
 
 private:
     Operation* find(void* user);
+    void stop_flush(Operation& flush, weir_status status);
     void tell_peer(Operation& operation);
     bool allow_grace(Operation& operation) noexcept;
     void take_back(Operation& operation);

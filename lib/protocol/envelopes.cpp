@@ -12,6 +12,14 @@ Receiver::~Receiver() {
     });
 }
 
+size_t Receiver::shrink() noexcept {
+    const size_t waiting = credits_.holds.envelopes.used;
+    size_t freed = envelopes_.shrink(waiting) + offers_.shrink(waiting) +
+                   operations_.blocks.shrink(waiting + operations_.gauge.used);
+    for (Queue& queue : queues_) freed += queue.posted.shrink() + queue.unexpected.shrink();
+    return freed;
+}
+
 Envelope& Receiver::store(const Heading& heading) {
     Envelope& envelope = envelopes_.take();
     envelope.peer = heading.peer;
@@ -50,7 +58,7 @@ void Receiver::store_request(Envelope& envelope, uint64_t send, const wire::Offe
     constexpr uint32_t most_offers = 4096;
     envelope.place = Place::sender;
     envelope.bare_send = send;
-    if (!offer.pledge || (!offers_.has_spare() && offers_.size() >= most_offers)) return;
+    if (!offer.pledge || (!offers_.has_spare() && offers_.extent() >= most_offers)) return;
     envelope.is_offered = best_effort([&] { envelope.offered = &(offers_.take() = {{}, send, offer}); });
 }
 

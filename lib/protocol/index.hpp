@@ -57,6 +57,13 @@ public:
         count_ = 0;
     }
 
+    // Empties it if it is far too large, and then gives the bytes that were freed.
+    size_t shrink() noexcept {
+        if (buckets_.size() <= 1024 || buckets_.size() < 16 * count_) return 0;
+        clear();
+        return std::exchange(buckets_, {}).size() * sizeof(void*);
+    }
+
 private:
     Chain<T>& chain(T& item) { return item.chains[slot_]; }
     T*& bucket(uint64_t hash) { return buckets_[hash & (buckets_.size() - 1)]; }

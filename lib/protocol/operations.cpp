@@ -80,21 +80,14 @@ void Operations::offer_room() {
     if (std::exchange(said_again_, false)) on_room_();
 }
 
-void Operations::stock() {
-    if (pool_.has_spare()) return;
-    Operation& fresh = pool_.grow();
-    fresh.index = pool_.size() - 1;
-    pool_.give(fresh);
-}
-
 Operation& Operations::open(uint8_t kind, Peer* peer, void* user, const weir_options& options,
                             Buffer buffer) {
     if (kind != Operation::internal && !reserve_) [[unlikely]] {
-        stock();
+        pool_.stock();
         reserve_block_ = &blocks.take();
         reserve_ = &pool_.take_spare();
     }
-    stock();
+    pool_.stock();
     Operation& operation = open_spare(kind, peer, user, options, pace_.clock());
     operation.buffer = std::move(buffer);
     gauge.peak = std::max(gauge.peak, gauge.used);
@@ -112,7 +105,7 @@ Operation& Operations::open(uint8_t kind, Peer* peer, void* user, const weir_opt
 Operation& Operations::open_copy(Peer& peer, Bytes payload) {
     auto copy = std::make_unique_for_overwrite<std::byte[]>(payload.size());
     std::copy(payload.begin(), payload.end(), copy.get());
-    stock();
+    pool_.stock();
     Operation& operation = open_spare(WEIR_SEND, &peer, nullptr, {}, pace_.clock());
     adopt_copy(operation, std::move(copy), payload.size());
     return operation;
@@ -199,8 +192,8 @@ void Operations::dequeue(Operation& operation) {
 }
 
 [[gnu::noinline]] void Operations::stock_for_note() {
-    if (!reserve_) return stock(), blocks.stock();
-    if (best_effort([&] { stock(), blocks.stock(); })) return;
+    if (!reserve_) return pool_.stock(), blocks.stock();
+    if (best_effort([&] { pool_.stock(), blocks.stock(); })) return;
     pool_.give(*std::exchange(reserve_, nullptr));
     blocks.give(*reserve_block_);
 }
@@ -225,10 +218,10 @@ void Operations::count_as_answer(Operation& operation) {
 }
 
 Operation* Operations::find(uint64_t id, const Peer* peer) {
-    const auto index = static_cast<uint32_t>(id);
-    if (index >= pool_.size()) return nullptr;
-    Operation& operation = pool_[index];
-    return operation.id() == id && is_under_way(operation) && operation.peer == peer ? &operation : nullptr;
+    Operation* operation = pool_.find(static_cast<uint32_t>(id));
+    return operation && operation->id() == id && is_under_way(*operation) && operation->peer == peer
+               ? operation
+               : nullptr;
 }
 
 [[gnu::noinline, gnu::flatten]] void Operations::finish(Operation& operation, weir_status status,

@@ -90,9 +90,9 @@ public:
     // `visit` may finish the operation, or others.
     template <typename Visit>
     void for_each(Visit&& visit) {
-        for (uint32_t at = 0; at < pool_.size(); ++at) {
-            if (is_under_way(pool_[at])) visit(pool_[at]);
-        }
+        pool_.for_each([&](Operation& operation) {
+            if (is_under_way(operation)) visit(operation);
+        });
     }
     template <typename Visit>
     void for_each(const Peer* peer, Visit&& visit) {
@@ -101,7 +101,7 @@ public:
             if (operation.peer == peer) visit(operation);
         });
     }
-    Operation& at(uint32_t index) { return pool_[index]; }
+    Operation* at(uint32_t index) { return pool_.find(index); }
 
     static bool is_under_way(const Operation& operation) {
         return operation.step != Step::free && operation.step != Step::ended;
@@ -113,6 +113,8 @@ public:
     Operation* take_overdue(Time time);
     // Ends a sleep that followed WEIR_AGAIN.
     void offer_room();
+    // Frees what a past peak took, and gives the bytes.
+    size_t shrink() noexcept { return pool_.shrink(gauge.used + copies_); }
 
     Gauge gauge;
     uint64_t undirected = 0;  // posted receives for any peer
@@ -120,7 +122,7 @@ public:
 
 private:
     bool admit_quiet(Peer& peer);
-    void stock();
+
     void adopt_copy(Operation& send, std::unique_ptr<std::byte[]> copy, size_t length) noexcept;
     void stock_for_note();
     void inject(Operation& operation);

@@ -17,8 +17,8 @@ struct Peer : Session {
     // It is as one that was just made.
     bool is_blank() const {
         return operations == 0 && envelopes == 0 && withdrawn == 0 &&
-               !(held || holding || excused || probed || unflushed || lost_puts || broke_promise ||
-                 unreported || after_gap);
+               !(held || holding || excused || probed || unflushed || lost_puts || refused_put ||
+                 broke_promise || unreported || after_gap);
     }
 
     bool held : 1 = false;     // it holds our messages back
@@ -28,6 +28,7 @@ struct Peer : Session {
 
     bool unflushed : 1 = false;      // a connection broke before its RDMA writes were seen to land
     bool lost_puts : 1 = false;      // and then the session ended
+    bool refused_put : 1 = false;    // a quiet one, since the last flush
     bool broke_promise : 1 = false;  // a message whose send had completed may not have arrived
     bool unreported : 1 = false;     // the next operation is to fail for that; see Losses
     bool after_gap : 1 = false;      // messages of its were lost, and the next receive is to say so

@@ -26,6 +26,12 @@ public:
         return search(from, tag);
     }
 
+    size_t shrink() noexcept {
+        const size_t freed = index_.shrink();
+        if (freed > 0) patterns_.clear();
+        return freed;
+    }
+
 private:
     struct PatternUse {
         Pattern pattern;

@@ -38,6 +38,13 @@ public:
     void unpost(Operation& receive);
 
     Queue& tagged() { return queues_[0]; }
+    // Of the posted receives of each queue; those are the ones that programs cancel.
+    std::array<Operation*, 4> oldest_and_newest() {
+        List<Operation>&tagged = queues_[0].posted.all(), &untagged = queues_[1].posted.all();
+        return {tagged.first(), tagged.last(), untagged.first(), untagged.last()};
+    }
+    // Frees what a past peak took, and gives the bytes.
+    size_t shrink() noexcept;
     static void post(Operations& operations, Queue& queue, Operation& receive) {
         receive.step = Step::posted;
         queue.posted.all().push_back(receive);

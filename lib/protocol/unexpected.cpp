@@ -23,6 +23,12 @@ void Unexpected::forget_indexes() {
     for (View& view : views_) view.index.clear();
 }
 
+size_t Unexpected::shrink() noexcept {
+    size_t freed = 0;
+    for (View& view : views_) freed += view.index.shrink();
+    return freed;
+}
+
 [[gnu::noinline]] Envelope* Unexpected::search(const Selector& selector) {
     if (Envelope* near = scan(selector, worth_scanning)) return near;
     View* view = view_for(selector.pattern());

@@ -57,6 +57,7 @@ public:
     void remove(Envelope& envelope);
     // Before envelopes' peers are changed.
     void forget_indexes();
+    size_t shrink() noexcept;
 
     // The oldest that the selector accepts.
     Envelope* find(const Selector& selector) {

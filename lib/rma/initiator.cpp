@@ -122,8 +122,8 @@ weir_status Initiator::flush(Peer* peer, void* user, const weir_options& options
     Operation& whole = operations_.open(WEIR_FLUSH, peer, user, options);
     if (!peer) {
         flush_all(whole);
-    } else if (!peer->unreported && peer->lost_puts) {
-        report_lost_puts(whole);
+    } else if (!peer->unreported && (peer->lost_puts || (peer->refused_put && !is_unsettled(*peer)))) {
+        report_failed_puts(whole);
     } else if (peer->unreported || is_unsettled(*peer)) {
         operations_.submit(whole, Step::unstarted);
     } else {
@@ -132,9 +132,14 @@ weir_status Initiator::flush(Peer* peer, void* user, const weir_options& options
     return WEIR_OK;
 }
 
-void Initiator::report_lost_puts(Operation& flush) {
-    flush.peer->lost_puts = false;
-    operations_.finish(flush, WEIR_ERR_PEER_LOST, "it was lost before earlier puts were seen to land");
+void Initiator::report_failed_puts(Operation& flush) {
+    Peer& peer = *flush.peer;
+    const bool were_lost = peer.lost_puts;
+    peer.lost_puts = peer.refused_put = false;
+    were_lost
+        ? operations_.finish(flush, WEIR_ERR_PEER_LOST, "it was lost before earlier puts were seen to land")
+        : operations_.finish(flush, WEIR_ERR_ACCESS,
+                             "it refused an earlier quiet put, whose completion says why");
 }
 
 void Initiator::flush_all(Operation& whole) {
@@ -143,7 +148,12 @@ void Initiator::flush_all(Operation& whole) {
             Peer& peer = Peer::of(session);
             if (peer.lost_puts) whole.transfer.verdict = WEIR_ERR_PEER_LOST;
             peer.lost_puts = false;
-            if (!is_unsettled(peer)) return;
+            if (!is_unsettled(peer)) {
+                if (peer.refused_put && whole.transfer.verdict == WEIR_OK)
+                    whole.transfer.verdict = WEIR_ERR_ACCESS;
+                peer.refused_put = false;
+                return;
+            }
             Operation& part = operations_.open_internal(peer);
             part.transfer.parent = &whole;
             ++whole.transfer.out;
@@ -186,7 +196,12 @@ void Initiator::enter_window(RmaChannel& link, Operation& operation, Step step) 
     operation.step = step;
     operation.transfer.in_window = true;
     ++link.peer().awaiting;
-    if (is_flush(operation)) return;
+    if (is_flush(operation)) {
+        // The other puts are made visible before it tells of that one.
+        if (link.peer().refused_put) operation.transfer.verdict = WEIR_ERR_ACCESS;
+        link.peer().refused_put = false;
+        return;
+    }
     link.count_use();
     link.count_payload(operation.buffer.size());
     link.rail().counters.rma_operations += 1;
@@ -196,9 +211,9 @@ void Initiator::enter_window(RmaChannel& link, Operation& operation, Step step) 
 // All earlier requests have ended. Those that went as frames are visible; RDMA writes may not be yet.
 Flow Initiator::start_flush(RmaChannel& link, Operation& flush) {
     AsInitiator& own = link.initiator;
-    if (link.peer().lost_puts) {
+    if (link.peer().lost_puts || (link.peer().refused_put && !own.unflushed_)) {
         operations_.dequeue(flush);
-        report_lost_puts(flush);
+        report_failed_puts(flush);
         return Flow::moved;
     }
     if (own.unflushed_) {
@@ -332,6 +347,7 @@ void Initiator::on_result(RmaChannel& link, const wire::Result& result) {
         return operations_.finish(*operation, WEIR_AGAIN, "the region's guard is up");
     if (refused) {
         const bool is_partial = operation->kind == WEIR_PUT && (result.value > 0 || transfer.wrote);
+        link.peer().refused_put |= operation->kind == WEIR_PUT && (operation->flags & WEIR_QUIET);
         transfer.verdict = is_partial ? WEIR_ERR_PARTIAL : WEIR_ERR_ACCESS;
         if (transfer.out == 0 && !is_partial)
             return operations_.finish(*operation, WEIR_ERR_ACCESS, explain(refusal));
@@ -344,7 +360,7 @@ void Initiator::on_result(RmaChannel& link, const wire::Result& result) {
     // A flush that waits for this alone has nothing to send.
     Peer& peer = link.peer();
     Operation* flush = peer.awaiting == 1 && transfer.out == 0 ? peer.requests.first() : nullptr;
-    if (!flush || !is_flush(*flush) || peer.lost_puts || link.initiator.unflushed_)
+    if (!flush || !is_flush(*flush) || peer.lost_puts || peer.refused_put || link.initiator.unflushed_)
         return transfers_.end(*operation);
     operations_.dequeue(*flush);
     transfers_.end(*operation);

@@ -47,7 +47,7 @@ private:
     bool send_whole(RmaChannel& link, Operation& operation);
     bool send_frame(RmaChannel& link, Operation& operation);
     static void enter_window(RmaChannel& link, Operation& operation, Step step);
-    void report_lost_puts(Operation& flush);
+    void report_failed_puts(Operation& flush);
     void flush_all(Operation& whole);
     Flow start_access(RmaChannel& link, Operation& operation);
     Flow start_flush(RmaChannel& link, Operation& flush);

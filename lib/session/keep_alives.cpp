@@ -36,7 +36,7 @@ bool is_due(const Recollection& session, Time time, uint32_t first_pause) {
 
 Time KeepAlives::due(bool awaited, uint32_t slowdown) const {
     const bool watchful = awaited || sessions_.has_departures() || sessions_.is_closing() ||
-                          liveness_.has_outages() || links_.in_flux() > 0;
+                          liveness_.has_outages() || links_.in_flux() > 0 || surplus_guests() > 0;
     Time period = peers_.states().size() * period_per_session;
     if (!liveness_.has_outages()) period *= slowdown;  // sweeps keep the clock that those are timed by
     return swept_ + (watchful ? std::clamp(period, watchful_period, idle_period) : idle_period);
@@ -51,6 +51,8 @@ void KeepAlives::sweep(Time time) {
         if (rails_.is_to_self(rail)) return;
         for (Link& link : rail.links()) check(static_cast<Connection&>(link), time);
     });
+
+    shed_guests();
 
     // A peer with no connection is asked while it is waited on, and a guest at leisure.
     const uint64_t spare = spare_slots();
@@ -179,6 +181,19 @@ bool KeepAlives::recycle_guest() {
         if (!sessions_.is_idle_guest(session)) return false;
         sessions_.end(session, WEIR_ERR_LIMIT, "it was idle, and WEIR_MAX_GUESTS was reached");
         sessions_.forget(session);
+        return true;
+    });
+}
+
+// A peer that is released becomes one, whatever their number. Its link is drained first, so nothing is lost.
+void KeepAlives::shed_guests() {
+    while (surplus_guests() > 0 && !sessions_.is_closing() && recycle_guest()) {
+    }
+    if (surplus_guests() == 0) return;
+    go_round(peers_.states(), guest_cursor_, surplus_guests(), [&](Session& session) {
+        Connection* link = session.link_;
+        if (!link || !peers_.is_guest(session) || events_.demand(session) != Demand::none) return false;
+        if (link->state() == Link::State::open) links_.evict(*link);
         return true;
     });
 }

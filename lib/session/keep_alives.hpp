@@ -37,6 +37,8 @@ private:
     void try_to_return(Connection& link, Time time);
     bool visit(Session& session, Time time, uint32_t first_pause);
     uint64_t spare_slots() const;
+    size_t surplus_guests() const { return excess(peers_.guests.used, peers_.guests.limit); }
+    void shed_guests();
 
     static constexpr int verifications_per_sweep = 32;
 

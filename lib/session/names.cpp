@@ -1,26 +1,13 @@
 #include "lib/session/names.hpp"
 
 #include <charconv>
-#include <thread>
 
 #include "support/text.hpp"
-#include "support/thread.hpp"
 
 namespace weir {
 namespace {
 
 constexpr size_t longest_name = 300;
-
-std::vector<weir_part> look_up_parts(decltype(weir_transport::resolve) resolve, const std::string& name) {
-    std::vector<weir_part> parts(8);
-    size_t count = parts.size();
-    weir_reason reason{};
-    if (resolve(name.c_str(), parts.data(), &count, &reason) != WEIR_OK || count == 0) {
-        fail(WEIR_ERR_UNREACHABLE, "{}", reason.text);
-    }
-    parts.resize(count);
-    return parts;
-}
 
 }  // namespace
 
@@ -83,16 +70,9 @@ void Names::set_met(const Session& session, bool met) {
 bool Names::resolve(const Session& session, const Rail& rail) {
     Name& name = names_.at(session.handle_);
     if (!name.parts.empty()) return true;
-    if (!name.resolver.valid()) {
-        const SignalsBlocked blocked;
-        // Detached, so that nothing ever waits for a slow name server.
-        std::packaged_task task(look_up_parts);
-        std::future answer = task.get_future();
-        std::thread(std::move(task), rail.transport.resolve, name.text).detach();
-        name.resolver = std::move(answer);
-    }
-    if (name.resolver.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
-    name.parts = name.resolver.get();
+    if (!name.lookup) name.lookup.emplace(rail.transport.resolve, name.text);
+    if (!name.lookup->is_done()) return false;
+    name.parts = std::exchange(name.lookup, std::nullopt)->take();
     return true;
 }
 

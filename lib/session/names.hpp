@@ -1,10 +1,11 @@
 // Peers known as "host:port". Before each session such a peer is met at that port, and says who it is now.
 #pragma once
 
-#include <future>
+#include <optional>
 #include <unordered_map>
 
 #include "lib/session/peers.hpp"
+#include "lib/session/resolver.hpp"
 
 namespace weir {
 
@@ -33,7 +34,7 @@ public:
 private:
     struct Name {
         std::string text;
-        std::future<std::vector<weir_part>> resolver;
+        std::optional<Lookup> lookup;
         std::vector<weir_part> parts;  // those that have not failed
         bool met = false;
     };
