@@ -47,6 +47,8 @@ core_sources = api_sources + memory_sources + files(
   'protocol/receiver.cpp',
   'protocol/replay.cpp',
   'protocol/sender.cpp',
+  'protocol/set_aside.cpp',
+  'protocol/stalls.cpp',
   'protocol/transfers.cpp',
   'protocol/unexpected.cpp',
   'report/counters.cpp',

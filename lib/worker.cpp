@@ -28,7 +28,7 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       rails(context, context.drivers, links, watches, inlets_with_short_path()),
       links(rails, pace, context.log, connections),
       handshake(rails.address(), context.settings.text("KEY")),
-      peers(peer_store_, context.settings.number("MAX_GUESTS")),
+      peers(peer_store_, context.settings.number("MAX_GUESTS"), !(options.flags & WEIR_WORKER_STRICT)),
       sessions(peers, names, liveness, links, retained_, dispatcher),
       exchange(sessions, links, rails, handshake, pace, dispatcher),
       dialer(sessions, peers, names, liveness, links, rails, link_store_, handshake, context.log),

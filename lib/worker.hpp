@@ -78,7 +78,7 @@ public:
     Express express;
     Losses losses;
     Operations operations;
-    Credits credits{context.settings, sessions, peers, names, rails, operations};
+    Credits credits{context.settings, sessions, peers, names, rails, operations, context.log};
     Transfers transfers{operations, sessions, *context.budget};
     Placements placements{operations, transfers, sessions, single_copy_};
     Receiver receiver{operations, completions, credits, placements, sessions, pace};

@@ -58,7 +58,8 @@ weir_status weir_worker_open(weir_context* handle, const weir_worker_options* op
         required(worker, "worker");
         check_own(context);
         check_flags(sized(options).flags,
-                    WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES | WEIR_WORKER_WITHDRAWS,
+                    WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES |
+                        WEIR_WORKER_WITHDRAWS | WEIR_WORKER_STRICT,
                     "a worker");
         const Opening opening;
         auto opened = std::make_unique<Worker>(context, sized(options));

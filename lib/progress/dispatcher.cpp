@@ -27,6 +27,7 @@ Aftermath Dispatcher::on_end(Session& session, const Ending& ending) noexcept {
     Aftermath aftermath = to_.endings.fail_operations(peer, ending);
     aftermath.reported = to_.losses.on_end(peer, ending, aftermath.reported);
     peer.after_gap |= has_gap && !aftermath.reported;
+    to_.receiver.bring_back(peer);
     return aftermath;
 }
 
@@ -54,7 +55,7 @@ wire::Terms Dispatcher::terms(Connection& link) {
 
 void Dispatcher::on_open(Connection& connection, const wire::Terms& terms) {
     Channel& link = Channel::of(connection);
-    link.takes_short_path = !link.peer().after_gap;
+    link.choose_path();
     Initiator::on_open(link.peer());
     to_.credits.on_open(link, std::bit_cast<wire::Credit>(terms));
 }

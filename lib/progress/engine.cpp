@@ -52,6 +52,7 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
     to_.promotions.on_time(time);
     to_.holds.on_time(time);
     to_.buffering.on_time(time);
+    best_effort([&] { to_.receiver.on_time(time); });
     to_.operations.complete_ended();
     if (to_.operations.due() <= time) best_effort([&] { to_.endings.expire(time); });
     if (sweeping) best_effort([&] { sweep(time, by_owner); });
@@ -90,7 +91,7 @@ void Engine::sweep(Time time, bool by_owner) {
 Time Engine::due() const {
     return std::min({to_.operations.due(), to_.rails.due(), to_.links.due(), to_.dialer.due(),
                      to_.exchange.due(), to_.promotions.due(), to_.holds.due(), to_.buffering.due(),
-                     sweep_due()});
+                     to_.receiver.due(), sweep_due()});
 }
 
 // A link that is left with work after a push is full, and its transport will say when it has room.

@@ -112,6 +112,8 @@ struct Channel : Connection {
         rail().counters.bytes_received += length;
     }
 
+    void choose_path() { takes_short_path = state() == State::open && peer().is_plain_sender(); }
+
     bool takes_short_path = false;  // a message may arrive by it
     Account account;
     Pipeline pipeline;
@@ -119,5 +121,17 @@ struct Channel : Connection {
 };
 
 inline Channel* Peer::channel() const { return static_cast<Channel*>(link()); }
+
+inline bool is_receiving(const Operation& operation) {
+    return operation.kind == WEIR_RECEIVE &&
+           (operation.step == Step::fetching || operation.step == Step::clearing ||
+            operation.step == Step::receiving);
+}
+
+// The peer may be writing there by RDMA until it answers, or the connection on which it was cleared has gone.
+inline bool is_open_to_writes(const Operation& operation) {
+    const Connection* link = operation.peer ? operation.peer->link() : nullptr;
+    return operation.step == Step::receiving && link && link->serial() == operation.transfer.rdma_link;
+}
 
 }  // namespace weir

@@ -27,9 +27,9 @@ uint32_t bytes_wanted(Channel& link) {
 }  // namespace
 
 Credits::Credits(const Settings& settings, Sessions& sessions, Peers& peers, Names& names, const Rails& rails,
-                 const Operations& operations)
+                 const Operations& operations, Log& log)
     : payload{.limit = static_cast<uint64_t>(settings.number("MAX_UNEXPECTED"))},
-      holds(settings, sessions, peers, names, operations, payload),
+      holds(settings, sessions, peers, names, operations, payload, log),
       sessions_(sessions),
       rails_(rails),
       max_connections_(std::max<int64_t>(settings.number("MAX_CONNECTIONS"), 2)) {}
@@ -103,9 +103,8 @@ int64_t Credits::window(const Rail& own) const {
 }
 
 // Likewise half of the bytes, and an eighth.
-int64_t Credits::first_bytes() const {
-    const uint64_t links = crowd();
-    return links ? payload.limit / 8 / links : payload.limit / 2 / max_connections_;
+int64_t Credits::first_bytes(uint64_t crowd) const {
+    return crowd ? payload.limit / 8 / crowd : payload.limit / 2 / max_connections_;
 }
 
 // A cold link gets bytes only once it has asked. Together they leave the connections the most.
@@ -169,15 +168,20 @@ int64_t Credits::lend_bytes(Channel& link, bool first) {
     if (!std::exchange(account.wants_bytes_, false)) return 0;
     const auto free = static_cast<int64_t>(payload.limit - payload.used);
     const int64_t room = free - booked_bytes_;
+    const uint64_t links = crowd();
     int64_t spare = first ? 0 : (room - static_cast<int64_t>(payload.limit / 4)) / 4;
-    if (crowd() > 0) {
+    if (links > 0) {
         // It grows from an even share by doubling, or the first few to ask would leave the rest nothing.
         const auto even = static_cast<int64_t>(payload.limit / 2 / link.rail().connections().used);
         spare = std::min(spare, std::max(even, 4 * account.low_.bytes));
     }
-    const int64_t share = link.rail().is_cold() ? cold_share(link.rail()) : std::max(first_bytes(), spare);
+    const int64_t share =
+        link.rail().is_cold() ? cold_share(link.rail()) : std::max(first_bytes(links), spare);
     const int64_t unasked = std::min({share, most_bytes_for_one_link, room - free / 4});
-    const int64_t level = std::max(unasked, std::min<int64_t>(account.asked_, room));
+    int64_t level = std::max(unasked, std::min<int64_t>(account.asked_, room));
+    // A client may have only as much waiting as it leaves free.
+    if (holds.is_client(link.peer()))
+        level = std::min(level, (free - static_cast<int64_t>(link.peer().payload)) / 2);
     return std::max<int64_t>(level - account.lent_.bytes, 0);
 }
 

@@ -9,7 +9,7 @@ namespace weir {
 class Credits {
 public:
     Credits(const Settings& settings, Sessions& sessions, Peers& peers, Names& names, const Rails& rails,
-            const Operations& operations);
+            const Operations& operations, Log& log);
 
     // What our Open lends, and asks for.
     wire::Credit first_credit(Channel& link);
@@ -46,7 +46,7 @@ private:
     uint64_t crowd() const;
     int64_t window(const Rail& own) const;
     int64_t cold_share(const Rail& rail) const;
-    int64_t first_bytes() const;
+    int64_t first_bytes(uint64_t crowd) const;
 
     Sessions& sessions_;
     const Rails& rails_;

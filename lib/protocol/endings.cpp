@@ -19,18 +19,6 @@ bool has_begun(const Operation& operation) {
            operation.step != Step::unstarted;
 }
 
-bool is_receiving(const Operation& operation) {
-    return operation.kind == WEIR_RECEIVE &&
-           (operation.step == Step::fetching || operation.step == Step::clearing ||
-            operation.step == Step::receiving);
-}
-
-// The peer may be writing there by RDMA until it answers, or the connection on which it was cleared has gone.
-bool is_open_to_writes(const Operation& operation) {
-    const Connection* link = operation.peer ? operation.peer->link() : nullptr;
-    return operation.step == Step::receiving && link && link->serial() == operation.transfer.rdma_link;
-}
-
 bool persists(const Operation& operation, const Ending& ending) {
     return operation.step == Step::posted && (operation.flags & WEIR_PERSISTENT) &&
            ending.status == WEIR_ERR_UNREACHABLE && !ending.timed_out && !operation.peer->has_connected();

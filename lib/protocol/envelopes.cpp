@@ -30,8 +30,9 @@ Envelope& Receiver::store(const Heading& heading) {
     envelope.after_gap = heading.after_gap;
     envelope.claimed = envelope.is_offered = false;
     envelope.place = Place::withdrawn;  // until it has a payload
-    queue_for_frame(heading.flags).unexpected.add(envelope);
-    ++heading.peer->envelopes;
+    heading.peer->is_set_aside ? set_aside_.at(heading.peer).push_back(envelope)
+                               : queue_for_frame(heading.flags).unexpected.add(envelope);
+    if (heading.peer->envelopes++ == 0) senders_.push_back(*heading.peer);
     credits_.holds.envelopes.add(1);
     return envelope;
 }
@@ -48,6 +49,7 @@ void Receiver::store_payload(Envelope& envelope, Bytes payload) {
         copy = envelope.heap = new std::byte[payload.size()];
         envelope.place = Place::heap;
         credits_.payload.add(payload.size());
+        envelope.peer->payload += payload.size();
     }
     if (envelope.place != Place::heap) credits_.holds.enclosed += payload.size();
     std::memcpy(copy, payload.data(), payload.size());
@@ -71,8 +73,10 @@ void Receiver::discard(Envelope& envelope) {
     if (envelope.place == Place::heap) {
         delete[] envelope.heap;
         credits_.payload.used -= envelope.length;
+        envelope.peer->payload -= envelope.length;
     }
-    --envelope.peer->envelopes;
+    senders_.remove(*envelope.peer);
+    if (--envelope.peer->envelopes > 0) senders_.push_back(*envelope.peer);
     --credits_.holds.envelopes.used;
     credits_.holds.on_envelope_taken(*envelope.peer);
     envelopes_.give(envelope);
@@ -85,6 +89,8 @@ void Receiver::withdraw(Envelope& envelope) {
 }
 
 void Receiver::on_withdraw(Channel& link, const wire::Withdraw& frame) {
+    if (frame.head.flags & wire::Withdraw::rewound) return bring_back(link.peer());
+    if (link.peer().is_set_aside) on_late_withdraw(link.peer(), frame);
     if (frame.head.flags & wire::Withdraw::matched) return placements_.on_withdrawn(link, frame);
     if (link.peer().envelopes == 0) return;
     for (List<Envelope>* list : {&queues_[0].unexpected.all(), &queues_[1].unexpected.all(), &claimed_}) {

@@ -43,7 +43,8 @@ inline uint64_t pledge_for(uint32_t session, uint64_t send) {
     return (send ^ session * 0x9e3779b97f4a7c15) | uint64_t{1} << 63;
 }
 
-// The receiver asks for the next `length` bytes.
+// The receiver asks for the next `length` bytes. One that may yet decline them for now leaves `last` to
+// another of these, for no bytes.
 struct ClearToSend {
     static constexpr uint8_t last = 0x1;
     static constexpr uint8_t rdma = 0x2;     // they may be written to `address`, through this connection only
@@ -73,6 +74,7 @@ struct Written {
 // it.
 struct Withdraw {
     static constexpr uint8_t matched = 0x1;  // `receive` is known
+    static constexpr uint8_t rewound = 0x2;  // it gives up nothing, and only answers a Decline
     Head<Kind::withdraw> head;
     uint64_t send;
     uint64_t receive;
@@ -81,6 +83,8 @@ struct Withdraw {
 // The receiver wants no more of a rendezvous.
 struct Decline {
     static constexpr uint8_t closing = 0x1;
+    static constexpr uint8_t for_now = 0x2;  // it will be cleared again, from its first byte
+    static constexpr uint8_t last = 0x4;     // of those; it wants an answer
     Head<Kind::decline> head;
     uint64_t send;
 };

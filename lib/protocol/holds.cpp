@@ -10,17 +10,19 @@ constexpr Time longest_attended_gap = 20 * millisecond;
 // Well within the time after which a held sender lets its own backlog grow.
 constexpr Time reminder_period = 150 * millisecond;
 constexpr unsigned reminders_per_turn = 4;
+constexpr Time clients_jam = 5 * second;
 
 }  // namespace
 
 Holds::Holds(const Settings& settings, Sessions& sessions, Peers& peers, Names& names,
-             const Operations& operations, const Gauge& payload)
+             const Operations& operations, const Gauge& payload, Log& log)
     : envelopes{.limit = static_cast<uint64_t>(settings.number("MAX_ENVELOPES"))},
       sessions_(sessions),
       peers_(peers),
       names_(names),
       operations_(operations),
-      payload_(payload) {}
+      payload_(payload),
+      log_(log) {}
 
 // A worker whose own sends are held may be one of a ring of programs that all send before they receive.
 bool Holds::is_needed(const Peer& peer) const {
@@ -29,11 +31,13 @@ bool Holds::is_needed(const Peer& peer) const {
 }
 
 int64_t Holds::room_for(const Peer& peer) const {
-    return std::min(unbooked(), mark_.room_for(peer.envelopes, is_needed(peer)));
+    return std::min(unbooked(), is_client(peer) ? mark_.room_for_client(peer.envelopes)
+                                                : mark_.room_for(peer.envelopes, is_needed(peer)));
 }
 
 bool Holds::may_well_go_on(const Peer& peer) const {
-    return unbooked() > 0 && mark_.has_ample_room_for(peer.envelopes, is_needed(peer));
+    return unbooked() > 0 && (is_client(peer) ? mark_.has_ample_room_for_client(peer.envelopes)
+                                              : mark_.has_ample_room_for(peer.envelopes, is_needed(peer)));
 }
 
 void Holds::set_holding(Peer& peer, bool holding) {
@@ -51,11 +55,13 @@ void Holds::set_held(Peer& peer, bool held) {
 void Holds::on_end(Peer& peer) noexcept {
     set_held(peer, false);
     set_holding(peer, false);
+    stalls_.erase(peer.handle());
 }
 
 // ---- Letting senders go on ----
 
 void Holds::excuse(Peer& peer) {
+    stalls_.erase(peer.handle());
     peer.holding = false;
     peer.excused = true;
     if (Channel* link = peer.channel()) link->account.call_for_renewal();
@@ -80,7 +86,9 @@ void Holds::excuse_if(Choose&& choose) {
 
 [[gnu::noinline]] void Holds::follow_consumer(Peer& sender) {
     is_consuming_ |= mark_.note_taken(sender.envelopes + 1);
-    if (mark_.has_ample_room_for_all()) return excuse_if([](const Peer&) { return true; });
+    if (sender.holding) stalls_.erase(sender.handle());
+    if (mark_.has_ample_room_for_all())
+        return excuse_if([&](const Peer& peer) { return !is_client(peer) || may_well_go_on(peer); });
     reconsider(&sender);
 }
 
@@ -90,7 +98,7 @@ void Holds::on_failed_probe(Peer* only) {
     excuse_if([&](Peer& peer) {
         if (only && only != &peer) return false;
         peer.probed = true;
-        stuck = &peer;
+        if (!is_client(peer)) stuck = &peer;
         return may_well_go_on(peer);
     });
     if (stuck && unbooked() <= 0 && mark_.is_jammed()) fail(WEIR_ERR_LIMIT, "{}", describe_jam(*stuck));
@@ -99,28 +107,47 @@ void Holds::on_failed_probe(Peer* only) {
 std::vector<Peer*> Holds::attend(Time time) {
     if (time < attended_ + review_period) return {};
     const Time span = std::min(time - std::exchange(attended_, time), longest_attended_gap);
-    std::vector<Peer*> stuck;
+    std::vector<Peer*> stuck, jammed;
     excuse_if([&](Peer& peer) {
         if (!is_needed(peer)) return false;
         if (room_for(peer) > 0) return true;
-        stuck.push_back(&peer);
+        if (!is_client(peer)) {
+            stuck.push_back(&peer);
+        } else if (is_jammed_client(peer, span)) {
+            jammed.push_back(&peer);
+        }
         return false;
     });
     if (stuck.empty()) {
         if (!is_holding()) mark_.end_stall();
         mark_.settle(time);
-        return {};
+        return jammed;
     }
     mark_.note_stall(span);
-    if (unbooked() <= 0) return mark_.is_jammed() ? stuck : std::vector<Peer*>{};
-    if (mark_.is_due_to_rise()) {
+    if (unbooked() <= 0) {
+        if (mark_.is_jammed()) jammed.insert(jammed.end(), stuck.begin(), stuck.end());
+    } else if (mark_.is_due_to_rise()) {
         mark_.rise(time);
-        excuse_if([&](const Peer& peer) { return is_needed(peer); });
+        excuse_if([&](const Peer& peer) { return is_needed(peer) && !is_client(peer); });
     }
-    return {};
+    return jammed;
+}
+
+bool Holds::is_jammed_client(const Peer& client, Time span) {
+    Time& stalled = stalls_[client.handle()];
+    if ((stalled += span) < clients_jam) return false;
+    stalled = 0;
+    log_(log_.level_for("clients held back"), "{}", describe_jam(client));
+    return true;
 }
 
 std::string Holds::describe_jam(const Peer& peer) {
+    if (is_client(peer)) {
+        return fmt::format(
+            "{} is held back, since {} of its messages wait with no receive, which is a client's share; "
+            "receive those, disconnect it, or add it with weir_peer_add to let it send more",
+            names_.describe(peer), peer.envelopes);
+    }
     return fmt::format(
         "{} messages wait with no receive, of at most {}, so no more can come from {}, which sent "
         "{} of them; receive those first, or raise WEIR_MAX_ENVELOPES",

@@ -1,6 +1,8 @@
 // Which senders are held back for want of room for their envelopes, and when each may go on.
 #pragma once
 
+#include <unordered_map>
+
 #include "lib/protocol/mark.hpp"
 #include "lib/protocol/operations.hpp"
 
@@ -9,7 +11,9 @@ namespace weir {
 class Holds {
 public:
     Holds(const Settings& settings, Sessions& sessions, Peers& peers, Names& names,
-          const Operations& operations, const Gauge& payload);
+          const Operations& operations, const Gauge& payload, Log& log);
+
+    bool is_client(const Peer& peer) const { return peers_.is_client(peer); }
 
     // ---- For the credits ----
 
@@ -43,13 +47,15 @@ public:
     void on_time(Time time);
     Time due() const;
 
+    int64_t unbooked() const { return static_cast<int64_t>(envelopes.limit - envelopes.used) - booked; }
+
     Gauge envelopes;
     int64_t booked = 0;     // envelopes that connections have been lent
     uint64_t enclosed = 0;  // bytes of payload within envelopes
 
 private:
     bool is_needed(const Peer& peer) const;
-    int64_t unbooked() const { return static_cast<int64_t>(envelopes.limit - envelopes.used) - booked; }
+    bool is_jammed_client(const Peer& client, Time span);
     bool may_well_go_on(const Peer& peer) const;
     void reconsider(Peer* only);
     void follow_consumer(Peer& sender);
@@ -63,6 +69,8 @@ private:
     Names& names_;
     const Operations& operations_;
     const Gauge& payload_;
+    Log& log_;
+    std::unordered_map<weir_peer, Time> stalls_;  // of held clients, since one of their messages was taken
     Mark mark_{envelopes};
     uint64_t holders_ = 0;  // peers that hold our messages back
     Time attended_ = 0;

@@ -10,6 +10,7 @@ constexpr Time least_jam = 500 * millisecond;
 constexpr Time busy_discount = 16;
 // So that a program pays for a stall once, and not in each of its iterations.
 constexpr Time tenure = 10 * second;
+constexpr uint64_t least_for_clients = 65536;
 
 }  // namespace
 
@@ -26,6 +27,20 @@ int64_t Mark::room_for(uint32_t waiting, bool needed) const {
 
 bool Mark::has_ample_room_for(uint32_t waiting, bool needed) const {
     return envelopes_.used <= level(needed) - soft_ / 8 || 2 * uint64_t{waiting} < share(needed);
+}
+
+// A small budget is theirs whole.
+int64_t Mark::level_for_clients() const {
+    return static_cast<int64_t>(std::max(soft_, std::min(envelopes_.limit, least_for_clients)));
+}
+
+int64_t Mark::room_for_client(uint32_t waiting) const {
+    const int64_t free = level_for_clients() - static_cast<int64_t>(envelopes_.used);
+    return std::max((free - waiting) / 2, static_cast<int64_t>(share(true) - waiting));
+}
+
+bool Mark::has_ample_room_for_client(uint32_t waiting) const {
+    return room_for_client(waiting) >= level_for_clients() / 16 || 2 * uint64_t{waiting} < share(true);
 }
 
 bool Mark::note_taken(uint32_t waiting) {

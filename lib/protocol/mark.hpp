@@ -21,6 +21,9 @@ public:
     int64_t room_for(uint32_t waiting, bool needed) const;
     // Enough to be worth a frame.
     bool has_ample_room_for(uint32_t waiting, bool needed) const;
+    // A client never gains by a rise, and may have only as many waiting as it leaves room for.
+    int64_t room_for_client(uint32_t waiting) const;
+    bool has_ample_room_for_client(uint32_t waiting) const;
     bool has_ample_room_for_all() const { return envelopes_.used <= soft_ - soft_ / 8; }
     bool has_risen() const { return level_ > soft_; }
 
@@ -37,6 +40,7 @@ public:
 
 private:
     uint64_t share(bool needed) const;
+    int64_t level_for_clients() const;
     uint64_t level(bool needed) const { return needed ? level_ : soft_; }
 
     const Gauge& envelopes_;

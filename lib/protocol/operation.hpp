@@ -65,6 +65,7 @@ struct Transfer {
     uint8_t atomic_type = 0;
     bool pin_in_use = false;  // by the transport
     bool matched = false;
+    bool is_tentative = false;  // a wildcard receive that a client would lose by stalling
     bool last_clearance = false;
     bool in_window = false;  // counts in its peer's `awaiting`
     bool owed = false;       // counts in its peer's `owed`

@@ -242,13 +242,26 @@ Operation* Operations::find(uint64_t id, const Peer* peer) {
     release(operation);
 }
 
-// It keeps its deadline, and gets a new id, since frames may still name the put.
+// It keeps its deadline, and gets a new id, since frames may still name it as it was.
+void Operations::renew(Operation& operation) noexcept {
+    const Time deadline = std::exchange(operation.transfer.deadline, never);
+    tidy(operation);
+    operation.transfer.deadline = deadline;
+    ++operation.generation;
+}
+
+void Operations::unmatch(Operation& receive) noexcept {
+    Buffer buffer = std::move(receive.buffer);
+    renew(receive);
+    receive.buffer = std::move(buffer);
+    receive.step = Step::ending;
+    receive.has_data = false;
+    --std::exchange(receive.peer, nullptr)->operations;
+}
+
 [[gnu::noinline]] void Operations::go_on_as_send(Operation& put) noexcept {
     put.tag = WEIR_PUT_TAG | put.buffer.size();
-    const Time deadline = std::exchange(put.transfer.deadline, never);
-    tidy(put);
-    put.transfer.deadline = deadline;
-    ++put.generation;
+    renew(put);
     put.kind = WEIR_SEND;
     put.flags |= WEIR_UNTAGGED | WEIR_INJECT | Operation::was_put;
     enqueue(put, Step::unsent);

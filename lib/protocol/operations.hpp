@@ -76,6 +76,8 @@ public:
     void finish(Operation& operation, weir_status status = WEIR_OK, std::string_view cause = {}) noexcept;
     // Only completes it: it lives on unseen, and leaves the application's buffer alone.
     void orphan(Operation& operation, weir_status status);
+    // A matched receive is for any peer again, and is yet to be started.
+    void unmatch(Operation& receive) noexcept;
     // Only frees it.
     void release(Operation& operation) noexcept;
     // One whose id no peer has been told.
@@ -130,6 +132,7 @@ private:
     void complete_in_general(Operation& operation, uint8_t kind, weir_status status, std::string_view cause,
                              uint32_t flags) noexcept;
     void tidy(Operation& operation) noexcept;
+    void renew(Operation& operation) noexcept;
     void go_on_as_send(Operation& put) noexcept;
     void end_child(Operation& child, weir_status status, std::string_view cause) noexcept;
 

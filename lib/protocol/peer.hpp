@@ -8,7 +8,9 @@ namespace weir {
 
 struct Channel;
 
-struct Peer : Session {
+struct Turn;  // the list of peers whose messages wait
+
+struct Peer : Session, Hook<Turn> {
     static Peer& of(Session& session) { return static_cast<Peer&>(session); }
     Channel* channel() const;
     // It is taking our messages, or will.
@@ -18,8 +20,10 @@ struct Peer : Session {
     bool is_blank() const {
         return operations == 0 && envelopes == 0 && withdrawn == 0 &&
                !(held || holding || excused || probed || unflushed || lost_puts || refused_put ||
-                 broke_promise || unreported || after_gap);
+                 broke_promise || unreported || after_gap || is_set_aside);
     }
+    // Its messages need nothing but a match.
+    bool is_plain_sender() const { return !after_gap && !is_set_aside; }
 
     bool held : 1 = false;     // it holds our messages back
     bool holding : 1 = false;  // we hold its messages back
@@ -33,6 +37,9 @@ struct Peer : Session {
     bool unreported : 1 = false;     // the next operation is to fail for that; see Losses
     bool after_gap : 1 = false;      // messages of its were lost, and the next receive is to say so
 
+    bool is_set_aside : 1 = false;  // it stalled, and its messages match nothing until it answers
+    uint8_t stalls : 3 = 0;         // lately; each doubles the patience with it
+
     // What waits to be sent, in order of priority. Only `messages` is ever held back.
     List<Operation> control;
     List<Operation> streams;
@@ -40,6 +47,7 @@ struct Peer : Session {
     List<Operation> requests;
     List<Operation> messages;
 
+    uint64_t payload = 0;  // its part of MAX_UNEXPECTED
     uint32_t operations = 0;
     uint32_t receives = 0;   // posted for this peer alone
     uint32_t envelopes = 0;  // its messages that wait here

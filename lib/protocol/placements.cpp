@@ -66,7 +66,8 @@ Flow Placements::send_clearance(Channel& link, Operation& receive) {
     } else if (link.max_rdma()) {
         clearance.length = std::min<uint64_t>(remaining, transfers_.pin_chunk());  // the next may find room
     }
-    if (clearance.length == remaining) clearance.head.flags |= wire::ClearToSend::last;
+    if (clearance.length == remaining && (remaining == 0 || !transfer.is_tentative))
+        clearance.head.flags |= wire::ClearToSend::last;
     if (link.post(clearance) == Flow::blocked) return Flow::blocked;
 
     List<Operation>::remove(receive);
@@ -121,6 +122,12 @@ void Placements::advance(Channel& link, Operation& operation, uint64_t length) {
     link.pipeline.advance();
     transfer.done += length;
     if (transfer.done < transfer.cleared) return;
+    if (transfer.last_clearance && transfer.is_tentative && transfer.verdict == WEIR_OK) {
+        operations_.note(
+            link.peer(),
+            wire::ClearToSend{{.flags = wire::ClearToSend::last}, transfer.remote, operation.id()});
+        link.peer().stalls -= link.peer().stalls > 0;
+    }
     if (transfer.last_clearance || transfer.verdict != WEIR_OK) return transfers_.end(operation);
     transfer.pin = {};
     draw(operation, transfer.remote);

@@ -5,12 +5,13 @@
 namespace weir {
 namespace {
 
+constexpr int most_passed_over = 8;
 constexpr const char* gap_cause =
     "messages from it were lost when its last session ended; the later ones can still be received";
 
 void close_gap(Peer& peer) {
     peer.after_gap = false;
-    if (Channel* link = peer.channel()) link->takes_short_path = link->state() == Link::State::open;
+    if (Channel* link = peer.channel()) link->choose_path();
 }
 
 }  // namespace
@@ -30,7 +31,7 @@ Operation& Receiver::prepare(Peer* peer, uint64_t tag, Buffer buffer, void* user
 [[gnu::flatten]] bool Receiver::take_at_once(const Selector& selector, std::span<std::byte> buffer,
                                              void* user, uint32_t label) {
     using enum Envelope::Place;
-    Envelope* envelope = tagged().unexpected.find(selector);
+    Envelope* envelope = find_waiting(tagged().unexpected, selector);
     if (!envelope || (envelope->place != within && envelope->place != block) || envelope->after_gap ||
         envelope->length > buffer.size() || completions_.full() || operations_.is_full(completions_.size())) {
         return false;
@@ -72,14 +73,27 @@ void Receiver::unpost(Operation& receive) {
     const Selector selector = selector_of(receive);
     const uint64_t id = receive.id();
     const bool multiple = receive.flags & WEIR_MULTIPLE;
-    Envelope* envelope = unexpected.find(selector);
+    Envelope* envelope = find_waiting(unexpected, selector);
     if (multiple || !envelope) post(receive);
     while (envelope) {
         Operation* bound = bind(receive, heading_of(*envelope));
         if (bound) consume(*bound, *envelope);
         const bool goes_on = multiple && receive.id() == id && receive.step == Step::posted;
-        envelope = goes_on ? unexpected.find(selector) : nullptr;
+        envelope = goes_on ? find_waiting(unexpected, selector) : nullptr;
     }
+}
+
+// Senders with nothing for this receive go to the back, a few at a time, so no number of them makes it slow.
+[[gnu::noinline]] Envelope* Receiver::find_in_turn(Unexpected& unexpected, const Selector& selector,
+                                                   Envelope& oldest) {
+    for (int passed = 0; passed < most_passed_over && oldest.peer != &senders_.front(); ++passed) {
+        if (Envelope* own = unexpected.find_near_front({&senders_.front(), selector.tag, selector.ignore}))
+            return own;
+        senders_.push_back(*senders_.pop_front());
+    }
+    senders_.remove(*oldest.peer);
+    senders_.push_front(*oldest.peer);
+    return &oldest;
 }
 
 void Receiver::on_message(Channel& link, const wire::Message& message, Bytes payload) {
@@ -89,7 +103,8 @@ void Receiver::on_message(Channel& link, const wire::Message& message, Bytes pay
 
     Peer& peer = link.peer();
     Operation* receive = queue_for_frame(message.head.flags).posted.find(&peer, message.tag);
-    if (!receive || !receive->plain || length > receive->buffer.size() || peer.after_gap) [[unlikely]] {
+    if (!receive || !receive->plain || length > receive->buffer.size() || !peer.is_plain_sender())
+        [[unlikely]] {
         const Heading heading{&peer, message.tag, message.data, length, message.head.flags, peer.after_gap};
         return receive ? deliver_slowly(heading, payload) : keep(heading, payload);
     }
@@ -130,7 +145,7 @@ void Receiver::on_request(Channel& link, const wire::RequestToSend& request, Byt
     Peer& peer = link.peer();
     const Heading heading{&peer,          request.tag,        request.data,
                           request.length, request.head.flags, peer.after_gap};
-    if (Operation* receive = match(heading)) return placements_.draw(*receive, request.send, offer);
+    if (Operation* receive = match(heading)) return draw(*receive, request.send, offer);
     if (sessions_.is_closing()) {
         operations_.note(peer, wire::Decline{{.flags = wire::Decline::closing}, request.send});
         return;
@@ -144,6 +159,7 @@ Receiver::Heading Receiver::heading_of(const Envelope& envelope) {
 }
 
 Operation* Receiver::match(const Heading& heading) {
+    if (heading.peer->is_set_aside) return nullptr;
     while (Operation* receive = queue_for_frame(heading.flags).posted.find(heading.peer, heading.tag)) {
         if (Operation* bound = bind(*receive, heading)) return bound;
     }
@@ -178,6 +194,8 @@ Operation* Receiver::bind(Operation& receive, const Heading& heading) {
     } else if (receive.step == Step::posted) {
         unpost(receive);
     }
+    bound->transfer.is_tentative =
+        !receive.peer && !(receive.flags & WEIR_NO_CANCEL) && credits_.holds.is_client(*heading.peer);
     operations_.assign(*bound, heading.peer);
     bound->plain = false;
     bound->transfer.matched = true;
@@ -207,7 +225,7 @@ void Receiver::consume(Operation& receive, Envelope& envelope) {
         case within: fill(receive, {envelope.within, envelope.length}); break;
         case block: fill(receive, {envelope.block->bytes, envelope.length}); break;
         case heap: fill(receive, {envelope.heap, envelope.length}); break;
-        case sender: placements_.draw(receive, envelope.send(), envelope.offer()); break;
+        case sender: draw(receive, envelope.send(), envelope.offer()); break;
         case withdrawn:
             operations_.finish(receive, envelope.peer->is_live() ? WEIR_ERR_CANCELED : WEIR_ERR_PEER_LOST,
                                "the sender gave the message up, or was lost, after it was claimed");
@@ -215,9 +233,14 @@ void Receiver::consume(Operation& receive, Envelope& envelope) {
     discard(envelope);
 }
 
+void Receiver::draw(Operation& receive, uint64_t send, const wire::Offer& offer) {
+    if (receive.transfer.is_tentative) receive.transfer.is_tentative = stalls_.watch(receive);
+    placements_.draw(receive, send, offer);
+}
+
 bool Receiver::probe(Peer* peer, uint64_t tag, const weir_options& options, weir_message& message) {
     Unexpected& unexpected = queue_for_options(options.flags).unexpected;
-    Envelope* envelope = unexpected.find({peer, tag, options.ignore});
+    Envelope* envelope = find_waiting(unexpected, {peer, tag, options.ignore});
     if (!envelope) return false;
     if (envelope->after_gap && envelope->peer->after_gap) {
         close_gap(*envelope->peer);
@@ -246,7 +269,9 @@ void Receiver::receive_claimed(uint64_t claim, Buffer buffer, void* user, const 
     Envelope& envelope = *found->second;
     Operation& receive = prepare(nullptr, 0, std::move(buffer), user, options);
     claims_.erase(found);
-    consume(*bind(receive, heading_of(envelope)), envelope);
+    bind(receive, heading_of(envelope));
+    receive.transfer.is_tentative = false;  // it is for this message alone
+    consume(receive, envelope);
 }
 
 void Receiver::attend(Time time) {
@@ -257,7 +282,8 @@ void Receiver::attend(Time time) {
 void Receiver::fail_waiting(const Peer& peer, weir_status status, std::string_view cause) {
     for (Queue& queue : queues_) {
         for (Operation& receive : queue.posted.all()) {
-            if ((receive.peer && receive.peer != &peer) || receive.transfer.out > 0) continue;
+            const bool is_affected = receive.peer ? receive.peer == &peer : !credits_.holds.is_client(peer);
+            if (!is_affected || receive.transfer.out > 0) continue;
             unpost(receive);
             operations_.finish(receive, status, cause);
         }
@@ -270,6 +296,9 @@ void Receiver::reassign(Peer& from, Peer& to, List<Operation>& receives) {
         if (envelope.peer == &from) envelope.peer = &to;
     });
     to.envelopes += std::exchange(from.envelopes, 0);
+    to.payload += std::exchange(from.payload, 0);
+    senders_.remove(from);
+    if (to.envelopes > 0) senders_.include(to);
 
     for (Queue& queue : queues_) {
         for (Operation& receive : queue.posted.all()) {

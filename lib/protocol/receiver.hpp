@@ -6,6 +6,7 @@
 #include "lib/protocol/credits.hpp"
 #include "lib/protocol/placements.hpp"
 #include "lib/protocol/posted.hpp"
+#include "lib/protocol/stalls.hpp"
 #include "lib/protocol/unexpected.hpp"
 
 namespace weir {
@@ -18,13 +19,14 @@ public:
     };
 
     Receiver(Operations& operations, Completions& completions, Credits& credits, Placements& placements,
-             const Sessions& sessions, const Pace& pace)
+             Sessions& sessions, const Pace& pace)
         : operations_(operations),
           completions_(completions),
           credits_(credits),
           placements_(placements),
           sessions_(sessions),
-          pace_(pace) {}
+          pace_(pace),
+          stalls_(operations, sessions) {}
     Receiver(const Receiver&) = delete;
     Receiver& operator=(const Receiver&) = delete;
     ~Receiver();
@@ -65,6 +67,12 @@ public:
 
     // The application is polling, or asleep on the worker.
     void attend(Time time);
+    // Takes wildcard receives back from clients that have stalled while others wait.
+    Time due() const { return stalls_.due(); }
+    void on_time(Time time);
+    // The peer that was set aside has answered, or its session has ended.
+    void bring_back(Peer& peer) noexcept;
+
     // The session has ended, so messages whose payloads were still at the sender are lost. Gives whether that
     // has left a gap.
     bool drop_requests(Peer& peer, bool marks_gap);
@@ -79,6 +87,9 @@ public:
     void for_each_envelope(Visit&& visit) {
         for (Queue& queue : queues_) {
             for (Envelope& envelope : queue.unexpected.all()) visit(envelope);
+        }
+        for (auto& [peer, envelopes] : set_aside_) {
+            for (Envelope& envelope : envelopes) visit(envelope);
         }
         for (Envelope& envelope : claimed_) visit(envelope);
     }
@@ -98,8 +109,16 @@ private:
     Queue& queue_for_options(uint32_t flags) { return queues_[(flags & WEIR_UNTAGGED) != 0]; }
     Queue& queue_for_frame(uint8_t flags) { return queues_[(flags & wire::untagged) != 0]; }
 
-    // Fails the posted receives that could match this peer.
+    // Fails the posted receives that could match this peer; for a client, only its own.
     void fail_waiting(const Peer& peer, weir_status status, std::string_view cause);
+    // The oldest of the sender whose turn it is. Until that is taken, this gives it again.
+    Envelope* find_waiting(Unexpected& unexpected, const Selector& selector) {
+        Envelope* oldest = unexpected.find(selector);
+        const bool is_choice = oldest && !selector.peer && oldest->peer != &senders_.front();
+        return is_choice ? find_in_turn(unexpected, selector, *oldest) : oldest;
+    }
+    Envelope* find_in_turn(Unexpected& unexpected, const Selector& selector, Envelope& oldest);
+
     void post(Operation& receive);
     void take_waiting(Operation& receive);
     void deliver_slowly(const Heading& heading, Bytes payload);
@@ -109,6 +128,11 @@ private:
     void give_back(Operation& receive, weir_status status, std::string_view cause) noexcept;
     void fill(Operation& receive, Bytes payload);
     void consume(Operation& receive, Envelope& envelope);
+    void draw(Operation& receive, uint64_t send, const wire::Offer& offer);
+
+    // In set_aside.cpp.
+    void set_aside(std::span<Operation* const> receives);
+    void on_late_withdraw(Peer& peer, const wire::Withdraw& frame);
 
     Envelope& store(const Heading& heading);
     void store_payload(Envelope& envelope, Bytes payload);
@@ -121,10 +145,13 @@ private:
     Completions& completions_;
     Credits& credits_;
     Placements& placements_;
-    const Sessions& sessions_;
+    Sessions& sessions_;
     const Pace& pace_;
     Pool<Envelope> envelopes_;
     Pool<OfferedSend> offers_;
+    List<Peer, Turn> senders_;
+    Stalls stalls_;
+    std::unordered_map<const Peer*, List<Envelope>> set_aside_;
     List<Envelope> claimed_;
     std::unordered_map<uint64_t, Envelope*> claims_;
     uint64_t last_claim_ = 0;

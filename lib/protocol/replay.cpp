@@ -79,6 +79,7 @@ void Replay::on_missing_piece(Peer& peer, const Memo& memo, uint32_t cut) {
     if (!operation || operation->step == Step::ending) return;
     if (memo.head.kind == wire::Kind::message)
         return operations_.enqueue(*operation, Step::unsent, messages_);
+    if (operation->kind == WEIR_SEND && !operation->transfer.matched) return;  // it was rewound
     const bool is_put = memo.head.kind == wire::Kind::put;
     // A put that was canceled has kept its place only for an answer, which now will not come.
     if (is_put && operation->kind == Operation::internal) return operations_.finish(*operation);

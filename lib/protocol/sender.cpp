@@ -14,6 +14,18 @@ bool is_small(const Channel& link, const Operation& send) {
            !send.buffer.is_vector() && link.has_room_for_copy(sizeof(wire::Message) + length);
 }
 
+// A piece that the transport still holds goes out all the same, and is dropped there.
+void rewind(Operation& send) {
+    Transfer& transfer = send.transfer;
+    wire::require(send.step != Step::confirming,
+                  "word to start again a message that it had cleared to its end");
+    List<Operation>::remove(send);
+    send.step = Step::announced;
+    transfer.matched = false;
+    transfer.done = transfer.cleared = transfer.unreported = 0;
+    if (!transfer.pin_in_use) transfer.pin = {};
+}
+
 }  // namespace
 
 weir_status Sender::send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options) {
@@ -144,10 +156,14 @@ void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
 }
 
 void Sender::on_decline(Channel& link, const wire::Decline& decline) {
+    if (decline.head.flags & wire::Decline::last)
+        Operations::count_as_answer(
+            operations_.note(link.peer(), wire::Withdraw{{.flags = wire::Withdraw::rewound}}));
     Operation* const operation = operations_.find(decline.send, &link.peer());
     if (!operation || operation->kind != WEIR_SEND) return;
     const Step step = operation->step;
     if (step != Step::announced && step != Step::streaming && step != Step::confirming) return;
+    if (decline.head.flags & wire::Decline::for_now) return rewind(*operation);
     // With no clearance out, the receiver has forgotten it already, and needs no Withdraw.
     if (!operation->transfer.matched) operation->step = Step::ending;
     endings_.stop(*operation,

@@ -6,6 +6,7 @@ namespace weir {
 namespace {
 
 constexpr size_t worth_scanning = 8;
+constexpr size_t senders_front = 32;
 
 // A view keeps its pattern until it has gone unused for so many searches, since a change costs a full pass.
 constexpr uint64_t view_tenure = 16;
@@ -34,15 +35,32 @@ size_t Unexpected::shrink() noexcept {
     View* view = view_for(selector.pattern());
     if (!view) return scan(selector, SIZE_MAX);
 
-    Envelope* first = nullptr;
-    for (Envelope* at = envelopes_.last(); at && !view->index.holds(*at); at = envelopes_.before(*at))
-        first = at;
-    for (Envelope* at = first; at; at = envelopes_.after(*at)) {
-        view->index.insert(*at, [&](const Envelope& envelope) { return view->hash(envelope); });
-    }
+    index_newcomers(*view);
     return view->index.find(selector.hash(), [&](const Envelope& envelope) {
         return selector.accepts(envelope.peer, envelope.tag);
     });
+}
+
+// One view by sender alone serves every mask.
+Envelope* Unexpected::find_near_front(const Selector& selector) {
+    if (Envelope* near = scan(selector, worth_scanning)) return near;
+    const Selector by_sender{selector.peer, 0, UINT64_MAX};
+    View* view = view_for(by_sender.pattern());
+    if (!view) return nullptr;
+    index_newcomers(*view);
+    size_t left = senders_front;
+    Envelope* found = view->index.find(by_sender.hash(), [&](const Envelope& envelope) {
+        return selector.accepts(envelope.peer, envelope.tag) || --left == 0;
+    });
+    return left > 0 ? found : nullptr;
+}
+
+void Unexpected::index_newcomers(View& view) {
+    Envelope* first = nullptr;
+    for (Envelope* at = envelopes_.last(); at && !view.index.holds(*at); at = envelopes_.before(*at))
+        first = at;
+    for (Envelope* at = first; at; at = envelopes_.after(*at))
+        view.index.insert(*at, [&](const Envelope& envelope) { return view.hash(envelope); });
 }
 
 Envelope* Unexpected::scan(const Selector& selector, size_t most) {

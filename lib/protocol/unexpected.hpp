@@ -66,6 +66,9 @@ public:
         return search(selector);
     }
 
+    // The same for a directed selector, but null unless that is among its sender's first few.
+    Envelope* find_near_front(const Selector& selector);
+
 private:
     struct View {
         Index<Envelope> index;
@@ -78,6 +81,7 @@ private:
     Envelope* search(const Selector& selector);
     Envelope* scan(const Selector& selector, size_t most);
     View* view_for(const Pattern& pattern);
+    void index_newcomers(View& view);
 
     List<Envelope> envelopes_;  // for each view, those in its index come first
     std::array<View, Envelope::indexes> views_{

@@ -11,7 +11,8 @@ constexpr size_t most_host_names = 256;  // they only decorate messages
 
 }  // namespace
 
-Peers::Peers(Store<Session>& store, uint64_t most_guests) : guests{.limit = most_guests}, states_(store) {
+Peers::Peers(Store<Session>& store, uint64_t most_guests, bool has_clients)
+    : guests{.limit = most_guests}, has_clients_(has_clients), states_(store) {
     nobody_.handle_ = WEIR_ANY_PEER;
     recent_.fill(&nobody_);
 }
@@ -24,6 +25,7 @@ weir_peer Peers::add(const Address& address) {
         handle = handle_of(create_entry(address));
         entry(handle).references = 1;
     }
+    home(handle).is_added = true;
     return handle;
 }
 
@@ -35,6 +37,7 @@ void Peers::release(weir_peer handle) {
     Entry& found = home(handle);
     if (found.references == 0) fail(WEIR_ERR_INVALID, "the peer was released more often than it was added");
     if (--found.references > 0) return;
+    found.is_added = false;
     if (found.has_session()) {
         guests.add(1);
     } else {

@@ -15,7 +15,7 @@ namespace weir {
 
 class Peers {
 public:
-    Peers(Store<Session>& store, uint64_t most_guests);
+    Peers(Store<Session>& store, uint64_t most_guests, bool has_clients);
 
     weir_peer add(const Address& address);  // a zero identity always makes a new entry
     void retain(weir_peer handle);
@@ -37,6 +37,8 @@ public:
     Session* state_if_current(weir_peer handle);  // null for one that is dormant, too
     weir_peer find(uint64_t identity);            // 0 if unknown
     bool is_guest(const Session& peer) { return entry(peer.handle_).references == 0; }
+    // A guest, or one that was only retained. The others are protected from it.
+    bool is_client(const Session& peer) { return has_clients_ && !entry(peer.handle_).is_added; }
 
     // For a named peer that has been met.
     void readdress(Session& peer, const Address& address);
@@ -88,7 +90,8 @@ private:
         Session* state = nullptr;
         uint32_t generation = 0;  // odd while in use
         uint32_t next = none;     // in its bucket, or among the free
-        uint32_t references = 0;
+        uint32_t references : 31 = 0;
+        bool is_added : 1 = false;
         uint32_t dormant = none;  // its place among those
 
         bool has_session() const { return state || dormant != none; }
@@ -127,6 +130,7 @@ private:
     void hash(uint32_t index);
     void unhash(uint32_t index);
 
+    const bool has_clients_;
     Store<Session>& states_;
     Slab<Entry> entries_;
     std::deque<Dormant> dormant_;

@@ -91,7 +91,7 @@ int Endpoint::open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void*
     // finalize.
     const weir_worker_options options = {
         .size = sizeof options,
-        .flags = WEIR_WORKER_LOSSES | (opened->under_mpi_ ? 0 : WEIR_WORKER_WITHDRAWS),
+        .flags = WEIR_WORKER_LOSSES | WEIR_WORKER_STRICT | (opened->under_mpi_ ? 0 : WEIR_WORKER_WITHDRAWS),
         .listen = place_to_listen(info)};
     if (const int error = checked(weir_worker_open(domain.context(), &options, &opened->worker_)))
         return error;

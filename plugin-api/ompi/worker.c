@@ -24,7 +24,8 @@ static bool membarrier(int command) { return syscall(SYS_membarrier, command, 0,
 bool open_worker(void) {
     worker_lock.first_thread = __builtin_thread_pointer();
     worker_lock.is_shared = !membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-    const weir_worker_options options = {.size = sizeof options, .flags = WEIR_WORKER_LOSSES};
+    const weir_worker_options options = {.size = sizeof options,
+                                         .flags = WEIR_WORKER_LOSSES | WEIR_WORKER_STRICT};
     if (weir_context_open(NULL, &context) == WEIR_OK &&
         weir_worker_open(context, &options, &worker) == WEIR_OK)
         return true;

@@ -110,6 +110,8 @@ typedef struct weir_worker weir_worker;
 #define WEIR_WORKER_EVENTS 0x2u      /* report arrivals and losses of peers among the completions */
 #define WEIR_WORKER_LOSSES 0x4u      /* report only the losses that have WEIR_UNDELIVERED */
 #define WEIR_WORKER_WITHDRAWS 0x8u   /* a close cancels the sends that stay unmatched for half a second */
+/* Since 1.1, for the ranks of one job: no peer is treated as a client. See "Clients" below. */
+#define WEIR_WORKER_STRICT 0x10u
 
 typedef struct weir_worker_options {
     size_t size;
