@@ -54,6 +54,7 @@ core_sources = api_sources + memory_sources + files(
   'report/counters.cpp',
   'report/host_report.cpp',
   'report/inquiry.cpp',
+  'report/peer_report.cpp',
   'report/plan_report.cpp',
   'report/process_report.cpp',
   'report/waits.cpp',

@@ -25,7 +25,8 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       gate(options.flags & WEIR_WORKER_THREAD_SAFE),
       withdraws_(options.flags & WEIR_WORKER_WITHDRAWS),
       retained_(context.settings.number("MAX_RETAINED")),
-      rails(context, context.drivers, links, watches, inlets_with_short_path()),
+      rails(context, context.drivers, links, watches, inlets_with_short_path(),
+            options.flags & WEIR_WORKER_SHARES_PORT),
       links(rails, pace, context.log, connections),
       handshake(rails.address(), context.settings.text("KEY")),
       peers(peer_store_, context.settings.number("MAX_GUESTS"), !(options.flags & WEIR_WORKER_STRICT)),
@@ -34,6 +35,9 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       dialer(sessions, peers, names, liveness, links, rails, link_store_, handshake, context.log),
       keep_alives(sessions, peers, liveness, probes, links, rails, dispatcher,
                   options.flags & WEIR_WORKER_EVENTS),
+      admission({sessions, peers, names, liveness, exchange, keep_alives, links, rails, link_store_,
+                 handshake, context.log, dispatcher},
+                context.settings, options.flags & WEIR_WORKER_SCREENS),
       connections(sessions, exchange, dialer, probes, keep_alives, admission, promotions, links, link_store_,
                   dispatcher),
       losses(completions, peers, names, context.log, options.flags),
@@ -44,6 +48,14 @@ Worker::Worker(Context& context, const weir_worker_options& options)
               receiver, endings},
              options.flags & WEIR_WORKER_EVENTS) {
     rails.open(options.listen ? clean_name(options.listen, true).c_str() : nullptr);
+    const bool is_exposed = options.listen && !(rails.listener()->info().flags & WEIR_ENDPOINT_LOOPBACK);
+    if (is_exposed && context.settings.text("KEY").empty() && !(options.flags & WEIR_WORKER_PUBLIC)) {
+        fail(WEIR_ERR_INVALID,
+             "anyone who can reach '{}' could enter this worker; set WEIR_KEY here and at its clients, "
+             "listen on "
+             "127.0.0.1, or open the worker with WEIR_WORKER_PUBLIC",
+             clean_name(options.listen, true));
+    }
 }
 
 WholeLink& Worker::LinkStore::take() {

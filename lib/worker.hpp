@@ -67,14 +67,13 @@ public:
     Dialer dialer;
     Probes probes{sessions, peers, liveness, exchange, links, rails, link_store_, handshake};
     KeepAlives keep_alives;
-    Admission admission{sessions, peers, names,       liveness,  exchange,   keep_alives,
-                        links,    rails, link_store_, handshake, context.log};
+    Admission admission;
     Promotions promotions{context.settings, sessions, exchange, links, rails, dispatcher};
     Departure departure{sessions, peers, exchange, probes, rails};
     Connections connections;
 
     // protocol/ and rma/
-    Completions completions;
+    Completions completions{peers};
     Express express;
     Losses losses;
     Operations operations;

@@ -18,7 +18,7 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
       part_(this_host()),
       lanes_in_(Lanes::affordable(max_links())),
       lanes_out_(Lanes::affordable(max_links())) {
-    listen(bind_socket(options.incarnation));
+    serve(stream::listening(bind_socket(options.incarnation)));
     info.part = part_;
     info.flags |= WEIR_ENDPOINT_SHORT_PART | WEIR_ENDPOINT_DESCRIPTORS;
     info.max_links = max_links();

@@ -119,6 +119,11 @@ std::string_view Address::ip() const {
 
 bool Address::is_wildcard() const { return ip().find_first_not_of('\0') == std::string_view::npos; }
 
+bool Address::is_loopback() const {
+    return family() == AF_INET ? ntohl(storage_.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                               : IN6_IS_ADDR_LOOPBACK(&storage_.v6.sin6_addr);
+}
+
 bool Address::is_link_local() const {
     return family() == AF_INET ? ip().starts_with("\xa9\xfe") : IN6_IS_ADDR_LINKLOCAL(&storage_.v6.sin6_addr);
 }

@@ -29,6 +29,7 @@ public:
     Address with_port(uint16_t port) const;
     bool is_wildcard() const;
     bool is_link_local() const;
+    bool is_loopback() const;
 
     weir_part part() const;
     std::string host() const;

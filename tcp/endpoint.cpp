@@ -23,7 +23,7 @@ Descriptor bind_first(const std::vector<Address>& addresses, const SocketOptions
 }  // namespace
 
 Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, weir_endpoint_info& info)
-    : stream::Endpoint("tcp", host, *options.core, wanted_links(host)),
+    : stream::Endpoint("tcp", host, *options.core, wanted_links(host, options.listen), options.listen),
       options_{static_cast<int>(host.number(&host, "DSCP")),
                KeepAlive(host.number(&host, "PEER_TIMEOUT") * millisecond)},
       epoll_(open_epoll()),
@@ -33,27 +33,51 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
     epoll_watch_.set(epoll_.get(), EPOLLIN);
 
     const char* interface = host.text(&host, "TCP_INTERFACE");
-    Descriptor listener = options.listen
-                              ? bind_first(Address::resolve(options.listen, Address::Use::listen), options_)
-                              : bind_socket(choose_interface(interface, AF_UNSPEC).address, options_);
-    Address address = Address::bound_to(listener.get());
+    const std::vector<Address> addresses = options.listen
+                                               ? Address::resolve(options.listen, Address::Use::listen)
+                                               : std::vector{choose_interface(interface, AF_UNSPEC).address};
+    const auto listen = [&] { return listen_at(addresses, host); };
+    if (options.flags & WEIR_LISTEN_SHARED)
+        sharing_ = std::make_unique<Sharing>(*this, options.incarnation, addresses, listen);
+    PortShare::Listeners listeners = sharing_ ? sharing_->share.copy_listeners() : listen();
+    Address address = Address::bound_to(listeners.front().get());
+    if (address.is_loopback()) info.flags |= WEIR_ENDPOINT_LOOPBACK;
     if (address.is_wildcard()) {
         const int family = address.family() == AF_INET ? AF_INET : AF_UNSPEC;
         address = choose_interface(interface, family).address.with_port(address.port());
     }
-    const int port_holder = listener.get();
-    listen(std::move(listener));
+    for (Descriptor& listener : listeners) serve(std::move(listener));
+    info.flags |= WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_DESCRIPTORS;
+    info.part = address.part();
+    info.port = address.port();
+    info.max_links = max_links();
+}
+
+PortShare::Listeners Endpoint::listen_at(const std::vector<Address>& addresses, const weir_host& host) const {
+    PortShare::Listeners listeners;
+    listeners.push_back(stream::listening(bind_first(addresses, options_)));
     try {
-        serve(open_probe_listener(port_holder, options_));
+        listeners.push_back(open_probe_listener(listeners.front().get(), options_));
     } catch (const Error& error) {
         const std::string line = fmt::format(
             "tcp: peers may give this worker up if it is stopped with a full backlog: {}", error.what());
         host.log(&host, WEIR_LOG_INFO, line.c_str());
     }
-    info.flags |= WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_DESCRIPTORS;
-    info.part = address.part();
-    info.port = address.port();
-    info.max_links = max_links();
+    return listeners;
+}
+
+bool Endpoint::pass_on(Descriptor& socket, const stream::Greeting& hello) {
+    return sharing_ &&
+           sharing_->share.pass_on(core().sought(&core(), hello.body.data(), hello.length), socket, hello);
+}
+
+// A caller that fails here dials again.
+void Endpoint::Sharing::ready(uint32_t) {
+    weir_reason ignored;
+    guarded(&ignored, [&] {
+        for (PortShare::Caller& caller : share.take_callers())
+            guarded(&ignored, [&] { endpoint.adopt(std::move(caller.socket), caller.hello); });
+    });
 }
 
 weir_link* Endpoint::connect(const weir_dial& request, weir_owner* owner) {

@@ -1,15 +1,18 @@
 // A worker's TCP side. The busiest few sockets are hot, and read directly; the rest are found by epoll.
 #pragma once
 
+#include <sys/epoll.h>
+
 #include "support/stream/endpoint.hpp"
 #include "tcp/batching.hpp"
 #include "tcp/link.hpp"
+#include "tcp/shared_port.hpp"
 
 namespace weir::tcp {
 
 class Endpoint final : public stream::Endpoint {
 public:
-    static uint32_t wanted_links(const weir_host& host);
+    static uint32_t wanted_links(const weir_host& host, bool is_service = false);
     static void check_usable(const weir_host& host);
     static void survey(const weir_host& host, weir_sink& sink);
     static void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink);
@@ -26,7 +29,22 @@ private:
     friend Link;
     friend stream::Watch<Endpoint>;
 
+    // Adopts the callers that the others at its port pass on.
+    struct Sharing {
+        template <typename... Args>
+        explicit Sharing(Endpoint& own, const Args&... args) : endpoint(own), share(args...) {
+            watch.set(share.bell(), EPOLLIN);
+        }
+        void ready(uint32_t events);
+
+        Endpoint& endpoint;
+        PortShare share;
+        stream::Watch<Sharing> watch{endpoint.core(), *this};
+    };
+
     std::unique_ptr<stream::Link> admit(Descriptor socket) override;
+    bool pass_on(Descriptor& socket, const stream::Greeting& hello) override;
+    PortShare::Listeners listen_at(const std::vector<Address>& addresses, const weir_host& host) const;
     void ready(uint32_t events);
     bool poll_hot();
     bool cold_turn() const;
@@ -45,6 +63,7 @@ private:
     const SocketOptions options_;
     Descriptor epoll_;
     stream::Watch<Endpoint> epoll_watch_;
+    std::unique_ptr<Sharing> sharing_;
     std::unique_ptr<ReadBuffer> read_buffer_;
     std::vector<std::unique_ptr<Outbox>> spare_outboxes_;
     Lender lender_;

@@ -22,6 +22,7 @@ public:
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
     void probe() override;
+    const Address& peer() const { return peer_; }
 
 private:
     friend Endpoint;

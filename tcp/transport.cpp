@@ -16,22 +16,32 @@ weir_status resolve(const char* name, weir_part* parts, size_t* count, weir_reas
     });
 }
 
+void locate(weir_link* link, const weir_part* advertised, weir_location* location) {
+    weir_reason ignored;
+    guarded(&ignored, [&] {
+        const Address& peer = static_cast<Link*>(link)->peer();
+        peer.text().copy(location->text, sizeof location->text - 1);
+        if (Address(*advertised).host() != peer.host()) location->flags = WEIR_LOCATION_ELSEWHERE;
+    });
+}
+
 constexpr weir_transport table = [] {
     weir_transport table = stream::Table<Endpoint, Link>::make(3, 100);
     table.resolve = resolve;
+    table.locate = locate;
     return table;
 }();
 
 }  // namespace
 
 // An idle socket costs little, and an eviction much, so the default is what the process can have. But each
-// link is lent an envelope at least.
-uint32_t Endpoint::wanted_links(const weir_host& host) {
-    constexpr uint64_t most_by_default = 4096;
+// link is lent an envelope at least. A service may have little use for shmem, so it keeps no half for that.
+uint32_t Endpoint::wanted_links(const weir_host& host, bool is_service) {
     const uint64_t setting = std::max<int64_t>(host.number(&host, "MAX_CONNECTIONS"), 2);
     if (host.is_set(&host, "MAX_CONNECTIONS")) return setting;
+    const uint64_t most = is_service ? 16384 : 4096;
     return stream::affordable_links(
-        std::clamp<uint64_t>(host.number(&host, "MAX_ENVELOPES") / 8, setting, most_by_default));
+        std::clamp<uint64_t>(host.number(&host, "MAX_ENVELOPES") / 8, setting, most), is_service);
 }
 
 void Endpoint::check_usable(const weir_host& host) {

@@ -44,7 +44,9 @@ Endpoint::Endpoint(const Settings& settings, const std::string& listen) {
     weir_context* context = nullptr;
     check(weir_context_open(ContextOptions(settings).get(), &context));
     context_.reset(context);
+    // One that listens only trades greetings, and the others expose only buffers that were made for a test.
     const weir_worker_options options{.size = sizeof options,
+                                      .flags = WEIR_WORKER_PUBLIC,
                                       .listen = listen.empty() ? nullptr : listen.c_str()};
     weir_worker* worker = nullptr;
     check(weir_worker_open(context, &options, &worker));

@@ -109,6 +109,13 @@ constexpr weir_transport transport{
     .plan = [](const weir_host* host, uint64_t peers, uint64_t nodes,
                weir_sink* sink) { report(sink, [&] { plan(*host, peers, nodes, *sink); }); },
     .cold = &cold,
+    .locate =
+        [](weir_link* link, const weir_part*, weir_location* location) {
+            weir_reason ignored;
+            guarded(&ignored, [&] {
+                describe(Link::of(link).path().peer).copy(location->text, sizeof location->text - 1);
+            });
+        },
 };
 
 }  // namespace

@@ -89,6 +89,13 @@ T& sized_output(T* given, const char* name) {
     return *given;
 }
 
+// The same for one that had only `first_size` bytes in its first release.
+template <typename T>
+void fill_grown(T* given, const char* name, size_t first_size, T value) {
+    value.size = required(given, name).size == first_size ? first_size : sized_output(given, name).size;
+    std::memcpy(given, &value, std::min(value.size, sizeof value));
+}
+
 inline void check_flags(uint64_t flags, uint64_t allowed, const char* what) {
     if (flags & ~allowed) [[unlikely]]
         fail(WEIR_ERR_INVALID, "the flags {:#x} mean nothing for {}", flags & ~allowed, what);

@@ -2,6 +2,7 @@
 #include "lib/api/boundary.hpp"
 #include "lib/progress/between_forks.hpp"
 #include "lib/report/counters.hpp"
+#include "lib/report/peer_report.hpp"
 
 using namespace weir;
 
@@ -21,6 +22,20 @@ struct Opening {
 void check_own(const Context& context) {
     if (context.is_inherited())
         fail(WEIR_ERR_INVALID, "the context belongs to the parent process; open another");
+}
+
+weir_worker_options checked_options(const weir_worker_options* given) {
+    weir_worker_options options = sized(given);
+    check_flags(options.flags,
+                WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES | WEIR_WORKER_WITHDRAWS |
+                    WEIR_WORKER_STRICT | WEIR_WORKER_PUBLIC | WEIR_WORKER_SHARES_PORT | WEIR_WORKER_SCREENS,
+                "a worker");
+    if ((options.flags & WEIR_WORKER_SHARES_PORT) && !options.listen)
+        fail(WEIR_ERR_INVALID, "a worker with WEIR_WORKER_SHARES_PORT needs a `listen`");
+    if ((options.flags & WEIR_WORKER_SCREENS) && (options.flags & WEIR_WORKER_STRICT))
+        fail(WEIR_ERR_INVALID, "a worker with WEIR_WORKER_STRICT has no clients to screen");
+    if (options.flags & WEIR_WORKER_SCREENS) options.flags |= WEIR_WORKER_EVENTS;
+    return options;
 }
 
 void log_counters(Worker& worker) {
@@ -57,12 +72,9 @@ weir_status weir_worker_open(weir_context* handle, const weir_worker_options* op
         Context& context = unwrap(handle);
         required(worker, "worker");
         check_own(context);
-        check_flags(sized(options).flags,
-                    WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES |
-                        WEIR_WORKER_WITHDRAWS | WEIR_WORKER_STRICT,
-                    "a worker");
+        const weir_worker_options checked = checked_options(options);
         const Opening opening;
-        auto opened = std::make_unique<Worker>(context, sized(options));
+        auto opened = std::make_unique<Worker>(context, checked);
         context.progress_thread.add(*opened);
         ++context.users;
         *worker = reinterpret_cast<weir_worker*>(opened.release());
@@ -147,15 +159,20 @@ weir_status weir_peer_disconnect(weir_worker* handle, weir_peer peer) {
     });
 }
 
+weir_status weir_peer_admit(weir_worker* handle, weir_peer peer, int admitted) {
+    return inspect(handle, [&](Worker& worker) { Admission::decide(worker.peer(peer), admitted); });
+}
+
+weir_status weir_peer_set_user(weir_worker* handle, weir_peer peer, void* user) {
+    return inspect(handle, [&](Worker& worker) {
+        worker.peer(peer).user = user;
+        worker.completions.attach_users();
+    });
+}
+
 weir_status weir_peer_query(weir_worker* handle, weir_peer peer, weir_peer_info* info) {
     return inspect(handle, [&](Worker& worker) {
-        weir_peer_info& result = sized_output(info, "info");
-        const Address& address = worker.peers.address(peer);
-        const Session* state = worker.peers.state_if_any(peer);
-        result.address = address.bytes();
-        result.incarnation = address.incarnation();
-        result.transport =
-            state && state->has_connected() ? worker.rails[state->last_rail()].name().c_str() : "";
+        fill_grown(info, "info", offsetof(weir_peer_info, user), describe_peer(worker, peer));
     });
 }
 

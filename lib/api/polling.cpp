@@ -23,7 +23,7 @@ namespace {
     });
 }
 
-// The rest of a poll that has found something to send, or a failure.
+// The rest of a poll that has found something to send, or more than a plain completion.
 [[gnu::noinline]] weir_status finish_poll(Worker& worker, weir_completion* completions, size_t capacity,
                                           size_t& count) {
     if (worker.engine.push()) worker.pace.note_work();
@@ -49,7 +49,7 @@ weir_status weir_poll(weir_worker* handle, weir_completion* completions, size_t 
         worker->pace.note_work();
         if (!worker->completions.empty() || worker->links.has_work()) break;
     }
-    if (worker->links.has_work() || worker->completions.has_failures()) [[unlikely]]
+    if (worker->links.has_work() || !worker->completions.are_plain()) [[unlikely]]
         return finish_poll(*worker, completions, capacity, *count);
     *count = worker->completions.take_successes(completions, capacity);
     worker->gate.leave();

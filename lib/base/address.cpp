@@ -81,11 +81,11 @@ std::string Address::text() const {
            sodium_bin2base64(encoded, sizeof encoded, bytes_.bytes, sizeof bytes_, alphabet);
 }
 
-uint64_t Address::incarnation() const {
-    if (identity() == 0) return 0;
+uint64_t Address::incarnation_of(uint64_t identity) {
+    if (identity == 0) return 0;
     uint64_t hash[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
-    crypto_generichash(reinterpret_cast<uint8_t*>(hash), sizeof hash, bytes_.bytes + 1, sizeof(uint64_t),
-                       nullptr, 0);
+    crypto_generichash(reinterpret_cast<uint8_t*>(hash), sizeof hash,
+                       reinterpret_cast<const uint8_t*>(&identity), sizeof identity, nullptr, 0);
     return hash[0];
 }
 

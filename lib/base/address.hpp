@@ -30,7 +30,8 @@ public:
     }
 
     // A one-way function of the identity, safe to show.
-    uint64_t incarnation() const;
+    uint64_t incarnation() const { return incarnation_of(identity()); }
+    static uint64_t incarnation_of(uint64_t identity);
 
     std::optional<weir_part> part(uint8_t transport) const;
 

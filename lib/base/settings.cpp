@@ -122,6 +122,7 @@ Settings::Value preset_of(const SettingRule& rule) {
 
 constexpr std::string_view prefix = "weir_";
 constexpr size_t longest_value = 4096;
+constexpr size_t shortest_secret = 8;
 
 }  // namespace
 
@@ -155,9 +156,18 @@ void Settings::assign(std::string_view assignment, std::string_view source) {
     const SettingRule& rule = *value->rule;
     const std::string_view text = trim(assignment.substr(equals + 1));
     const auto refuse = [&](std::string_view why, std::string fix) {
-        const std::string_view shown = rule.unit == Unit::secret ? "..." : text.substr(0, 60);
+        const std::string_view shown =
+            rule.unit == Unit::secret && !text.empty() ? "..." : text.substr(0, 60);
         faults_.push_back({fmt::format("WEIR_{}='{}' {}", rule.name, shown, why), std::move(fix), true});
     };
+    // An empty one is likely a variable that a script forgot to set.
+    if (rule.unit == Unit::secret && text.size() < shortest_secret) {
+        return refuse(
+            text.empty() ? "is empty" : "is too short",
+            fmt::format(
+                "give at least {} characters, as from `head -c 32 /dev/urandom | base64`, or unset it",
+                shortest_secret));
+    }
     if (text.empty()) {
         *value = preset_of(rule);
         return;

@@ -28,10 +28,13 @@ enum class Verdict : uint8_t {
     too_many_guests,
     unable,  // this transport cannot make the link
     closed,
-    alive,      // the answer to Purpose::keep_alive
-    forgotten,  // it lives, and has ended the session
-    no_data,    // it uses this transport only for meetings and keep-alives
-    stay_cold   // it has no connection to spare, and would take a cold link
+    alive,        // the answer to Purpose::keep_alive
+    forgotten,    // it lives, and has ended the session
+    no_data,      // it uses this transport only for meetings and keep-alives
+    stay_cold,    // it has no connection to spare, and would take a cold link
+    wanted,       // as `alive`, to one that calls in: it has something to send, so dial for a link
+    turned_away,  // by its application
+    full          // of connections that it could not bring back
 };
 
 // How the greetings of every version begin.

@@ -81,6 +81,8 @@ public:
     void probe() {
         if (rail_->transport.probe) rail_->transport.probe(carrier_);
     }
+    weir_location locate(const Address& peer) const { return rail_->locate(carrier_, peer); }
+
     // The least recently used is evicted first.
     void note_use(uint64_t polls) { last_use_ = polls; }
 
@@ -110,6 +112,11 @@ private:
     decltype(weir_transport::send) send_short_ = nullptr;
     weir_link* short_carrier_ = nullptr;
     uint64_t last_use_ = 0;
+
+public:
+    // Of messages' payloads. They pass to its rail and its session when it ends.
+    uint64_t bytes_sent = 0;
+    uint64_t bytes_received = 0;
 };
 
 }  // namespace weir

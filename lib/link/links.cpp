@@ -207,6 +207,8 @@ void Links::leave(Link& link) {
     List<Link>::remove(link);
     List<Link, Ready>::remove(link);
     --link.rail_->connections_.used;
+    link.rail_->counters.bytes_sent += link.bytes_sent;
+    link.rail_->counters.bytes_received += link.bytes_received;
     give_back_descriptor(link);
 }
 

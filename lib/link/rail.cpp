@@ -47,6 +47,13 @@ struct Rail::Upcalls {
 
     static void closed(weir_owner* owner) { Link::of(owner).rail().pool_.on_closed(Link::of(owner)); }
 
+    static uint64_t sought(const weir_core*, const void* bytes, size_t length) {
+        wire::Hello hello;
+        if (length < sizeof hello) return 0;
+        std::memcpy(static_cast<void*>(&hello), bytes, sizeof hello);
+        return hello.purpose == wire::Purpose::meet ? 0 : Address::incarnation_of(hello.sought);
+    }
+
     static void out_of_descriptors(const weir_core* core) {
         Rail& rail = rail_of(core);
         if (rail.descriptors_) rail.descriptors_->note_exhaustion();
@@ -69,7 +76,8 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
                 .done = wiring.inlets.done,
                 .out_of_descriptors = Upcalls::out_of_descriptors,
                 .requested_cold = Upcalls::requested<true>,
-                .prefetch = wiring.inlets.prefetch},
+                .prefetch = wiring.inlets.prefetch,
+                .sought = Upcalls::sought},
       driver(driver),
       transport(driver.transport()),
       index(index),
@@ -79,8 +87,11 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
       info_{.size = sizeof info_,
             .max_links = transport.cold ? wiring.max_links : std::max(wiring.max_links, 2U),
             .max_cold_links = wiring.max_cold_links} {
-    const weir_endpoint_options options{
-        .size = sizeof options, .core = this, .incarnation = wiring.incarnation, .listen = listen};
+    const weir_endpoint_options options{.size = sizeof options,
+                                        .core = this,
+                                        .incarnation = wiring.incarnation,
+                                        .listen = listen,
+                                        .flags = listen ? wiring.listen_flags : 0};
     weir_reason reason{};
     const weir_status status =
         transport.endpoint_open(driver.domain(), &options, &info_, &endpoint_, &reason);
@@ -129,6 +140,22 @@ void Rail::on_time(Time time) {
     if (tick_due_ > time) return;
     tick_due_ = never;
     if (transport.tick) transport.tick(endpoint_, time);
+}
+
+Rail::Counters Rail::totals() {
+    Counters totals = counters;
+    for (const Link& link : links_)
+        totals.bytes_sent += link.bytes_sent, totals.bytes_received += link.bytes_received;
+    return totals;
+}
+
+weir_location Rail::locate(weir_link* carrier, const Address& peer) const {
+    const weir_transport& own = warm().transport;
+    if (!own.locate) return is_routed() ? weir_location{} : weir_location{"localhost"};
+    const weir_part advertised = peer.part(own.id).value_or(weir_part{});
+    weir_location location{};
+    own.locate(carrier, &advertised, &location);
+    return location;
 }
 
 void Rail::report(weir_sink& sink) {

@@ -6,6 +6,7 @@
 
 #include <list>
 
+#include "lib/base/address.hpp"
 #include "lib/base/pool.hpp"
 #include "lib/link/descriptor_share.hpp"
 #include "lib/link/driver.hpp"
@@ -60,6 +61,7 @@ public:
         uint64_t incarnation;
         uint32_t max_links;
         uint32_t max_cold_links;
+        uint64_t listen_flags;
     };
 
     Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen);
@@ -90,10 +92,16 @@ public:
     Time due() const { return tick_due_; }
     void on_time(Time time);
     void report(weir_sink& sink);
+    // With what its present links have carried.
+    Counters totals();
+    // Of a link or a request.
+    weir_location locate(weir_link* carrier, const Address& peer) const;
 
     const Gauge& connections() const { return connections_; }
     List<Link>& links() { return links_; }
     bool has_callers() const { return !callers_.empty() || !silent_callers_.empty(); }
+    // It follows what the process's other workers hold, so it may fall below what is in use.
+    size_t slots() const;
     size_t free_slots() const { return is_starved() ? 0 : excess(slots(), connections_.used); }
     size_t unanswered() const { return unanswered_; }
     Time usual_answer() const { return usual_answer_; }
@@ -114,8 +122,7 @@ private:
     explicit Rail(Rail& warm);
 
     bool is_starved() const { return starved_until_ && starved_until_ > now(); }
-    // These follow what the process's other workers hold, so they may fall below what is in use.
-    size_t slots() const;
+
     size_t surplus() const { return excess(connections_.used, slots()); }
     // Unanswered dials hold at most half the slots. The rest can be drained, so full pools don't deadlock.
     size_t most_dials() const;

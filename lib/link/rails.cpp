@@ -23,7 +23,8 @@ uint32_t most_cold_links(const Settings& settings) {
     return std::min(settings.number("MAX_COLD_PEERS"), settings.number("MAX_ENVELOPES") / 8);
 }
 
-Rails::Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets)
+Rails::Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets,
+             bool shares_port)
     : host_(host),
       drivers_(drivers),
       wiring_{links,
@@ -31,7 +32,8 @@ Rails::Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const
               inlets,
               address_.incarnation(),
               static_cast<uint32_t>(host.settings.number("MAX_CONNECTIONS")),
-              most_cold_links(host.settings)} {}
+              most_cold_links(host.settings),
+              shares_port ? WEIR_LISTEN_SHARED : 0} {}
 
 void Rails::open(const char* listen) {
     open_chosen(listen);

@@ -12,7 +12,8 @@ uint32_t most_cold_links(const Settings& settings);
 
 class Rails {
 public:
-    Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets);
+    Rails(Host& host, Drivers& drivers, Links& links, Watches& watches, const Inlets& inlets,
+          bool shares_port);
     Rails(const Rails&) = delete;
     ~Rails() { close(); }
 
@@ -43,6 +44,7 @@ public:
     bool is_to_self(const Rail& rail) const { return &rail.driver == &drivers_.loopback(); }
     // The one on which this worker listens by name, or null.
     const Rail* listener() const { return listener_; }
+    bool shares_port() const { return wiring_.listen_flags & WEIR_LISTEN_SHARED; }
 
     bool poll() {
         int moved = 0;

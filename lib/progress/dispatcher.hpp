@@ -40,6 +40,7 @@ private:
         return peer.is_blank() && !to_.losses.knows(peer);
     }
 
+    void on_ask(Session& session) override { to_.losses.on_ask(Peer::of(session)); }
     void on_begin(Session& session, const Beginning& beginning) override;
     Aftermath on_end(Session& session, const Ending& ending) noexcept override;
     void on_forget(Session& session) noexcept override { to_.losses.on_forget(Peer::of(session)); }

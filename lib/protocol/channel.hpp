@@ -103,13 +103,13 @@ struct Channel : Connection {
         count_use();
         note_use(polls);
         rail().counters.messages_sent += 1;
-        rail().counters.bytes_sent += length;
+        bytes_sent += length;
     }
     void count_message(size_t length, uint64_t polls) {
         count_use();
         note_use(polls);
         rail().counters.messages_received += 1;
-        rail().counters.bytes_received += length;
+        bytes_received += length;
     }
 
     void choose_path() { takes_short_path = state() == State::open && peer().is_plain_sender(); }

@@ -71,6 +71,13 @@ size_t Completions::shrink() noexcept {
     return (before - store_size_) * sizeof(weir_completion);
 }
 
+// Only now, so that none has a pointer that the application has since freed.
+[[gnu::noinline]] void Completions::hand_over_users(weir_completion* taken, size_t count) noexcept {
+    for (weir_completion& completion : std::span(taken, count)) {
+        if (const Session* peer = peers_.state_if_current(completion.peer)) completion.peer_user = peer->user;
+    }
+}
+
 [[gnu::noinline]] void Completions::hand_over_sentences(weir_completion* taken, size_t count) noexcept {
     // They become the thread's, since another thread may poll this worker at any time.
     auto* shown = per_thread<std::vector<std::shared_ptr<const std::string>>>();

@@ -11,12 +11,15 @@
 #include <vector>
 
 #include "lib/protocol/peer.hpp"
+#include "lib/session/peers.hpp"
 #include "support/error.hpp"
 
 namespace weir {
 
 class Completions {
 public:
+    explicit Completions(Peers& peers) : peers_(peers) {}
+
     size_t size() const { return count_; }
     bool empty() const { return count_ == 0; }
     // The next one would need more room.
@@ -91,13 +94,16 @@ public:
     // Frees what a past peak took, and gives the bytes. No array is borrowed.
     size_t shrink() noexcept;
 
-    bool has_failures() const { return failures_ > 0; }
+    // Some peer has a pointer of the application's.
+    void attach_users() { attaches_users_ = true; }
+    bool are_plain() const { return (failures_ | attaches_users_) == 0; }
     size_t take(weir_completion* to, size_t capacity) {
         const size_t count = take_successes(to, capacity);
-        if (count > 0 && has_failures()) hand_over_sentences(to, count);
+        if (count > 0 && failures_ > 0) hand_over_sentences(to, count);
+        if (attaches_users_) hand_over_users(to, count);
         return count;
     }
-    // Only while there is no failure.
+    // Only while they are plain.
     size_t take_successes(weir_completion* to, size_t capacity) {
         const size_t count = std::min(capacity, count_);
         if (const weir_completion* oldest = tail_ - count_; oldest != to) copy_out(to, oldest, count);
@@ -117,12 +123,16 @@ private:
     void rewind() { tail_ = store_.data(), end_ = tail_ + store_size_; }
     static void clear_rest(weir_completion& completion) {
         completion.error = nullptr;
-        completion.reserved[0] = completion.reserved[1] = 0;
+        completion.peer_user = nullptr;
+        completion.reserved[0] = 0;
     }
     void grow();
     bool try_grow(size_t room) noexcept;
     void hand_over_sentences(weir_completion* taken, size_t count) noexcept;
 
+    void hand_over_users(weir_completion* taken, size_t count) noexcept;
+
+    Peers& peers_;
     // `error` is always null here. A failure gets its sentence as it is taken.
     std::vector<weir_completion> store_ = std::vector<weir_completion>(16);
     size_t store_size_ = store_.size();
@@ -130,6 +140,7 @@ private:
     weir_completion* end_ = tail_ + store_.size();
     size_t count_ = 0;
     size_t failures_ = 0;
+    bool attaches_users_ = false;
     uint64_t failures_taken_ = 0;
     std::deque<Sentence> sentences_;  // in order
 };

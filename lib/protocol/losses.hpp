@@ -17,6 +17,7 @@ public:
     Losses(Completions& completions, Peers& peers, Names& names, Log& log, uint64_t flags)
         : completions_(completions), peers_(peers), names_(names), log_(log), flags_(flags) {}
 
+    void on_ask(const Peer& peer) { completions_.add({.kind = WEIR_EVENT_PEER_ASKS, .peer = peer.handle()}); }
     void on_begin(Peer& peer, const Beginning& beginning);
     // `failed`: an operation has told of it. Gives whether that or an event has.
     bool on_end(Peer& peer, const Ending& ending, bool failed) noexcept;

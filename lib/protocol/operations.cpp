@@ -351,6 +351,7 @@ void Operations::complete(Operation& operation, weir_status status, std::string_
         completions_.add(completion);
         return;
     }
+    if (operation.peer && status != WEIR_ERR_CANCELED && status != WEIR_AGAIN) ++operation.peer->tally.errors;
     std::string sentence;
     best_effort([&] {
         const std::string why =

@@ -46,7 +46,7 @@ Flow Placements::fetch(Channel& link, Operation& receive) {
     if (link.post(wire::ClearToSend{
             {.flags = wire::ClearToSend::fetched}, transfer.remote, receive.id(), whole}) == Flow::blocked)
         return Flow::blocked;
-    link.rail().counters.bytes_received += whole;
+    link.bytes_received += whole;
     link.rail().counters.fetched_bytes += whole;
     transfers_.end(receive);
     return Flow::moved;
@@ -118,7 +118,7 @@ void Placements::on_written(Channel& link, const wire::Written& written) {
 
 void Placements::advance(Channel& link, Operation& operation, uint64_t length) {
     Transfer& transfer = operation.transfer;
-    if (operation.kind == WEIR_RECEIVE) link.rail().counters.bytes_received += length;
+    if (operation.kind == WEIR_RECEIVE) link.bytes_received += length;
     link.pipeline.advance();
     transfer.done += length;
     if (transfer.done < transfer.cleared) return;

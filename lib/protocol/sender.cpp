@@ -141,7 +141,7 @@ void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
     List<Operation>::remove(*operation);
     transfer.matched = true;
     if (clearance.head.flags & wire::ClearToSend::fetched) {
-        link.rail().counters.bytes_sent += clearance.length;
+        link.bytes_sent += clearance.length;
         return transfers_.end(*operation);
     }
     transfer.remote = clearance.receive;
@@ -174,7 +174,7 @@ Flow Sender::stream(Channel& link, Operation& operation) {
     Transfer& transfer = operation.transfer;
     const uint64_t before = transfer.done;
     const Flow flow = move_piece(link, operation);
-    if (operation.kind == WEIR_SEND) link.rail().counters.bytes_sent += transfer.done - before;
+    if (operation.kind == WEIR_SEND) link.bytes_sent += transfer.done - before;
     if (flow == Flow::blocked) return flow;
     if (transfer.done == transfer.cleared)
         operation.step = transfer.last_clearance ? Step::confirming : Step::announced;

@@ -69,7 +69,7 @@ Counters read_counters(Worker& worker) {
         if (!is_self && !rail->carries_data()) continue;
         has_self |= is_self;
         const std::string& name = rail->name();
-        add_rail(counters, name, rail->counters, rail->cold() ? rail->cold()->counters : Rail::Counters{},
+        add_rail(counters, name, rail->totals(), rail->cold() ? rail->cold()->totals() : Rail::Counters{},
                  rail->connections());
         if (rail->cold()) add_cold_rail(counters, *rail->cold());
         Collector collector;

@@ -2,6 +2,7 @@
 #include "lib/report/counters.hpp"
 #include "lib/report/inquiry.hpp"
 #include "lib/report/json.hpp"
+#include "lib/report/peer_report.hpp"
 #include "lib/report/report.hpp"
 #include "lib/report/waits.hpp"
 #include "lib/worker.hpp"
@@ -63,6 +64,7 @@ Json describe_worker(Worker& worker) {
     json["waits_omitted"] = waiting.size() - listed;
 
     json["cold_peers"] = describe_cold_peers(worker);
+    describe_clients(worker, most_listed, json);
 
     Json& unexpected = json["unexpected"] = Json::array();
     worker.receiver.for_each_envelope([&](const Envelope& envelope) {

@@ -206,6 +206,8 @@ void Initiator::enter_window(RmaChannel& link, Operation& operation, Step step) 
     link.count_payload(operation.buffer.size());
     link.rail().counters.rma_operations += 1;
     link.rail().counters.rma_bytes += operation.buffer.size();
+    Tally& tally = link.peer().tally;
+    (operation.kind == WEIR_GET ? tally.bytes_received : tally.bytes_sent) += operation.buffer.size();
 }
 
 // All earlier requests have ended. Those that went as frames are visible; RDMA writes may not be yet.

@@ -11,6 +11,22 @@ constexpr Time rival_patience = 250 * millisecond;
 
 }  // namespace
 
+Admission::Admission(const Parts& parts, const Settings& settings, bool screens)
+    : sessions_(parts.sessions),
+      peers_(parts.peers),
+      names_(parts.names),
+      liveness_(parts.liveness),
+      exchange_(parts.exchange),
+      keep_alives_(parts.keep_alives),
+      links_(parts.links),
+      rails_(parts.rails),
+      store_(parts.store),
+      handshake_(parts.handshake),
+      log_(parts.log),
+      events_(parts.events),
+      chosen_ceiling_(settings.is_default("MAX_CONNECTIONS") ? SIZE_MAX : settings.number("MAX_CONNECTIONS")),
+      screens_(screens) {}
+
 bool Admission::screen(Rail& rail, const Request& request) {
     const wire::Verdict verdict = judge(rail, request);
     if (verdict != wire::Verdict::welcome) refuse(rail, request, verdict);
@@ -23,16 +39,77 @@ wire::Verdict Admission::judge(Rail& rail, const Request& request) {
     warn_of_version(rail, hello);
     if (!request.whole) return wrong_version;
     if (const wire::Verdict verdict = handshake_.judge(hello); verdict != welcome) return verdict;
-    if (hello.purpose == wire::Purpose::meet)
-        return rails_.listener() == &rail && !sessions_.is_closing() ? met : wrong_worker;
+    if (hello.purpose == wire::Purpose::meet) {
+        if (rails_.listener() != &rail) return wrong_worker;
+        // At a shared port, the next try goes to another worker.
+        return !sessions_.is_closing() ? met : rails_.shares_port() ? busy : wrong_worker;
+    }
     if (!best_effort([&] { Address::from_bytes(hello.address); })) return wrong_version;
     if (hello.purpose == wire::Purpose::goodbye) return on_goodbye(hello), closed;
     if (hello.purpose == wire::Purpose::link && !rail.carries_data()) return no_data;
     if (hello.purpose == wire::Purpose::link && is_shunned(rail, hello)) return unable;
-    const wire::Verdict verdict = judge_sender(hello);
+    wire::Verdict verdict = judge_sender(hello);
+    if (Session* session = verdict == alive ? session_of(hello) : nullptr)
+        return hello.session != 0 && keep_alives_.on_call(*session, rail) ? wanted : alive;
+    if (verdict == welcome && hello.session == 0 && is_full(rail)) return full;
+    if (verdict == welcome && screens_) verdict = ask_application(rail, request);
     const bool lacks_room =
         verdict == welcome && rail.cold() && !Promotions::has_connection_for(rail, hello.earned);
     return lacks_room ? stay_cold : verdict;
+}
+
+// Clients that cannot be dialled come back only slowly, so they are evicted only for a ceiling that was
+// chosen. A few slots stay for those that have lost their connections, and for this worker's own dials.
+bool Admission::is_full(Rail& rail) {
+    const size_t slots = rail.slots();
+    const size_t most = slots - slots / 32;
+    if (!rail.reaches_kernels() || slots >= chosen_ceiling_ || rail.connections().used < most) return false;
+    size_t out_of_reach = 0;
+    for (Link& each : rail.links()) {
+        const auto& link = static_cast<Connection&>(each);
+        const Session* session = link.session_;
+        out_of_reach += session && keep_alives_.may_be_out_of_reach(link) &&
+                        (session->is_elsewhere_ || session->trust_ == Session::Trust::misleading);
+    }
+    if (out_of_reach < most) return false;
+    log_(log_.level_for("clients turned away"),
+         "refusing new clients over {}: {} that cannot be dialled back hold its connections; raise `ulimit "
+         "-n`, "
+         "and WEIR_MAX_CONNECTIONS if that is over 16384",
+         rail.name(), out_of_reach);
+    return true;
+}
+
+// The client is told "busy" meanwhile, so it holds no connection here.
+wire::Verdict Admission::ask_application(Rail& rail, const Request& request) {
+    using Entry = Session::Entry;
+    Session& session = enrol(rail, request);
+    if (session.has_answered() || !peers_.is_client(session)) return wire::Verdict::welcome;
+    session.seen_at_ = Session::beats(now());
+    switch (session.entry_) {
+        case Entry::none: events_.on_ask(session), session.entry_ = Entry::asks; return wire::Verdict::busy;
+        case Entry::asks: return wire::Verdict::busy;
+        case Entry::admitted: return wire::Verdict::welcome;
+        default: session.entry_ = Entry::none; return wire::Verdict::turned_away;
+    }
+}
+
+void Admission::decide(Session& client, bool admitted) {
+    if (client.entry_ != Session::Entry::asks)
+        fail(WEIR_ERR_NOT_FOUND, "the peer does not ask to be admitted");
+    client.entry_ = admitted ? Session::Entry::admitted : Session::Entry::refused;
+}
+
+Session& Admission::enrol(Rail& rail, const Request& request) {
+    const Address address = Address::from_bytes(request.hello.address);
+    const weir_peer handle = peers_.find(address.identity());
+    Session& session = handle ? peers_.state(handle) : peers_.admit_guest(address);
+    peers_.remember_process(session, request.hello.pid, text_of(request.hello.host));
+    if (!peers_.is_client(session)) return session;
+    const weir_location location = rail.locate(request.carrier, address);
+    session.is_elsewhere_ = location.flags & WEIR_LOCATION_ELSEWHERE;
+    peers_.remember_location(session, location.text);
+    return session;
 }
 
 // Connections on this rail open and then carry nothing of ours, which the peer may not see.
@@ -88,7 +165,7 @@ wire::Verdict Admission::judge_rival(Connection& link, const Address& address) {
     // known not to lead to the peer must not keep the peer out.
     if (link.state() == Link::State::dialing) {
         const bool is_doubtful =
-            link.purpose_ != wire::Purpose::link ||
+            link.purpose_ != wire::Purpose::link || link.session_->was_asked_in_ ||
             (link.session_->trust_ == Session::Trust::misleading && !link.rail().is_silent());
         return is_doubtful || address.identity() > rails_.address().identity() ? welcome : busy;
     }
@@ -116,10 +193,7 @@ bool Admission::admit(Rail& rail, const Request& request) {
         refuse(rail, request, verdict);
         return true;
     }
-    const Address address = Address::from_bytes(request.hello.address);
-    const weir_peer handle = peers_.find(address.identity());
-    Session& session = handle ? peers_.state(handle) : peers_.admit_guest(address);
-    peers_.remember_process(session, request.hello.pid, text_of(request.hello.host));
+    Session& session = enrol(rail, request);
     const wire::Reply reply = handshake_.reply(request.hello, wire::Verdict::welcome);
     Connection& link = store_.take();
     if (session.link_) sessions_.abandon(*session.link_);
@@ -148,7 +222,8 @@ bool Admission::admit(Rail& rail, const Request& request) {
 
 void Admission::refuse(Rail& rail, const Request& request, wire::Verdict verdict) {
     wire::Reply reply = handshake_.reply(request.hello, verdict);
-    if (verdict == wire::Verdict::alive) reply.crowding = keep_alives_.crowding();
+    if (verdict == wire::Verdict::alive || verdict == wire::Verdict::wanted)
+        reply.crowding = keep_alives_.crowding();
     if (verdict == wire::Verdict::closed || verdict == wire::Verdict::forgotten) {
         const Session* session = session_of(request.hello);
         const auto count = session ? sessions_.last_count(*session, request.hello.session) : std::nullopt;

@@ -7,20 +7,26 @@ namespace weir {
 
 class Admission {
 public:
-    Admission(Sessions& sessions, Peers& peers, Names& names, Liveness& liveness, Exchange& exchange,
-              KeepAlives& keep_alives, Links& links, Rails& rails, Store<Connection>& store,
-              const Handshake& handshake, Log& log)
-        : sessions_(sessions),
-          peers_(peers),
-          names_(names),
-          liveness_(liveness),
-          exchange_(exchange),
-          keep_alives_(keep_alives),
-          links_(links),
-          rails_(rails),
-          store_(store),
-          handshake_(handshake),
-          log_(log) {}
+    struct Parts {
+        Sessions& sessions;
+        Peers& peers;
+        Names& names;
+        Liveness& liveness;
+        Exchange& exchange;
+        KeepAlives& keep_alives;
+        Links& links;
+        Rails& rails;
+        Store<Connection>& store;
+        const Handshake& handshake;
+        Log& log;
+        SessionEvents& events;
+    };
+
+    // With `screens`, the application judges each new client.
+    Admission(const Parts& parts, const Settings& settings, bool screens);
+
+    // The application's answer.
+    static void decide(Session& client, bool admitted);
 
     // As LinkEvents has them.
     bool screen(Rail& rail, const Request& request);
@@ -30,6 +36,9 @@ private:
     wire::Verdict judge(Rail& rail, const Request& request);
     wire::Verdict judge_sender(const wire::Hello& hello);
     wire::Verdict judge_newcomer();
+    bool is_full(Rail& rail);
+    wire::Verdict ask_application(Rail& rail, const Request& request);
+    Session& enrol(Rail& rail, const Request& request);
     wire::Verdict judge_rival(Connection& link, const Address& address);
     void on_goodbye(const wire::Hello& hello);
     void warn_of_version(const Rail& rail, const wire::Hello& hello);
@@ -48,6 +57,9 @@ private:
     Store<Connection>& store_;
     const Handshake& handshake_;
     Log& log_;
+    SessionEvents& events_;
+    const size_t chosen_ceiling_;  // MAX_CONNECTIONS, if that was set
+    const bool screens_;
 };
 
 }  // namespace weir

@@ -55,6 +55,9 @@ void Connections::on_reply(Link& base, bool accepted, Bytes bytes) noexcept {
 
 [[gnu::noinline]] void Connections::on_open(Connection& link, Bytes frame) {
     exchange_.on_open(link, wire::take<wire::Open>(frame));
+    if (keep_alives_.may_be_out_of_reach(link) &&
+        (link.session_->is_elsewhere_ || link.session_->was_asked_in_))
+        exchange_.ask_in(link);
     best_effort([&] {
         dialer_.on_open(link);
         keep_alives_.on_open(link);
@@ -113,6 +116,12 @@ void Connections::done(weir_owner* owner, void* token) noexcept {
 }
 
 // ---- Ends ----
+
+void Connections::evict(Link& base) {
+    auto& link = static_cast<Connection&>(base);
+    if (keep_alives_.may_be_out_of_reach(link)) exchange_.ask_in(link);
+    exchange_.drain(link);
+}
 
 void Connections::on_broken(Link& base, weir_status status, std::string_view cause) noexcept {
     auto& link = static_cast<Connection&>(base);

@@ -33,7 +33,7 @@ private:
     bool admit(Rail& rail, const Request& request) override { return admission_.admit(rail, request); }
     void on_reply(Link& link, bool accepted, Bytes reply) noexcept override;
     Pumped pump(Link& link) noexcept override;
-    void evict(Link& link) override { exchange_.drain(static_cast<Connection&>(link)); }
+    void evict(Link& link) override;
     void on_broken(Link& link, weir_status status, std::string_view cause) noexcept override;
     void on_displaced(Link& link) noexcept override;
     void on_closed(Link& link) noexcept override;

@@ -52,6 +52,8 @@ public:
     // The layer above has nothing for it, and remembers nothing that it would not make anew.
     virtual bool is_blank(const Session& session) = 0;
 
+    // A client waits for the application to admit it.
+    virtual void on_ask(Session& session) = 0;
     virtual void on_begin(Session& session, const Beginning& beginning) = 0;
     virtual Aftermath on_end(Session& session, const Ending& ending) noexcept = 0;
     // Its handle ends.

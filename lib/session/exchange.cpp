@@ -81,6 +81,11 @@ void Exchange::signal(Connection& link, uint8_t flags) {
     owe_ack(link);
 }
 
+void Exchange::ask_in(Connection& link) {
+    link.session_->was_asked_in_ = true;
+    signal(link, wire::Ack::call_in);
+}
+
 void Exchange::owe_ack(Connection& link) {
     link.ack_due_ = true;
     links_.wake(link);
@@ -153,6 +158,7 @@ void Exchange::on_done(Connection& link, void* token) {
     }
     take_count(link, ack.head.taken);
     link.uses_ += std::min(ack.unseen, Connection::most_weight);
+    if (ack.head.flags & wire::Ack::call_in) link.session_->calls_in_ = true;
     if (ack.head.flags & wire::Ack::ping) signal(link, wire::Ack::pong);
     if (ack.head.flags & wire::wants_ack) owe_ack(link);
     finish_drain(link);

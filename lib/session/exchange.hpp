@@ -26,6 +26,8 @@ public:
     void drain(Connection& link);
     // Sends an Ack with these flags before anything else.
     void signal(Connection& link, uint8_t flags);
+    // Has the peer keep in touch by itself.
+    void ask_in(Connection& link);
 
     void on_open(Connection& link, const wire::Open& open);
     // Gives the flags of an Ack, for whoever sent the ping.

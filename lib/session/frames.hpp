@@ -34,6 +34,8 @@ struct Ack {
     static constexpr uint8_t ping = 0x2;     // asks for a pong
     static constexpr uint8_t pong = 0x4;
     static constexpr uint8_t promote = 0x8;  // on a cold link: the worker has a connection for this session
+    // A dial may not reach the peer. So whenever that has no link, it is to ask whether it is wanted.
+    static constexpr uint8_t call_in = 0x10;
     Head<Kind::ack> head;
     uint32_t kept;
     uint32_t unseen;  // the weight of its accesses by RDMA since its last Ack

@@ -11,7 +11,8 @@ constexpr Time unconfirmed_lifetime = 5 * second;        // of a link that was a
 constexpr Time suspect_silence = 300 * millisecond;
 constexpr size_t probes_per_sweep = 8;  // beyond free slots; each may cost an eviction
 constexpr size_t most_probes_per_sweep = 200;
-constexpr uint32_t longest_pause = 2048;  // beats
+constexpr uint32_t longest_pause = 2048;    // beats
+constexpr uint32_t pause_for_callers = 15;  // beats; theirs come much sooner
 constexpr Time first_return = 250 * millisecond;
 constexpr int most_return_doublings = 3;
 
@@ -35,7 +36,7 @@ bool is_due(const Recollection& session, Time time, uint32_t first_pause) {
 }  // namespace
 
 Time KeepAlives::due(bool awaited, uint32_t slowdown) const {
-    const bool watchful = awaited || sessions_.has_departures() || sessions_.is_closing() ||
+    const bool watchful = awaited || calls_in_ || sessions_.has_departures() || sessions_.is_closing() ||
                           liveness_.has_outages() || links_.in_flux() > 0 || surplus_guests() > 0;
     Time period = peers_.states().size() * period_per_session;
     if (!liveness_.has_outages()) period *= slowdown;  // sweeps keep the clock that those are timed by
@@ -56,8 +57,12 @@ void KeepAlives::sweep(Time time) {
 
     // A peer with no connection is asked while it is waited on, and a guest at leisure.
     const uint64_t spare = spare_slots();
+    calls_in_ = false;
     go_round(peers_.states(), waiting_cursor_, probes_per_sweep + spare, [&](Session& session) {
-        return events_.demand(session) >= Demand::waiting && visit(session, time, 0);
+        const bool calls_in = session.calls_in_ && !session.link_;
+        calls_in_ |= calls_in;
+        return (calls_in || events_.demand(session) >= Demand::waiting) &&
+               visit(session, time, session.was_asked_in_ && !calls_in ? pause_for_callers : 0);
     });
     const uint32_t guests_pause = watches_guests_ ? 8 : 256;
     peers_.wake_guests(1 + spare,
@@ -119,6 +124,8 @@ void KeepAlives::verify(Connection& link) {
     if (!rail.reaches_kernels() || !rail.has_spare_slot() || probes_.has(session) ||
         !peers_.address(session.handle_).part(rail.transport.id))
         return;
+    // Such a dial is likely to meet silence, and must not make the pool evict.
+    if (session.is_elsewhere_ && rail.free_slots() < rail.slots() / 4) return;
     --verifications_left_;
     link.verifying_ = true;
     probes_.send(session, Probe::Errand::verify, rail);
@@ -145,6 +152,16 @@ void KeepAlives::on_break(Session& session) {
     if (!session.is_live()) return;
     Rail& rail = probes_.rail_for(session);
     if (rail.index + 1 != session.last_rail_) probes_.send(session, Probe::Errand::keep_alive, rail);
+}
+
+bool KeepAlives::on_call(Session& session, const Rail& rail) {
+    if (!session.was_asked_in_ || (session.link_ && session.link_->state() != Link::State::dialing))
+        return false;
+    session.seen_at_ = Session::beats(now());
+    session.pause_doublings_ = crowding();
+    session.sought_ = false;
+    liveness_.note_life(session);
+    return rail.carries_data() && sessions_.needs_connection(session);
 }
 
 bool KeepAlives::visit(Session& session, Time time, uint32_t first_pause) {

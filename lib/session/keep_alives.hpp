@@ -26,6 +26,14 @@ public:
     void on_open(Connection& link);
     void on_break(Session& session);
 
+    // It is a client's, and nothing has shown that a dial would bring it back.
+    bool may_be_out_of_reach(const Connection& link) {
+        return link.rail().reaches_kernels() && link.session_->trust_ != Session::Trust::verified &&
+               peers_.is_client(*link.session_);
+    }
+    // The peer has sent a keep-alive of its own. Gives whether it is to dial for a link.
+    bool on_call(Session& session, const Rail& rail);
+
     // Ends the session of one idle guest, and forgets it. False if there is none.
     bool recycle_guest();
     // Asks those who send keep-alives to pause twice as long for each doubling of their number.
@@ -50,6 +58,7 @@ private:
     Rails& rails_;
     SessionEvents& events_;
     const bool watches_guests_;
+    bool calls_in_ = false;  // some session did at the last sweep
     Time swept_ = now();
     int verifications_left_ = verifications_per_sweep;
     uint32_t waiting_cursor_ = 0;

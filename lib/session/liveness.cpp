@@ -44,6 +44,12 @@ std::optional<Death> Liveness::judge(const Session& session, const wire::Reply& 
         case too_many_guests:
             return Death{WEIR_ERR_LIMIT,
                          "it admits no more workers that it has not added; raise WEIR_MAX_GUESTS there"};
+        case turned_away: return Death{WEIR_ERR_ACCESS, "its program has turned this worker away"};
+        case full:
+            return Death{
+                WEIR_ERR_LIMIT,
+                "it has as many clients as it can keep connected, and could not dial them back; raise "
+                "`ulimit -n` there, and WEIR_MAX_CONNECTIONS if that is over 16384"};
         default: return std::nullopt;
     }
 }
@@ -108,7 +114,7 @@ std::optional<Death> Liveness::judge_round(const Session& session) {
 bool Liveness::is_believed(const Session& session, const Rail& rail) const {
     if (!rail.reaches_kernels()) return session.is_live() && rail.index + 1 == session.last_rail_;
     return session.trust_ == Session::Trust::verified ||
-           (session.trust_ == Session::Trust::unknown && !refusals_mislead_);
+           (session.trust_ == Session::Trust::unknown && !refusals_mislead_ && !session.is_elsewhere_);
 }
 
 void Liveness::trust(Session& session, const Rail& rail) {

@@ -1,6 +1,7 @@
 #include "lib/session/peers.hpp"
 
 #include "lib/base/random.hpp"
+#include "lib/session/connection.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -94,6 +95,10 @@ void Peers::merge(Session& named, Session& kept) {
     aliases_.emplace(&kept, index_of(kept.handle_));
     const Address address = std::exchange(other.address, {});
     name.state = &kept;
+    if (named.user) kept.user = named.user;
+    kept.tally.bytes_sent += named.tally.bytes_sent;
+    kept.tally.bytes_received += named.tally.bytes_received;
+    kept.tally.errors += named.tally.errors;
     kept.handle_ = named.handle_;
     readdress(kept, address);
     free_state(named);
@@ -122,6 +127,12 @@ std::string Peers::describe(const Session& peer) {
     return text;
 }
 
+std::string Peers::location(const Session& peer) {
+    if (peer.link_ && peer.link_->is_up()) return peer.link_->locate(address(peer.handle_)).text;
+    const auto known = locations_.find(peer.handle_);
+    return known == locations_.end() ? "" : known->second;
+}
+
 void Peers::refuse(weir_peer handle) {
     const uint32_t generation = handle >> 32;
     if (index_of(handle) < entries_.size() && generation % 2 == 1 &&
@@ -138,6 +149,7 @@ void Peers::refuse(weir_peer handle) {
     if (entry.dormant == none) return *entry.state;
     Dormant& place = dormant_[entry.dormant];
     static_cast<Recollection&>(*entry.state) = place.recollection;
+    entry.state->tally = {place.bytes_sent, place.bytes_received};
     place = dormant_.back();
     entries_[place.entry].dormant = entry.dormant;
     entry.dormant = none;
@@ -146,8 +158,11 @@ void Peers::refuse(weir_peer handle) {
 }
 
 void Peers::make_dormant(Session& peer) {
+    const auto [sent, received, errors] = peer.tally;
+    if (peer.user || errors > 0 || std::max(sent, received) > UINT32_MAX) return;
     Entry& own = entry(peer.handle_);
-    dormant_.push_back({peer, index_of(peer.handle_)});
+    dormant_.push_back(
+        {peer, index_of(peer.handle_), static_cast<uint32_t>(sent), static_cast<uint32_t>(received)});
     own.dormant = dormant_.size() - 1;
     own.state = nullptr;
     free_state(peer);
@@ -182,6 +197,7 @@ uint32_t Peers::create_entry(const Address& address) {
 }
 
 void Peers::free_entry(uint32_t index) {
+    locations_.erase(handle_of(index));
     unhash(index);
     entries_[index] = {.generation = entries_[index].generation + 1,
                        .next = std::exchange(free_entries_, index)};

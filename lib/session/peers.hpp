@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <string>
+#include <unordered_map>
 
 #include "lib/base/address.hpp"
 #include "lib/base/store.hpp"
@@ -48,7 +49,7 @@ public:
     // Frees a guest that nothing refers to any more; its handle ends.
     void forget(Session& peer);
 
-    // Frees the Session, to which nothing refers.
+    // Frees the Session, to which nothing refers, unless it holds more than a dormant one can.
     void make_dormant(Session& peer);
     void wake_all();
     // Wakes up to `most` guests that are chosen, going on from where the last call left off.
@@ -67,6 +68,9 @@ public:
     size_t dormant() const { return dormant_.size(); }
 
     void remember_process(Session& peer, uint32_t pid, std::string_view host);
+    // Of a client's dial. It is kept for as long as the handle.
+    void remember_location(const Session& client, const char* text) { locations_[client.handle_] = text; }
+    std::string location(const Session& peer);
     bool is_here(const Session& peer) {
         return Presence::is_here(address(peer.handle_).incarnation(), hosts_[peer.host_], peer.pid_);
     }
@@ -99,9 +103,10 @@ private:
     struct Dormant {
         Recollection recollection;
         uint32_t entry;
+        uint32_t bytes_sent, bytes_received;
     };
     // A bucket adds at most 4 bytes to each.
-    static_assert(sizeof(Entry) + sizeof(uint32_t) <= 96 && sizeof(Dormant) <= 28);
+    static_assert(sizeof(Entry) + sizeof(uint32_t) <= 96 && sizeof(Dormant) <= 36);
 
     static uint32_t index_of(weir_peer handle) { return static_cast<uint32_t>(handle); }
     weir_peer handle_of(uint32_t index) { return uint64_t{entries_[index].generation} << 32 | index; }
@@ -141,6 +146,7 @@ private:
     Session nobody_;
     std::array<Session*, 256> recent_;
     std::multimap<const Session*, uint32_t> aliases_;
+    std::unordered_map<weir_peer, std::string> locations_;
     std::vector<std::string> hosts_{""};
 };
 

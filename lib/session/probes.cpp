@@ -106,7 +106,8 @@ void Probes::on_reply(Probe& probe, const wire::Reply& reply) {
     remove(probe);
     if (!session || errand == Errand::goodbye) return;
     if (was_stopped) liveness_.note_life(*session);
-    if (reply.verdict == wire::Verdict::alive) return on_alive(*session, errand, rail, reply);
+    if (reply.verdict == wire::Verdict::alive || reply.verdict == wire::Verdict::wanted)
+        return on_alive(*session, errand, rail, reply);
     // While a connection is up, its last frames may still be on their way.
     if (session->link_ && session->link_->state() >= Link::State::open)
         return Liveness::trust(*session, rail);
@@ -120,6 +121,10 @@ void Probes::on_alive(Session& session, Errand errand, Rail& rail, const wire::R
     // On a silent rail a probe may cost an eviction here, so there the pause goes on doubling.
     if (!rail.is_silent()) session.pause_doublings_ = session.crowding_;
     if (!session.link_) session.silences = 0;
+    if (!session.link_ && reply.verdict == wire::Verdict::wanted) {
+        session.sought_ = true;
+        sessions_.want(session);
+    }
     if (errand != Errand::go_back || !session.link_ || session.link_->state() != Link::State::open) return;
     session.rail_ = rail.index;
     session.fallen_ = false;
@@ -161,7 +166,9 @@ void Probes::on_displaced(Probe& probe) {
 
 [[gnu::noinline]] void Probes::on_pong(Connection& link) {
     const weir_status status = std::exchange(link.verdict_on_address_, WEIR_OK);
-    if (status != WEIR_OK && link.session_) liveness_.distrust(*link.session_, status == WEIR_ERR_NOT_FOUND);
+    if (status == WEIR_OK || !link.session_) return;
+    liveness_.distrust(*link.session_, status == WEIR_ERR_NOT_FOUND);
+    if (link.rail().reaches_kernels()) exchange_.ask_in(link);
 }
 
 }  // namespace weir

@@ -36,10 +36,18 @@ struct Recollection {
     State state_ : 2 = State::none;
     Trust trust_ : 2 = Trust::unknown;
     Parting parting_ : 2 = Parting::drained;
-    uint8_t crowding_ : 4 = 1;  // as the peer last said
+    bool is_elsewhere_ : 1 = false;  // its dial came from another host than its address names
+    bool was_asked_in_ : 1 = false;  // to keep in touch, since a dial may not reach it
+    uint8_t crowding_ : 4 = 1;       // as the peer last said
     uint8_t pause_doublings_ : 4 = 0;
     uint8_t relapses_ : 3 = 0;        // returns in a row to a rail that then carried nothing
     uint8_t idle_doublings_ : 3 = 0;  // of the time for which its cold link may stand idle
+};
+
+struct Tally {
+    uint64_t bytes_sent = 0;
+    uint64_t bytes_received = 0;
+    uint64_t errors = 0;
 };
 
 // There may be thousands, so what only a failing one needs is kept by the part that needs it.
@@ -55,6 +63,11 @@ public:
     bool has_answered() const { return state_ != State::none; }
     uint32_t id() const { return id_; }
     uint32_t heat() const { return heat_; }
+    bool asks_to_enter() const { return entry_ == Entry::asks; }
+    bool was_asked_in() const { return was_asked_in_; }
+
+    void* user = nullptr;  // the application's
+    Tally tally;           // but for the messages of its present link
 
 private:
     friend class Admission;
@@ -72,6 +85,9 @@ private:
     // What its next dial asks for, where there are cold links.
     enum class Claim : uint8_t { none, earned, refused };
 
+    // Where a client stands with a worker that screens.
+    enum class Entry : uint8_t { none, asks, admitted, refused };
+
     uint32_t heat_ = 0;  // see Promotions
     weir_peer handle_ = 0;
     Connection* link_ = nullptr;
@@ -79,6 +95,8 @@ private:
     uint16_t rest_ = 0;  // tells its present rest from earlier ones
     uint8_t attempts_ = 0;
     Claim claim_ : 2 = Claim::none;
+    Entry entry_ : 2 = Entry::none;
+    bool calls_in_ : 1 = false;  // the peer has asked for that
     bool named_ : 1 = false;
     bool restarted_ : 1 = false;  // another worker had its name before
     bool sought_ : 1 = false;     // to be dialled even with nothing to send

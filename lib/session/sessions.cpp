@@ -8,6 +8,8 @@
 namespace weir {
 namespace {
 
+constexpr uint16_t longest_pause_in_asking = 20;  // beats
+
 // Counts wrap.
 bool is_beyond(uint32_t count, uint32_t other) { return static_cast<int32_t>(count - other) > 0; }
 
@@ -75,6 +77,8 @@ void Sessions::save_counts(const Connection& link) {
     // A frame whose payload was cut short counts, and its sender is told how much is missing.
     link.session_->taken_ = link.taken_ + (link.payload_left_ > 0);
     link.session_->sent_ = link.retention_.sent();
+    link.session_->tally.bytes_sent += link.bytes_sent;
+    link.session_->tally.bytes_received += link.bytes_received;
 }
 
 void Sessions::on_drained(Connection& link) {
@@ -172,6 +176,7 @@ void Sessions::resume(Connection& link, const wire::Open& open) {
 
 void Sessions::begin(Session& session, const wire::Open& open) {
     session.state_ = Session::State::live;
+    session.entry_ = Session::Entry::none;
     const uint32_t proposed = std::exchange(session.id_, open.session);
     names_.set_met(session, true);
     Beginning beginning{.restarted = session.restarted_};
@@ -264,6 +269,8 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
     session.parting_ =
         status == WEIR_ERR_PEER_CLOSED ? Session::Parting::peer_closed : Session::Parting::drained;
     session.sought_ = session.fallen_ = false;
+    session.calls_in_ = session.was_asked_in_ = false;
+    session.tally.errors += status == WEIR_ERR_PROTOCOL;
     session.claim_ = Session::Claim::none;
     session.heat_ = session.idle_doublings_ = 0;
     session.rail_ = session.silences = session.pause_doublings_ = session.relapses_ = 0;
@@ -339,7 +346,7 @@ void Sessions::merge(Session& named, Session& kept) {
 
 void Sessions::let_lie(Session& session) {
     if (!session.is_live() || session.link_ || is_closing() || List<Caller>::contains(session) ||
-        session.named_ || session.sought_ || session.resting_ || session.fallen_ ||
+        session.named_ || session.sought_ || session.resting_ || session.fallen_ || session.calls_in_ ||
         !events_.is_blank(session))
         return;
     if (interruptions_.contains(&session) || pasts_.contains(&session) || liveness_.outage(session)) return;
@@ -347,8 +354,11 @@ void Sessions::let_lie(Session& session) {
 }
 
 bool Sessions::is_idle_guest(Session& session) {
-    return !session.link_ && peers_.is_guest(session) && events_.demand(session) == Demand::none &&
-           !is_interrupted(session);
+    const bool is_asking =
+        session.entry_ != Session::Entry::none &&
+        static_cast<uint16_t>(Session::beats(now()) - session.seen_at_) < longest_pause_in_asking;
+    return !session.link_ && !is_asking && peers_.is_guest(session) &&
+           events_.demand(session) == Demand::none && !is_interrupted(session);
 }
 
 void Sessions::forget(Session& session) {

@@ -14,8 +14,9 @@
  * blocks: each succeeds, fails or says WEIR_AGAIN.
  *
  * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at(),
- * out_of_descriptors(), prefetch() and the weir_host functions may be called at any time. From an upcall the
- * core calls only deregister_memory(). Descriptors must be close-on-exec, and closed in a forked child.
+ * out_of_descriptors(), prefetch(), sought() and the weir_host functions may be called at any time. From an
+ * upcall the core calls only deregister_memory() and locate(). Descriptors must be close-on-exec, and closed
+ * in a forked child.
  *
  * Structs grow at their ends. Before using a field that a later weir added, check the `size` that the core
  * set.
@@ -143,6 +144,10 @@ struct weir_core {
     /* Since 1.1. A hint that this link will soon carry a frame, for the core to fetch its own part from
      * memory. It changes nothing. */
     void (*prefetch)(const weir_owner* owner);
+
+    /* Since 1.1. The incarnation of the worker that a hello is for, or 0 if any at this port will do. It
+     * changes nothing. */
+    uint64_t (*sought)(const weir_core* core, const void* hello, size_t length);
 };
 
 /* ---- What a transport offers ---- */
@@ -152,7 +157,12 @@ typedef struct weir_endpoint_options {
     const weir_core* core;
     uint64_t incarnation; /* unique to the worker and no secret: fit for socket names and headers */
     const char* listen;   /* "host:port" for a transport that has resolve(), or NULL */
+    uint64_t flags;       /* since 1.1 */
 } weir_endpoint_options;
+
+/* Endpoints of this process that have this flag and the same `listen` share the port. A dial goes to the one
+ * that sought() names, and the others to each in turn. */
+#define WEIR_LISTEN_SHARED 0x1u
 
 typedef struct weir_endpoint_info {
     size_t size;
@@ -175,6 +185,8 @@ typedef struct weir_endpoint_info {
  * -n` out among the endpoints of the process, and may hold fewer than max_links. WEIR_ERR_LIMIT from
  * connect() or accept() counts as out_of_descriptors(). */
 #define WEIR_ENDPOINT_DESCRIPTORS 0x10u
+/* Only this host can reach the port that was bound for `listen`. */
+#define WEIR_ENDPOINT_LOOPBACK 0x20u
 
 typedef struct weir_dial {
     size_t size;
@@ -223,6 +235,16 @@ typedef struct weir_bulk {
 /* The payload will not be wanted back early, so its pages may be lent to the kernel until the peer has them.
  */
 #define WEIR_BULK_LEND_PAGES 0x1u
+
+/* Where the other end of a link is. */
+typedef struct weir_location {
+    char text[64];
+    uint64_t flags;
+} weir_location;
+
+/* It is not at the host that its address names, so a dial may not reach it: NAT or a relay may lie between.
+ */
+#define WEIR_LOCATION_ELSEWHERE 0x1u
 
 /* Collects what a transport says about itself. */
 typedef struct weir_sink weir_sink;
@@ -318,6 +340,10 @@ typedef struct weir_transport {
      * whether what it got was still the peer's to give. Any status but WEIR_OK has the peer send the whole
      * message instead, which a transport may prefer. */
     weir_status (*fetch)(weir_link* link, const struct iovec* to, const struct iovec* from, size_t count);
+
+    /* Since 1.1, and optional; it serves cold links and requests too. `advertised` is the peer's part of its
+     * address, unchecked and perhaps empty. `location` comes zeroed. */
+    void (*locate)(weir_link* link, const weir_part* advertised, weir_location* location);
 } weir_transport;
 
 WEIR_API const weir_transport* weir_transport_v1(void);

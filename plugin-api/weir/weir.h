@@ -112,6 +112,13 @@ typedef struct weir_worker weir_worker;
 #define WEIR_WORKER_WITHDRAWS 0x8u   /* a close cancels the sends that stay unmatched for half a second */
 /* Since 1.1, for the ranks of one job: no peer is treated as a client. See "Clients" below. */
 #define WEIR_WORKER_STRICT 0x10u
+/* Since 1.1: anyone may enter. Without this or WEIR_KEY, a worker may listen only on a loopback address. */
+#define WEIR_WORKER_PUBLIC 0x20u
+/* Since 1.1: the workers of this process that have this flag and the same `listen` share that port. Clients
+ * that come by name are given to each in turn. */
+#define WEIR_WORKER_SHARES_PORT 0x40u
+/* Since 1.1: a new client waits at WEIR_EVENT_PEER_ASKS for weir_peer_admit(). Implies WEIR_WORKER_EVENTS. */
+#define WEIR_WORKER_SCREENS 0x80u
 
 typedef struct weir_worker_options {
     size_t size;
@@ -157,7 +164,13 @@ WEIR_API weir_status weir_address_from_text(const char* text, weir_address* addr
  * An operation on a peer dials it, a receive too once it has waited a little. If nothing listens there, it
  * fails with WEIR_ERR_UNREACHABLE (WEIR_ERR_PEER_LOST if the peer had been there, WEIR_ERR_ACCESS if WEIR_KEY
  * differs), and the next one dials afresh. Messages that have arrived whole can be received even after their
- * sender is lost; if one before them was lost, the first receive or probe to reach them fails once. */
+ * sender is lost; if one before them was lost, the first receive or probe to reach them fails once.
+ *
+ * Clients. A guest, retained or not, is a client, and costs the others little whatever it does. It is held
+ * back once it has its share of messages waiting. If it stalls in a large message while others wait, its
+ * receives for any peer are posted anew, unless they have WEIR_NO_CANCEL. Its messages then match again, in
+ * order, when it goes on. So take such receives in the order of their completions, and not of their posting.
+ */
 typedef uint64_t weir_peer;
 #define WEIR_ANY_PEER UINT64_MAX
 
@@ -179,11 +192,35 @@ WEIR_API weir_status weir_peer_release(weir_worker* worker, weir_peer peer);
  * its unclaimed messages are dropped. Either side may dial again. */
 WEIR_API weir_status weir_peer_disconnect(weir_worker* worker, weir_peer peer);
 
+/* Since 1.1. Answers WEIR_EVENT_PEER_ASKS. A client that is turned away gets WEIR_ERR_ACCESS, and may ask
+ * again. WEIR_ERR_NOT_FOUND: it does not ask, or no longer. */
+WEIR_API weir_status weir_peer_admit(weir_worker* worker, weir_peer peer, int admitted);
+
+/* Since 1.1. Completions that are taken from now on have this as `peer_user`, until the handle ends. */
+WEIR_API weir_status weir_peer_set_user(weir_worker* worker, weir_peer peer, void* user);
+
+#define WEIR_PEER_CLIENT 0x1u
+#define WEIR_PEER_HELD 0x2u     /* it may send no more until some of its messages are received */
+#define WEIR_PEER_STALLED 0x4u  /* it has lost its receives by stalling, and has yet to go on */
+#define WEIR_PEER_CALLS_IN 0x8u /* it may be out of reach of a dial, and was asked to keep in touch */
+
 typedef struct weir_peer_info {
     size_t size;
     weir_address address;  /* all zero for a name not yet met */
     uint64_t incarnation;  /* differs for each worker ever opened; 0 for a name not yet met */
     const char* transport; /* of the latest connection ("shmem", "verbs", "tcp", "self"), or "" */
+    /* The rest are since 1.1. */
+    void* user;
+    uint64_t flags;
+    /* Where its connection comes from, such as "192.0.2.7:40112", or "localhost" in shared memory. With no
+     * connection, a client has that of its last dial, and any other peer "". */
+    char network_address[64];
+    /* Of payload, in messages and one-sided operations, while the handle has lasted. */
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+    uint64_t errors; /* operations on it that failed uncanceled, and accesses of its that were refused */
+    uint64_t messages_waiting; /* from it, with no receive */
+    uint64_t operations;       /* under way on it, but for receives that have no message yet */
 } weir_peer_info;
 
 WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_peer_info* info);
@@ -367,7 +404,8 @@ typedef enum weir_kind {
     WEIR_ATOMIC,
     WEIR_FLUSH,
     WEIR_EVENT_PEER_ARRIVED, /* first contact, or the first since it was lost */
-    WEIR_EVENT_PEER_LOST     /* `status` and `error` say how; a later operation tries to reach it afresh */
+    WEIR_EVENT_PEER_LOST,    /* `status` and `error` say how; a later operation tries to reach it afresh */
+    WEIR_EVENT_PEER_ASKS     /* with WEIR_WORKER_SCREENS; nothing of the client's has been taken yet */
 } weir_kind;
 
 #define WEIR_HAS_DATA 0x01000000u /* `data` came with the message */
@@ -392,7 +430,8 @@ typedef struct weir_completion {
     uint64_t full_length; /* receive: the message's own length */
     void* buffer;         /* weir_receive: where the message lies */
     const char* error;    /* NULL on success; valid until this thread next polls or waits */
-    uint64_t reserved[2]; /* zero */
+    void* peer_user;      /* since 1.1; see weir_peer_set_user() */
+    uint64_t reserved[1]; /* zero */
 } weir_completion;
 
 /* Moves data, then takes up to `capacity` completions, oldest first. Never blocks, but yields the processor

@@ -26,15 +26,22 @@ int open_placeholder() { return eventfd(0, EFD_CLOEXEC); }
 
 }  // namespace
 
-uint32_t affordable_links(uint64_t wanted) {
-    return std::min(wanted, std::max<uint64_t>(descriptors_for_links(descriptor_limit()) / 2, 2));
+uint32_t affordable_links(uint64_t wanted, bool takes_all) {
+    return std::min(wanted,
+                    std::max<uint64_t>(descriptors_for_links(descriptor_limit()) / (takes_all ? 1 : 2), 2));
 }
 
-Endpoint::Endpoint(const char* name, const weir_host& host, const weir_core& core, uint32_t max_links)
+Descriptor listening(Descriptor bound) {
+    if (listen(bound.get(), backlog) != 0) fail_errno("listening on a socket");
+    return bound;
+}
+
+Endpoint::Endpoint(const char* name, const weir_host& host, const weir_core& core, uint32_t max_links,
+                   bool takes_all)
     : name_(name),
       host_(host),
       core_(core),
-      max_links_(affordable_links(max_links)),
+      max_links_(affordable_links(max_links, takes_all)),
       descriptor_limit_(descriptor_limit()),
       drain_time_(host.number(&host, "CONNECT_TIMEOUT") * millisecond) {
     keep_spare_descriptor();
@@ -68,11 +75,6 @@ void Endpoint::drop_links() {
             delete link;
         }
     }
-}
-
-void Endpoint::listen(Descriptor bound) {
-    if (::listen(bound.get(), backlog) != 0) fail_errno("listening on a socket");
-    serve(std::move(bound));
 }
 
 void Endpoint::serve(Descriptor listening) {
@@ -193,10 +195,21 @@ bool Endpoint::hear_stranger(Link& link) {
     if (link.greeting_.is_cold) return hear_cold_request(link), true;
     strangers_.remove(link);
     --stranger_count_;
+    pass_on(link.socket_, link.greeting_) ? delete &link : report_request(link);
+    return true;
+}
+
+void Endpoint::adopt(Descriptor socket, const Greeting& hello) {
+    Link& link = *admit(std::move(socket)).release();
+    link.greeting_ = hello;
+    link.stage_ = Link::Stage::requested;
+    report_request(link);
+}
+
+void Endpoint::report_request(Link& link) {
     known_.push_back(link);
     ++request_count_;
     core_.requested(&core_, &link, link.greeting_.body.data(), link.greeting_.length);
-    return true;
 }
 
 void Endpoint::hear_cold_request(Link& stranger) {

@@ -8,14 +8,18 @@
 
 namespace weir::stream {
 
-// MAX_CONNECTIONS, or what fits `ulimit -n` beside the other transport and the application.
-uint32_t affordable_links(uint64_t wanted);
+// MAX_CONNECTIONS, or what fits `ulimit -n` beside the application and, unless it
+// `takes_all`, the other transport.
+uint32_t affordable_links(uint64_t wanted, bool takes_all = false);
+
+Descriptor listening(Descriptor bound);
 
 class Endpoint {
 public:
     static constexpr uint64_t own_descriptors = 2;  // the listener and a spare
 
-    Endpoint(const char* name, const weir_host& host, const weir_core& core, uint32_t max_links);
+    Endpoint(const char* name, const weir_host& host, const weir_core& core, uint32_t max_links,
+             bool takes_all = false);
     Endpoint(const Endpoint&) = delete;
     Endpoint& operator=(const Endpoint&) = delete;
     virtual ~Endpoint();
@@ -32,7 +36,11 @@ protected:
     // The same for one whose hello has asked for a cold link.
     virtual std::unique_ptr<Link> admit_cold(Descriptor /*socket*/) { return nullptr; }
 
-    void listen(Descriptor bound);
+    // Takes the socket of a caller whose hello is for another endpoint, and says whether it did.
+    virtual bool pass_on(Descriptor& /*socket*/, const Greeting& /*hello*/) { return false; }
+    // One that another endpoint has passed on.
+    void adopt(Descriptor socket, const Greeting& hello);
+
     void serve(Descriptor listening);
     // Takes over a link whose socket is connected or connecting.
     weir_link* dial(std::unique_ptr<Link> link, const weir_dial& dial, weir_owner* owner,
@@ -66,6 +74,7 @@ private:
     void resume() noexcept;
     bool hear_stranger(Link& link);
     void hear_cold_request(Link& stranger);
+    void report_request(Link& link);
     void drop_stranger(Link& link);
     void settle_request();
     void keep_spare_descriptor();

@@ -208,7 +208,8 @@ TEST_F(Messages, ArrivalsThatOverflowAPollKeepTheirOrderAndTheirCauses) {
             for (const weir_completion& each : std::span(batch).first(count)) {
                 EXPECT_EQ(each.status, next % 7 == 5 ? WEIR_ERR_TRUNCATED : WEIR_OK);
                 EXPECT_EQ(each.error != nullptr, next % 7 == 5);
-                EXPECT_EQ(each.reserved[0] | each.reserved[1], 0u);
+                EXPECT_EQ(each.peer_user, nullptr);
+                EXPECT_EQ(each.reserved[0], 0u);
                 EXPECT_EQ(each.tag, next++);
             }
             return next == messages;

@@ -65,6 +65,22 @@ void show_cold_peers(const Json& worker, bool all, Report& report) {
     section(report, "<<>", rows, std::max(cold, peers.size()) + 1 - rows.size());
 }
 
+void show_clients(const Json& worker, bool all, Report& report) {
+    const Json clients = worker.value("clients", Json::array());
+    std::vector<Row> rows = {
+        {"client", "from", "over", "sent", "received", "errors", "its messages", "operations", ""}};
+    for (const Json& client : clients) {
+        if (!all && rows.size() > rows_shown) break;
+        const auto count = [&](const char* name) { return std::to_string(number_at(client, name)); };
+        rows.push_back({text_at(client, "peer"), text_at(client, "network_address"),
+                        text_at(client, "transport"), show_bytes(number_at(client, "bytes_sent")),
+                        show_bytes(number_at(client, "bytes_received")), count("errors"),
+                        count("messages_waiting"), count("operations"), text_at(client, "state")});
+    }
+    section(report, "<<<>>>>><", rows,
+            clients.size() + 1 - rows.size() + worker.value("clients_omitted", uint64_t{0}));
+}
+
 void show_counters(const Json& counters, bool all, Report& report) {
     std::vector<Row> budgets = {{"budget", "used", "peak", "limit", ""}}, others = {{"counter", "value"}};
     for (const auto& counter : counters.items()) {
@@ -95,6 +111,7 @@ void show_process(const Json& process, bool all, Report& report) {
     for (const Json& worker : process.at("workers")) {
         report.line("{}, worker {}", who, text_at(worker, "incarnation"));
         show_waits(worker, all, report);
+        show_clients(worker, all, report);
         show_cold_peers(worker, all, report);
         show_counters(worker.at("counters"), all, report);
         report.line("");
