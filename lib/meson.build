@@ -59,6 +59,7 @@ core_sources = api_sources + memory_sources + files(
   'report/process_report.cpp',
   'report/waits.cpp',
   'rma/atomics.cpp',
+  'rma/closings.cpp',
   'rma/initiator.cpp',
   'rma/regions.cpp',
   'session/admission.cpp',
@@ -102,6 +103,17 @@ libweir = shared_library('weir', core_sources,
 weir_dep = declare_dependency(link_with: libweir, include_directories: public_headers)
 meson.override_dependency('weir', weir_dep)
 import('pkgconfig').generate(libweir, description: 'RDMA transport over verbs, shared memory and TCP')
+
+relative = run_command('realpath', '-ms', '--relative-to', get_option('prefix') / libdir,
+  get_option('prefix') / get_option('includedir'), check: true)
+foreach name : ['weir-config.cmake', 'weir-config-version.cmake']
+  configure_file(input: name + '.in', output: name, format: 'cmake@', install_dir: libdir / 'cmake/weir',
+    configuration: {
+      'INCLUDEDIR_FROM_LIBDIR': relative.stdout().strip(),
+      'VERSION': meson.project_version(),
+      'MAJOR': meson.project_version().split('.')[0],
+    })
+endforeach
 
 # A parent project's programs run from its build folder, where libweir.so must find the transports too.
 if meson.is_subproject()

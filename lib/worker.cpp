@@ -43,9 +43,9 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       losses(completions, peers, names, context.log, options.flags),
       operations(context.settings, sessions, names, retained_, completions, losses, express, pace,
                  [this] { sleep.offer_room(); }),
-      engine({pace, *context.budget, watches, rails, links, link_store_, peer_store_, sessions, exchange,
-              dialer, keep_alives, promotions, retained_, completions, operations, credits.holds, buffering,
-              receiver, endings},
+      engine({pace,       *context.budget, watches,   rails,       links,      link_store_, peer_store_,
+              sessions,   exchange,        dialer,    keep_alives, promotions, retained_,   completions,
+              operations, credits.holds,   buffering, receiver,    endings,    initiator,   closings},
              options.flags & WEIR_WORKER_EVENTS) {
     rails.open(options.listen ? clean_name(options.listen, true).c_str() : nullptr);
     const bool is_exposed = options.listen && !(rails.listener()->info().flags & WEIR_ENDPOINT_LOOPBACK);

@@ -87,7 +87,8 @@ public:
     Sender sender{operations, transfers, endings, buffering, pace, single_copy_ && !withdraws_};
     Replay replay{operations, transfers};
     Initiator initiator{operations, transfers, sessions, peers, pace};
-    Regions regions{operations, transfers, endings, sessions};
+    Closings closings{operations, endings, completions, sessions};
+    Regions regions{operations, transfers, closings, sessions};
 
     // progress/
     Dispatcher dispatcher{{operations, express, losses, credits, transfers, placements, receiver, endings,

@@ -1,4 +1,4 @@
-/* What blocks.c and stream.c share. Any failure ends the program with weir's own sentence. */
+/* What the larger examples share. Any failure ends the program with weir's own sentence. */
 #pragma once
 
 #include <err.h>

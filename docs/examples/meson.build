@@ -1,4 +1,4 @@
 # Built here to be checked with the rest. The tests build them again, against the installed library.
-foreach name : ['hello', 'blocks', 'stream']
-  executable(name, name + '.c', dependencies: weir_dep)
+foreach name : ['hello', 'blocks', 'store', 'stream']
+  executable(name, name + '.c', dependencies: [weir_dep, threads])
 endforeach

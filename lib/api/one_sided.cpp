@@ -1,9 +1,15 @@
 // Regions, puts, gets, atomics and flushes.
 #include "lib/api/boundary.hpp"
 
+#include <sched.h>
+#include <unistd.h>
+
 using namespace weir;
 
 namespace {
+
+constexpr int rounds_before_naps = 64;
+constexpr int nap_microseconds = 200;
 
 const Region& region_of(const weir_region* region) {
     return required(reinterpret_cast<const Region*>(region), "region");
@@ -25,7 +31,7 @@ weir_status put_or_get(weir_kind kind, weir_worker* handle, weir_peer peer, uint
         Buffer buffer = make_buffer();
         check_inject(options, buffer.size());
         // A process that was stopped must hear of revoked leases before it uses one.
-        if (worker.context.drivers.registrar() && now() - worker.pace.clock() > Endings::grace / 2)
+        if (worker.context.drivers.registrar() && now() - worker.pace.clock() > Closings::short_grace / 2)
             [[unlikely]] {
             catch_up(worker);
         }
@@ -64,10 +70,38 @@ weir_status weir_region_close(weir_region* handle) {
     if (!handle || unwrap(region_of(handle).owner).context.is_inherited()) return WEIR_OK;
     Region& region = *reinterpret_cast<Region*>(handle);
     if (unwrap(region.owner).gate.is_interrupted()) return refuse_interruption();
+    weir_worker* const owner = region.owner;
+    uint64_t closing = 0;
+    bool has_ended = false;
+    // The gate is left between rounds, so other threads go on.
+    for (int round = 0; !has_ended; ++round) {
+        if (round > 0) round < rounds_before_naps ? sched_yield() : usleep(nap_microseconds);
+        const weir_status status = visit(owner, [&](Worker& worker) {
+            if (round == 0) closing = worker.regions.close(region, {.is_awaited = true});
+            has_ended = worker.engine.run_until([&] { return worker.closings.has_ended(closing); }, 0);
+        });
+        if (closing == 0) return status;
+    }
+    return WEIR_OK;
+}
+
+weir_status weir_region_post_close(weir_region* handle, void* user, const weir_options* given) {
+    if (!handle) return remember(WEIR_ERR_INVALID, "`region` must not be NULL");
+    Region& region = *reinterpret_cast<Region*>(handle);
     return visit(region.owner, [&](Worker& worker) {
-        worker.regions.close(
-            region, [&](const auto& done, Time deadline) { worker.engine.run_until(done, deadline); });
+        const weir_options& options = sized(given);
+        check_flags(options.flags, 0, "the closing of a region");
+        if (options.timeout_ms) fail(WEIR_ERR_INVALID, "the closing of a region can have no timeout");
+        worker.operations.admit(nullptr, 0);
+        worker.regions.close(region, {.user = user, .label = options.label});
+        return pushed(worker, WEIR_OK);
     });
+}
+
+weir_status weir_region_query(weir_region* handle, weir_region_info* info) {
+    if (!handle) return remember(WEIR_ERR_INVALID, "`region` must not be NULL");
+    return inspect(region_of(handle).owner,
+                   [&](Worker&) { fill_grown(info, "info", sizeof *info, region_of(handle).traffic); });
 }
 
 [[gnu::flatten]] weir_status weir_put(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,

@@ -47,7 +47,8 @@ enum class Kind : uint8_t {
     ask_lease,
     lease,
     revoke,
-    revoked
+    revoked,
+    usage
 };
 
 inline bool is_counted(Kind kind) { return kind < Kind::open; }

@@ -7,7 +7,20 @@
 
 namespace weir {
 
-// The private anonymous mappings that overlap `pages`, each one whole. Throws if /proc can't be read.
-std::vector<Pages> anonymous_mappings(Pages pages);
+struct MemoryMapping {
+    Pages pages;
+    bool is_readable;
+    bool is_writable;
+    bool is_shared;
+    bool has_inode;
+    bool is_of_named_file;  // anonymous shared memory and a memfd have inodes too
+};
+
+// Those that overlap `pages`, each one whole. Both throw if /proc can't be read.
+std::vector<MemoryMapping> mappings_of(Pages pages);
+std::vector<Pages> anonymous_mappings(Pages pages);  // only the private ones
+
+// Brings the pages in as an access would, and gives false where that would have raised a signal.
+bool fault_in(Pages pages, bool for_writing);
 
 }  // namespace weir

@@ -92,6 +92,7 @@ Flow Dispatcher::send_round(Connection& connection, bool link_only) {
 Flow Dispatcher::send_link_frame(RmaChannel& link) {
     if (link.account.is_renewal_due()) return to_.credits.renew(link);
     if (link.target.has_frames_due()) return to_.regions.send_due(link);
+    if (link.initiator.has_usage_due(link.state() != Link::State::open)) return Initiator::send_usage(link);
     return link.initiator.has_revocation() ? Initiator::confirm_revocation(link) : Flow::idle;
 }
 
@@ -108,6 +109,7 @@ Flow Dispatcher::send_control(RmaChannel& link) {
 Flow Dispatcher::send_stream(RmaChannel& link) {
     Operation* operation = link.peer().streams.first();
     if (!operation) return Flow::idle;
+    if (operation->transfer.may_fault && !to_.regions.try_next_piece(link, *operation)) return Flow::moved;
     return operation->step == Step::accessing ? to_.initiator.proceed(link, *operation)
                                               : to_.sender.stream(link, *operation);
 }
@@ -165,7 +167,8 @@ void Dispatcher::done(Connection& connection, void* token) {
         case ask_lease: return to_.regions.on_ask_lease(link, take<wire::AskLease>(frame));
         case lease: return to_.initiator.on_lease(link, take<wire::Lease>(frame));
         case revoke: return to_.initiator.on_revoke(link, take<wire::Revoke>(frame));
-        case revoked: return Regions::on_revoked(link, take<wire::Revoked>(frame));
+        case revoked: return to_.regions.on_revoked(link, take<wire::Revoked>(frame));
+        case usage: return to_.regions.on_usage(link, take<wire::Usage>(frame));
         default: fail(WEIR_ERR_PROTOCOL, "it sent a frame of unknown kind {}", static_cast<int>(kind));
     }
 }
@@ -182,7 +185,7 @@ void Dispatcher::land(RmaChannel& link, Bytes bytes) {
 
 std::byte* Dispatcher::destination(Connection& connection, size_t& room) {
     RmaChannel& link = RmaChannel::of(connection);
-    return link.target.is_put_arriving() ? to_.regions.place(link) : to_.placements.place(link, room);
+    return link.target.is_put_arriving() ? to_.regions.place(link, room) : to_.placements.place(link, room);
 }
 
 void Dispatcher::placed(Connection& connection, size_t length) {

@@ -52,6 +52,7 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
     to_.promotions.on_time(time);
     to_.holds.on_time(time);
     to_.buffering.on_time(time);
+    to_.closings.on_time(time);
     best_effort([&] { to_.receiver.on_time(time); });
     to_.operations.complete_ended();
     if (to_.operations.due() <= time) best_effort([&] { to_.endings.expire(time); });
@@ -74,6 +75,7 @@ void Engine::sweep(Time time, bool by_owner) {
     to_.operations.offer_room();
     to_.keep_alives.sweep(time);
     to_.links.sweep();
+    to_.initiator.call_for_usage();
     if (to_.promotions.close_idle_links(time)) to_.retained.free_spares();
     // A handle must last until the application has had the completions that hold it.
     if (to_.completions.empty() && (by_owner || !has_events_)) to_.sessions.forget_departed();
@@ -91,7 +93,7 @@ void Engine::sweep(Time time, bool by_owner) {
 Time Engine::due() const {
     return std::min({to_.operations.due(), to_.rails.due(), to_.links.due(), to_.dialer.due(),
                      to_.exchange.due(), to_.promotions.due(), to_.holds.due(), to_.buffering.due(),
-                     to_.receiver.due(), sweep_due()});
+                     to_.receiver.due(), to_.closings.due(), sweep_due()});
 }
 
 // A link that is left with work after a push is full, and its transport will say when it has room.

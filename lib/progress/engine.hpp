@@ -5,6 +5,8 @@
 
 #include "lib/protocol/buffering.hpp"
 #include "lib/protocol/endings.hpp"
+#include "lib/rma/closings.hpp"
+#include "lib/rma/initiator.hpp"
 #include "lib/session/keep_alives.hpp"
 #include "lib/session/promotions.hpp"
 
@@ -32,6 +34,8 @@ public:
         Buffering& buffering;
         Receiver& receiver;
         Endings& endings;
+        Initiator& initiator;
+        Closings& closings;
     };
 
     // With `has_events`, the application is told of guests that go.

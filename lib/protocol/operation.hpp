@@ -70,6 +70,7 @@ struct Transfer {
     bool in_window = false;  // counts in its peer's `awaiting`
     bool owed = false;       // counts in its peer's `owed`
     bool sent_data = false;  // a put that needs its result
+    bool may_fault = false;  // the answer to a get from such a region
     bool wrote = false;      // a put of which RDMA may have placed something
 };
 

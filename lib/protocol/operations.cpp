@@ -22,6 +22,10 @@ std::string_view usual_cause(weir_status status) {
         case WEIR_ERR_CANCELED: return "it was canceled";
         case WEIR_ERR_ACCESS: return "the target refused it: a wrong key, a missing right, or out of bounds";
         case WEIR_ERR_PARTIAL: return "its region was closed meanwhile, and a part may have been written";
+        case WEIR_ERR_SYSTEM:
+            return "the target has no memory behind a part of that range, as when a mapped file's disk is "
+                   "full or the "
+                   "file was cut short; the rest of a put may have been written";
         case WEIR_ERR_TIMEOUT: return "its deadline passed";
         case WEIR_ERR_PEER_LOST: return "a peer was lost before what it had been sent was seen to arrive";
         case WEIR_ERR_PEER_CLOSED: return "the peer is closing its worker";

@@ -31,6 +31,10 @@ bool send_copy(Link& link, Bytes header, Buffer& buffer, size_t offset, size_t l
     return true;
 }
 
+size_t Transfers::longest_piece(const Channel& link) {
+    return std::max(link.max_frame(), std::min(link.max_bulk(), largest_bulk));
+}
+
 bool Transfers::fits_frame(const Channel& link, const Operation& operation, size_t header) {
     return operation.buffer.size() < least_bulk && header + operation.buffer.size() <= link.max_frame();
 }

@@ -18,6 +18,8 @@ public:
     Transfers(Operations& operations, Sessions& sessions, const PinBudget& budget)
         : operations_(operations), sessions_(sessions), budget_(budget) {}
 
+    // Of those that go as frames.
+    static size_t longest_piece(const Channel& link);
     // Whether all of its buffer would go inside one frame.
     static bool fits_frame(const Channel& link, const Operation& operation, size_t header);
     // Up to `most` bytes behind the header. `confirmed`: they are the last of an operation that then waits

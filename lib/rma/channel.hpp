@@ -17,10 +17,14 @@ public:
     // It is confirmed once no transfer is out, so none may start meanwhile.
     bool has_revocation() const { return revoked_due_.has_value(); }
 
+    bool has_usage_due(bool is_draining) const { return (usage_due_ || is_draining) && !usage_.empty(); }
+
 private:
     friend class Initiator;
 
     std::vector<wire::Lease> leases_;
+    std::vector<wire::Usage> usage_;
+    bool usage_due_ = false;
     bool lease_asked_ = false;
     std::optional<uint64_t> revoked_due_;
     bool unflushed_ = false;  // no read has followed the last RDMA write
@@ -28,16 +32,16 @@ private:
 
 class AsTarget {
 public:
-    bool has_frames_due() const { return lease_due_ || revoke_due_; }
+    bool has_frames_due() const { return lease_due_ || !revokes_due_.empty(); }
     bool is_put_arriving() const { return remaining_ > 0; }
 
 private:
+    friend class Closings;
     friend class Regions;
 
     bool has_leases_ = false;
     std::optional<uint64_t> lease_due_;
-    std::optional<uint64_t> revoking_;  // a key whose revocation is not confirmed,
-    bool revoke_due_ = false;           // or not even sent
+    std::vector<uint64_t> revokes_due_;  // keys, oldest first
 
     wire::Put put_{};                  // `sent` follows what has arrived
     uint64_t remaining_ = 0;           // of its piece

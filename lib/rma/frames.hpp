@@ -42,7 +42,7 @@ struct Fence {
     uint64_t operation;
 };
 
-enum class Refusal : uint16_t { none, unknown_key, no_right, out_of_bounds, misaligned, guarded };
+enum class Refusal : uint16_t { none, unknown_key, no_right, out_of_bounds, misaligned, guarded, no_storage };
 
 // head.code is a Refusal.
 struct Result {
@@ -75,6 +75,16 @@ struct Revoke {
 struct Revoked {
     Head<Kind::revoked> head;
     uint64_t key;  // of the latest Revoke
+};
+
+// What its sender has done to a region by RDMA since it last said.
+struct Usage {
+    Head<Kind::usage> head;
+    uint64_t key;
+    uint64_t puts;
+    uint64_t gets;
+    uint64_t bytes_written;
+    uint64_t bytes_read;
 };
 
 }  // namespace weir::wire

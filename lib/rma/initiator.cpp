@@ -1,5 +1,6 @@
 #include "lib/rma/initiator.hpp"
 
+#include "lib/base/best_effort.hpp"
 #include "lib/rma/atomics.hpp"
 
 namespace weir {
@@ -296,7 +297,7 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const wi
     if (transfers_.start_rdma(link, operation, is_put ? Direction::write : Direction::read, remote, length) ==
         Flow::blocked)
         return Flow::blocked;
-    if (done == 0) link.count_unseen_use(remaining);
+    if (done == 0) note_usage(link, operation);
     link.initiator.unflushed_ |= is_put;
     transfer.wrote |= is_put;
     if (transfer.pin_in_use) List<Operation>::remove(operation);
@@ -332,6 +333,38 @@ Flow Initiator::proceed_by_frames(RmaChannel& link, Operation& operation) {
     return Flow::moved;
 }
 
+// ---- Telling the target ----
+
+void Initiator::note_usage(RmaChannel& link, const Operation& operation) {
+    link.count_unseen_use(operation.buffer.size());
+    std::vector<wire::Usage>& usage = link.initiator.usage_;
+    auto own = std::ranges::find(usage, operation.key(), &wire::Usage::key);
+    if (own == usage.end() && !best_effort([&] { own = usage.insert(own, {.key = operation.key()}); }))
+        return;
+    ++(operation.kind == WEIR_PUT ? own->puts : own->gets);
+    (operation.kind == WEIR_PUT ? own->bytes_written : own->bytes_read) += operation.buffer.size();
+    link.initiator.usage_due_ |= usage.size() >= most_leases;
+    has_usage_ = true;
+}
+
+void Initiator::call_for_usage() {
+    if (!std::exchange(has_usage_, false)) return;
+    peers_.states().for_each([&](Session& session) {
+        RmaChannel* link = session.link() ? &RmaChannel::of(*session.link()) : nullptr;
+        if (!link || link->initiator.usage_.empty()) return;
+        link->initiator.usage_due_ = true;
+        sessions_.wake(*link);
+    });
+}
+
+Flow Initiator::send_usage(RmaChannel& link) {
+    AsInitiator& own = link.initiator;
+    if (link.tell(own.usage_.back()) == Flow::blocked) return Flow::blocked;
+    own.usage_.pop_back();
+    own.usage_due_ = !own.usage_.empty();
+    return Flow::moved;
+}
+
 // ---- Answers ----
 
 void Initiator::on_result(RmaChannel& link, const wire::Result& result) {
@@ -347,9 +380,12 @@ void Initiator::on_result(RmaChannel& link, const wire::Result& result) {
                   "a result that nobody had asked for");
     if (refusal == wire::Refusal::guarded && (operation->flags & WEIR_GUARDED))
         return operations_.finish(*operation, WEIR_AGAIN, "the region's guard is up");
-    if (refused) {
+    link.peer().refused_put |= refused && operation->kind == WEIR_PUT && (operation->flags & WEIR_QUIET);
+    if (refusal == wire::Refusal::no_storage) {
+        transfer.verdict = WEIR_ERR_SYSTEM;
+    } else if (refused) {
         const bool is_partial = operation->kind == WEIR_PUT && (result.value > 0 || transfer.wrote);
-        link.peer().refused_put |= operation->kind == WEIR_PUT && (operation->flags & WEIR_QUIET);
+
         transfer.verdict = is_partial ? WEIR_ERR_PARTIAL : WEIR_ERR_ACCESS;
         if (transfer.out == 0 && !is_partial)
             return operations_.finish(*operation, WEIR_ERR_ACCESS, explain(refusal));

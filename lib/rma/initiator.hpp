@@ -32,6 +32,9 @@ public:
     void on_lease(RmaChannel& link, const wire::Lease& lease);
     void on_revoke(RmaChannel& link, const wire::Revoke& revoke);
     static Flow confirm_revocation(RmaChannel& link);
+    // Has each connection tell its peer what it has done there unseen.
+    void call_for_usage();
+    static Flow send_usage(RmaChannel& link);
 
     // RDMA writes are in place once the peer has closed the connection that they came by, as it has before it
     // opens another.
@@ -56,12 +59,14 @@ private:
     Flow read_back(RmaChannel& link, Operation& operation, const wire::Lease& lease);
     Flow proceed_by_rdma(RmaChannel& link, Operation& operation, const wire::Lease& lease);
     Flow proceed_by_frames(RmaChannel& link, Operation& operation);
+    void note_usage(RmaChannel& link, const Operation& operation);
 
     Operations& operations_;
     Transfers& transfers_;
     Sessions& sessions_;
     Peers& peers_;
     const Pace& pace_;
+    bool has_usage_ = false;
 };
 
 }  // namespace weir

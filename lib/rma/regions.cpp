@@ -1,10 +1,47 @@
 #include "lib/rma/regions.hpp"
 
+#include "lib/base/best_effort.hpp"
+#include "lib/memory/mappings.hpp"
 #include "lib/rma/atomics.hpp"
 
 namespace weir {
 
 using wire::Refusal;
+
+namespace {
+
+// A put is tried so much at a time, since its pages may have to be read from a disk.
+constexpr size_t longest_try = 1 << 20;
+
+// Whether an access could raise a signal: in a file, or where nothing is mapped yet. Throws if it is sure to.
+bool may_fault(void* memory, size_t length, uint32_t access) {
+    const Pages pages = Pages::holding(memory, length);
+    if (!memory || pages.empty()) return false;  // the whole address space, whose peers are trusted with it
+    std::vector<MemoryMapping> mappings;
+    best_effort([&] { mappings = mappings_of(pages); });
+    uintptr_t sound_until = pages.begin;
+    for (const MemoryMapping& mapping : mappings) {
+        if ((access & WEIR_ACCESS_WRITE) && mapping.is_readable && !mapping.is_writable) {
+            fail(WEIR_ERR_ACCESS,
+                 "the memory at {:#x} is read-only; map it writable, or open the region without "
+                 "WEIR_ACCESS_WRITE",
+                 std::max(mapping.pages.begin, reinterpret_cast<uintptr_t>(memory)));
+        }
+        // One that is private and writable is mostly a program's own data.
+        const bool is_file = mapping.is_of_named_file && (mapping.is_shared || !mapping.is_writable);
+        if (mapping.pages.begin <= sound_until && mapping.is_readable && !is_file)
+            sound_until = mapping.pages.end;
+    }
+    return sound_until < pages.end;
+}
+
+void count_put(Peer& peer, Region& region, uint64_t length) {
+    ++region.traffic.puts;
+    region.traffic.bytes_written += length;
+    peer.tally.bytes_received += length;
+}
+
+}  // namespace
 
 Region& Regions::open(weir_worker* owner, void* memory, size_t length, uint32_t access,
                       const weir_region_options& options) {
@@ -16,48 +53,24 @@ Region& Regions::open(weir_worker* owner, void* memory, size_t length, uint32_t 
         do key = random_nonzero<uint64_t>();
         while (regions_.contains(key));
     }
-    Region region{owner,         static_cast<std::byte*>(memory),       length, options.base, key, access,
-                  options.guard, options.guard ? options.guard_mask : 0};
+    Region region{owner,
+                  static_cast<std::byte*>(memory),
+                  length,
+                  options.base,
+                  key,
+                  access,
+                  options.guard,
+                  options.guard ? options.guard_mask : 0,
+                  may_fault(memory, length, access)};
     return *regions_.emplace(key, std::make_unique<Region>(std::move(region))).first->second;
 }
 
-void Regions::close(Region& region,
-                    const std::function<void(const std::function<bool()>&, Time)>& run_until) {
-    stop_readers(region);
+uint64_t Regions::close(Region& region, const Closings::Terms& terms) {
+    const auto found = regions_.find(region.key);
+    const uint64_t number = closings_.begin(found->second, terms);
+    regions_.erase(found);
     recent_ = nullptr;
-    closing_ = std::move(regions_.extract(region.key).mapped());
-    // A Bye follows the peer's last RDMA.
-    std::erase_if(region.lessees, [](const RmaChannel* link) { return link->has_heard_bye(); });
-    for (RmaChannel* link : region.lessees) {
-        link->target.revoking_ = region.key;
-        link->target.revoke_due_ = true;
-        sessions_.wake(*link);
-    }
-    const auto may_access = [](const RmaChannel* link) {
-        return !link->has_heard_bye() && link->target.revoking_;
-    };
-    run_until([&] { return std::none_of(region.lessees.begin(), region.lessees.end(), may_access); },
-              now() + Endings::grace);
-    // Deregistering shuts out a peer that has stalled, and it will find the revocation when it goes on. If
-    // that could not even be sent, the lease ends with the connection.
-    region.pin = {};
-    for (RmaChannel* link : region.lessees) {
-        if (may_access(link) && link->target.revoke_due_) sessions_.drop(*link);
-    }
-    run_until([&] { return region.readers == 0; }, never);
-    closing_.reset();
-}
-
-// Even one that has sent all may have to send some again, and cannot.
-void Regions::stop_readers(Region& region) {
-    if (region.readers == 0) return;
-    operations_.for_each([&](Operation& reader) {
-        if (reader.transfer.readers != &region.readers || reader.transfer.verdict != WEIR_OK) return;
-        if (reader.step != Step::ending)
-            operations_.note(*reader.peer, wire::Result{{.code = static_cast<uint16_t>(Refusal::unknown_key)},
-                                                        reader.transfer.remote});
-        endings_.stop(reader, WEIR_ERR_ACCESS);
-    });
+    return number;
 }
 
 Regions::Found Regions::find(uint64_t key, uint64_t offset, uint64_t length, uint32_t access) {
@@ -67,22 +80,35 @@ Regions::Found Regions::find(uint64_t key, uint64_t offset, uint64_t length, uin
         recent_ = found->second.get();
     }
     Region& region = *recent_;
-    if ((region.access & access) != access) return {.refusal = Refusal::no_right};
-    if (!within(region.base, region.length, offset, length)) return {.refusal = Refusal::out_of_bounds};
+    if ((region.access & access) != access) return refuse(region, Refusal::no_right);
+    if (!within(region.base, region.length, offset, length)) return refuse(region, Refusal::out_of_bounds);
     // By integers, since a region may be the whole address space, from null.
     return {&region, reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(region.memory) +
                                                   (offset - region.base))};
 }
 
+Regions::Found Regions::reach(uint64_t key, uint64_t offset, uint64_t length, uint32_t access) {
+    const Found found = find(key, offset, length, access);
+    if (!found.region || !found.region->may_fault) [[likely]]
+        return found;
+    return fault_in(Pages::holding(found.at, length), access & WEIR_ACCESS_WRITE)
+               ? found
+               : refuse(*found.region, Refusal::no_storage);
+}
+
 [[gnu::flatten]] void Regions::answer(Peer& peer, uint64_t operation, Refusal refusal, uint64_t value) {
+    peer.tally.errors += refusal != Refusal::none && refusal != Refusal::guarded;
     Operations::count_as_answer(
         operations_.note(peer, wire::Result{{.code = static_cast<uint16_t>(refusal)}, operation, value}));
 }
 
 void Regions::on_whole_put(RmaChannel& link, const wire::Put& put, Bytes payload) {
     link.count_use();
-    const Found found = find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE);
-    if (found.region) copy_bytes(found.at, payload.data(), payload.size());
+    const Found found = reach(put.key, put.offset, put.length, WEIR_ACCESS_WRITE);
+    if (found.region) {
+        copy_bytes(found.at, payload.data(), payload.size());
+        count_put(link.peer(), *found.region, put.length);
+    }
     answer(link.peer(), put.operation, found.refusal);
 }
 
@@ -94,8 +120,9 @@ void Regions::on_put(RmaChannel& link, const wire::Put& put, uint64_t length) {
     if (put.sent == 0) link.count_use(), link.count_payload(put.length);
     if (put.sent == 0 || own.refused_ != put.operation) {
         own.refused_.reset();
-        const Refusal refusal = find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE).refusal;
-        if (refusal != Refusal::none) refuse_put(link, refusal);
+        const Found found = find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE);
+        if (!found.region) refuse_put(link, found.refusal);
+        if (found.region && put.sent == 0) count_put(link.peer(), *found.region, put.length);
     }
     if (length == 0) on_placed(link, 0);
 }
@@ -108,11 +135,15 @@ void Regions::refuse_put(RmaChannel& link, Refusal refusal) {
 }
 
 // The region is looked up each time, because it may close while a piece is arriving.
-std::byte* Regions::place(RmaChannel& link) {
-    const AsTarget& own = link.target;
+std::byte* Regions::place(RmaChannel& link, size_t& room) {
+    AsTarget& own = link.target;
     if (own.refused_) return nullptr;
-    const Found found =
-        find(own.put_.key, own.put_.offset + own.put_.sent, own.remaining_, WEIR_ACCESS_WRITE);
+    const uint64_t offset = own.put_.offset + own.put_.sent;
+    Found found = find(own.put_.key, offset, own.remaining_, WEIR_ACCESS_WRITE);
+    if (found.region && found.region->may_fault) {
+        room = std::min(room, longest_try);
+        found = reach(own.put_.key, offset, room, WEIR_ACCESS_WRITE);
+    }
     if (!found.region) refuse_put(link, found.refusal);
     return found.at;
 }
@@ -126,10 +157,18 @@ void Regions::on_placed(RmaChannel& link, size_t length) {
 
 void Regions::on_get(RmaChannel& link, const wire::Get& get) {
     link.count_use(), link.count_payload(get.length);
-    const Found found = find(get.key, get.offset, get.length, WEIR_ACCESS_READ);
-    if (!found.region || get.length <= sizeof(wire::Result::value)) {
+    const uint64_t length = get.length;
+    const bool fits_result = length <= sizeof(wire::Result::value);
+    const Found found = fits_result ? reach(get.key, get.offset, get.length, WEIR_ACCESS_READ)
+                                    : find(get.key, get.offset, get.length, WEIR_ACCESS_READ);
+    if (found.region) {
+        ++found.region->traffic.gets;
+        found.region->traffic.bytes_read += get.length;
+        link.peer().tally.bytes_sent += get.length;
+    }
+    if (!found.region || fits_result) {
         uint64_t value = 0;
-        if (found.region) copy_bytes(reinterpret_cast<std::byte*>(&value), found.at, get.length);
+        if (found.region) copy_bytes(reinterpret_cast<std::byte*>(&value), found.at, length);
         return answer(link.peer(), get.operation, found.refusal, value);
     }
     Operation& reader = operations_.open_internal(link.peer());
@@ -139,9 +178,19 @@ void Regions::on_get(RmaChannel& link, const wire::Get& get) {
     reader.transfer.cleared = get.length;
     reader.transfer.last_clearance = true;
     reader.transfer.readers = &found.region->readers;
+    reader.transfer.may_fault = found.region->may_fault;
     ++found.region->readers;
     transfers_.resume(reader);
     Operations::count_as_answer(reader);
+}
+
+bool Regions::try_next_piece(RmaChannel& link, Operation& reader) {
+    const uint64_t done = reader.transfer.done;
+    const size_t piece = std::min(reader.buffer.size() - done, Transfers::longest_piece(link));
+    if (fault_in(Pages::holding(reader.buffer.data() + done, piece), false)) return true;
+    answer(link.peer(), reader.transfer.remote, Refusal::no_storage);
+    transfers_.end(reader);
+    return false;
 }
 
 void Regions::on_atomic(RmaChannel& link, const wire::Atomic& atomic) {
@@ -153,13 +202,15 @@ void Regions::on_atomic(RmaChannel& link, const wire::Atomic& atomic) {
     const bool fetches = (atomic.head.flags & wire::Atomic::fetch) || op == WEIR_ATOMIC_LOAD;
     const uint32_t access =
         (fetches ? WEIR_ACCESS_READ : 0) | (op == WEIR_ATOMIC_LOAD ? 0 : WEIR_ACCESS_WRITE);
-    const Found found = find(atomic.key, atomic.offset, size_of(type), access);
+    const Found found = reach(atomic.key, atomic.offset, size_of(type), access);
     if (!found.region) return answer(link.peer(), atomic.operation, found.refusal);
     if (reinterpret_cast<uintptr_t>(found.at) % size_of(type))
-        return answer(link.peer(), atomic.operation, Refusal::misaligned);
+        return answer(link.peer(), atomic.operation, refuse(*found.region, Refusal::misaligned).refusal);
     const uint64_t mask = atomic.head.flags & wire::Atomic::guarded ? found.region->guard_mask : 0;
     if (mask && (__atomic_load_n(found.region->guard, __ATOMIC_ACQUIRE) & mask))
         return answer(link.peer(), atomic.operation, Refusal::guarded);
+    ++found.region->traffic.atomics;
+    link.peer().tally.bytes_received += size_of(type);
     const uint64_t earlier = apply_atomic(op, type, found.at, atomic.operand, atomic.compare);
     answer(link.peer(), atomic.operation, Refusal::none, fetches ? earlier : 0);
 }
@@ -199,21 +250,29 @@ Flow Regions::send_lease(RmaChannel& link) {
 
 Flow Regions::send_due(RmaChannel& link) {
     AsTarget& own = link.target;
-    if (own.lease_due_) return send_lease(link);
-    if (link.tell(wire::Revoke{.key = *own.revoking_}) == Flow::blocked) return Flow::blocked;
-    own.revoke_due_ = false;
+    // A key may have been opened again, and its new lease must not be the one that is revoked.
+    if (own.revokes_due_.empty()) return send_lease(link);
+    if (link.tell(wire::Revoke{.key = own.revokes_due_.front()}) == Flow::blocked) return Flow::blocked;
+    own.revokes_due_.erase(own.revokes_due_.begin());
     return Flow::moved;
 }
 
 void Regions::on_close(RmaChannel& link) noexcept {
     if (!link.target.has_leases_) return;
     for (const auto& [key, region] : regions_) region->lessees.erase(&link);
-    if (closing_) closing_->lessees.erase(&link);
+    closings_.on_close(link);
 }
 
-void Regions::on_revoked(RmaChannel& link, const wire::Revoked& revoked) {
-    AsTarget& own = link.target;
-    if (!own.revoke_due_ && own.revoking_ == revoked.key) own.revoking_.reset();
+void Regions::on_usage(RmaChannel& link, const wire::Usage& usage) {
+    link.peer().tally.bytes_received += usage.bytes_written;
+    link.peer().tally.bytes_sent += usage.bytes_read;
+    const auto found = regions_.find(usage.key);
+    if (found == regions_.end() || !found->second->lessees.contains(&link)) return;
+    weir_region_info& traffic = found->second->traffic;
+    traffic.puts += usage.puts;
+    traffic.gets += usage.gets;
+    traffic.bytes_written += usage.bytes_written;
+    traffic.bytes_read += usage.bytes_read;
 }
 
 }  // namespace weir

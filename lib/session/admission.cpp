@@ -67,9 +67,7 @@ bool Admission::is_full(Rail& rail) {
     size_t out_of_reach = 0;
     for (Link& each : rail.links()) {
         const auto& link = static_cast<Connection&>(each);
-        const Session* session = link.session_;
-        out_of_reach += session && keep_alives_.may_be_out_of_reach(link) &&
-                        (session->is_elsewhere_ || session->trust_ == Session::Trust::misleading);
+        out_of_reach += link.session_ && keep_alives_.seems_out_of_reach(link);
     }
     if (out_of_reach < most) return false;
     log_(log_.level_for("clients turned away"),

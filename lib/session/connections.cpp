@@ -55,9 +55,7 @@ void Connections::on_reply(Link& base, bool accepted, Bytes bytes) noexcept {
 
 [[gnu::noinline]] void Connections::on_open(Connection& link, Bytes frame) {
     exchange_.on_open(link, wire::take<wire::Open>(frame));
-    if (keep_alives_.may_be_out_of_reach(link) &&
-        (link.session_->is_elsewhere_ || link.session_->was_asked_in_))
-        exchange_.ask_in(link);
+    if (keep_alives_.seems_out_of_reach(link)) exchange_.ask_in(link);
     best_effort([&] {
         dialer_.on_open(link);
         keep_alives_.on_open(link);

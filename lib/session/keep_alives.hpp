@@ -31,6 +31,11 @@ public:
         return link.rail().reaches_kernels() && link.session_->trust_ != Session::Trust::verified &&
                peers_.is_client(*link.session_);
     }
+    // And something has shown that it may not.
+    bool seems_out_of_reach(const Connection& link) {
+        return may_be_out_of_reach(link) &&
+               (link.session_->is_elsewhere_ || link.session_->trust_ == Session::Trust::misleading);
+    }
     // The peer has sent a keep-alive of its own. Gives whether it is to dial for a link.
     bool on_call(Session& session, const Rail& rail);
 

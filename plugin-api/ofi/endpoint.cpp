@@ -288,8 +288,13 @@ int Endpoint::expose(const Region& region) {
         .base = domain().uses_virtual_addresses() ? reinterpret_cast<uintptr_t>(region.memory.iov_base) : 0,
     };
     weir_region*& opened = regions_[&region];
-    const weir_status status =
-        weir_region_open(worker_, region.memory.iov_base, region.memory.iov_len, access, &options, &opened);
+    const auto open = [&](uint32_t rights) {
+        return weir_region_open(worker_, region.memory.iov_base, region.memory.iov_len, rights, &options,
+                                &opened);
+    };
+    weir_status status = open(access);
+    // MPI asks for every right, even for a window of constants.
+    if (status == WEIR_ERR_ACCESS && under_mpi_) status = open(access & WEIR_ACCESS_READ);
     if (status != WEIR_OK) regions_.erase(&region);
     awake_ = true;
     return checked(status);

@@ -32,8 +32,13 @@ static void expose(struct window* window, int index, void* memory, size_t length
                                          .key = window->key + index,
                                          .guard = &window->locks[ACCUMULATE_LOCK].state,
                                          .guard_mask = WRITER_BITS};
-    POST(weir_region_open(worker, memory, length, WEIR_ACCESS_READ | WEIR_ACCESS_WRITE, &options,
-                          &window->regions[index]));
+    weir_region** region = &window->regions[index];
+    // A window may be of constants, which are only ever fetched.
+    const uint32_t both = WEIR_ACCESS_READ | WEIR_ACCESS_WRITE;
+    const weir_status status = LOCKED(weir_region_open(worker, memory, length, both, &options, region));
+    if (status != WEIR_OK)
+        POST(weir_region_open(worker, memory, length, status == WEIR_ERR_ACCESS ? WEIR_ACCESS_READ : both,
+                              &options, region));
 }
 
 static bool allocate(struct window* window, size_t size, opal_info_t* hints) {

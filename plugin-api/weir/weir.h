@@ -261,8 +261,24 @@ typedef struct weir_options {
     int64_t timeout_ms; /* a deadline, which acts as weir_cancel() with WEIR_ERR_TIMEOUT; 0: none */
 } weir_options;
 
-/* For C: weir_send(..., WEIR_OPTIONS(.timeout_ms = 500)) */
+/* weir_send(..., WEIR_OPTIONS(.timeout_ms = 500)). In C++ the fields go in their order, and the pointer lasts
+ * only to the end of the full expression. */
+#ifdef __cplusplus
+struct weir_option_list_ {
+    uint32_t flags = 0;
+    uint32_t label = 0;
+    uint64_t ignore = 0;
+    uint64_t data = 0;
+    uint64_t min_space = 0;
+    int64_t timeout_ms = 0;
+    weir_options made_ = {sizeof(weir_options), flags, label, ignore, data, min_space, timeout_ms};
+
+    const weir_options* get() const { return &made_; }
+};
+#define WEIR_OPTIONS(...) (weir_option_list_{__VA_ARGS__}.get())
+#else
 #define WEIR_OPTIONS(...) (&(const weir_options){.size = sizeof(weir_options), __VA_ARGS__})
+#endif
 
 /* ---- Messages ----
  * Messages from one worker to another match in the order sent. A plain send's completion says only that the
@@ -329,14 +345,35 @@ typedef struct weir_region_options {
     uint64_t guard_mask;
 } weir_region_options;
 
-/* Opens memory to every peer that learns the key. It must stay mapped until the region is closed. */
+/* Opens memory to every peer that learns the key. It must stay mapped until the region is closed. Read-only
+ * memory is refused for writing, with WEIR_ERR_ACCESS. Several workers may open the same memory under the
+ * same key. An access to a mapped file that lacks the room or the bytes fails with WEIR_ERR_SYSTEM. */
 WEIR_API weir_status weir_region_open(weir_worker* worker, void* memory, size_t length, uint32_t access,
                                       const weir_region_options* options, weir_region** region);
 WEIR_API weir_status weir_region_key(const weir_region* region, uint64_t* key);
 
-/* On return no peer touches the memory. Waits for peers that are accessing it, under a second if one stalls.
- * A put that this cuts short ends with WEIR_ERR_PARTIAL. */
+/* On return no peer touches the memory. Peers that are accessing it get 25 ms, in which other threads may use
+ * the worker. A put that this cuts short ends with WEIR_ERR_PARTIAL. */
 WEIR_API weir_status weir_region_close(weir_region* region);
+
+/* Since 1.1. The same without waiting: the handle ends now, and the memory is the caller's again at a
+ * completion of the kind WEIR_REGION_CLOSED, within about half a second. It cannot be canceled, and of the
+ * options it takes only `label`. */
+WEIR_API weir_status weir_region_post_close(weir_region* region, void* user, const weir_options* options);
+
+/* Since 1.1. The adapter serves RDMA unseen, so that counts once its peer has reported it: within 2 s, and
+ * never if their connection breaks first. */
+typedef struct weir_region_info {
+    size_t size;
+    uint64_t puts;
+    uint64_t gets;
+    uint64_t atomics;
+    uint64_t bytes_written; /* by puts */
+    uint64_t bytes_read;    /* by gets */
+    uint64_t refusals;
+} weir_region_info;
+
+WEIR_API weir_status weir_region_query(weir_region* region, weir_region_info* info);
 
 /* A put completes when the target, or its adapter, has accepted it. With WEIR_WITH_DATA it goes on, once it
  * is visible, as an empty WEIR_UNTAGGED message whose tag is WEIR_PUT_TAG plus its length. */
@@ -391,7 +428,8 @@ WEIR_API weir_status weir_atomic(weir_worker* worker, weir_peer peer, uint64_t k
                                  const weir_atomic_args* args, void* user, const weir_options* options);
 
 /* Completes when the earlier one-sided operations to `peer`, or to all with WEIR_ANY_PEER, have ended and
- * their effects are visible there. Later ones to that peer start after it. */
+ * their effects are visible there. Later ones to that peer start after it. It fails with WEIR_ERR_ACCESS if a
+ * WEIR_QUIET put has been refused since the last one. */
 WEIR_API weir_status weir_flush(weir_worker* worker, weir_peer peer, void* user, const weir_options* options);
 
 /* ---- Completions ---- */
@@ -405,7 +443,8 @@ typedef enum weir_kind {
     WEIR_FLUSH,
     WEIR_EVENT_PEER_ARRIVED, /* first contact, or the first since it was lost */
     WEIR_EVENT_PEER_LOST,    /* `status` and `error` say how; a later operation tries to reach it afresh */
-    WEIR_EVENT_PEER_ASKS     /* with WEIR_WORKER_SCREENS; nothing of the client's has been taken yet */
+    WEIR_EVENT_PEER_ASKS,    /* with WEIR_WORKER_SCREENS; nothing of the client's has been taken yet */
+    WEIR_REGION_CLOSED
 } weir_kind;
 
 #define WEIR_HAS_DATA 0x01000000u /* `data` came with the message */

@@ -28,8 +28,8 @@ weir_address address_in(const Bytes& bytes) {
 // The test plays a peer of version 2, whose address is the stored one.
 class Version2 : public testing::Test {
 protected:
-    explicit Version2(const std::string& secret = "")
-        : context_({"TRANSPORTS=script", "TRANSPORT_PATH=" SCRIPT_FOLDER, "KEY=" + secret}) {}
+    explicit Version2(const std::string& setting = "LOG=warning")
+        : context_({"TRANSPORTS=script", "TRANSPORT_PATH=" SCRIPT_FOLDER, setting}) {}
 
     weir_peer_info query(weir_peer peer) {
         auto info = sized<weir_peer_info>();
@@ -420,7 +420,7 @@ TEST_F(Version1, RefusesUsByAddressAndByName) {
 // Signatures depend on the worker's own random numbers, so here the recipe is what is stored.
 class Version2WithAKey : public Version2 {
 protected:
-    Version2WithAKey() : Version2("weir-two") {
+    Version2WithAKey() : Version2("KEY=weir-two") {
         crypto_generichash(keys_, sizeof keys_, payload.data(), payload.size(), nullptr, 0);
     }
 

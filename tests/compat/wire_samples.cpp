@@ -113,6 +113,9 @@ void print_samples(Verdict verdict) {
         case forgotten: reply("forgotten"); return reply("forgotten_with_count", {.has_taken = 1}, {taken});
         case no_data: return reply("no_data");
         case stay_cold: return reply("stay_cold");
+        case wanted: return reply("wanted", {.crowding = 1});
+        case turned_away: return reply("turned_away");
+        case full: return reply("full");
     }
 }
 
@@ -147,7 +150,8 @@ void print_results() {
     for (const auto& [name, refusal] : {std::pair("no_such_key", Refusal::unknown_key),
                                         {"no_right", Refusal::no_right},
                                         {"out_of_bounds", Refusal::out_of_bounds},
-                                        {"misaligned", Refusal::misaligned}})
+                                        {"misaligned", Refusal::misaligned},
+                                        {"no_storage", Refusal::no_storage}})
         frame(name, Result{{.code = static_cast<uint16_t>(refusal)}}, {operation});
 }
 
@@ -189,10 +193,13 @@ void print_samples(Kind kind) {
         }
         case Kind::withdraw:
             frame("withdraw", Withdraw{}, {vary("send", &Withdraw::send)});
+            frame("rewound", Withdraw{{.flags = Withdraw::rewound}});
             return frame("withdraw_matched", Withdraw{{.flags = Withdraw::matched}},
                          {vary("send", &Withdraw::send), vary("operation", &Withdraw::receive)});
         case Kind::decline:
             frame("decline", Decline{}, {vary("send", &Decline::send)});
+            frame("decline_for_now", Decline{{.flags = Decline::for_now | Decline::last}},
+                  {vary("send", &Decline::send)});
             return frame("decline_closing", Decline{{.flags = Decline::closing}},
                          {vary("send", &Decline::send)});
         case Kind::put:
@@ -219,6 +226,7 @@ void print_samples(Kind kind) {
             frame("closing", Ack{{.flags = Ack::closing | wants_ack}}, {vary("kept", &Ack::kept)});
             frame("ping", Ack{{.flags = Ack::ping}});
             frame("bid", Ack{{.flags = Ack::promote}});
+            frame("call_in", Ack{{.flags = Ack::call_in}});
             frame("unseen_uses", Ack{}, {vary("unseen", &Ack::unseen)});
             return frame("pong", Ack{{.flags = Ack::pong}});
         case Kind::bye:
@@ -237,6 +245,7 @@ void print_samples(Kind kind) {
             return frame("no_lease", Lease{.head = {.flags = Lease::unknown_key}, .key = key});
         case Kind::revoke: return frame("revoke", Revoke{.key = key});
         case Kind::revoked: return frame("revoked", Revoked{.key = key});
+        case Kind::usage: return frame("usage", Usage{{}, key, 1, 2, 3, 4});
     }
 }
 

@@ -43,6 +43,7 @@ size_t size_of(wire::Kind kind) {
         case Kind::lease: return sizeof(Lease);
         case Kind::revoke: return sizeof(Revoke);
         case Kind::revoked: return sizeof(Revoked);
+        case Kind::usage: return sizeof(Usage);
     }
     return sizeof(AnyHead);
 }
@@ -221,10 +222,10 @@ void Conversation::answer_dial() {
 // Built from words, so that a frame can name the worker's operations without the fuzzer guessing their names.
 void Conversation::send_frame() {
     if (!peer_->wire) return;
-    const size_t kind = choose(2 + static_cast<uint8_t>(wire::Kind::revoked));
+    const size_t kind = choose(2 + static_cast<uint8_t>(wire::Kind::usage));
     script::Bytes frame(size_of(static_cast<wire::Kind>(kind)));
     wire::AnyHead head{.kind = static_cast<wire::Kind>(kind), .taken = count()};
-    if (choose(2)) head.flags = choose(8) | (choose(2) ? wire::wants_ack : 0), head.code = choose(8);
+    if (choose(2)) head.flags = choose(32) | (choose(2) ? wire::wants_ack : 0), head.code = choose(8);
     std::memcpy(frame.data(), &head, sizeof head);
     for (size_t at = sizeof(uint64_t); at < frame.size(); at += sizeof(uint64_t)) {
         const uint64_t value = word();

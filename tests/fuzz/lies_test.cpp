@@ -209,7 +209,7 @@ TEST(Strangers, LearnNothingFromARefusal) {
     EXPECT_EQ(victim.refusal(Wire::dial(victim.incarnation, Bytes(9, 'G'))), Verdict::wrong_version);
     EXPECT_EQ(victim.worker.counter("guests.peak"), 0u);
 
-    Victim locked({"KEY=secret"});
+    Victim locked({"KEY=our secret"});
     EXPECT_EQ(locked.refusal(locked.dial(Hello{.purpose = Purpose::meet})), Verdict::wrong_key);
     EXPECT_EQ(locked.refusal(locked.dial(1)), Verdict::wrong_key);
 }
@@ -235,7 +235,7 @@ TEST(Strangers, WhoStopHalfWayHoldOnlySoManySlotsForSoLong) {
 }
 
 TEST(Strangers, CannotReplayAKeyedHandshake) {
-    Victim server({"KEY=secret"}), client({"KEY=secret"});
+    Victim server({"KEY=our secret"}), client({"KEY=our secret"});
     const Operation send = client.worker.send(client.worker.add(server.worker.address()), 5, pattern(8));
 
     // The test carries one honest conversation, and records the client's half.
@@ -271,7 +271,7 @@ TEST(Strangers, CannotReplayAKeyedHandshake) {
     client.await_close(resumption);
     EXPECT_FALSE(resumption.receive());
 
-    Victim newcomer({"KEY=secret"});
+    Victim newcomer({"KEY=our secret"});
     const Operation next = newcomer.worker.send(newcomer.worker.add(server.worker.address()), 5, pattern(8));
     const Wire first = newcomer.pick_up();
     first.answer(reply);

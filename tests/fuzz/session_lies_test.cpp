@@ -137,7 +137,7 @@ TEST(AGoodbye, ConfirmsOnlyACountThatCouldBeTrue) {
 }
 
 TEST(AGoodbye, WithoutTheKeyEndsNothing) {
-    const Context context(scripted({"KEY=secret"}));
+    const Context context(scripted({"KEY=our secret"}));
     Relay relay(context, {});
     Worker &victim = relay[0], &peer = relay[1];
     relay.finish({peer.send(victim, 1, {}), victim.receive(peer, 1, 0)});
@@ -155,7 +155,7 @@ TEST(AGoodbye, WithoutTheKeyEndsNothing) {
 }
 
 TEST(ARefusal, WithoutTheKeyConfirmsNothing) {
-    Victim server({"KEY=secret"}), client({"KEY=secret"});
+    Victim server({"KEY=our secret"}), client({"KEY=our secret"});
     const weir_peer peer = client.worker.add(server.worker.address());
     const Operation send = client.worker.send(peer, 5, pattern(8), {.flags = WEIR_DELIVERED});
     const Wire near = client.pick_up(), far = Wire::dial(server.incarnation, near.greeting());

@@ -145,11 +145,13 @@ weir_peer Worker::peer(Peer other) {
     return handle;
 }
 
-std::string Worker::transport_to(Peer other) {
+weir_peer_info Worker::query(Peer other) {
     auto info = sized<weir_peer_info>();
     check(weir_peer_query(worker_, peer(other), &info));
-    return info.transport;
+    return info;
 }
+
+std::string Worker::transport_to(Peer other) { return query(other).transport; }
 
 uint64_t Worker::both(const std::string& transport, const std::string& connected,
                       const std::string& cold) const {
@@ -248,7 +250,7 @@ void Worker::progress() {
 
 void Worker::record(const weir_completion& completion) {
     Completion copy{completion, completion.error ? completion.error : ""};
-    if (completion.kind == WEIR_EVENT_PEER_ARRIVED || completion.kind == WEIR_EVENT_PEER_LOST) {
+    if (completion.kind >= WEIR_EVENT_PEER_ARRIVED && completion.kind <= WEIR_EVENT_PEER_ASKS) {
         return events.push_back(std::move(copy));
     }
     const auto found = pending_.find(completion.user);
@@ -274,6 +276,17 @@ Region::Region(Worker& worker, Bytes contents, uint32_t access, weir_region_opti
     options = sized(options);
     check(weir_region_open(worker, bytes.data(), bytes.size(), access, &options, &region_));
     check(weir_region_key(region_, &key));
+}
+
+Operation Region::post_close(Worker& worker) {
+    return worker.post(
+        [&](void* user) { return weir_region_post_close(std::exchange(region_, nullptr), user, nullptr); });
+}
+
+weir_region_info Region::traffic() const {
+    auto info = sized<weir_region_info>();
+    check(weir_region_query(region_, &info));
+    return info;
 }
 
 weir_status Region::close() { return weir_region_close(std::exchange(region_, nullptr)); }

@@ -133,6 +133,7 @@ public:
     const weir_address& address() const { return address_; }
     weir_peer add(const weir_address& address);
     weir_peer peer(Peer other);  // adds a worker once
+    weir_peer_info query(Peer other);
     std::string transport_to(Peer other);
     uint64_t counter(const std::string& name) const;
     // A transport's count of its connections, plus the same of its cold links if it has those.
@@ -162,7 +163,7 @@ public:
     size_t poll();    // this worker alone; gives the number of completions
     void progress();  // this worker's whole job
 
-    std::deque<Completion> events;  // WEIR_EVENT_PEER_ARRIVED and WEIR_EVENT_PEER_LOST, oldest first
+    std::deque<Completion> events;  // of peers, oldest first
     bool away = false;              // the job leaves it alone, so another thread may use it
 
 private:
@@ -187,6 +188,8 @@ public:
     ~Region() { close(); }
 
     weir_status close();
+    Operation post_close(Worker& worker);
+    weir_region_info traffic() const;
 
     Bytes bytes;
     uint64_t key = 0;

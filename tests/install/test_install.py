@@ -84,6 +84,37 @@ def test_meson_install_works_where_it_is_moved(installed, tmp_path):
     Tree(tmp_path / "moved").check_everything(tmp_path)
 
 
+def test_cmake_finds_a_moved_tree_and_the_header_serves_cpp(installed, tmp_path):
+    shutil.copytree(installed.prefix, tmp_path / "moved", symlinks=True)
+    shutil.copy(HELLO, tmp_path)
+    (tmp_path / "options.cpp").write_text(
+        "#include <weir/weir.h>\n"
+        "static bool is_right(const weir_options* given) {\n"
+        "    return given->size == sizeof *given && given->flags == WEIR_QUIET && given->timeout_ms == 5;\n"
+        "}\n"
+        "int main() { return !is_right(WEIR_OPTIONS(.flags = WEIR_QUIET, .timeout_ms = 5)); }\n"
+    )
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\n"
+        "project(hello C CXX)\n"
+        "find_package(weir 2 QUIET)\n"
+        'if(weir_FOUND)\n  message(FATAL_ERROR "it passes for version 2")\nendif()\n'
+        "find_package(weir 1.0 REQUIRED)\n"
+        "set(CMAKE_CXX_STANDARD 20)\n"
+        "set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)\n"
+        "add_compile_options(-pedantic -Wall -Wextra -Werror)\n"
+        "add_executable(hello hello.c)\n"
+        "target_compile_definitions(hello PRIVATE WITH_ALLOCATOR)\n"
+        "target_link_libraries(hello weir::alloc)\n"
+        "add_executable(options options.cpp)\n"
+        "target_link_libraries(options weir::weir)\n"
+    )
+    run("cmake", "-GNinja", "-Bbuild", f"-DCMAKE_PREFIX_PATH={tmp_path}/moved", cwd=tmp_path)
+    run("cmake", "--build", "build", cwd=tmp_path)
+    assert "hello over shmem\n" in run(tmp_path / "build/hello")
+    run(tmp_path / "build/options")
+
+
 def test_a_third_partys_transport_passes_the_conformance_suite(installed, tmp_path):
     shutil.copy(SOURCE / "docs/examples/transport/unix.c", tmp_path)
     options = ["-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-Werror", "-Wl,--no-undefined"]

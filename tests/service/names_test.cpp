@@ -6,23 +6,7 @@
 namespace weir::test {
 namespace {
 
-weir_peer by_name(Worker& worker, const std::string& name) {
-    weir_peer peer = 0;
-    check(weir_peer_add_by_name(worker, name.c_str(), &peer));
-    return peer;
-}
-
-uint64_t incarnation(Worker& worker, weir_peer peer) {
-    auto info = sized<weir_peer_info>();
-    check(weir_peer_query(worker, peer, &info));
-    return info.incarnation;
-}
-
-std::string name_of(Worker& server, const char* host = "127.0.0.1") {
-    uint16_t port = 0;
-    check(weir_worker_port(server, &port));
-    return fmt::format("{}:{}", host, port);
-}
+uint64_t incarnation(Worker& worker, weir_peer peer) { return worker.query(peer).incarnation; }
 
 Responder::Options listening(int index = 0) { return {.settings = alone(), .listen = fixed_name(index)}; }
 
@@ -176,8 +160,8 @@ TEST_P(Mismatch, NeitherANameNorAnAddressLetsTheClientIn) {
 
 INSTANTIATE_TEST_SUITE_P(Key, Mismatch,
                          testing::Values(Keys{"Wrong", key, "KEY=correct horse battery stable"},
-                                         Keys{"NoneAtTheClient", key, "KEY="},
-                                         Keys{"NoneAtTheServer", "KEY=", key}),
+                                         Keys{"NoneAtTheClient", key, "LOG=warning"},
+                                         Keys{"NoneAtTheServer", "LOG=warning", key}),
                          [](const auto& keys) { return keys.param.name; });
 
 TEST(Key, IsNeverShown) {

@@ -68,6 +68,18 @@ std::string fixed_name(int index) {
     return fmt::format("127.{}.{}.{}:{}", 1 + (pid >> 16), pid >> 8 & 255, pid & 255, 7400 + index);
 }
 
+std::string name_of(Worker& server, const std::string& host) {
+    uint16_t port = 0;
+    check(weir_worker_port(server, &port));
+    return fmt::format("{}:{}", host, port);
+}
+
+weir_peer by_name(Worker& worker, const std::string& name) {
+    weir_peer peer = 0;
+    check(weir_peer_add_by_name(worker, name.c_str(), &peer));
+    return peer;
+}
+
 Time within(Time bound, const std::function<Time()>& attempt) {
     Time took = attempt();
     for (int retry = 0; retry < 2 && took > bound; ++retry) took = attempt();

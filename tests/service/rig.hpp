@@ -22,6 +22,9 @@ Settings alone(Settings more = {});
 // A "host:port" on a loopback address that is this process's own, so that the port can be a fixed one.
 std::string fixed_name(int index = 0);
 
+std::string name_of(Worker& server, const std::string& host = "127.0.0.1");
+weir_peer by_name(Worker& worker, const std::string& name);
+
 // Prints a measured figure.
 template <typename... Args>
 void figure(fmt::format_string<Args...> format, const Args&... args) {

@@ -3,7 +3,9 @@
 import os
 import random
 import re
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -17,10 +19,10 @@ def programs(tmp_path_factory):
     prefix = Path(os.environ["WEIRTEST_PREFIX"])
     libraries = next(prefix.rglob("libweir.so")).parent
     folder = tmp_path_factory.mktemp("examples")
-    for name in ("hello", "blocks", "stream"):
+    for source in (*EXAMPLES.glob("*.c"), Path(__file__).with_name("store_client.c")):
         flags = ["-Wall", "-Wextra", "-Werror", f"-I{prefix}/include", f"-L{libraries}"]
         link = ["-lweir", f"-Wl,-rpath,{libraries}"]
-        subprocess.run(["cc", *flags, EXAMPLES / f"{name}.c", "-o", folder / name, *link], check=True)
+        subprocess.run(["cc", *flags, "-O1", source, "-o", folder / source.stem, *link], check=True)
     return folder
 
 
@@ -36,9 +38,9 @@ def start(request, programs, tmp_path):
         environment.update(LD_PRELOAD=str(model.resolve()), VERBS_MODEL_FABRIC=str(tmp_path / "fabric"))
     started = []
 
-    def run(name, *arguments, stdin=subprocess.PIPE, **settings):
+    def run(name, *arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **settings):
         command = [programs / name, *map(str, arguments)]
-        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes = {"stdin": stdin, "stdout": stdout, "stderr": subprocess.PIPE}
         started.append(subprocess.Popen(command, env=environment | settings, bufsize=0, **pipes))
         return started[-1]
 
@@ -130,3 +132,81 @@ def test_stream_holds_producers_back_and_loses_nothing(start, tmp_path):
         seen[int(producer)].append(int(number))
     assert seen == [list(range(lines))] * producers
     assert 0 < counter(errors, "unexpected.peak") <= budget
+
+
+def test_store(start):
+    server = start("store", "serve", "127.0.0.1:0", 3)
+    name = announced_name(server.stderr)
+    values = {f"of {length}": random.Random(length).randbytes(length) for length in (0, 64, 65, 4 << 20)}
+    for key, value in values.items():
+        finish(start("store", "set", name, key), value)
+    for key, value in values.items():
+        assert finish(start("store", "get", name, key))[0] == value
+    assert "no such name" in finish(start("store", "get", name, "absent"), status=1)[1]
+    assert "at most" in finish(start("store", "set", name, "long"), bytes(5 << 20), status=2)[1]
+    server.terminate()
+    finish(server)
+
+
+def descriptors(process):
+    return len(os.listdir(f"/proc/{process.pid}/fd"))
+
+
+def resident_mib(process):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) // 1024
+
+
+def await_true(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def kill(process):
+    assert process.poll() is None, process.stderr.read()
+    process.kill()
+    process.communicate()
+
+
+def test_store_outlasts_clients_that_die_stop_and_flood(start, tmp_path):
+    """WEIRTEST_STORE_SECONDS makes it a soak."""
+    server = start("store", "serve", "127.0.0.1:0", 2, WEIR_LOG="error")
+    name = announced_name(server.stderr)
+    dots = tmp_path / "dots"
+    with dots.open("w") as output:
+        steady = start("store_client", "check", name, "steady", 1 << 40, stdout=output)
+
+    def serve_steady(rounds):
+        goal = dots.stat().st_size + rounds
+        await_true(lambda: steady.poll() is not None or dots.stat().st_size >= goal)
+        assert steady.poll() is None, steady.stderr.read()
+
+    def misbehave():
+        floods = [start("store_client", "flood", name, tag, WEIR_LOG="error") for tag in (1, 1, 99, 99)]
+        killed, stopped = (start("store_client", "check", name, key, 60) for key in ("killed", "stopped"))
+        assert stopped.stdout.read(1) == b"."
+        stopped.send_signal(signal.SIGSTOP)
+        assert killed.stdout.read(1) == b"."
+        killed.kill()
+        killed.communicate()
+        serve_steady(30)
+        stopped.send_signal(signal.SIGCONT)
+        finish(stopped)
+        for flood in floods:
+            kill(flood)
+
+    serve_steady(1)
+    quiet_descriptors = descriptors(server)
+    quiet_mib = resident_mib(server)
+    end = time.monotonic() + float(os.environ.get("WEIRTEST_STORE_SECONDS", "1"))
+    samples = []
+    while time.monotonic() < end:
+        misbehave()
+        samples.append((resident_mib(server), descriptors(server)))
+    print(f"{len(samples)} rounds; MiB and descriptors:", samples[:: len(samples) // 10 + 1])
+    assert max(mib for mib, _ in samples) < quiet_mib + 64
+    await_true(lambda: descriptors(server) <= quiet_descriptors)
+    kill(steady)
+    server.terminate()
+    finish(server)

@@ -73,9 +73,9 @@ def test_settings_reach_ranks_on_other_hosts(mpirun, tmp_path, listed):
     script = 'echo "$FI_PROVIDER $OMPI_MCA_pml $WEIR_LOG $WEIR_KEY"; ls "$FI_PROVIDER_PATH"'
     show = ["-n", 1, "sh", "-c", script]
     command = ["run", "--set", "log=info", "--", *mpirun, *remote, *show, ":", *show]
-    lines = weir(*command, WEIR_KEY="a b;c", **AS_ROOT, **listed).stdout.splitlines()
+    lines = weir(*command, WEIR_KEY="a b;c d;e", **AS_ROOT, **listed).stdout.splitlines()
     assert (tmp_path / "agent.used").exists()
-    assert sorted(lines) == ["libweir-fi.so"] * 2 + ["weir ^cm,ucx info a b;c"] * 2
+    assert sorted(lines) == ["libweir-fi.so"] * 2 + ["weir ^cm,ucx info a b;c d;e"] * 2
 
 
 def test_run_leaves_the_command_alone_and_exits_as_it_does():

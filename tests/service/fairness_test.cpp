@@ -1,0 +1,225 @@
+// A polite client beside one that is stopped, floods, or sends what nobody receives.
+#include <algorithm>
+#include <set>
+
+#include "tests/service/rig.hpp"
+
+namespace weir::test {
+namespace {
+
+constexpr uint64_t polite_tag = 1 << 20;
+const weir_options any_tag{.ignore = UINT64_MAX};
+
+// A process that sends pattern(length, tag) on tags from 0, and ends once all have gone.
+class Uploader : public Child {
+public:
+    Uploader(const std::vector<size_t>& lengths, size_t window)
+        : Child([&](Channel& parent) {
+              Job job(1, alone());
+              const weir_peer server = job[0].add(parent.hear<weir_address>());
+              std::deque<Operation> sends;
+              for (size_t tag = 0; tag < lengths.size() || !sends.empty();) {
+                  if (tag < lengths.size() && sends.size() < window) {
+                      sends.push_back(job[0].send(server, tag, pattern(lengths[tag], tag)));
+                      ++tag;
+                  } else {
+                      sends.front().succeed();
+                      sends.pop_front();
+                  }
+              }
+              check(job[0].close());
+          }) {}
+};
+
+// A server that keeps a few receives posted for any peer, and a polite client. It reads no neighbour's
+// memory, since that works on a stopped one too.
+struct Pool {
+    explicit Pool(uint64_t flags = 0) : server(job.join(flags)) {}
+
+    void fill(size_t count, size_t capacity) {
+        while (receives.size() < count)
+            receives.push_back(server.receive(WEIR_ANY_PEER, 0, capacity, any_tag));
+    }
+    // Checks each that has completed, and posts it again.
+    void serve(size_t capacity) {
+        const size_t count = receives.size();
+        std::erase_if(receives, [&](const Operation& receive) {
+            if (!receive.done()) return false;
+            const Completion& got = receive.succeed();
+            EXPECT_TRUE(got.bytes == pattern(got.length, got.tag)) << got.tag;
+            got.tag == polite_tag ? void(++polite_served) : uploaded.push_back(got.tag);
+            return true;
+        });
+        fill(count, capacity);
+    }
+    void serve_until(size_t capacity, const std::function<bool()>& condition) {
+        job.until([&] { return serve(capacity), condition(); });
+    }
+    void send_politely() {
+        polite.send(server, polite_tag, pattern(8, polite_tag), {.flags = WEIR_DELIVERED}).succeed();
+    }
+
+    Job job{0, alone({"SINGLE_COPY=no"})};
+    Worker& server;
+    Worker& polite = job.join();
+    std::vector<Operation> receives;
+    std::vector<uint64_t> uploaded;
+    size_t polite_served = 0;
+};
+
+class StoppedUpload : public testing::Test {
+protected:
+    static constexpr size_t count = 12, length = 200 * KiB;
+
+    // Its requests have all arrived.
+    weir_peer stop_beside(Pool& pool) {
+        uploader_.tell(pool.server.address());
+        const weir_peer peer = pool.server.await_message(WEIR_ANY_PEER, count - 1).peer;
+        uploader_.stop();
+        return peer;
+    }
+
+    Uploader uploader_{std::vector(count, length), count};
+};
+
+TEST_F(StoppedUpload, GivesItsReceivesBackAndLosesNothing) {
+    Pool pool;
+    const weir_peer stopped = stop_beside(pool);
+    pool.fill(1, length);
+    pool.send_politely();
+    pool.serve_until(length, [&] { return pool.polite_served == 1; });
+    EXPECT_TRUE(pool.server.query(stopped).flags & WEIR_PEER_STALLED);
+    EXPECT_EQ(pool.server.query(stopped).messages_waiting, count);
+
+    uploader_.resume();
+    pool.serve_until(length, [&] { return pool.uploaded.size() == count; });
+    EXPECT_TRUE(std::ranges::is_sorted(pool.uploaded));
+    EXPECT_EQ(uploader_.wait(), 0);
+}
+
+TEST_F(StoppedUpload, FailsNoReceiveIfItIsThenKilled) {
+    Pool pool(WEIR_WORKER_EVENTS);
+    stop_beside(pool);
+    pool.fill(4, length);
+    pool.send_politely();
+    pool.serve_until(length, [&] { return pool.polite_served == 1; });
+    uploader_.kill();
+    pool.serve_until(length, [&] { return pool.server.events.back().kind == WEIR_EVENT_PEER_LOST; });
+    EXPECT_EQ(pool.server.counter("envelopes.used"), 0u);
+    pool.send_politely();
+    pool.serve_until(length, [&] { return pool.polite_served == 2; });
+}
+
+TEST_F(StoppedUpload, GivesBackABufferForSeveralMessages) {
+    Pool pool;
+    stop_beside(pool);
+    const Operation several =
+        pool.server.receive(WEIR_ANY_PEER, 0, 2 * length, {.flags = WEIR_MULTIPLE, .ignore = UINT64_MAX});
+    pool.send_politely();
+    EXPECT_EQ(several.succeed().flags, WEIR_NO_MESSAGE);
+    EXPECT_TRUE(several.parts().empty());
+
+    uploader_.resume();
+    pool.fill(1, length);
+    pool.serve_until(length, [&] { return pool.uploaded.size() == count && pool.polite_served == 1; });
+    EXPECT_TRUE(std::ranges::is_sorted(pool.uploaded));
+}
+
+TEST_F(StoppedUpload, KeepsItsReceiveInAStrictWorker) {
+    Pool pool(WEIR_WORKER_STRICT);
+    stop_beside(pool);
+    pool.fill(1, length);
+    pool.send_politely();
+    idle(pool.server, 300 * millisecond);
+    uploader_.resume();
+    EXPECT_EQ(pool.receives[0].succeed().tag, 0u);
+}
+
+TEST(Fairness, AnUploadThatIsStoppedAgainAndAgainArrivesWholeAndOnce) {
+    Dice dice;
+    std::vector<size_t> lengths(120);
+    for (size_t& length : lengths) length = dice.one_in(4) ? dice.below(2000) : 20 * KiB + dice.below(MiB);
+    Uploader uploader(lengths, 16);
+    Pool pool;
+    uploader.tell(pool.server.address());
+    pool.fill(3, 2 * MiB);
+    for (size_t stops = 1; stops <= 5; ++stops) {
+        pool.serve_until(2 * MiB, [&] { return pool.uploaded.size() >= 15 * stops; });
+        if (pool.uploaded.size() > 100) break;
+        uploader.stop();
+        const size_t served = pool.polite_served + 4;
+        for (int request = 0; request < 4; ++request) pool.send_politely();
+        pool.serve_until(2 * MiB, [&] { return pool.polite_served == served; });
+        uploader.resume();
+    }
+    pool.serve_until(2 * MiB, [&] { return pool.uploaded.size() == lengths.size(); });
+    EXPECT_EQ(std::set(pool.uploaded.begin(), pool.uploaded.end()).size(), lengths.size());
+    EXPECT_EQ(uploader.wait(), 0);
+}
+
+TEST(Fairness, AReceiveForAnyPeerTakesSendersInTurn) {
+    Job job(1, alone());
+    Worker &server = job[0], &flooder = job.join(), &polite = job.join();
+    for (int stray = 0; stray < 10; ++stray)
+        job.join().send(server, 99, {}, {.flags = WEIR_DELIVERED}).succeed();
+    for (uint8_t number = 0; number < 200; ++number) flooder.send(server, 1, {number});
+    flooder.send(server, 1, {200}, {.flags = WEIR_DELIVERED}).succeed();
+    polite.send(server, 1, Bytes(8), {.flags = WEIR_DELIVERED}).succeed();
+
+    uint8_t passed = 0;
+    for (;; ++passed) {
+        const weir_message next = server.await_message(WEIR_ANY_PEER, 1);
+        const Completion got = server.receive(WEIR_ANY_PEER, 1, 8).succeed();
+        ASSERT_EQ(got.peer, next.peer);
+        if (got.length == 8) break;
+        ASSERT_EQ(got.bytes, Bytes{passed});
+    }
+    EXPECT_LE(passed, 2);
+}
+
+// Gives the flooder's handle at the server, once that holds it back.
+weir_peer flood(Job& job, size_t count, size_t length) {
+    Worker& flooder = job.join();
+    for (size_t sent = 0; sent < count; ++sent) flooder.send(job[0], 99, Bytes(length));
+    const weir_peer peer = job[0].await_message(WEIR_ANY_PEER, 99).peer;
+    job.until([&] { return job[0].query(peer).flags & WEIR_PEER_HELD; });
+    return peer;
+}
+
+TEST(Fairness, WhatNobodyReceivesTakesHalfOfTheRoomAtMost) {
+    Job job(1, alone({"MAX_ENVELOPES=4096", "MAX_UNEXPECTED=256K"}));
+    Worker& server = job[0];
+    const Operation standing = server.receive(WEIR_ANY_PEER, 1, 8);
+    const weir_peer stray = flood(job, 5000, 1000);
+    idle(server, 200 * millisecond);
+    EXPECT_LE(server.counter("envelopes.peak"), 2048u);
+    EXPECT_LE(server.counter("unexpected.peak"), 128 * KiB);
+
+    Worker& polite = job.join();
+    for (int buffered = 0; buffered < 20; ++buffered)
+        polite.send(server, 2, Bytes(1000), {.flags = WEIR_DELIVERED}).succeed();
+    polite.send(server, 1, pattern(8));
+    EXPECT_EQ(standing.succeed().bytes, pattern(8));
+
+    check(weir_peer_disconnect(server, stray));
+    EXPECT_EQ(server.counter("envelopes.used"), 20u);
+}
+
+TEST(Fairness, AClientThatWasHeldGoesOnAsItsMessagesAreReceived) {
+    Job job(1, alone({"MAX_ENVELOPES=1024"}));
+    flood(job, 3000, 8);
+    for (int taken = 0; taken < 3000; ++taken) job[0].receive(WEIR_ANY_PEER, 99, 8).succeed();
+    EXPECT_LE(job[0].counter("envelopes.peak"), 512u);
+}
+
+TEST(Patience, AReceiveForAClientThatStaysHeldFailsAlone) {
+    Job job(1, alone({"MAX_ENVELOPES=1024"}));
+    const Operation standing = job[0].receive(WEIR_ANY_PEER, 1, 8);
+    const Operation directed = job[0].receive(flood(job, 1000, 8), 1, 8);
+    EXPECT_EQ(next_completion(job[0]).status, WEIR_ERR_LIMIT);
+    EXPECT_EQ(job[0].counter("operations.used"), 1u);
+    EXPECT_TRUE(mentions(job.context.log().at(0), "a client's share"));
+}
+
+}  // namespace
+}  // namespace weir::test
