@@ -25,7 +25,10 @@ bool Placements::fetch_piece(Channel& link, Operation& receive, size_t length) {
     const iovec to[] = {{receive.buffer.data() + transfer.done, length}, {&pledge, sizeof pledge}};
     const iovec from[] = {{reinterpret_cast<void*>(transfer.remote_address + transfer.done), length},
                           {reinterpret_cast<void*>(transfer.remote_key), sizeof pledge}};
-    return link.fetch(to, from) && pledge == wire::pledge_for(link.peer().id(), transfer.remote);
+    if (!link.fetch(to, from)) return false;
+    if (pledge == wire::pledge_for(link.peer().id(), transfer.remote)) return true;
+    std::memset(to[0].iov_base, 0, length);  // the sender may have used its buffer for something else by then
+    return false;
 }
 
 // If a read fails at any point, the sender is asked for the whole payload.

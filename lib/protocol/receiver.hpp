@@ -111,10 +111,12 @@ private:
 
     // Fails the posted receives that could match this peer; for a client, only its own.
     void fail_waiting(const Peer& peer, weir_status status, std::string_view cause);
-    // The oldest of the sender whose turn it is. Until that is taken, this gives it again.
+    // The oldest; but where that is a client's, the oldest of the sender whose turn it is. Until that is
+    // taken, this gives it again.
     Envelope* find_waiting(Unexpected& unexpected, const Selector& selector) {
         Envelope* oldest = unexpected.find(selector);
-        const bool is_choice = oldest && !selector.peer && oldest->peer != &senders_.front();
+        const bool is_choice = oldest && !selector.peer && oldest->peer != &senders_.front() &&
+                               credits_.holds.is_client(*oldest->peer);
         return is_choice ? find_in_turn(unexpected, selector, *oldest) : oldest;
     }
     Envelope* find_in_turn(Unexpected& unexpected, const Selector& selector, Envelope& oldest);

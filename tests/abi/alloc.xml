@@ -1,4 +1,4 @@
-<abi-corpus version='2.1' architecture='elf-amd-x86_64' soname='libweir-alloc.so.1'>
+<abi-corpus version='2.1' architecture='elf-amd-x86_64'>
   <elf-function-symbols>
     <elf-symbol name='weir_allocate' version='WEIR_ALLOC_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_allocator_close' version='WEIR_ALLOC_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -6,7 +6,7 @@
     <elf-symbol name='weir_allocator_open' version='WEIR_ALLOC_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_free' version='WEIR_ALLOC_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-function-symbols>
-  <abi-instr address-size='64' path='weir-alloc-unity0.cpp' language='LANG_C_plus_plus_14'>
+  <abi-instr address-size='64' path='abi-alloc-unity0.cpp' language='LANG_C_plus_plus_14'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
     <enum-decl name='weir_status' id='4b853426'>
       <underlying-type type-id='9cac1fee'/>
@@ -26,6 +26,7 @@
       <enumerator name='WEIR_ERR_CANCELED' value='-13'/>
       <enumerator name='WEIR_ERR_TIMEOUT' value='-14'/>
       <enumerator name='WEIR_ERR_NOT_FOUND' value='-15'/>
+      <enumerator name='WEIR_ERR_PARTIAL' value='-16'/>
       <enumerator name='WEIR_STATUS_RANGE_' value='-2147483647'/>
     </enum-decl>
     <class-decl name='weir_allocator_options' size-in-bits='192' is-struct='yes' visibility='default' id='af971c81'>

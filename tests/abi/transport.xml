@@ -7,6 +7,9 @@
     <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='3200' id='777495ad'>
       <subrange length='400' type-id='f0981eeb' id='50a232d5'/>
     </array-type-def>
+    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='512' id='59daf3ef'>
+      <subrange length='64' type-id='f0981eeb' id='b10be967'/>
+    </array-type-def>
     <enum-decl name='weir_log_level' id='fe7d4663'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='WEIR_LOG_ERROR' value='0'/>
@@ -69,7 +72,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_core' size-in-bits='960' is-struct='yes' visibility='default' id='4a799c88'>
+    <class-decl name='weir_core' size-in-bits='1024' is-struct='yes' visibility='default' id='4a799c88'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -115,6 +118,9 @@
       <data-member access='public' layout-offset-in-bits='896'>
         <var-decl name='prefetch' type-id='56435222' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='sought' type-id='a50c2d9a' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='weir_dial' size-in-bits='576' is-struct='yes' visibility='default' id='f5c2a949'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -159,7 +165,7 @@
         <var-decl name='max_cold_links' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_endpoint_options' size-in-bits='256' is-struct='yes' visibility='default' id='2827acff'>
+    <class-decl name='weir_endpoint_options' size-in-bits='320' is-struct='yes' visibility='default' id='2827acff'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -171,6 +177,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='192'>
         <var-decl name='listen' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_host' size-in-bits='512' is-struct='yes' visibility='default' id='d7097a8d'>
@@ -211,6 +220,14 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='192'>
         <var-decl name='reserved' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='weir_location' size-in-bits='576' is-struct='yes' visibility='default' id='51ed3b74'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='text' type-id='59daf3ef' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_part' size-in-bits='224' is-struct='yes' visibility='default' id='7828027e'>
@@ -271,7 +288,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_transport' size-in-bits='1792' is-struct='yes' visibility='default' id='407cf5b8'>
+    <class-decl name='weir_transport' size-in-bits='1856' is-struct='yes' visibility='default' id='407cf5b8'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -359,6 +376,9 @@
       <data-member access='public' layout-offset-in-bits='1728'>
         <var-decl name='fetch' type-id='57c6d731' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='locate' type-id='465c6ce5' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='weir_watcher' size-in-bits='64' is-struct='yes' visibility='default' id='41bec4f5'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -385,6 +405,7 @@
     <typedef-decl name='weir_endpoint_options' type-id='2827acff' id='711181ec'/>
     <typedef-decl name='weir_host' type-id='d7097a8d' id='8ded11aa'/>
     <typedef-decl name='weir_link' type-id='f99e4887' id='90d664c8'/>
+    <typedef-decl name='weir_location' type-id='51ed3b74' id='3ee37a8f'/>
     <typedef-decl name='weir_log_level' type-id='fe7d4663' id='ead3428f'/>
     <typedef-decl name='weir_owner' type-id='1092cc76' id='5bfb4faf'/>
     <typedef-decl name='weir_part' type-id='7828027e' id='03e0ffcd'/>
@@ -430,6 +451,8 @@
     <pointer-type-def type-id='220cde7b' size-in-bits='64' id='ea41f7f1'/>
     <qualified-type-def type-id='5bfb4faf' const='yes' id='f04fde9f'/>
     <pointer-type-def type-id='f04fde9f' size-in-bits='64' id='02bb96ef'/>
+    <qualified-type-def type-id='03e0ffcd' const='yes' id='155a177d'/>
+    <pointer-type-def type-id='155a177d' size-in-bits='64' id='f3d2bdf5'/>
     <qualified-type-def type-id='83795849' const='yes' id='188407f9'/>
     <pointer-type-def type-id='188407f9' size-in-bits='64' id='6ad85129'/>
     <qualified-type-def type-id='bc76a60b' const='yes' id='3335545b'/>
@@ -444,6 +467,7 @@
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='d05a870c' size-in-bits='64' id='f7099f0f'/>
     <pointer-type-def type-id='11c7a839' size-in-bits='64' id='9bed3dc5'/>
+    <pointer-type-def type-id='4375eeb0' size-in-bits='64' id='a50c2d9a'/>
     <pointer-type-def type-id='89d46117' size-in-bits='64' id='2b69d2bb'/>
     <pointer-type-def type-id='38a63a06' size-in-bits='64' id='f1c12758'/>
     <pointer-type-def type-id='a854ec32' size-in-bits='64' id='8f1c4ca4'/>
@@ -471,6 +495,7 @@
     <pointer-type-def type-id='add3edd7' size-in-bits='64' id='fe20462b'/>
     <pointer-type-def type-id='1dc8dea4' size-in-bits='64' id='95d079ce'/>
     <pointer-type-def type-id='7c19a8cc' size-in-bits='64' id='e326891e'/>
+    <pointer-type-def type-id='c0d51d81' size-in-bits='64' id='465c6ce5'/>
     <pointer-type-def type-id='bf7b4f09' size-in-bits='64' id='9e7eea65'/>
     <pointer-type-def type-id='254415c2' size-in-bits='64' id='d2fc569c'/>
     <pointer-type-def type-id='c1078678' size-in-bits='64' id='92d4ead2'/>
@@ -494,6 +519,7 @@
     <pointer-type-def type-id='463e8eda' size-in-bits='64' id='cb4531e7'/>
     <pointer-type-def type-id='90d664c8' size-in-bits='64' id='d3e14dff'/>
     <pointer-type-def type-id='d3e14dff' size-in-bits='64' id='60ad864f'/>
+    <pointer-type-def type-id='3ee37a8f' size-in-bits='64' id='f3c4f552'/>
     <pointer-type-def type-id='5bfb4faf' size-in-bits='64' id='f0e3d06c'/>
     <pointer-type-def type-id='03e0ffcd' size-in-bits='64' id='240f0de4'/>
     <pointer-type-def type-id='7dc283d4' size-in-bits='64' id='627ff69f'/>
@@ -618,6 +644,12 @@
       <parameter type-id='5129128c'/>
       <return type-id='95e97e5e'/>
     </function-type>
+    <function-type size-in-bits='64' id='4375eeb0'>
+      <parameter type-id='15f87198'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='9c313c2d'/>
+    </function-type>
     <function-type size-in-bits='64' id='11c7a839'>
       <parameter type-id='ea41f7f0'/>
       <return type-id='b59d7dce'/>
@@ -690,6 +722,12 @@
     </function-type>
     <function-type size-in-bits='64' id='7c19a8cc'>
       <parameter type-id='d3e14dff'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+    <function-type size-in-bits='64' id='c0d51d81'>
+      <parameter type-id='d3e14dff'/>
+      <parameter type-id='f3d2bdf5'/>
+      <parameter type-id='f3c4f552'/>
       <return type-id='48b5725f'/>
     </function-type>
     <function-type size-in-bits='64' id='bf7b4f09'>

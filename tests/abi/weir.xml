@@ -13,10 +13,12 @@
     <elf-symbol name='weir_last_error' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_peer_add' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_peer_add_by_name' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='weir_peer_admit' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_peer_disconnect' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_peer_query' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_peer_release' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_peer_retain' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='weir_peer_set_user' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_pin_close' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_pin_open' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_poll' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -29,6 +31,8 @@
     <elf-symbol name='weir_region_close' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_region_key' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_region_open' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='weir_region_post_close' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='weir_region_query' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_report_host' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_report_plan' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='weir_report_process' version='WEIR_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -47,6 +51,9 @@
   </elf-function-symbols>
   <abi-instr address-size='64' path='abi-weir-unity0.cpp' language='LANG_C_plus_plus_14'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
+    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='512' id='59daf3ef'>
+      <subrange length='64' type-id='f0981eeb' id='b10be967'/>
+    </array-type-def>
     <enum-decl name='weir_atomic_op' id='eecb6b81'>
       <underlying-type type-id='9cac1fee'/>
       <enumerator name='WEIR_ATOMIC_ADD' value='0'/>
@@ -173,7 +180,10 @@
         <var-decl name='error' type-id='80f4b756' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='640'>
-        <var-decl name='reserved' type-id='c1c22e6c' visibility='default'/>
+        <var-decl name='peer_user' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='reserved' type-id='81bb0de7' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_context_options' size-in-bits='256' is-struct='yes' visibility='default' id='799f2e4b'>
@@ -250,7 +260,7 @@
         <var-decl name='timeout_ms' type-id='9da381c4' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_peer_info' size-in-bits='704' is-struct='yes' visibility='default' id='a68014f8'>
+    <class-decl name='weir_peer_info' size-in-bits='1664' is-struct='yes' visibility='default' id='a68014f8'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -263,6 +273,30 @@
       <data-member access='public' layout-offset-in-bits='640'>
         <var-decl name='transport' type-id='80f4b756' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='network_address' type-id='59daf3ef' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='bytes_sent' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='bytes_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='errors' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='messages_waiting' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='operations' type-id='9c313c2d' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='weir_pin_options' size-in-bits='128' is-struct='yes' visibility='default' id='81f6d0ab'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -270,6 +304,29 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='64'>
         <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='weir_region_info' size-in-bits='448' is-struct='yes' visibility='default' id='b912f260'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='puts' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='gets' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='atomics' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='bytes_written' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='bytes_read' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='refusals' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_region_options' size-in-bits='384' is-struct='yes' visibility='default' id='c9a4a142'>
@@ -304,12 +361,12 @@
       </data-member>
     </class-decl>
     <typedef-decl name='__int64_t' type-id='95e97e5f' id='0c9942d2'/>
-    <typedef-decl name='__uint16_t' type-id='f0981eeb' id='253c2d2a'/>
-    <typedef-decl name='__uint32_t' type-id='f0981eec' id='62f1140c'/>
-    <typedef-decl name='__uint64_t' type-id='f0981eed' id='8910171f'/>
+    <typedef-decl name='__uint16_t' type-id='f0981eec' id='253c2d2a'/>
+    <typedef-decl name='__uint32_t' type-id='f0981eed' id='62f1140c'/>
+    <typedef-decl name='__uint64_t' type-id='f0981eeb' id='8910171f'/>
     <typedef-decl name='__uint8_t' type-id='002ac4a6' id='c51d6389'/>
     <typedef-decl name='int64_t' type-id='0c9942d2' id='9da381c4'/>
-    <typedef-decl name='size_t' type-id='f0981eed' id='b59d7dce'/>
+    <typedef-decl name='size_t' type-id='f0981eeb' id='b59d7dce'/>
     <typedef-decl name='uint16_t' type-id='253c2d2a' id='149c6638'/>
     <typedef-decl name='uint32_t' type-id='62f1140c' id='8f92235e'/>
     <typedef-decl name='uint64_t' type-id='8910171f' id='9c313c2d'/>
@@ -330,22 +387,23 @@
     <typedef-decl name='weir_pin' type-id='e797530a' id='5b05ae37'/>
     <typedef-decl name='weir_pin_options' type-id='81f6d0ab' id='cf5414c6'/>
     <typedef-decl name='weir_region' type-id='85715b4b' id='b39cf8ac'/>
+    <typedef-decl name='weir_region_info' type-id='b912f260' id='31552cb1'/>
     <typedef-decl name='weir_region_options' type-id='c9a4a142' id='33e48bd1'/>
     <typedef-decl name='weir_status' type-id='4b853426' id='532aaffa'/>
     <typedef-decl name='weir_type' type-id='fe9b8bd4' id='55f74d70'/>
     <typedef-decl name='weir_worker' type-id='d758e3c9' id='d20ed0b6'/>
     <typedef-decl name='weir_worker_options' type-id='7ab0f22c' id='f72e3def'/>
-    <array-type-def dimensions='1' type-id='9c313c2d' size-in-bits='128' id='c1c22e6c'>
-      <subrange length='2' type-id='f0981eed' id='52efc4ef'/>
+    <array-type-def dimensions='1' type-id='9c313c2d' size-in-bits='64' id='81bb0de7'>
+      <subrange length='1' type-id='f0981eeb' id='52f813b4'/>
     </array-type-def>
     <array-type-def dimensions='1' type-id='b96825af' size-in-bits='512' id='b4ced8f2'>
-      <subrange length='64' type-id='f0981eed' id='b10be967'/>
+      <subrange length='64' type-id='f0981eeb' id='b10be967'/>
     </array-type-def>
     <type-decl name='unnamed-enum-underlying-type-32' is-anonymous='yes' size-in-bits='32' alignment-in-bits='32' id='9cac1fee'/>
     <type-decl name='unsigned char' size-in-bits='8' id='002ac4a6'/>
-    <type-decl name='unsigned int' size-in-bits='32' id='f0981eec'/>
-    <type-decl name='unsigned long int' size-in-bits='64' id='f0981eed'/>
-    <type-decl name='unsigned short int' size-in-bits='16' id='f0981eeb'/>
+    <type-decl name='unsigned int' size-in-bits='32' id='f0981eed'/>
+    <type-decl name='unsigned long int' size-in-bits='64' id='f0981eeb'/>
+    <type-decl name='unsigned short int' size-in-bits='16' id='f0981eec'/>
     <pointer-type-def type-id='a84c031d' size-in-bits='64' id='26a90f95'/>
     <pointer-type-def type-id='26a90f95' size-in-bits='64' id='9b23c9ad'/>
     <qualified-type-def type-id='a84c031d' const='yes' id='9b45d938'/>
@@ -391,6 +449,7 @@
     <pointer-type-def type-id='18c2f5b8' size-in-bits='64' id='8ce894d6'/>
     <pointer-type-def type-id='b39cf8ac' size-in-bits='64' id='2606c88b'/>
     <pointer-type-def type-id='2606c88b' size-in-bits='64' id='7dadd573'/>
+    <pointer-type-def type-id='31552cb1' size-in-bits='64' id='2b295626'/>
     <pointer-type-def type-id='d20ed0b6' size-in-bits='64' id='15b5bd41'/>
     <pointer-type-def type-id='15b5bd41' size-in-bits='64' id='98192f71'/>
     <class-decl name='weir_context' is-struct='yes' visibility='default' is-declaration-only='yes' id='f41431ea'/>
@@ -538,6 +597,18 @@
       <parameter type-id='a83af9dc' name='peer'/>
       <return type-id='532aaffa'/>
     </function-decl>
+    <function-decl name='weir_peer_admit' mangled-name='weir_peer_admit' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='weir_peer_admit@@WEIR_1.0'>
+      <parameter type-id='15b5bd41' name='handle'/>
+      <parameter type-id='a83af9dc' name='peer'/>
+      <parameter type-id='95e97e5e' name='admitted'/>
+      <return type-id='532aaffa'/>
+    </function-decl>
+    <function-decl name='weir_peer_set_user' mangled-name='weir_peer_set_user' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='weir_peer_set_user@@WEIR_1.0'>
+      <parameter type-id='15b5bd41' name='handle'/>
+      <parameter type-id='a83af9dc' name='peer'/>
+      <parameter type-id='eaa32e2f' name='user'/>
+      <return type-id='532aaffa'/>
+    </function-decl>
     <function-decl name='weir_peer_query' mangled-name='weir_peer_query' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='weir_peer_query@@WEIR_1.0'>
       <parameter type-id='15b5bd41' name='handle'/>
       <parameter type-id='a83af9dc' name='peer'/>
@@ -572,6 +643,17 @@
     </function-decl>
     <function-decl name='weir_region_close' mangled-name='weir_region_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='weir_region_close@@WEIR_1.0'>
       <parameter type-id='2606c88b' name='handle'/>
+      <return type-id='532aaffa'/>
+    </function-decl>
+    <function-decl name='weir_region_post_close' mangled-name='weir_region_post_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='weir_region_post_close@@WEIR_1.0'>
+      <parameter type-id='2606c88b' name='handle'/>
+      <parameter type-id='eaa32e2f' name='user'/>
+      <parameter type-id='b9d53df4' name='given'/>
+      <return type-id='532aaffa'/>
+    </function-decl>
+    <function-decl name='weir_region_query' mangled-name='weir_region_query' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='weir_region_query@@WEIR_1.0'>
+      <parameter type-id='2606c88b' name='handle'/>
+      <parameter type-id='2b295626' name='info'/>
       <return type-id='532aaffa'/>
     </function-decl>
     <function-decl name='weir_put' mangled-name='weir_put' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='weir_put@@WEIR_1.0'>

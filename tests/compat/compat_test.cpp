@@ -103,7 +103,7 @@ protected:
     Stored addresses_{COMPAT_FOLDER "/address-1.hex"};
     std::map<std::string, Bytes>& values_ = stored_.values;
     Context context_;
-    Worker worker_{context_, WEIR_WORKER_EVENTS, "worker:1"};
+    Worker worker_{context_, WEIR_WORKER_EVENTS | WEIR_WORKER_PUBLIC, "worker:1"};
     Region region_{worker_, Bytes(64), read_write, {.flags = WEIR_REGION_OWN_KEY, .key = key}};
     const uint64_t incarnation_ = query(worker_.add(worker_.address())).incarnation;
     const weir_peer peer_ = worker_.add(address_in(addresses_.fill("address")));

@@ -172,6 +172,7 @@ TEST_F(OneSided, ABadAccessFailsAloneAndWritesNothing) {
         EXPECT_EQ(end.bytes, Bytes(end.bytes.size())) << "operation " << i;
     }
     succeed(good);
+    EXPECT_EQ(a.flush(b).wait().status, WEIR_ERR_ACCESS) << "it stands for the quiet put";
     succeed({a.flush(b), b.send(a, 1, pattern(8)), bystander});
     EXPECT_EQ(fetched, 77U);
     for (const Region* region : {&open, &read_only, &write_only, &revoked})

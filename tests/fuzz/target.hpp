@@ -41,7 +41,7 @@ inline weir_context* open_context(std::vector<const char*> settings = {}) {
 
 inline weir_worker* open_worker(weir_context* context) {
     const weir_worker_options options{
-        .size = sizeof options, .flags = WEIR_WORKER_EVENTS, .listen = "worker:1"};
+        .size = sizeof options, .flags = WEIR_WORKER_EVENTS | WEIR_WORKER_PUBLIC, .listen = "worker:1"};
     weir_worker* worker = nullptr;
     insist(accepted(weir_worker_open(context, &options, &worker)), "a worker opens");
     return worker;

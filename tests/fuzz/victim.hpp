@@ -79,7 +79,7 @@ public:
     }
 
     Context context;
-    Worker worker{context, WEIR_WORKER_EVENTS, "victim:1"};
+    Worker worker{context, WEIR_WORKER_EVENTS | WEIR_WORKER_PUBLIC, "victim:1"};
     uint64_t incarnation = script::incarnation_of(worker);
 };
 

@@ -157,14 +157,13 @@ TEST(Container, AServerOnEveryInterfaceIsReachedByTheNameThatTheClientUsed) {
         network.run(1,
                     "ip link add uplink up type veth peer name far; ip link set far up; "
                     "ip address add 10.88.0.1/24 dev uplink; ip route add default via 10.88.0.254");
+        const Settings keyed = {"KEY=known at both ends"};
         const Responder server(
-            {.settings = {}, .listen = "0.0.0.0:7400", .prepare = [&] { network.enter(1); }});
+            {.settings = keyed, .listen = "0.0.0.0:7400", .prepare = [&] { network.enter(1); }});
         network.enter(0);
-        Context context;
+        Context context(keyed);
         Worker client(context);
-        weir_peer peer = 0;
-        check(weir_peer_add_by_name(client, (Network::address(1) + ":7400").c_str(), &peer));
-        EXPECT_TRUE(answers(client, peer, MiB));
+        EXPECT_TRUE(answers(client, by_name(client, Network::address(1) + ":7400"), MiB));
     });
 }
 

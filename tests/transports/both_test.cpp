@@ -45,8 +45,9 @@ std::set<int> connected_sockets() {
 }
 
 TEST_P(Transport, TheEndpointSaysWhatItsDialsAndItsPartMean) {
-    EXPECT_EQ(a.info.flags, WEIR_ENDPOINT_DESCRIPTORS |
-                                (GetParam() == "tcp" ? WEIR_ENDPOINT_ROUTED : WEIR_ENDPOINT_SHORT_PART));
+    EXPECT_EQ(a.info.flags,
+              WEIR_ENDPOINT_DESCRIPTORS | (GetParam() == "tcp" ? WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_LOOPBACK
+                                                               : WEIR_ENDPOINT_SHORT_PART));
 }
 
 TEST_P(Transport, GreetingsAndRefusalsArrive) {
