@@ -28,6 +28,10 @@ constexpr uint64_t bell_name = 0;
 constexpr uint64_t inquiry_name = 1;
 
 // A mutex is not fair, and a busy progress thread would keep it: it yields while this count is up.
+// A thread that goes round many workers comes back to each late, and the later for every takeover.
+constexpr size_t workers_per_period = 50;
+constexpr size_t most_periods = 10;
+
 class CallerLock {
 public:
     CallerLock(std::mutex& mutex, std::atomic<int>& callers) : lock_((++callers, mutex)) { --callers; }
@@ -132,7 +136,8 @@ void ProgressThread::sweep(Time time) {
     if (looking) {
         const Time restraint = restraint_;
         if (restraint > 0) restraint_ = restraint - std::min(restraint, restraint / 16 + millisecond);
-        next_look_ = time + period_ + restraint;
+        const Time for_many = std::min(wards_.size() / workers_per_period, most_periods) * longest_period;
+        next_look_ = time + std::max(period_, for_many) + restraint;
         period_ = std::min(2 * period_, longest_period);
     }
     next_sweep_ = never;

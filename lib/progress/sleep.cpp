@@ -40,10 +40,10 @@ bool Sleep::wait(weir_completion* to, size_t capacity, size_t& count, Time deadl
         Time until = deadline;
         {
             const Visit visit(gate_, *this, true);
+            if (slept) pace_.hurry();
             sleepers_ -= std::exchange(slept, false);
             if (!offers) offers = offers_;
             on_poll();
-            pace_.hurry();
             count = engine_.poll(to, capacity);
             if (count > 0 || woken_.exchange(false) || offers != offers_) return true;
             const Time time = now();
