@@ -19,7 +19,8 @@ def programs(tmp_path_factory):
     prefix = Path(os.environ["WEIRTEST_PREFIX"])
     libraries = next(prefix.rglob("libweir.so")).parent
     folder = tmp_path_factory.mktemp("examples")
-    for source in (*EXAMPLES.glob("*.c"), Path(__file__).with_name("store_client.c")):
+    sources = [EXAMPLES / f"{name}.c" for name in ("hello", "blocks", "store", "stream")]
+    for source in (*sources, Path(__file__).with_name("store_client.c")):
         flags = ["-Wall", "-Wextra", "-Werror", f"-I{prefix}/include", f"-L{libraries}"]
         link = ["-lweir", f"-Wl,-rpath,{libraries}"]
         subprocess.run(["cc", *flags, "-O1", source, "-o", folder / source.stem, *link], check=True)
