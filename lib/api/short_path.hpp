@@ -95,7 +95,7 @@ template <Among among>
     Posted& posted = worker.receiver.tagged().posted;
     const size_t cost = among == Among::all ? eager_cost(length) : 0;
     if (!link.takes_short_path || link.account.is_running_low(cost) || posted.all().empty() ||
-        worker.completions.full()) [[unlikely]] {
+        worker.completions.full() || worker.receiver.needs_matches()) [[unlikely]] {
         return false;
     }
     const uint64_t tag = word(1);

@@ -26,6 +26,7 @@ Envelope& Receiver::store(const Heading& heading) {
     envelope.tag = heading.tag;
     envelope.data = heading.data;
     envelope.length = heading.length;
+    envelope.arrival = ++arrivals_;
     envelope.flags = heading.flags & (wire::has_data | wire::untagged);
     envelope.after_gap = heading.after_gap;
     envelope.claimed = envelope.is_offered = false;

@@ -33,7 +33,8 @@ Operation& Receiver::prepare(Peer* peer, uint64_t tag, Buffer buffer, void* user
     using enum Envelope::Place;
     Envelope* envelope = find_waiting(tagged().unexpected, selector);
     if (!envelope || (envelope->place != within && envelope->place != block) || envelope->after_gap ||
-        envelope->length > buffer.size() || completions_.full() || operations_.is_full(completions_.size())) {
+        envelope->length > buffer.size() || completions_.full() || needs_matches() ||
+        operations_.is_full(completions_.size())) {
         return false;
     }
     copy_bytes(buffer.data(), envelope->place == within ? envelope->within : envelope->block->bytes,
@@ -103,8 +104,8 @@ void Receiver::on_message(Channel& link, const wire::Message& message, Bytes pay
 
     Peer& peer = link.peer();
     Operation* receive = queue_for_frame(message.head.flags).posted.find(&peer, message.tag);
-    if (!receive || !receive->plain || length > receive->buffer.size() || !peer.is_plain_sender())
-        [[unlikely]] {
+    if (!receive || !receive->plain || length > receive->buffer.size() || !peer.is_plain_sender() ||
+        needs_matches()) [[unlikely]] {
         const Heading heading{&peer, message.tag, message.data, length, message.head.flags, peer.after_gap};
         return receive ? deliver_slowly(heading, payload) : keep(heading, payload);
     }
@@ -143,9 +144,9 @@ void Receiver::on_request(Channel& link, const wire::RequestToSend& request, Byt
     link.count_payload(request.length);
 
     Peer& peer = link.peer();
-    const Heading heading{&peer,          request.tag,        request.data,
-                          request.length, request.head.flags, peer.after_gap};
-    if (Operation* receive = match(heading)) return draw(*receive, request.send, offer);
+    const Heading heading{&peer,          request.tag, request.data, request.length, request.head.flags,
+                          peer.after_gap, ++arrivals_};
+    if (Operation* receive = match(heading)) return placements_.draw(*receive, request.send, offer);
     if (sessions_.is_closing()) {
         operations_.note(peer, wire::Decline{{.flags = wire::Decline::closing}, request.send});
         return;
@@ -154,8 +155,14 @@ void Receiver::on_request(Channel& link, const wire::RequestToSend& request, Byt
 }
 
 Receiver::Heading Receiver::heading_of(const Envelope& envelope) {
-    return {envelope.peer,   envelope.tag,   envelope.data,
-            envelope.length, envelope.flags, envelope.after_gap && !envelope.claimed};
+    return {envelope.peer,
+            envelope.tag,
+            envelope.data,
+            envelope.length,
+            envelope.flags,
+            envelope.after_gap && !envelope.claimed,
+            envelope.place == Envelope::Place::sender ? envelope.arrival : 0,
+            envelope.claimed};
 }
 
 Operation* Receiver::match(const Heading& heading) {
@@ -177,6 +184,8 @@ Operation* Receiver::bind(Operation& receive, const Heading& heading) {
         give_back(receive, WEIR_ERR_PEER_LOST, gap_cause);
         return nullptr;
     }
+    const Match match{selector_of(receive), heading.peer, heading.tag, (heading.flags & wire::untagged) != 0,
+                      (receive.flags & WEIR_MULTIPLE) != 0};
     Operation* bound = &receive;
     if (receive.flags & WEIR_MULTIPLE) {
         uint64_t& used = receive.transfer.done;
@@ -194,8 +203,12 @@ Operation* Receiver::bind(Operation& receive, const Heading& heading) {
     } else if (receive.step == Step::posted) {
         unpost(receive);
     }
-    bound->transfer.is_tentative =
-        !receive.peer && !(receive.flags & WEIR_NO_CANCEL) && credits_.holds.is_client(*heading.peer);
+    // A claim was matched by its probe.
+    const bool is_tentative = heading.request && !heading.is_claimed && !receive.peer &&
+                              !(receive.flags & WEIR_NO_CANCEL) && credits_.holds.is_client(*heading.peer) &&
+                              stalls_.watch(*bound, match, heading.request);
+    if (needs_matches() && !is_tentative && !heading.is_claimed) stalls_.note(match);
+    bound->transfer.is_tentative = is_tentative;
     operations_.assign(*bound, heading.peer);
     bound->plain = false;
     bound->transfer.matched = true;
@@ -225,17 +238,12 @@ void Receiver::consume(Operation& receive, Envelope& envelope) {
         case within: fill(receive, {envelope.within, envelope.length}); break;
         case block: fill(receive, {envelope.block->bytes, envelope.length}); break;
         case heap: fill(receive, {envelope.heap, envelope.length}); break;
-        case sender: draw(receive, envelope.send(), envelope.offer()); break;
+        case sender: placements_.draw(receive, envelope.send(), envelope.offer()); break;
         case withdrawn:
             operations_.finish(receive, envelope.peer->is_live() ? WEIR_ERR_CANCELED : WEIR_ERR_PEER_LOST,
                                "the sender gave the message up, or was lost, after it was claimed");
     }
     discard(envelope);
-}
-
-void Receiver::draw(Operation& receive, uint64_t send, const wire::Offer& offer) {
-    if (receive.transfer.is_tentative) receive.transfer.is_tentative = stalls_.watch(receive);
-    placements_.draw(receive, send, offer);
 }
 
 bool Receiver::probe(Peer* peer, uint64_t tag, const weir_options& options, weir_message& message) {
@@ -256,6 +264,10 @@ bool Receiver::probe(Peer* peer, uint64_t tag, const weir_options& options, weir
     if (options.flags & WEIR_CLAIM) {
         claims_.emplace(message.claim = ++last_claim_, envelope);
         unexpected.remove(*envelope);
+        stalls_.note({{peer, tag, options.ignore},
+                      envelope->peer,
+                      envelope->tag,
+                      (options.flags & WEIR_UNTAGGED) != 0});
         envelope->claimed = true;
         claimed_.push_back(*envelope);
     }
@@ -270,7 +282,7 @@ void Receiver::receive_claimed(uint64_t claim, Buffer buffer, void* user, const 
     Operation& receive = prepare(nullptr, 0, std::move(buffer), user, options);
     claims_.erase(found);
     bind(receive, heading_of(envelope));
-    receive.transfer.is_tentative = false;  // it is for this message alone
+
     consume(receive, envelope);
 }
 

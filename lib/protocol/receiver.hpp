@@ -69,6 +69,8 @@ public:
     void attend(Time time);
     // Takes wildcard receives back from clients that have stalled while others wait.
     Time due() const { return stalls_.due(); }
+    // A match may then decide what can be taken back, so none takes a short path.
+    bool needs_matches() const { return stalls_.needs_matches(); }
     void on_time(Time time);
     // The peer that was set aside has answered, or its session has ended.
     void bring_back(Peer& peer) noexcept;
@@ -103,6 +105,8 @@ private:
         uint64_t length;
         uint8_t flags;
         bool after_gap;
+        uint64_t request = 0;  // its arrival, if the payload is still at the sender
+        bool is_claimed = false;
     };
     static Heading heading_of(const Envelope& envelope);
 
@@ -130,10 +134,9 @@ private:
     void give_back(Operation& receive, weir_status status, std::string_view cause) noexcept;
     void fill(Operation& receive, Bytes payload);
     void consume(Operation& receive, Envelope& envelope);
-    void draw(Operation& receive, uint64_t send, const wire::Offer& offer);
 
     // In set_aside.cpp.
-    void set_aside(std::span<Operation* const> receives);
+    void set_aside(Peer& client, std::span<const Stalls::Watch> watches);
     void on_late_withdraw(Peer& peer, const wire::Withdraw& frame);
 
     Envelope& store(const Heading& heading);
@@ -157,6 +160,7 @@ private:
     List<Envelope> claimed_;
     std::unordered_map<uint64_t, Envelope*> claims_;
     uint64_t last_claim_ = 0;
+    uint64_t arrivals_ = 0;
 };
 
 }  // namespace weir

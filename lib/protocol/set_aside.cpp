@@ -18,38 +18,54 @@ const Operation& posted_as(const Operation& receive) {
 
 void Receiver::on_time(Time time) {
     if (time < due()) return;
+    // A receive is posted anew behind the others, so none of its kind may be left.
+    const auto is_wanted = [&](const Match& match) {
+        return match.is_stretch || !queues_[match.is_untagged].posted.find(nullptr, match.tag);
+    };
     for (Peer* client : stalls_.look(time)) {
         const bool do_others_wait =
             senders_.first() != senders_.last() || (!senders_.empty() && senders_.first() != client);
-        if (!do_others_wait) continue;
-        const std::vector<Operation*> receives = stalls_.free_receives_of(*client);
-        if (receives.empty() || std::ssize(receives) > credits_.holds.unbooked()) continue;
-        if (!best_effort([&] { set_aside(receives); }))
+        if (!do_others_wait || client->is_set_aside) continue;
+        const std::vector<Stalls::Watch> watches = stalls_.free_receives_of(*client, is_wanted);
+        if (watches.empty() || std::ssize(watches) > credits_.holds.unbooked()) continue;
+        if (!best_effort([&] { set_aside(*client, watches); }))
             sessions_.end(*client, WEIR_ERR_NO_MEMORY, "it stalled in a transfer while memory had run out");
     }
 }
 
-void Receiver::set_aside(std::span<Operation* const> receives) {
-    Peer& client = *receives.front()->peer;
+void Receiver::set_aside(Peer& client, std::span<const Stalls::Watch> watches) {
+    std::vector<Operation*> receives;
+    std::vector<Envelope*> envelopes;
+    receives.reserve(watches.size());
+    envelopes.reserve(watches.size() + client.envelopes);
     List<Envelope>& aside = set_aside_[&client];
     client.is_set_aside = true;
     client.stalls = std::min(client.stalls + 1, most_stalls);
     if (Channel* link = client.channel()) link->choose_path();
 
-    for (const Operation* receive : receives) {
+    for (const Stalls::Watch& watch : watches) {
+        const Operation& receive = *receives.emplace_back(stalls_.find(watch));
         const uint8_t flags =
-            wire::flags_for(posted_as(*receive).flags) | (receive->has_data ? wire::has_data : 0);
-        const uint64_t send = receive->transfer.remote;
-        store_request(store({&client, receive->tag, receive->data, receive->length, flags, false}), send, {});
-        const uint8_t last = receive == receives.back() ? wire::Decline::last : 0;
+            wire::flags_for(posted_as(receive).flags) | (receive.has_data ? wire::has_data : 0);
+        const uint64_t send = receive.transfer.remote;
+        Envelope& envelope = store({&client, receive.tag, receive.data, receive.length, flags, false});
+        envelope.arrival = watch.arrival;
+        store_request(envelope, send, {});
+        const uint8_t last = &watch == &watches.back() ? wire::Decline::last : 0;
         operations_.note(client,
                          wire::Decline{{.flags = static_cast<uint8_t>(wire::Decline::for_now | last)}, send});
     }
+    stalls_.forget(watches);
+
+    while (Envelope* envelope = aside.pop_front()) envelopes.push_back(envelope);
     for (Queue& queue : queues_) {
         for (Envelope& envelope : queue.unexpected.all()) {
-            if (envelope.peer == &client) queue.unexpected.remove(envelope), aside.push_back(envelope);
+            if (envelope.peer == &client) queue.unexpected.remove(envelope), envelopes.push_back(&envelope);
         }
     }
+    std::ranges::sort(envelopes, {}, &Envelope::arrival);
+    for (Envelope* envelope : envelopes) aside.push_back(*envelope);
+
     for (Operation* receive : receives) {
         if (receive->transfer.parent) {  // its stretch of a WEIR_MULTIPLE buffer stays unused
             receive->kind = Operation::internal;

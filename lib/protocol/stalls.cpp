@@ -1,6 +1,7 @@
 #include "lib/protocol/stalls.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "lib/base/best_effort.hpp"
@@ -23,41 +24,80 @@ uint64_t patience_with(const Operation& receive) {
 
 }  // namespace
 
-bool Stalls::watch(const Operation& receive) noexcept {
-    return best_effort([&] { watches_.push_back({receive.id(), receive.peer}); });
+bool Match::settles(const Match& earlier) const {
+    if (is_untagged != earlier.is_untagged) return false;
+    if (sender == earlier.sender && selector.accepts(sender, earlier.tag)) return true;
+    return !earlier.is_stretch && !selector.peer && earlier.selector.accepts(sender, tag);
+}
+
+bool Stalls::watch(const Operation& receive, const Match& match, uint64_t arrival) noexcept {
+    return best_effort([&] { watches_.push_back({receive.id(), match, arrival}), ++unsettled_; });
+}
+
+void Stalls::settle(const Match& match, size_t end) {
+    for (size_t at = watches_.size() - unsettled_; at < end; ++at)
+        watches_[at].is_settled |= match.settles(watches_[at].match);
+    while (unsettled_ > 0 && watches_[watches_.size() - unsettled_].is_settled) --unsettled_;
+}
+
+void Stalls::count_unsettled() {
+    unsettled_ = static_cast<size_t>(watches_.end() - std::ranges::find(watches_, false, &Watch::is_settled));
 }
 
 Operation* Stalls::find(const Watch& watch) {
-    Operation* receive = operations_.find(watch.id, watch.client);
+    Operation* receive = operations_.find(watch.id, watch.match.sender);
     return receive && is_receiving(*receive) && receive->transfer.verdict == WEIR_OK ? receive : nullptr;
 }
 
 // A client's later receives wait behind its first, so that alone is judged.
 std::vector<Peer*> Stalls::look(Time time) {
     next_look_ = time + look_period;
+    for (size_t at = 0; at < watches_.size(); ++at) {
+        if (find(watches_[at])) continue;
+        watches_[at].is_settled = true;
+        settle(watches_[at].match, at);
+    }
     std::erase_if(watches_, [&](const Watch& watch) { return !find(watch); });
     if (watches_.empty()) watches_.shrink_to_fit();
+    count_unsettled();
+
     std::unordered_set<const Peer*> judged;
     std::vector<Peer*> stalled;
     for (Watch& watch : watches_) {
-        if (!judged.insert(watch.client).second) continue;
-        const Channel* link = watch.client->channel();
+        Peer* const client = watch.match.sender;
+        if (!judged.insert(client).second) continue;
+        const Channel* link = client->channel();
         const uint32_t advances = link && link->is_up() ? link->pipeline.advances() : watch.advances;
         watch.looks = std::exchange(watch.advances, advances) == advances ? watch.looks + 1 : 0;
-        if (watch.looks >= patience_with(*find(watch))) stalled.push_back(watch.client);
+        if (watch.looks >= patience_with(*find(watch))) stalled.push_back(client);
     }
     return stalled;
 }
 
-std::vector<Operation*> Stalls::free_receives_of(Peer& client) {
-    std::vector<Operation*> receives;
-    for (const Watch& watch : watches_) {
-        if (Operation* receive = watch.client == &client ? find(watch) : nullptr) receives.push_back(receive);
+std::vector<Stalls::Watch> Stalls::free_receives_of(Peer& client,
+                                                    const std::function<bool(const Match&)>& wanted) {
+    std::vector<Watch> free;
+    std::vector<const Match*> later;  // that stay
+    for (const Watch& watch : watches_ | std::views::reverse) {
+        const bool is_free =
+            watch.match.sender == &client && !watch.is_settled && find(watch) && wanted(watch.match) &&
+            std::ranges::none_of(later, [&](const Match* match) { return match->settles(watch.match); });
+        is_free ? free.push_back(watch) : later.push_back(&watch.match);
     }
-    if (std::ranges::none_of(receives, [](const Operation* each) { return is_open_to_writes(*each); }))
-        return receives;
+    std::ranges::reverse(free);
+    if (std::ranges::none_of(free, [&](const Watch& watch) { return is_open_to_writes(*find(watch)); }))
+        return free;
     sessions_.drop(*client.link());
     return {};
+}
+
+void Stalls::forget(std::span<const Watch> undone) noexcept {
+    std::erase_if(watches_, [&](const Watch& watch) {
+        const bool is_next = !undone.empty() && undone.front().arrival == watch.arrival;
+        if (is_next) undone = undone.subspan(1);
+        return is_next;
+    });
+    count_unsettled();
 }
 
 }  // namespace weir

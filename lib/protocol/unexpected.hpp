@@ -28,6 +28,7 @@ struct Envelope : Hook<> {
     Peer* peer = nullptr;
     uint64_t tag = 0;
     uint64_t data = 0;
+    uint64_t arrival = 0;  // its number among all that have come
     uint64_t length : 48 = 0;
     Place place : 8 = Place::within;
     uint8_t flags : 5 = 0;  // the frame's
@@ -46,8 +47,9 @@ struct Envelope : Hook<> {
     wire::Offer offer() const { return is_offered ? offered->offer : wire::Offer{}; }
 };
 
-// An index costs at most one more pointer for each item.
-static_assert(sizeof(Envelope) + Envelope::indexes * sizeof(void*) <= 128);
+// An index that has just doubled has two buckets for so many items.
+inline constexpr size_t envelope_load = 3;
+static_assert(sizeof(Envelope) + Envelope::indexes * 2 * sizeof(void*) / envelope_load <= 128);
 
 class Unexpected {
 public:
@@ -84,8 +86,9 @@ private:
     void index_newcomers(View& view);
 
     List<Envelope> envelopes_;  // for each view, those in its index come first
-    std::array<View, Envelope::indexes> views_{
-        {{Index<Envelope>(0, 2)}, {Index<Envelope>(1, 2)}, {Index<Envelope>(2, 2)}}};
+    std::array<View, Envelope::indexes> views_{{{Index<Envelope>(0, envelope_load)},
+                                                {Index<Envelope>(1, envelope_load)},
+                                                {Index<Envelope>(2, envelope_load)}}};
     uint64_t searches_ = 0;
 };
 

@@ -166,10 +166,9 @@ WEIR_API weir_status weir_address_from_text(const char* text, weir_address* addr
  * differs), and the next one dials afresh. Messages that have arrived whole can be received even after their
  * sender is lost; if one before them was lost, the first receive or probe to reach them fails once.
  *
- * Clients. A guest, retained or not, is a client, and costs the others little whatever it does. It is held
- * back once it has its share of messages waiting. If it stalls in a large message while others wait, its
- * receives for any peer are posted anew, unless they have WEIR_NO_CANCEL. Its messages then match again, in
- * order, when it goes on. So take such receives in the order of their completions, and not of their posting.
+ * Clients. A guest, retained or not, is a client. It is held back once it has its share of messages waiting.
+ * If it stalls in a large message while others wait, it loses the receives for any peer that it matched last,
+ * unless they have WEIR_NO_CANCEL. That changes no order: it is as if those messages had yet to arrive.
  */
 typedef uint64_t weir_peer;
 #define WEIR_ANY_PEER UINT64_MAX
@@ -215,7 +214,8 @@ typedef struct weir_peer_info {
     /* Where its connection comes from, such as "192.0.2.7:40112", or "localhost" in shared memory. With no
      * connection, a client has that of its last dial, and any other peer "". */
     char network_address[64];
-    /* Of payload, in messages and one-sided operations, while the handle has lasted. */
+    /* Of payload, in messages and one-sided operations, while the handle has lasted. What the peer moved by
+     * RDMA is as it reports. */
     uint64_t bytes_sent;
     uint64_t bytes_received;
     uint64_t errors; /* operations on it that failed uncanceled, and accesses of its that were refused */

@@ -135,6 +135,38 @@ TEST_F(StoppedUpload, KeepsItsReceiveInAStrictWorker) {
     EXPECT_EQ(pool.receives[0].succeed().tag, 0u);
 }
 
+TEST(Fairness, MessagesThatAreTakenBackKeepTheirPlaceAmongThoseThatWait) {
+    Uploader uploader({8, 200 * KiB, 8}, 3);
+    Pool pool;
+    uploader.tell(pool.server.address());
+    pool.server.await_message(WEIR_ANY_PEER, 2);
+    uploader.stop();
+    const Operation picky = pool.server.receive(WEIR_ANY_PEER, 1, 200 * KiB, {.ignore = polite_tag});
+    pool.polite.send(pool.server, polite_tag | 1, pattern(8));
+    EXPECT_EQ(picky.succeed().tag, polite_tag | 1);
+
+    uploader.resume();
+    pool.fill(1, 200 * KiB);
+    pool.serve_until(200 * KiB, [&] { return pool.uploaded.size() == 3; });
+    EXPECT_EQ(pool.uploaded, (std::vector<uint64_t>{0, 1, 2}));
+}
+
+TEST(Fairness, AReceiveThatWasOvertakenIsNotTakenBack) {
+    Uploader uploader({200 * KiB, 8, 200 * KiB}, 3);
+    Pool pool;
+    uploader.tell(pool.server.address());
+    pool.server.await_message(WEIR_ANY_PEER, 2);
+    uploader.stop();
+    pool.fill(3, 200 * KiB);
+    pool.send_politely();
+    EXPECT_EQ(pool.receives[2].succeed().tag, polite_tag);
+
+    uploader.resume();
+    pool.fill(4, 200 * KiB);
+    for (const auto& [receive, tag] : {std::pair{0, 0U}, {1, 1}, {3, 2}})
+        EXPECT_EQ(pool.receives[receive].succeed().tag, tag);
+}
+
 TEST(Fairness, AnUploadThatIsStoppedAgainAndAgainArrivesWholeAndOnce) {
     Dice dice;
     std::vector<size_t> lengths(120);
