@@ -23,10 +23,12 @@ Aftermath Dispatcher::on_end(Session& session, const Ending& ending) noexcept {
     to_.credits.holds.on_end(peer);
     peer.withdrawn = 0;
     Initiator::on_end(peer);
+    to_.regions.on_end(peer);
     const bool has_gap = to_.receiver.drop_requests(peer, ending.status != WEIR_ERR_CANCELED);
     Aftermath aftermath = to_.endings.fail_operations(peer, ending);
     aftermath.reported = to_.losses.on_end(peer, ending, aftermath.reported);
     peer.after_gap |= has_gap && !aftermath.reported;
+    if (ending.status == WEIR_ERR_CANCELED) to_.receiver.discard_messages(&peer);
     to_.receiver.bring_back(peer);
     return aftermath;
 }

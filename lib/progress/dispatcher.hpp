@@ -43,7 +43,10 @@ private:
     void on_ask(Session& session) override { to_.losses.on_ask(Peer::of(session)); }
     void on_begin(Session& session, const Beginning& beginning) override;
     Aftermath on_end(Session& session, const Ending& ending) noexcept override;
-    void on_forget(Session& session) noexcept override { to_.losses.on_forget(Peer::of(session)); }
+    void on_forget(Session& session) noexcept override {
+        to_.losses.leave_user(session);
+        to_.losses.on_forget(Peer::of(session));
+    }
     void on_merge(Session& named, Session& kept, const std::function<void()>& finish) override;
 
     wire::Terms terms(Connection& link) override;

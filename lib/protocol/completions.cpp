@@ -1,5 +1,7 @@
 #include "lib/protocol/completions.hpp"
 
+#include <ranges>
+
 #include "lib/base/best_effort.hpp"
 #include "lib/base/per_thread.hpp"
 #include "support/text.hpp"
@@ -69,6 +71,14 @@ size_t Completions::shrink() noexcept {
     store_size_ = store_.size();
     rewind();
     return (before - store_size_) * sizeof(weir_completion);
+}
+
+void Completions::leave_user(const Session& forgotten) noexcept {
+    if (!forgotten.user || failures_ == 0) return;
+    for (weir_completion& completion : std::span(tail_ - count_, count_) | std::views::reverse) {
+        if (completion.kind == WEIR_EVENT_PEER_LOST && completion.peer == forgotten.handle())
+            return void(completion.peer_user = forgotten.user);
+    }
 }
 
 // Only now, so that none has a pointer that the application has since freed.

@@ -96,6 +96,9 @@ public:
 
     // Some peer has a pointer of the application's.
     void attach_users() { attaches_users_ = true; }
+    // Its handle is ending. The last event that says that it was lost keeps the pointer, so that it can be
+    // freed.
+    void leave_user(const Session& forgotten) noexcept;
     bool are_plain() const { return (failures_ | attaches_users_) == 0; }
     size_t take(weir_completion* to, size_t capacity) {
         const size_t count = take_successes(to, capacity);

@@ -76,8 +76,7 @@ bool Losses::add_event(const Peer& peer, const Ending& ending, bool undelivered)
     completions_.add_failure({.status = ending.status,
                               .kind = WEIR_EVENT_PEER_LOST,
                               .flags = undelivered ? WEIR_UNDELIVERED : 0,
-                              .peer = peer.handle(),
-                              .peer_user = peer.user},
+                              .peer = peer.handle()},
                              sentence);
     return true;
 }

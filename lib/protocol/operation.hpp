@@ -71,6 +71,7 @@ struct Transfer {
     bool owed = false;       // counts in its peer's `owed`
     bool sent_data = false;  // a put that needs its result
     bool may_fault = false;  // the answer to a get from such a region
+    bool is_leased = false;  // a put or get that has begun by RDMA, at that remote address and key
     bool wrote = false;      // a put of which RDMA may have placed something
 };
 

@@ -45,6 +45,7 @@ private:
 
     wire::Put put_{};                  // `sent` follows what has arrived
     uint64_t remaining_ = 0;           // of its piece
+    uint64_t region_ = 0;              // the serial of the one where it began
     std::optional<uint64_t> refused_;  // a put whose other pieces are dropped
 };
 

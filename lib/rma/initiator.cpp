@@ -267,17 +267,21 @@ Flow Initiator::proceed(RmaChannel& link, Operation& operation) {
     }
     std::vector<wire::Lease>& leases = link.initiator.leases_;
     const auto lease = find_lease(leases, operation.key());
-    const bool sent_data = operation.transfer.sent_data;
+    Transfer& transfer = operation.transfer;
     if (lease != leases.end()) {
-        if (!sent_data && operation.buffer.size() > 0 && covers(*lease, operation))
+        const bool is_same = !transfer.is_leased || (transfer.remote_address == lease->address &&
+                                                     transfer.remote_key == lease->remote_key);
+        if (!transfer.sent_data && is_same && operation.buffer.size() > 0 && covers(*lease, operation))
             return proceed_by_rdma(link, operation, *lease);
         if (lease->head.flags & wire::Lease::unknown_key) leases.erase(lease);  // it may be opened later
     }
     // It turns to frames only once its RDMA is done, so that a break leaves no gap behind them.
-    if (!sent_data && operation.transfer.out > 0) {
+    if (!transfer.sent_data && transfer.out > 0) {
         List<Operation>::remove(operation);
         return Flow::moved;
     }
+    // And from its start, since the key may be another region's by now.
+    if (std::exchange(transfer.is_leased, false)) transfer.done = 0;
     return proceed_by_frames(link, operation);
 }
 
@@ -300,6 +304,9 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const wi
     if (done == 0) note_usage(link, operation);
     link.initiator.unflushed_ |= is_put;
     transfer.wrote |= is_put;
+    transfer.is_leased = true;
+    transfer.remote_address = lease.address;
+    transfer.remote_key = lease.remote_key;
     if (transfer.pin_in_use) List<Operation>::remove(operation);
     const bool must_be_visible = is_put && (operation.flags & (WEIR_DELIVERED | WEIR_WITH_DATA));
     if (length == remaining && !must_be_visible) transfers_.end(operation);

@@ -16,7 +16,8 @@ struct Region {
     uint32_t access;
     const uint64_t* guard;
     uint64_t guard_mask;
-    bool may_fault;  // so each access is tried first
+    bool may_fault;   // so each access is tried first
+    uint64_t serial;  // tells it from others that have had its key
     weir_region_info traffic;
     Pin pin;  // from the first lease on, if it fits the budget
     std::unordered_set<RmaChannel*> lessees;

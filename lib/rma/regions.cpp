@@ -35,6 +35,12 @@ bool may_fault(void* memory, size_t length, uint32_t access) {
     return sound_until < pages.end;
 }
 
+// A peer's word must not make a count wrap round.
+void add_reported(uint64_t& count, uint64_t more) {
+    constexpr uint64_t most = uint64_t{1} << 62;
+    count = std::max(count, std::min(count + std::min(more, most), most));
+}
+
 void count_put(Peer& peer, Region& region, uint64_t length) {
     ++region.traffic.puts;
     region.traffic.bytes_written += length;
@@ -61,7 +67,8 @@ Region& Regions::open(weir_worker* owner, void* memory, size_t length, uint32_t 
                   access,
                   options.guard,
                   options.guard ? options.guard_mask : 0,
-                  may_fault(memory, length, access)};
+                  may_fault(memory, length, access),
+                  ++opened_};
     return *regions_.emplace(key, std::make_unique<Region>(std::move(region))).first->second;
 }
 
@@ -96,6 +103,12 @@ Regions::Found Regions::reach(uint64_t key, uint64_t offset, uint64_t length, ui
                : refuse(*found.region, Refusal::no_storage);
 }
 
+Regions::Found Regions::find_rest(const AsTarget& own, uint64_t offset, uint64_t length) {
+    const Found found = find(own.put_.key, offset, length, WEIR_ACCESS_WRITE);
+    return found.region && found.region->serial != own.region_ ? Found{.refusal = Refusal::unknown_key}
+                                                               : found;
+}
+
 [[gnu::flatten]] void Regions::answer(Peer& peer, uint64_t operation, Refusal refusal, uint64_t value) {
     peer.tally.errors += refusal != Refusal::none && refusal != Refusal::guarded;
     Operations::count_as_answer(
@@ -115,14 +128,21 @@ void Regions::on_whole_put(RmaChannel& link, const wire::Put& put, Bytes payload
 void Regions::on_put(RmaChannel& link, const wire::Put& put, uint64_t length) {
     wire::require(within(0, put.length, put.sent, length), "a piece that lies outside its put");
     AsTarget& own = link.target;
+    const auto interrupted = interrupted_.extract(&link.peer());
+    if (interrupted) own.region_ = interrupted.mapped();
     own.put_ = put;
     own.remaining_ = length;
     if (put.sent == 0) link.count_use(), link.count_payload(put.length);
+    if (put.sent == 0) own.region_ = 0;
     if (put.sent == 0 || own.refused_ != put.operation) {
         own.refused_.reset();
-        const Found found = find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE);
+        const Found found = put.sent == 0 ? find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE)
+                                          : find_rest(own, put.offset, put.length);
         if (!found.region) refuse_put(link, found.refusal);
-        if (found.region && put.sent == 0) count_put(link.peer(), *found.region, put.length);
+        if (found.region && put.sent == 0) {
+            own.region_ = found.region->serial;
+            count_put(link.peer(), *found.region, put.length);
+        }
     }
     if (length == 0) on_placed(link, 0);
 }
@@ -139,7 +159,7 @@ std::byte* Regions::place(RmaChannel& link, size_t& room) {
     AsTarget& own = link.target;
     if (own.refused_) return nullptr;
     const uint64_t offset = own.put_.offset + own.put_.sent;
-    Found found = find(own.put_.key, offset, own.remaining_, WEIR_ACCESS_WRITE);
+    Found found = find_rest(own, offset, own.remaining_);
     if (found.region && found.region->may_fault) {
         room = std::min(room, longest_try);
         found = reach(own.put_.key, offset, room, WEIR_ACCESS_WRITE);
@@ -258,21 +278,24 @@ Flow Regions::send_due(RmaChannel& link) {
 }
 
 void Regions::on_close(RmaChannel& link) noexcept {
+    if (link.target.put_.sent < link.target.put_.length && link.peer().is_live())
+        best_effort([&] { interrupted_[&link.peer()] = link.target.region_; });
     if (!link.target.has_leases_) return;
     for (const auto& [key, region] : regions_) region->lessees.erase(&link);
     closings_.on_close(link);
 }
 
 void Regions::on_usage(RmaChannel& link, const wire::Usage& usage) {
-    link.peer().tally.bytes_received += usage.bytes_written;
-    link.peer().tally.bytes_sent += usage.bytes_read;
+    if (!link.target.has_leases_) return;
+    add_reported(link.peer().tally.bytes_received, usage.bytes_written);
+    add_reported(link.peer().tally.bytes_sent, usage.bytes_read);
     const auto found = regions_.find(usage.key);
     if (found == regions_.end() || !found->second->lessees.contains(&link)) return;
     weir_region_info& traffic = found->second->traffic;
-    traffic.puts += usage.puts;
-    traffic.gets += usage.gets;
-    traffic.bytes_written += usage.bytes_written;
-    traffic.bytes_read += usage.bytes_read;
+    add_reported(traffic.puts, usage.puts);
+    add_reported(traffic.gets, usage.gets);
+    add_reported(traffic.bytes_written, usage.bytes_written);
+    add_reported(traffic.bytes_read, usage.bytes_read);
 }
 
 }  // namespace weir

@@ -39,6 +39,7 @@ public:
     void on_usage(RmaChannel& link, const wire::Usage& usage);
     // Its leases end with it.
     void on_close(RmaChannel& link) noexcept;
+    void on_end(const Peer& peer) noexcept { interrupted_.erase(&peer); }
 
 private:
     struct Found {
@@ -50,6 +51,8 @@ private:
     Found find(uint64_t key, uint64_t offset, uint64_t length, uint32_t access);
     // The same, for bytes that are about to be touched.
     Found reach(uint64_t key, uint64_t offset, uint64_t length, uint32_t access);
+    // The same, for the rest of a put, which must not go on in another region under that key.
+    Found find_rest(const AsTarget& own, uint64_t offset, uint64_t length);
     static Found refuse(Region& region, wire::Refusal refusal) {
         return ++region.traffic.refusals, Found{.refusal = refusal};
     }
@@ -62,7 +65,9 @@ private:
     Closings& closings_;
     Sessions& sessions_;
     std::unordered_map<uint64_t, std::unique_ptr<Region>> regions_;
-    Region* recent_ = nullptr;  // the last that was found
+    uint64_t opened_ = 0;
+    std::unordered_map<const Peer*, uint64_t> interrupted_;  // where its put began, while it has no link
+    Region* recent_ = nullptr;                               // the last that was found
 };
 
 }  // namespace weir

@@ -82,7 +82,8 @@ bool Admission::is_full(Rail& rail) {
 wire::Verdict Admission::ask_application(Rail& rail, const Request& request) {
     using Entry = Session::Entry;
     Session& session = enrol(rail, request);
-    if (session.has_answered() || !peers_.is_client(session)) return wire::Verdict::welcome;
+    const bool goes_on = session.has_answered() && session.id_ == request.hello.session;
+    if (goes_on || !peers_.is_client(session)) return wire::Verdict::welcome;
     session.seen_at_ = Session::beats(now());
     switch (session.entry_) {
         case Entry::none: events_.on_ask(session), session.entry_ = Entry::asks; return wire::Verdict::busy;

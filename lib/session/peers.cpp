@@ -80,6 +80,7 @@ void Peers::merge(Session& named, Session& kept) {
     Entry& other = entry(kept.handle_);
     guests.used -= (name.references == 0) + (other.references == 0);
     name.references += other.references;
+    name.is_added |= other.is_added;
     guests.used += name.references == 0;
 
     while (auto alias = aliases_.extract(&named)) {

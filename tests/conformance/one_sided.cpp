@@ -179,6 +179,24 @@ TEST_F(OneSided, ABadAccessFailsAloneAndWritesNothing) {
         EXPECT_EQ(region->bytes, pattern(size));
 }
 
+TEST_F(OneSided, APutIsNeverSplitBetweenTwoRegionsOfOneKey) {
+    const auto options = sized<weir_region_options>({.flags = WEIR_REGION_OWN_KEY, .key = 7});
+    for (size_t polls = 0; polls < 2 + scaled(6); ++polls) {
+        Bytes former(large), latter(large);
+        weir_region* region = nullptr;
+        check(weir_region_open(b, former.data(), large, read_write, &options, &region));
+        a.put(b, options.key, 0, Bytes(1)).succeed();
+        const Operation put = a.put(b, options.key, 0, pattern(large), {.flags = WEIR_DELIVERED});
+        for (size_t i = 0; i < polls; ++i) job.progress();
+        check(weir_region_close(region));
+        check(weir_region_open(b, latter.data(), large, read_write, &options, &region));
+        const bool has_succeeded = put.wait().status == WEIR_OK;
+        check(weir_region_close(region));
+        EXPECT_TRUE(has_succeeded ? former == pattern(large) || latter == pattern(large)
+                                  : latter == Bytes(large));
+    }
+}
+
 TEST_F(OneSided, NothingLandsAfterARegionCloses) {
     for (size_t polls = 0; polls < 2 + scaled(10); ++polls) {
         Region region(b, Bytes(large));
