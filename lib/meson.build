@@ -74,7 +74,6 @@ core_sources = api_sources + memory_sources + files(
   'session/peers.cpp',
   'session/probes.cpp',
   'session/promotions.cpp',
-  'session/resolver.cpp',
   'session/retention.cpp',
   'session/sessions.cpp',
   'worker.cpp',

@@ -15,6 +15,7 @@ namespace weir::tcp {
 namespace {
 
 constexpr size_t port_size = sizeof(in_port_t);
+constexpr size_t padded_length = port_size + sizeof(in6_addr) + 1;
 
 struct Name {
     std::string host;
@@ -54,17 +55,40 @@ Address::Address(const sockaddr& address) {
     std::memcpy(&storage_, &address, address.sa_family == AF_INET ? sizeof storage_.v4 : sizeof storage_.v6);
 }
 
-Address::Address(const weir_part& part) {
-    if (part.length == port_size + sizeof(in_addr)) {
-        storage_.v4.sin_family = AF_INET;
-        std::memcpy(&storage_.v4.sin_addr, part.bytes + port_size, sizeof(in_addr));
-    } else if (part.length == port_size + sizeof(in6_addr)) {
-        storage_.v6.sin6_family = AF_INET6;
-        std::memcpy(&storage_.v6.sin6_addr, part.bytes + port_size, sizeof(in6_addr));
-    } else {
+// The port, then IPv4 addresses, and then at most one of IPv6. Without that one there are at most three, so
+// the length tells all; or four and a byte of padding.
+std::vector<Address> Address::all_in(const weir_part& part) {
+    const size_t bytes = part.length - port_size - (part.length == padded_length);
+    if (part.length <= port_size || part.length > WEIR_MAX_PART || bytes % sizeof(in_addr) != 0)
         fail(WEIR_ERR_UNREACHABLE, "the address is damaged: its tcp part has {} bytes", part.length);
+    const bool has_v6 = bytes >= sizeof(in6_addr) && part.length != padded_length;
+    std::vector<Address> addresses;
+    for (size_t at = 0; at < bytes; at += addresses.back().ip().size()) {
+        Address& address = addresses.emplace_back();
+        const bool is_v6 = has_v6 && bytes - at == sizeof(in6_addr);
+        address.storage_.any.sa_family = is_v6 ? AF_INET6 : AF_INET;
+        std::memcpy(&address.storage_.v4.sin_port, part.bytes, port_size);
+        std::memcpy(const_cast<char*>(address.ip().data()), part.bytes + port_size + at, address.ip().size());
     }
-    std::memcpy(&storage_.v4.sin_port, part.bytes, port_size);
+    return addresses;
+}
+
+weir_part Address::part_for(const std::vector<Address>& addresses, size_t room) {
+    std::string v4, v6;
+    const auto length = [&] {
+        return v6.empty() && v4.size() == sizeof(in6_addr) ? padded_length
+                                                           : port_size + v4.size() + v6.size();
+    };
+    for (const Address& address : addresses) {
+        std::string& own = address.family() == AF_INET ? v4 : v6;
+        if (own.size() == sizeof(in6_addr)) continue;
+        own += address.ip();
+        if (length() > room && &address != &addresses.front()) own.resize(own.size() - address.ip().size());
+    }
+    weir_part part{.length = static_cast<uint8_t>(length())};
+    std::memcpy(part.bytes, &addresses.front().storage_.v4.sin_port, port_size);
+    std::ranges::copy(v4 + v6, part.bytes + port_size);
+    return part;
 }
 
 Address Address::bound_to(int socket) {
@@ -128,11 +152,10 @@ bool Address::is_link_local() const {
     return family() == AF_INET ? ip().starts_with("\xa9\xfe") : IN6_IS_ADDR_LINKLOCAL(&storage_.v6.sin6_addr);
 }
 
-weir_part Address::part() const {
-    weir_part part{static_cast<uint8_t>(port_size + ip().size())};
-    std::memcpy(part.bytes, &storage_.v4.sin_port, port_size);
-    std::memcpy(part.bytes + port_size, ip().data(), ip().size());
-    return part;
+IpAddress Address::mapped() const {
+    IpAddress mapped{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+    std::memcpy(mapped.data() + mapped.size() - ip().size(), ip().data(), ip().size());
+    return mapped;
 }
 
 std::string Address::host() const {

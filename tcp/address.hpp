@@ -8,13 +8,19 @@
 #include <string_view>
 #include <vector>
 
+#include "support/selection.hpp"
+
 namespace weir::tcp {
 
 class Address {
 public:
     Address() = default;
     explicit Address(const sockaddr& address);  // of either IP family
-    explicit Address(const weir_part& part);
+
+    // A part holds one port, and a few IPs at which it listens. Those that do not fit `room` are left out.
+    static constexpr int most_in_part = 4;
+    static std::vector<Address> all_in(const weir_part& part);
+    static weir_part part_for(const std::vector<Address>& addresses, size_t room = WEIR_MAX_PART);
     static Address bound_to(int socket);
     static Address peer_of(int socket);
 
@@ -31,7 +37,7 @@ public:
     bool is_link_local() const;
     bool is_loopback() const;
 
-    weir_part part() const;
+    IpAddress mapped() const;
     std::string host() const;
     std::string text() const;
 

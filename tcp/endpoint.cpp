@@ -1,7 +1,7 @@
 #include "tcp/endpoint.hpp"
 
-#include "tcp/backlog.hpp"
 #include "tcp/interfaces.hpp"
+#include "tcp/listeners.hpp"
 
 namespace weir::tcp {
 namespace {
@@ -13,11 +13,11 @@ constexpr uint64_t eager_polls = 256;         // after a cold socket has stirred
 constexpr uint64_t polls_per_cold_turn = 16;  // otherwise
 constexpr size_t max_spare_outboxes = 32;
 
-Descriptor bind_first(const std::vector<Address>& addresses, const SocketOptions& options) {
-    for (size_t i = 0; i + 1 < addresses.size(); ++i) {
-        if (is_bindable(addresses[i])) return bind_socket(addresses[i], options);
-    }
-    return bind_socket(addresses.back(), options);
+// For a dial while another of the peer's IPs is yet to be tried.
+constexpr uint64_t hasty_timeout_ms = 600;
+
+std::vector<Interface> interfaces_of(const weir_host& host, int family = AF_UNSPEC) {
+    return choose_interfaces(host.text(&host, "TCP_INTERFACE"), family);
 }
 
 }  // namespace
@@ -26,44 +26,43 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
     : stream::Endpoint("tcp", host, *options.core, wanted_links(host, options.listen), options.listen),
       options_{static_cast<int>(host.number(&host, "DSCP")),
                KeepAlive(host.number(&host, "PEER_TIMEOUT") * millisecond)},
+      routes_(interfaces_of(host)),
       epoll_(open_epoll()),
       epoll_watch_(core(), *this),
       read_buffer_(new ReadBuffer) {
     spare_outboxes_.reserve(max_spare_outboxes);
     epoll_watch_.set(epoll_.get(), EPOLLIN);
 
-    const char* interface = host.text(&host, "TCP_INTERFACE");
-    const std::vector<Address> addresses = options.listen
-                                               ? Address::resolve(options.listen, Address::Use::listen)
-                                               : std::vector{choose_interface(interface, AF_UNSPEC).address};
-    const auto listen = [&] { return listen_at(addresses, host); };
-    if (options.flags & WEIR_LISTEN_SHARED)
-        sharing_ = std::make_unique<Sharing>(*this, options.incarnation, addresses, listen);
-    PortShare::Listeners listeners = sharing_ ? sharing_->share.copy_listeners() : listen();
-    Address address = Address::bound_to(listeners.front().get());
-    if (address.is_loopback()) info.flags |= WEIR_ENDPOINT_LOOPBACK;
-    if (address.is_wildcard()) {
-        const int family = address.family() == AF_INET ? AF_INET : AF_UNSPEC;
-        address = choose_interface(interface, family).address.with_port(address.port());
+    std::vector<Address> own = addresses_of(routes_.own());
+    // One port serves several IPs only through the wildcard.
+    const Address bound = listen(host, options,
+                                 options.listen   ? Address::resolve(options.listen, Address::Use::listen)
+                                 : own.size() > 1 ? Address::resolve(":0", Address::Use::listen)
+                                                  : own);
+    if (!bound.is_wildcard()) {
+        own = {bound};
+    } else if (!options.listen) {
+        for (const Address& each : own) entrances_.push_back(each.mapped());
+    } else if (bound.family() == AF_INET) {
+        own = addresses_of(interfaces_of(host, AF_INET));
     }
-    for (Descriptor& listener : listeners) serve(std::move(listener));
-    info.flags |= WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_DESCRIPTORS;
-    info.part = address.part();
-    info.port = address.port();
+    for (Address& each : own) each = each.with_port(bound.port());
+    info.flags |=
+        WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_DESCRIPTORS | (bound.is_loopback() ? WEIR_ENDPOINT_LOOPBACK : 0);
+    info.part = Address::part_for(own, options.part_room);
+    info.port = bound.port();
     info.max_links = max_links();
 }
 
-PortShare::Listeners Endpoint::listen_at(const std::vector<Address>& addresses, const weir_host& host) const {
-    PortShare::Listeners listeners;
-    listeners.push_back(stream::listening(bind_first(addresses, options_)));
-    try {
-        listeners.push_back(open_probe_listener(listeners.front().get(), options_));
-    } catch (const Error& error) {
-        const std::string line = fmt::format(
-            "tcp: peers may give this worker up if it is stopped with a full backlog: {}", error.what());
-        host.log(&host, WEIR_LOG_INFO, line.c_str());
-    }
-    return listeners;
+Address Endpoint::listen(const weir_host& host, const weir_endpoint_options& options,
+                         const std::vector<Address>& places) {
+    const auto open = [&] { return open_listeners(host, places, options_); };
+    if (options.flags & WEIR_LISTEN_SHARED)
+        sharing_ = std::make_unique<Sharing>(*this, options.incarnation, places, open);
+    PortShare::Listeners listeners = sharing_ ? sharing_->share.copy_listeners() : open();
+    const Address bound = Address::bound_to(listeners.front().get());
+    for (Descriptor& listener : listeners) serve(std::move(listener));
+    return bound;
 }
 
 bool Endpoint::pass_on(Descriptor& socket, const stream::Greeting& hello) {
@@ -81,13 +80,28 @@ void Endpoint::Sharing::ready(uint32_t) {
 }
 
 weir_link* Endpoint::connect(const weir_dial& request, weir_owner* owner) {
-    const Address peer(request.part);
-    return dial(std::make_unique<Link>(*this, begin_connecting(peer, options_), peer), request, owner);
+    // Two IPs that share a record could take turns for ever.
+    for (int tries = 1;; ++tries) {
+        const Routes::Choice route = routes_.choose(request.part);
+        Descriptor socket;
+        try {
+            socket = begin_connecting(route.address, options_);
+        } catch (const Error& error) {
+            const weir_status status = routes_.judge(route, error.status());
+            if (status != WEIR_AGAIN || tries == Address::most_in_part) throw Error(status, error.what());
+            continue;
+        }
+        weir_dial timed = request;
+        if (route.has_untried_rival) timed.timeout_ms = std::min(timed.timeout_ms, hasty_timeout_ms);
+        return dial(std::make_unique<Link>(*this, std::move(socket), route), timed, owner);
+    }
 }
 
 std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
+    if (!entrances_.empty() && std::ranges::count(entrances_, Address::bound_to(socket.get()).mapped()) == 0)
+        return nullptr;
     const Address peer = Address::peer_of(socket.get());
-    return std::make_unique<Link>(*this, std::move(socket), peer);
+    return std::make_unique<Link>(*this, std::move(socket), Routes::Choice{peer});
 }
 
 bool Endpoint::poll() {

@@ -6,6 +6,7 @@
 #include "support/stream/endpoint.hpp"
 #include "tcp/batching.hpp"
 #include "tcp/link.hpp"
+#include "tcp/routes.hpp"
 #include "tcp/shared_port.hpp"
 
 namespace weir::tcp {
@@ -44,7 +45,8 @@ private:
 
     std::unique_ptr<stream::Link> admit(Descriptor socket) override;
     bool pass_on(Descriptor& socket, const stream::Greeting& hello) override;
-    PortShare::Listeners listen_at(const std::vector<Address>& addresses, const weir_host& host) const;
+    Address listen(const weir_host& host, const weir_endpoint_options& options,
+                   const std::vector<Address>& places);
     void ready(uint32_t events);
     bool poll_hot();
     bool cold_turn() const;
@@ -61,6 +63,8 @@ private:
     void recycle(std::unique_ptr<Outbox> outbox);
 
     const SocketOptions options_;
+    Routes routes_;
+    std::vector<IpAddress> entrances_;  // if any, the only IPs at which callers are taken
     Descriptor epoll_;
     stream::Watch<Endpoint> epoll_watch_;
     std::unique_ptr<Sharing> sharing_;

@@ -5,10 +5,11 @@
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <net/route.h>
-#include <netdb.h>
+
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <memory>
 #include <tuple>
@@ -41,28 +42,43 @@ std::string default_route(int family) {
     return best;
 }
 
+bool ask_kernel(int socket, std::string_view name, unsigned long question, ifreq& request) {
+    name.copy(request.ifr_name, IF_NAMESIZE - 1);
+    return ioctl(socket, question, &request) == 0;
+}
+
+template <typename Answer>
+bool ask_driver(int socket, std::string_view name, Answer& answer) {
+    ifreq request{};
+    request.ifr_data = reinterpret_cast<char*>(&answer);
+    return ask_kernel(socket, name, SIOCETHTOOL, request);
+}
+
 // Bridges for containers and guests tend to hold the same address on every host, and so do dummy devices.
 bool is_bridge(int socket, std::string_view name) {
     ethtool_drvinfo information{.cmd = ETHTOOL_GDRVINFO};
-    ifreq request{};
-    name.copy(request.ifr_name, IF_NAMESIZE - 1);
-    request.ifr_data = reinterpret_cast<char*>(&information);
-    if (ioctl(socket, SIOCETHTOOL, &request) != 0) return false;
+    if (!ask_driver(socket, name, information)) return false;
     const std::string_view driver = information.driver;
     return driver == "bridge" || driver == "dummy";
 }
 
-// An address in the form that Address::host() gives; any other text as it is.
-std::string normalise(std::string_view text) {
-    if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-    std::string host(text);
-    const addrinfo hints{.ai_flags = AI_NUMERICHOST};
-    addrinfo* found = nullptr;
-    if (getaddrinfo(host.c_str(), nullptr, &hints, &found) != 0) return host;
-    const Address address(*found->ai_addr);
-    freeaddrinfo(found);
-    return address.host();
+void measure(int socket, Interface& interface) {
+    if (ifreq request{}; ask_kernel(socket, interface.name, SIOCGIFMTU, request))
+        interface.mtu = request.ifr_mtu;
+    ethtool_cmd link{.cmd = ETHTOOL_GSET};
+    if (ask_driver(socket, interface.name, link) &&
+        ethtool_cmd_speed(&link) != static_cast<uint32_t>(SPEED_UNKNOWN))
+        interface.megabits = ethtool_cmd_speed(&link);
 }
+
+int prefix_bits(const ifaddrs& entry) {
+    if (!entry.ifa_netmask) return 128;
+    int bits = 0;
+    for (const uint8_t byte : Address(*entry.ifa_netmask).mapped()) bits += std::popcount(byte);
+    return entry.ifa_addr->sa_family == AF_INET ? bits + 80 : bits;
+}
+
+bool leads_elsewhere(const Interface& interface) { return interface.role <= Interface::Role::ordinary; }
 
 }  // namespace
 
@@ -95,33 +111,48 @@ std::vector<Interface> list_interfaces() {
         const Address address(*entry->ifa_addr);
         // Such an address needs a scope, which means nothing on another host.
         if (family == AF_INET6 && address.is_link_local()) continue;
-        interfaces.push_back({entry->ifa_name, address, role_of(*entry, family)});
+        interfaces.push_back({entry->ifa_name, address, role_of(*entry, family), prefix_bits(*entry)});
+        measure(asker.get(), interfaces.back());
     }
     const auto rank = [](const Interface& interface) {
-        return std::tuple(interface.role, interface.address.is_link_local(), interface.address.family());
+        return std::tuple(std::max(interface.role, Interface::Role::ordinary),
+                          interface.address.is_link_local(), -int64_t{interface.megabits}, -interface.mtu,
+                          interface.role, interface.address.family());
     };
     std::stable_sort(interfaces.begin(), interfaces.end(),
                      [&](const Interface& a, const Interface& b) { return rank(a) < rank(b); });
     return interfaces;
 }
 
-Interface choose_interface(std::string_view typed, int family) {
-    const std::string wanted = normalise(trim(typed));
+// One that is unlikely to lead to another host serves only if it was named, or else alone.
+std::vector<Interface> choose_interfaces(std::string_view wanted, int family) {
+    const Selection selection(wanted, "WEIR_TCP_INTERFACE");
+    const auto place = [&](const Interface& each) {
+        return selection.place({each.name}, {each.address.mapped()});
+    };
+    std::vector<Interface> chosen;
     std::string offered;
     for (const Interface& interface : list_interfaces()) {
         if (family != AF_UNSPEC && interface.address.family() != family) continue;
-        if (wanted.empty() || strcasecmp(wanted.c_str(), interface.name.c_str()) == 0 ||
-            wanted == interface.address.host()) {
-            return interface;
-        }
         offered +=
             fmt::format("{}{} ({})", offered.empty() ? "" : ", ", interface.name, interface.address.host());
+        const bool may_follow = selection.is_explicit() ? interface.role != Interface::Role::loopback
+                                                        : leads_elsewhere(interface);
+        if (place(interface) && (chosen.empty() || may_follow)) chosen.push_back(interface);
     }
-    if (offered.empty()) {
+    if (offered.empty())
         fail(WEIR_ERR_UNSUPPORTED, "no network interface is up with an IP address; try `ip link set lo up`");
-    }
-    fail(WEIR_ERR_INVALID, "WEIR_TCP_INTERFACE is \"{}\", but the interfaces that are up are {}", wanted,
-         offered);
+    if (chosen.empty())
+        fail(WEIR_ERR_INVALID, "WEIR_TCP_INTERFACE is \"{}\", but the interfaces that are up are {}",
+             trim(wanted), offered);
+    std::ranges::stable_sort(chosen, {}, place);
+    return chosen;
+}
+
+std::vector<Address> addresses_of(const std::vector<Interface>& interfaces) {
+    std::vector<Address> addresses(interfaces.size());
+    std::ranges::transform(interfaces, addresses.begin(), &Interface::address);
+    return addresses;
 }
 
 }  // namespace weir::tcp

@@ -1,4 +1,4 @@
-// Chooses the IP that a worker advertises, from the kernel's tables alone: nothing is sent.
+// Chooses the IPs that a worker advertises, from the kernel's tables alone: nothing is sent.
 #pragma once
 
 #include "tcp/address.hpp"
@@ -11,6 +11,9 @@ struct Interface {
     std::string name;
     Address address;
     Role role;
+    int prefix_bits;        // of the mapped address
+    uint32_t megabits = 0;  // a second; 0 if unknown
+    int mtu = 0;
 };
 
 const char* describe(Interface::Role role);
@@ -18,7 +21,9 @@ const char* describe(Interface::Role role);
 // One entry for each usable address of an interface that is up, best first.
 std::vector<Interface> list_interfaces();
 
-// `wanted` is TCP_INTERFACE. `family` may be AF_UNSPEC.
-Interface choose_interface(std::string_view wanted, int family);
+// Best first, and never none. `wanted` is TCP_INTERFACE. `family` may be AF_UNSPEC.
+std::vector<Interface> choose_interfaces(std::string_view wanted, int family);
+
+std::vector<Address> addresses_of(const std::vector<Interface>& interfaces);
 
 }  // namespace weir::tcp

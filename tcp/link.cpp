@@ -5,15 +5,20 @@
 
 namespace weir::tcp {
 
-Link::Link(Endpoint& endpoint, Descriptor socket, const Address& peer)
-    : stream::Link(endpoint, std::move(socket)), endpoint_(endpoint), peer_(peer), inbox_(endpoint.core()) {
+Link::Link(Endpoint& endpoint, Descriptor socket, const Routes::Choice& route)
+    : stream::Link(endpoint, std::move(socket)), endpoint_(endpoint), route_(route), inbox_(endpoint.core()) {
     max_frame = frame_limit;
     max_bulk = bulk_limit;
 }
 
-bool Link::probe_backlog() { return begin_backlog_probe(socket(), peer_); }
+bool Link::probe_backlog() { return begin_backlog_probe(socket(), peer()); }
+
+void Link::note_answer() { endpoint_.routes_.note_answer(peer()); }
+
+weir_status Link::judge_dial(weir_status status) noexcept { return endpoint_.routes_.judge(route_, status); }
 
 void Link::start(stream::Enclosures*) {
+    note_answer();
     unwatch();
     update_interest();
 }
@@ -162,7 +167,7 @@ bool Link::receive() {
 
     const uint64_t receipts = inbox_.receipts_received - receipts_before;
     if (receipts > receipts_awaited_)
-        fail(WEIR_ERR_PROTOCOL, "{} acknowledged what was never sent", peer_.text());
+        fail(WEIR_ERR_PROTOCOL, "{} acknowledged what was never sent", peer().text());
     receipts_awaited_ -= receipts;
     if (receipts > 0 || inbox_.receipts_owed > 0 || outcome == Inbox::Outcome::ended) send_and_retire();
     if (outcome == Inbox::Outcome::ended) ended(inbox_.error() != 0 ? inbox_.error() : write_error_);
@@ -173,10 +178,10 @@ bool Link::receive() {
 void Link::ended(int error) {
     if (error == 0 || error == ECONNRESET || error == EPIPE) {
         break_off(WEIR_ERR_PEER_LOST,
-                  fmt::format("the connection to {} was {}", peer_.text(), error == 0 ? "closed" : "reset"));
+                  fmt::format("the connection to {} was {}", peer().text(), error == 0 ? "closed" : "reset"));
     } else if (!break_if_silent()) {
         break_off(WEIR_ERR_PEER_LOST,
-                  fmt::format("the connection to {} failed: {}", peer_.text(), describe_errno(error)));
+                  fmt::format("the connection to {} failed: {}", peer().text(), describe_errno(error)));
     }
 }
 
@@ -185,15 +190,22 @@ bool Link::break_if_silent() {
     if (!silent_ && !Pulse::keep_alive_expired(socket(), keep_alive)) return false;
     break_off(WEIR_ERR_TIMEOUT,
               fmt::format("the host at {} has answered nothing for {} ms; it is down or cut off",
-                          peer_.text(), keep_alive.patience / millisecond));
+                          peer().text(), keep_alive.patience / millisecond));
     return true;
 }
 
 void Link::probe() {
     if ((stage() != Stage::open && stage() != Stage::dialling) || write_error_ != 0) return;
-    const Time deadline = pulse_.deadline(socket(), endpoint_.options_.keep_alive);
+    // Nothing is lost with a link, so where another network may serve, this one is not waited for.
+    constexpr Time hasty_patience = 1200 * millisecond;
+    KeepAlive keep_alive = endpoint_.options_.keep_alive;
+    const bool is_hasty = stage() == Stage::open && keep_alive.patience > hasty_patience &&
+                          endpoint_.routes_.has_spare_network();
+    if (is_hasty) keep_alive.patience = hasty_patience;
+    const Time deadline = pulse_.deadline(socket(), keep_alive);
     if (deadline > now()) return probe_at(deadline);
-    silent_ = true;
+    silent_ = !is_hasty;
+    endpoint_.routes_.note_silence(peer());
     if (stage() == Stage::open) return give_up(ETIMEDOUT);
     break_if_silent();
 }

@@ -6,6 +6,7 @@
 #include "support/stream/link.hpp"
 #include "tcp/inbox.hpp"
 #include "tcp/outbox.hpp"
+#include "tcp/routes.hpp"
 #include "tcp/socket.hpp"
 
 namespace weir::tcp {
@@ -16,13 +17,13 @@ struct Due;
 
 class Link final : public stream::Link, public Hook<Hot>, public Hook<Due> {
 public:
-    Link(Endpoint& endpoint, Descriptor socket, const Address& peer);
+    Link(Endpoint& endpoint, Descriptor socket, const Routes::Choice& route);
 
     void* reserve(size_t length);
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
     void probe() override;
-    const Address& peer() const { return peer_; }
+    const Address& peer() const { return route_.address; }
 
 private:
     friend Endpoint;
@@ -33,7 +34,9 @@ private:
     bool probe_backlog() override;
     bool refused_by_firewall() const override { return was_refused_by_icmp(socket()); }
     bool break_if_silent() override;
-    std::string describe_peer() const override { return peer_.text(); }
+    std::string describe_peer() const override { return peer().text(); }
+    void note_answer() override;
+    weir_status judge_dial(weir_status status) noexcept override;
 
     // For the endpoint. Each says whether anything moved.
     bool receive();
@@ -51,7 +54,7 @@ private:
     void ended(int error);
 
     Endpoint& endpoint_;
-    Address peer_;
+    const Routes::Choice route_;
     Inbox inbox_;
     std::unique_ptr<Outbox> outbox_;
     Pulse pulse_;

@@ -4,6 +4,7 @@
 #include "support/stream/table.hpp"
 #include "tcp/endpoint.hpp"
 #include "tcp/interfaces.hpp"
+#include "tcp/listeners.hpp"
 
 namespace weir::tcp {
 namespace {
@@ -12,7 +13,7 @@ weir_status resolve(const char* name, weir_part* parts, size_t* count, weir_reas
     return guarded(reason, [&] {
         const std::vector<Address> addresses = Address::resolve(name, Address::Use::dial);
         *count = std::min(*count, addresses.size());
-        for (size_t i = 0; i < *count; ++i) parts[i] = addresses[i].part();
+        for (size_t i = 0; i < *count; ++i) parts[i] = Address::part_for({addresses[i]});
     });
 }
 
@@ -21,7 +22,9 @@ void locate(weir_link* link, const weir_part* advertised, weir_location* locatio
     guarded(&ignored, [&] {
         const Address& peer = static_cast<Link*>(link)->peer();
         peer.text().copy(location->text, sizeof location->text - 1);
-        if (Address(*advertised).host() != peer.host()) location->flags = WEIR_LOCATION_ELSEWHERE;
+        const auto is_source = [&](const Address& each) { return each.mapped() == peer.mapped(); };
+        if (std::ranges::none_of(Address::all_in(*advertised), is_source))
+            location->flags = WEIR_LOCATION_ELSEWHERE;
     });
 }
 
@@ -45,17 +48,28 @@ uint32_t Endpoint::wanted_links(const weir_host& host, bool is_service) {
 }
 
 void Endpoint::check_usable(const weir_host& host) {
-    choose_interface(host.text(&host, "TCP_INTERFACE"), AF_UNSPEC);
+    choose_interfaces(host.text(&host, "TCP_INTERFACE"), AF_UNSPEC);
+    [[maybe_unused]] const PortRange range(host);
 }
 
 void Endpoint::survey(const weir_host& host, weir_sink& sink) {
     for (const Interface& interface : list_interfaces()) {
         const std::string device = fmt::format("{} {}", interface.name, interface.address.host());
         sink.fact(&sink, device.c_str(), "role", describe(interface.role));
+        if (interface.megabits > 0)
+            sink.fact(&sink, device.c_str(), "megabits_per_second",
+                      std::to_string(interface.megabits).c_str());
+        sink.fact(&sink, device.c_str(), "mtu", std::to_string(interface.mtu).c_str());
     }
     const char* wanted = host.text(&host, "TCP_INTERFACE");
-    const Interface chosen = choose_interface(wanted, AF_UNSPEC);
-    sink.fact(&sink, fmt::format("{} {}", chosen.name, chosen.address.host()).c_str(), "advertised", "yes");
+    const std::vector<Interface> all_chosen = choose_interfaces(wanted, AF_UNSPEC);
+    const std::vector<Address> advertised = Address::all_in(Address::part_for(addresses_of(all_chosen)));
+    for (const Interface& each : all_chosen) {
+        const bool fits = std::ranges::count(advertised, each.address.mapped(), &Address::mapped) > 0;
+        sink.fact(&sink, fmt::format("{} {}", each.name, each.address.host()).c_str(), "advertised",
+                  fits ? "yes" : "no room in the address");
+    }
+    const Interface& chosen = all_chosen.front();
     if (*wanted == '\0' && chosen.role == Interface::Role::bridge) {
         const std::string problem =
             fmt::format("tcp would advertise {} on the bridge {}, which other hosts may not reach",

@@ -4,9 +4,12 @@
 #include <numa.h>
 #include <sched.h>
 #include <strings.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstring>
 #include <fstream>
 
 #include "support/descriptor.hpp"
@@ -22,6 +25,7 @@ public:
         if (status_ == WEIR_ERR_UNSUPPORTED) status_ = error.status();
         text_ += (text_.empty() ? "" : "; ") + std::string(error.what());
     }
+    bool empty() const { return text_.empty(); }
     [[noreturn]] void raise() const { throw Error(status_, text_); }
 
 private:
@@ -35,29 +39,6 @@ int distance_to(const ibv_device& device) {
     return numa_distance(numa_node_of_cpu(sched_getcpu()), there);
 }
 
-std::vector<ibv_device*> candidates(const DeviceList& list, const std::string& wanted) {
-    if (list.all().empty()) {
-        fail(WEIR_ERR_UNSUPPORTED,
-             "no RDMA device was found; if there is one, load its driver and ib_uverbs, "
-             "install ibverbs-providers, and give a container /dev/infiniband");
-    }
-    std::vector<ibv_device*> found;
-    std::string names;
-    for (ibv_device* device : list.all()) {
-        const char* name = ibv_get_device_name(device);
-        names += fmt::format(" {}", name);
-        if (wanted.empty() || strcasecmp(name, wanted.c_str()) == 0) found.push_back(device);
-    }
-    if (found.empty()) {
-        fail(WEIR_ERR_INVALID, "no RDMA device is named \"{}\"; set WEIR_VERBS_DEVICE to one of:{}", wanted,
-             names);
-    }
-    std::stable_sort(found.begin(), found.end(), [](ibv_device* one, ibv_device* other) {
-        return distance_to(*one) < distance_to(*other);
-    });
-    return found;
-}
-
 void require_capabilities(ibv_device& device, const ibv_device_attr& limits) {
     const char* lacking = nullptr;
     if (limits.max_cqe < static_cast<int>(Sizes::least_cq_entries))
@@ -68,6 +49,67 @@ void require_capabilities(ibv_device& device, const ibv_device_attr& limits) {
     if (!lacking) return;
     fail(WEIR_ERR_UNSUPPORTED, "{} lacks {}; choose another with WEIR_VERBS_DEVICE, or use tcp",
          ibv_get_device_name(&device), lacking);
+}
+
+bool may_be_chosen(const Selection& selection, const std::string& device) {
+    for (int port = 1; port <= UINT8_MAX; ++port) {
+        if (selection.may_choose({device, fmt::format("{}:{}", device, port)})) return true;
+    }
+    return false;
+}
+
+std::vector<Port> usable_ports(ibv_context& context, const ibv_device_attr& limits, const Settings& settings,
+                               const Selection& selection, Rejections& rejections) {
+    const std::string device = ibv_get_device_name(context.device);
+    if (settings.port > limits.phys_port_cnt || limits.phys_port_cnt == 0) {
+        fail(WEIR_ERR_INVALID, "{} has no port {}; set WEIR_VERBS_PORT between 1 and {}", device,
+             settings.port, limits.phys_port_cnt);
+    }
+    std::vector<Port> ports;
+    for (int number = 1; number <= limits.phys_port_cnt; ++number) {
+        if ((settings.port > 0 && number != settings.port) ||
+            !selection.may_choose({device, fmt::format("{}:{}", device, number)}))
+            continue;
+        try {
+            ports.emplace_back(context, number, settings);
+        } catch (const Error& error) {
+            rejections.add(error);
+        }
+    }
+    return ports;
+}
+
+// Null for an event that concerns another port, or only a connection, which says so itself.
+const char* consequence_of(const ibv_async_event& event, uint8_t port) {
+    const char* of_port = nullptr;
+    switch (event.event_type) {
+        case IBV_EVENT_DEVICE_FATAL:
+            return "peers are reached over another transport until the context is opened again; see dmesg";
+        case IBV_EVENT_PORT_ERR:
+            of_port = "peers are reached over another transport until it is up; check its cable";
+            break;
+        case IBV_EVENT_PORT_ACTIVE: of_port = "peers will return to it"; break;
+        case IBV_EVENT_LID_CHANGE:
+        case IBV_EVENT_GID_CHANGE:
+        case IBV_EVENT_PKEY_CHANGE:
+            of_port =
+                "if the value in use has gone, peers are reached over another transport until the context is "
+                "opened again";
+            break;
+        default: break;
+    }
+    return of_port && event.element.port_num == port ? of_port : nullptr;
+}
+
+// A child that kept the provider's mappings would keep the device open, and with it the queue pairs of a
+// parent that has died. Those would go on answering for it.
+void hide_mappings_from_child() noexcept {
+    const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/thread-self/maps", "re"), std::fclose);
+    for (char line[512]; maps && std::fgets(line, sizeof line, maps.get());) {
+        void *begin = nullptr, *end = nullptr;
+        if (std::strstr(line, " /dev/infiniband/uverbs") && std::sscanf(line, "%p-%p", &begin, &end) == 2)
+            madvise(begin, static_cast<char*>(end) - static_cast<char*>(begin), MADV_DONTFORK);
+    }
 }
 
 }  // namespace
@@ -107,45 +149,53 @@ int numa_node_of(const ibv_device& device) {
 
 Device::Device(const weir_host& host) : settings_(host) {
     choose_adapter();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, [] { pthread_atfork(hide_mappings_from_child, nullptr, nullptr); });
     pd_.reset(created(ibv_alloc_pd(adapter_.get()), "a protection domain"));
     if (!settings_.xrc_domain.empty()) open_xrc_domain();
     settings_.log(WEIR_LOG_INFO, fmt::format("verbs uses {} with pkey {:#06x} and {}", port_->name(),
                                              port_->pkey(), port_->explain_gid()));
 }
 
+// The setting's order counts first, then a port's merit, and then its distance.
 void Device::choose_adapter() {
     const DeviceList list;
+    if (list.all().empty()) {
+        fail(WEIR_ERR_UNSUPPORTED,
+             "no RDMA device was found; if there is one, load its driver and ib_uverbs, "
+             "install ibverbs-providers, and give a container /dev/infiniband");
+    }
+    const Selection selection(settings_.device, "WEIR_VERBS_DEVICE");
     Rejections rejections;
-    for (ibv_device* device : candidates(list, settings_.device)) {
+    std::string names;
+    std::optional<std::tuple<ptrdiff_t, std::array<int, 3>, int>> best;
+    for (ibv_device* device : list.all()) {
+        const std::string name = ibv_get_device_name(device);
+        names += " " + name;
+        if (!may_be_chosen(selection, name)) continue;
         try {
-            return adopt(*device);
+            Adapter adapter = open_adapter(*device);
+            const ibv_device_attr limits = query_limits(*adapter);
+            require_capabilities(*device, limits);
+            bool is_best = false;
+            for (Port& port : usable_ports(*adapter, limits, settings_, selection, rejections)) {
+                const std::optional<size_t> place = port.choose_sources(selection, name);
+                if (!place) continue;
+                const std::tuple standing(-static_cast<ptrdiff_t>(*place), port.merit(),
+                                          -distance_to(*device));
+                if (standing <= best) continue;
+                best = standing, port_ = std::move(port), is_best = true;
+            }
+            if (is_best) adapter_ = std::move(adapter), limits_ = limits, numa_node_ = numa_node_of(*device);
         } catch (const Error& error) {
             rejections.add(error);
         }
     }
-    rejections.raise();
-}
-
-void Device::adopt(ibv_device& device) {
-    adapter_ = open_adapter(device);
-    limits_ = query_limits(*adapter_);
-    numa_node_ = numa_node_of(device);
-    require_capabilities(device, limits_);
-    if (settings_.port == 0 || settings_.port > limits_.phys_port_cnt || limits_.phys_port_cnt == 0) {
-        fail(WEIR_ERR_INVALID, "{} has no port {}; set WEIR_VERBS_PORT between 1 and {}",
-             ibv_get_device_name(&device), settings_.port, limits_.phys_port_cnt);
-    }
-    Rejections rejections;
-    for (int number = 1; number <= limits_.phys_port_cnt; ++number) {
-        if (settings_.port > 0 && number != settings_.port) continue;
-        try {
-            port_.emplace(*adapter_, number, settings_);
-            return;
-        } catch (const Error& error) {
-            rejections.add(error);
-        }
-    }
-    rejections.raise();
+    if (best) return;
+    if (!rejections.empty()) rejections.raise();
+    fail(WEIR_ERR_INVALID,
+         "no RDMA device is named \"{}\", or has such an address; set WEIR_VERBS_DEVICE to one of:{}",
+         settings_.device, names);
 }
 
 void Device::open_xrc_domain() {
@@ -188,7 +238,16 @@ void Device::collect_events() {
             static_cast<std::atomic<bool>*>(event.element.qp->qp_context)->store(true);
             reports_last_receive_.store(true, std::memory_order_relaxed);
         }
+        const char* const consequence = consequence_of(event, port_->number());
+        const ibv_event_type type = event.event_type;
         ibv_ack_async_event(&event);
+        weir_reason no_memory;
+        if (consequence)
+            guarded(&no_memory, [&] {
+                settings_.log(
+                    type == IBV_EVENT_PORT_ACTIVE ? WEIR_LOG_INFO : WEIR_LOG_WARNING,
+                    fmt::format("{}: {}; {}", port_->name(), ibv_event_type_str(type), consequence));
+            });
     }
 }
 

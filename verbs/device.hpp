@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "support/helper_threads.hpp"
 #include "verbs/handles.hpp"
 #include "verbs/port.hpp"
 #include "verbs/settings.hpp"
@@ -33,9 +34,14 @@ Adapter open_adapter(ibv_device& device);
 ibv_device_attr query_limits(ibv_context& context);
 int numa_node_of(const ibv_device& device);  // -1 if unknown
 
+struct MadeHandle {
+    AhHandle handle;
+    int error;
+};
+
 class Device {
 public:
-    // Opens the nearest adapter with a usable port, or fails with the reason for rejecting each.
+    // Opens the adapter with the best port, or fails with the reason for rejecting each.
     explicit Device(const weir_host& host);
 
     const Settings& settings() const { return settings_; }
@@ -44,14 +50,18 @@ public:
     const Port& port() const { return *port_; }
     ibv_pd& pd() const { return *pd_; }
     ibv_mr* register_memory(void* memory, size_t length, unsigned access) const;
+    // On RoCE, making an address handle may wait a second for ARP.
+    using HandleMakers = HelperThreads<MadeHandle>;
+    HandleMakers& handle_makers() const { return handle_makers_; }
     int numa_node() const { return numa_node_; }
     ibv_xrcd* xrcd() const { return xrcd_.get(); }
     uint32_t xrc_domain() const { return xrc_domain_; }
     uint8_t reads_served() const;  // at once, by one queue pair
     uint32_t max_transfer() const;
 
-    // Sets the flag (a queue pair's context) of each queue pair that has taken its last receive buffer.
-    // Any worker may collect any other's: destroying a queue pair waits until its events are acknowledged.
+    // Logs what has happened to the port, and sets the flag (a queue pair's context) of each queue pair that
+    // has taken its last receive buffer. Any worker may collect any other's: destroying a queue pair waits
+    // until its events are acknowledged.
     void collect_events();
     bool reports_last_receive() const { return reports_last_receive_.load(std::memory_order_relaxed); }
 
@@ -61,7 +71,7 @@ private:
     };
 
     void choose_adapter();
-    void adopt(ibv_device& device);
+
     void open_xrc_domain();
 
     Settings settings_;
@@ -73,6 +83,7 @@ private:
     std::unique_ptr<ibv_xrcd, XrcdCloser> xrcd_;
     uint32_t xrc_domain_ = 0;
     std::atomic<bool> reports_last_receive_ = false;
+    mutable HandleMakers handle_makers_;  // last, so that they end first
 };
 
 }  // namespace weir::verbs

@@ -32,6 +32,8 @@ void Link::dial(const weir_dial& dial, weir_owner* owner) {
 
 void Link::keep_dialling(Time now) {
     if (now >= deadline_) {
+        endpoint_.mailbox.forget_route(path_);
+        endpoint_.device.collect_events();  // one may say why
         return fail(WEIR_ERR_UNREACHABLE,
                     "no answer to {} requests in {} ms: datagrams don't reach the peer, or it isn't "
                     "taking them; check the path",

@@ -101,6 +101,14 @@ int Mailbox::post_receive(Letter& letter) {
     return ibv_post_recv(qp_.get(), &request, &refused);
 }
 
+void Mailbox::check_route(const Path& path) {
+    try {
+        handles_.find(path);
+    } catch (const Error& error) {
+        if (error.status() != WEIR_AGAIN) throw;
+    }
+}
+
 void Mailbox::send(const Path& path, Datagram datagram) noexcept {
     datagram.from = address(path.gid_index);
     if (backlog_.empty() && try_send(path, datagram)) return;

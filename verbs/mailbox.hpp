@@ -23,7 +23,8 @@ public:
     Address address(int gid_index) const;
 
     // Fails if there is no route.
-    void check_route(const Path& path) { handles_.find(path); }
+    void check_route(const Path& path);
+    void forget_route(const Path& path) { handles_.forget(path); }
     void send(const Path& path, Datagram datagram) noexcept;
     // For senders that do their own waiting. False means later; one with no route counts as sent, and lost.
     bool try_send(const Path& path, std::span<const std::byte> head,

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "support/error.hpp"
+#include "support/selection.hpp"
 
 namespace weir::verbs {
 namespace {
@@ -31,10 +32,16 @@ int rank(const Port::Source& source) {
     return 4 * (source.network == Network::roce_v1) + 2 * is_link_local(source.gid) + !is_ipv4(source.gid);
 }
 
-int common_bits(const Gid& one, const Gid& other) {
-    const auto [here, there] = std::mismatch(one.begin(), one.end(), other.begin());
-    if (here == one.end()) return 128;
-    return 8 * (here - one.begin()) + std::countl_zero(static_cast<uint8_t>(*here ^ *there));
+// Of one lane, by the bit that names it.
+int lane_megabits(uint8_t speed) {
+    constexpr int megabits[] = {2500, 5000, 10'000, 10'000, 14'000, 25'000, 50'000, 100'000};
+    return speed == 0 ? 0 : megabits[std::countr_zero(speed)];
+}
+
+int lanes(uint8_t width) {
+    constexpr int counts[] = {1, 4, 8, 12, 2};
+    const size_t bit = std::countr_zero(width);
+    return bit < std::size(counts) ? counts[bit] : 0;
 }
 
 bool same_partition(uint16_t one, uint16_t other) { return ((one ^ other) & ~full_member) == 0; }
@@ -66,8 +73,29 @@ Port::Port(ibv_context& context, uint8_t number, const Settings& settings)
     if (attributes_.active_mtu < IBV_MTU_512) {
         fail(WEIR_ERR_UNSUPPORTED, "{} has an MTU of 256 bytes; raise it to 512 or more", name_);
     }
+    if (settings.mtu > 0) {
+        const auto wanted = static_cast<uint64_t>(settings.mtu);
+        if (!std::has_single_bit(wanted))
+            fail(WEIR_ERR_INVALID, "WEIR_VERBS_MTU is {}; give 512, 1024, 2048 or 4096", wanted);
+        attributes_.active_mtu =
+            std::min(attributes_.active_mtu, static_cast<ibv_mtu>(std::countr_zero(wanted / 128)));
+    }
     read_gids(context);
     choose_pkey(context);
+}
+
+int Port::megabits() const {
+    return lanes(attributes_.active_width) * lane_megabits(attributes_.active_speed);
+}
+
+std::array<int, 3> Port::merit() const { return {megabits(), -rank(primary()), attributes_.active_mtu}; }
+
+std::optional<size_t> Port::choose_sources(const Selection& selection, const std::string& device) {
+    const std::vector<std::string> names = {device, fmt::format("{}:{}", device, number_)};
+    const auto place = [&](const Source& source) { return selection.place(names, {source.gid}); };
+    std::erase_if(sources_, [&](const Source& source) { return !place(source); });
+    std::ranges::stable_sort(sources_, {}, place);
+    return sources_.empty() ? std::nullopt : place(primary());
 }
 
 void Port::read_gids(ibv_context& context) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "support/selection.hpp"
 #include "verbs/address.hpp"
 #include "verbs/settings.hpp"
 
@@ -27,6 +28,12 @@ public:
     uint16_t pkey_index() const { return pkey_index_; }
     const Source& primary() const { return sources_.front(); }  // the one in this worker's address
     std::string explain_gid() const;
+    int megabits() const;  // a second
+    // Greater is better: by speed, then by the kind of its address, and then by MTU.
+    std::array<int, 3> merit() const;
+    // Keeps the GIDs that are chosen, and gives the port's place in the selection. With none it cannot be
+    // used.
+    std::optional<size_t> choose_sources(const Selection& selection, const std::string& device);
 
     // Lacks only what belongs to a worker: its mailbox and XRC domain.
     Address address(int gid_index) const;

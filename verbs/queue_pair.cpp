@@ -43,9 +43,14 @@ void connect(const Device& device, ibv_qp& qp, const Path& path, const Pairing& 
         .timeout = timeout_exponent(device.settings().retry_window),
         .retry_cnt = retries,
         .rnr_retry = rnr_for_ever};
-    int error = ibv_modify_qp(&qp, &attributes,
+    // On RoCE the kernel asks once by ARP, which may be lost. The peer has just been heard, so it is there.
+    constexpr int most_arps = 3;
+    int error = ETIMEDOUT;
+    for (int asked = 0; asked < most_arps && error == ETIMEDOUT; ++asked) {
+        error = ibv_modify_qp(&qp, &attributes,
                               IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                                   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    }
     attributes.qp_state = IBV_QPS_RTS;
     if (!error) {
         error = ibv_modify_qp(&qp, &attributes,

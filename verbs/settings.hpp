@@ -24,6 +24,7 @@ struct Settings {
     int64_t port = number("VERBS_PORT");
     int64_t gid_index = number("VERBS_GID_INDEX");
     int64_t pkey = number("VERBS_PKEY");
+    int64_t mtu = number("VERBS_MTU");
     int64_t service_level = number("VERBS_SERVICE_LEVEL");
     int64_t hop_limit = number("VERBS_HOP_LIMIT");
     int64_t dscp = number("DSCP");

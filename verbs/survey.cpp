@@ -66,6 +66,7 @@ private:
         if (attributes.lid != 0) fact(prefix + "lid", std::to_string(attributes.lid));
         try {
             const Port port(context, number, settings_);
+            fact(prefix + "megabits_per_second", std::to_string(port.megabits()));
             fact(prefix + "gid", port.explain_gid());
             fact(prefix + "pkey", fmt::format("{:#06x}", port.pkey()));
         } catch (const Error& error) {

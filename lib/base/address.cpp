@@ -30,6 +30,8 @@ bool for_each_part(const weir_address& address, Visit&& visit) {
 
 }  // namespace
 
+static_assert(parts_end - parts_begin == Address::room_for_parts);
+
 Address Address::generate() {
     Address address;
     const auto identity = random_nonzero<uint64_t>();

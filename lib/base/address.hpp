@@ -12,6 +12,8 @@ namespace weir {
 
 class Address {
 public:
+    static constexpr size_t room_for_parts = 53;
+
     Address() = default;  // all zero: a name not yet met
     static Address generate();
 

@@ -61,7 +61,7 @@ struct Rail::Upcalls {
     }
 };
 
-Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen)
+Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen, size_t part_room)
     : weir_core{.size = sizeof(weir_core),
                 .watch = Upcalls::watch,
                 .wake_at = Upcalls::wake_at,
@@ -91,7 +91,8 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
                                         .core = this,
                                         .incarnation = wiring.incarnation,
                                         .listen = listen,
-                                        .flags = listen ? wiring.listen_flags : 0};
+                                        .flags = listen ? wiring.listen_flags : 0,
+                                        .part_room = part_room};
     weir_reason reason{};
     const weir_status status =
         transport.endpoint_open(driver.domain(), &options, &info_, &endpoint_, &reason);

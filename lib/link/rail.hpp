@@ -64,7 +64,7 @@ public:
         uint64_t listen_flags;
     };
 
-    Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen);
+    Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen, size_t part_room);
     Rail(const Rail&) = delete;
     Rail& operator=(const Rail&) = delete;
     ~Rail();

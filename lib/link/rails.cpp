@@ -101,11 +101,22 @@ bool Rails::advertise(const Rail& rail) {
     return true;
 }
 
+size_t Rails::part_room() const {
+    constexpr size_t head = 2;
+    size_t taken = head;
+    for (const auto& rail : rails_) {
+        const weir_endpoint_info& info = rail->info();
+        if (address_.part(rail->transport.id))
+            taken += head + (info.flags & WEIR_ENDPOINT_SHORT_PART ? shortest_hint : info.part.length);
+    }
+    return std::min<size_t>(excess(Address::room_for_parts, taken), WEIR_MAX_PART);
+}
+
 Rail& Rails::rail_for(Driver& driver, const char* listen) {
     for (const auto& rail : rails_) {
         if (&rail->driver == &driver) return *rail;
     }
-    return *rails_.emplace_back(std::make_unique<Rail>(wiring_, driver, rails_.size(), listen));
+    return *rails_.emplace_back(std::make_unique<Rail>(wiring_, driver, rails_.size(), listen, part_room()));
 }
 
 bool Rails::arm() {

@@ -60,6 +60,7 @@ private:
     void open_chosen(const char* listen);
     void open_for_keep_alives();
     bool advertise(const Rail& rail);
+    size_t part_room() const;  // for one more, once hints are cut
 
     Host& host_;
     Drivers& drivers_;

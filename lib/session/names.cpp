@@ -1,13 +1,31 @@
 #include "lib/session/names.hpp"
 
+#include <arpa/inet.h>
 #include <charconv>
 
+#include "support/per_process.hpp"
 #include "support/text.hpp"
 
 namespace weir {
 namespace {
 
 constexpr size_t longest_name = 300;
+
+std::vector<weir_part> look_up_parts(decltype(weir_transport::resolve) resolve, const std::string& name) {
+    std::vector<weir_part> parts(8);
+    size_t count = parts.size();
+    weir_reason reason{};
+    if (resolve(name.c_str(), parts.data(), &count, &reason) != WEIR_OK || count == 0)
+        fail(WEIR_ERR_UNREACHABLE, "{}", reason.text);
+    parts.resize(count);
+    return parts;
+}
+
+bool has_numeric_host(const std::string& name) {
+    in_addr address{};
+    return inet_pton(AF_INET, name.substr(0, name.rfind(':')).c_str(), &address) == 1 ||
+           (name.starts_with('[') && name.find(':') < name.find(']'));
+}
 
 }  // namespace
 
@@ -64,14 +82,32 @@ std::string Names::describe(const Session& session) {
 }
 
 void Names::set_met(const Session& session, bool met) {
-    if (session.named_) names_.at(session.handle_).met = met;
+    if (!session.named_) return;
+    Name& name = names_.at(session.handle_);
+    name.met = met;
+    if (!met) name.vain_meetings = 0;
+}
+
+bool Names::meet_again(const Session& session) {
+    constexpr int most_vain_meetings = 4;
+    if (!session.named_ || session.has_answered()) return false;
+    Name& name = names_.at(session.handle_);
+    if (!name.met || ++name.vain_meetings > most_vain_meetings) return false;
+    name.met = false;
+    return true;
 }
 
 bool Names::resolve(const Session& session, const Rail& rail) {
     Name& name = names_.at(session.handle_);
     if (!name.parts.empty()) return true;
-    if (!name.lookup) name.lookup.emplace(rail.transport.resolve, name.text);
-    if (!name.lookup->is_done()) return false;
+    if (!name.lookup) {
+        Resolvers::Errand lookup(
+            [resolve = rail.transport.resolve, text = name.text] { return look_up_parts(resolve, text); });
+        // A number needs no name server, and must not queue behind the names that do.
+        has_numeric_host(name.text) ? lookup.run_here() : per_process<Resolvers>().start(lookup);
+        name.lookup = std::move(lookup);
+    }
+    if (!name.lookup->has_ended()) return false;
     name.parts = std::exchange(name.lookup, std::nullopt)->take();
     return true;
 }

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "lib/session/peers.hpp"
-#include "lib/session/resolver.hpp"
+#include "support/helper_threads.hpp"
 
 namespace weir {
 
@@ -26,17 +26,23 @@ public:
 
     bool must_meet(const Session& session) { return session.named_ && !names_.at(session.handle_).met; }
     void set_met(const Session& session, bool met);
+    // The worker that it has just met has gone. True if another, at a port that they share, is worth a try.
+    bool meet_again(const Session& session);
     // False while the resolver is still at work.
     bool resolve(const Session& session, const Rail& rail);
     weir_part part(const Session& session) { return names_.at(session.handle_).parts.front(); }
     bool try_next_part(const Session& session);
 
 private:
+    // Of the process, so nothing ever waits for them to end.
+    using Resolvers = HelperThreads<std::vector<weir_part>>;
+
     struct Name {
         std::string text;
-        std::optional<Lookup> lookup;
+        std::optional<Resolvers::Errand> lookup;
         std::vector<weir_part> parts;  // those that have not failed
         bool met = false;
+        uint8_t vain_meetings = 0;
     };
 
     Peers& peers_;

@@ -158,6 +158,7 @@ typedef struct weir_endpoint_options {
     uint64_t incarnation; /* unique to the worker and no secret: fit for socket names and headers */
     const char* listen;   /* "host:port" for a transport that has resolve(), or NULL */
     uint64_t flags;       /* since 1.1 */
+    uint64_t part_room;   /* since 1.1: a longer part would not fit the address */
 } weir_endpoint_options;
 
 /* Endpoints of this process that have this flag and the same `listen` share the port. A dial goes to the one

@@ -109,6 +109,7 @@ void Link::hear_reply() {
         stage_ = Stage::open;
         endpoint_.core().connected(owner_, greeting_.body.data(), greeting_.length);
     } else if (greeting_.kind == Greeting::Kind::refused) {
+        note_answer();
         release();
         stage_ = Stage::stopped;
         endpoint_.core().refused(owner_, greeting_.body.data(), greeting_.length);
@@ -187,7 +188,7 @@ void Link::release() noexcept {
 void Link::break_off(weir_status status, std::string_view reason) noexcept {
     if (stage_ == Stage::draining) return finish();
     if (released_) return;
-    failure_ = status;
+    failure_ = stage_ <= Stage::dialling ? judge_dial(status) : status;
     reason.copy(reason_.text, sizeof reason_.text - 1);
     release();
     stage_ = Stage::failed;

@@ -73,6 +73,9 @@ protected:
     // For sockets that cross a network.
     // Begins a connect that a full backlog would not drop, in place of the dial's own. False if it cannot.
     virtual bool probe_backlog() { return false; }
+    // A worker has replied to the dial; or it has failed, and this gives the status for the core.
+    virtual void note_answer() {}
+    virtual weir_status judge_dial(weir_status status) noexcept { return status; }
     // After ECONNREFUSED: whether someone other than the peer's kernel said so.
     virtual bool refused_by_firewall() const { return false; }
     // After an error: breaks the link with WEIR_ERR_TIMEOUT, if the host's silence was the cause.

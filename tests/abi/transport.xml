@@ -165,7 +165,7 @@
         <var-decl name='max_cold_links' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_endpoint_options' size-in-bits='320' is-struct='yes' visibility='default' id='2827acff'>
+    <class-decl name='weir_endpoint_options' size-in-bits='384' is-struct='yes' visibility='default' id='2827acff'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -180,6 +180,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='256'>
         <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='part_room' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_host' size-in-bits='512' is-struct='yes' visibility='default' id='d7097a8d'>

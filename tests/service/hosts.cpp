@@ -79,6 +79,10 @@ Network::~Network() {
 
 void Network::enter(size_t host) const { join_network(namespaces_.at(host)); }
 
+void Network::hand_over(const std::string& interface, size_t from, size_t to) const {
+    run(from, fmt::format("ip link set {} netns /proc/{}/fd/{}", interface, getpid(), namespaces_.at(to)));
+}
+
 void Network::run(size_t host, const std::string& command) const {
     const int home = present_network();
     enter(host);

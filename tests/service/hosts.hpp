@@ -26,6 +26,8 @@ public:
     void enter(size_t host) const;  // moves the calling thread
     void run(size_t host, const std::string& command) const;
 
+    void hand_over(const std::string& interface, size_t from, size_t to) const;
+
     // Drops, in silence, all that passes between this host and host 0.
     void cut_off(size_t host, bool cut) const;
 

@@ -115,7 +115,9 @@ Node::Node(const std::string& name, Options options)
     number = [](const weir_host* host, const char* setting) {
         return self(host).options_.numbers.at(setting);
     };
-    text = [](const weir_host* host, const char*) { return self(host).options_.interface.c_str(); };
+    text = [](const weir_host* host, const char* name) {
+        return std::string_view(name) == "TCP_INTERFACE" ? self(host).options_.interface.c_str() : "";
+    };
     is_set = [](const weir_host*, const char*) { return 1; };
     log = [](const weir_host* host, weir_log_level, const char* line) { self(host).logged += line; };
     watch = [](const weir_core* core, int descriptor, uint32_t events, weir_watcher* watcher) {
@@ -141,7 +143,7 @@ Node::Node(const std::string& name, Options options)
     record_upcalls(*this);
 
     info.max_links = options_.max_links;
-    const weir_endpoint_options wanted{sizeof wanted, this, incarnation, options_.listen};
+    const weir_endpoint_options wanted{sizeof wanted, this, incarnation, options_.listen, 0, WEIR_MAX_PART};
     weir_status status = transport->domain_open(this, &domain_, &reason);
     if (status == WEIR_OK) status = transport->endpoint_open(domain_, &wanted, &info, &endpoint, &reason);
     if (status != WEIR_OK) throw Error(status, reason.text);

@@ -95,6 +95,14 @@ TEST(Addressing, TheSmallerMtuIsAgreedWhoeverDials) {
     }
 }
 
+TEST(Addressing, TheMtuCanBeLowered) {
+    Fabric fabric;
+    fabric.add_nodes(2, 1, {"VERBS_MTU=1k"});
+    trade(fabric[0], fabric[1], MiB);
+    EXPECT_EQ(connection(0).path_mtu, IBV_MTU_1024);
+    EXPECT_TRUE(mentions(refusal({"VERBS_MTU=1500"}), {"WEIR_VERBS_MTU", "1024"}));
+}
+
 TEST(Addressing, APartitionIsChosenByValue) {
     Fabric fabric;
     set(0, "pkeys", "0x7fff,0x8001");
@@ -142,7 +150,11 @@ TEST(Addressing, TrafficClassLevelAndHopLimitApplyBothWays) {
 
 TEST(Addressing, EachReasonToRejectADeviceIsItsOwn) {
     const Fabric fabric;
-    EXPECT_EQ(refusal({"VERBS_DEVICE=Model0"}), "");
+    for (const std::string wanted : {"Model0", "mlx5_9, model0:1", "model*", "^mlx5_*"})
+        EXPECT_EQ(refusal({"VERBS_DEVICE=" + wanted}), "");
+    for (const std::string wanted : {"^model0", "model0:2"})
+        EXPECT_TRUE(mentions(refusal({"VERBS_DEVICE=" + wanted}), {"no RDMA device is named"}));
+    EXPECT_TRUE(mentions(refusal({"VERBS_DEVICE=10.0.0.0/33"}), {"no subnet"}));
     EXPECT_TRUE(mentions(refusal({"VERBS_DEVICE=mlx5_9"}), {"no RDMA device is named \"mlx5_9\"", "model0"}));
     EXPECT_TRUE(mentions(refusal({"VERBS_PORT=7"}), {"has no port 7"}));
     EXPECT_TRUE(mentions(refusal({"VERBS_GID_INDEX=200"}), {"no GID at index 200"}));
