@@ -121,6 +121,7 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
     if (link.has_outlived_timeout()) liveness_.note_life(session);
     if (!as_hoped) {
         sessions_.abandon(link);
+        if (reply.verdict == wire::Verdict::closed && names_.meet_again(session)) return start_over(session);
         if (const auto death = liveness_.judge(session, reply))
             return give_up(session, *death, handshake_.count_in(reply, link.nonce_));
         return on_refusal(session, {link.rail(), WEIR_OK, {}, link.age()}, reply);
@@ -233,7 +234,8 @@ void Dialer::on_break(Session& session, const Connection& link) {
 void Dialer::set_back(Session& session, const Setback& setback) {
     const bool meeting = names_.must_meet(session);
     if (!meeting) {
-        if (const auto death = liveness_.judge(session, setback)) return give_up(session, *death);
+        if (const auto death = liveness_.judge(session, setback))
+            return names_.meet_again(session) ? start_over(session) : give_up(session, *death);
     }
     Outage& outage = liveness_.note_setback(session, setback);
     const bool was_dropped = setback.status == WEIR_AGAIN || setback.status == WEIR_ERR_PEER_LOST;
@@ -246,7 +248,10 @@ void Dialer::set_back(Session& session, const Setback& setback) {
 }
 
 void Dialer::end_round(Session& session) {
-    if (const auto death = liveness_.judge_round(session)) return give_up(session, *death);
+    if (const auto death = liveness_.judge_round(session)) {
+        const bool was_refused = death->status == WEIR_ERR_UNREACHABLE && !liveness_.outage(session)->hopeful;
+        return was_refused && names_.meet_again(session) ? start_over(session) : give_up(session, *death);
+    }
     session.rail_ = 0;
     rest(session);
 }
@@ -277,6 +282,12 @@ void Dialer::on_time(Time time) {
 }
 
 // ---- Meetings ----
+
+void Dialer::start_over(Session& session) {
+    liveness_.end_outage(session);
+    session.rail_ = 0;
+    rest(session);
+}
 
 void Dialer::on_met(Session& session, const Rail& rail, Address address) {
     // The route that has just worked is better than the one that the worker advertises.

@@ -47,6 +47,7 @@ private:
     void end_round(Session& session);
     void give_up(Session& session, const Death& death, std::optional<uint32_t> count = {});
     void rest(Session& session, bool busy = false);
+    void start_over(Session& session);
     void on_met(Session& session, const Rail& rail, Address address);
     void warn_of_fall(const Connection& link, const Outage& outage);
 

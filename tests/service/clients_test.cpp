@@ -158,6 +158,20 @@ TEST(Clients, WorkersAtOnePortGetThemInTurnAndServeOneRegion) {
     EXPECT_EQ(try_to_listen({}, 0, name.c_str()), WEIR_OK);
 }
 
+TEST(Clients, OneWhoseWorkerClosesAsTheyMeetGoesToAnother) {
+    Job job(0, alone());
+    Worker& steady = job.join(WEIR_WORKER_SHARES_PORT, "127.0.0.1:0");
+    const std::string name = name_of(steady);
+    for (int polls = 0; polls < 16; ++polls) {
+        Worker &passing = job.join(WEIR_WORKER_SHARES_PORT, name.c_str()), &client = job.join();
+        const weir_peer peer = by_name(client, name);
+        const Operation send = client.send(peer, 1, pattern(8), {.flags = WEIR_DELIVERED});
+        for (int poll = 0; poll < polls / 2; ++poll) job.progress();
+        check(passing.close());
+        EXPECT_NE(send.wait().status, WEIR_ERR_UNREACHABLE) << send.wait().why;
+    }
+}
+
 // ---- Clients that can only dial out ----
 
 // A process of subscribers, each with a receive for any peer. It says how many got in, and then how many were
