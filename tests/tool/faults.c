@@ -4,10 +4,12 @@
  *   FAULT_FLIP="N OFFSET SIZE"  flips a byte of the Nth (from 0) send, put, get or atomic of SIZE bytes
  *   FAULT_SLOW="A B"            slows the messages between ranks A and B of a sweep; a B of -1 means all
  *   FAULT_CUT="A B"             fails them
+ *   FAULT_STOP=N                stops weir stat before the Nth (from 0) question that it asks
  *
  * Ranks are known by the order in which a sweep adds them, itself included, to its measuring worker. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,6 +33,13 @@ int gethostname(char* name, size_t length) {
     if (!pretended) return REAL(gethostname)(name, length);
     snprintf(name, length, "%s", pretended);
     return 0;
+}
+
+weir_status weir_report_process(int pid, char** json) {
+    static long asked;
+    const char* value = getenv("FAULT_STOP");
+    if (value && asked++ == strtol(value, NULL, 10)) raise(SIGSTOP);
+    return REAL(weir_report_process)(pid, json);
 }
 
 weir_status weir_worker_address(weir_worker* worker, weir_address* address) {

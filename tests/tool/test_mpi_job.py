@@ -43,8 +43,8 @@ def test_stat_explains_a_deadlocked_job(mpirun):
 
         try:
             eventually(lambda: all(map(stuck, pids)))
-            report = weir_json("stat", *pids)
-            text = weir("stat", *pids).stdout
+            report = weir_json("stat", *pids, status=1)
+            text = weir("stat", *pids, status=1).stdout
         finally:
             job.terminate()
             job.communicate()

@@ -3,9 +3,10 @@
 import ctypes
 import os
 import re
+import signal
 from pathlib import Path
 
-from weir_command import eventually, server, weir, weir_json
+from weir_command import document, eventually, faults, finish, server, started, weir, weir_json, workers_of
 
 
 def test_prometheus_format():
@@ -71,6 +72,10 @@ class Library:
     def post(self, operation, worker, peer, tag):
         self.call(operation, worker, peer, ctypes.c_uint64(tag), None, ctypes.c_size_t(0), None, None)
 
+    def await_message(self):
+        """Until a worker here holds one that no receive has matched."""
+        eventually(lambda: any(worker["unexpected"] for worker in workers_of(os.getpid())))
+
 
 def test_a_deadlock_is_found_through_a_peer_added_by_name():
     with Library() as library:
@@ -81,9 +86,30 @@ def test_a_deadlock_is_found_through_a_peer_added_by_name():
         library.post("send", caller, named, 1)
         library.post("receive", caller, named, 2)
         library.post("receive", listener, added, 2)
-        cycle = eventually(lambda: weir_json("stat", os.getpid())["cycle"])
+        library.await_message()
+        report = weir_json("stat", os.getpid(), status=1)
+        weir("stat", os.getpid(), "--prometheus")  # a collector must not lose its figures to a deadlock
+    cycle = report["cycle"]
+    assert report["deadlock"]
+    assert f"pid {os.getpid()} waits for pid {os.getpid()}" in report["problems"][0]["problem"]
     assert len(cycle) == 2
     assert any(step["wait"]["peer"].startswith(f"{name}, worker ") for step in cycle)
+
+
+def test_a_circle_in_which_messages_move_is_no_deadlock():
+    with Library() as library:
+        one, other = library.worker(), library.worker()
+        to_other = library.add(one, other)
+        library.post("receive", one, to_other, 2)
+        library.post("receive", other, library.add(other, one), 2)
+        with started("stat", "--json", os.getpid(), **faults(stop=1)) as process:
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            library.post("send", one, to_other, 1)
+            library.await_message()
+            process.send_signal(signal.SIGCONT)
+            report = document(finish(process))
+    assert len(report["cycle"]) == 2
+    assert not report["deadlock"]
 
 
 def test_cold_peers_are_listed(monkeypatch):

@@ -1,5 +1,6 @@
 // Finds workers that wait for each other.
 #include <map>
+#include <set>
 
 #include "tools/stat/stat.hpp"
 #include "tools/text.hpp"
@@ -62,8 +63,34 @@ private:
     Json path_ = Json::array();
 };
 
+uint64_t traffic_of(const Json& worker) {
+    uint64_t sum = 0;
+    for (const auto& counter : worker.at("counters").items()) {
+        for (const char* kind :
+             {".messages_sent", ".messages_received", ".bytes_sent", ".bytes_received", ".rma_operations"}) {
+            if (counter.key().ends_with(kind)) sum += counter.value().get<uint64_t>();
+        }
+    }
+    return sum;
+}
+
 }  // namespace
 
 Json find_cycle(const Json& processes) { return WaitGraph(processes).find_cycle(); }
+
+Json find_deadlock(const Json& earlier, Json processes) {
+    std::set<std::pair<std::string, uint64_t>> before;
+    for (const Json& process : earlier) {
+        for (const Json& worker : process.at("workers"))
+            before.emplace(text_at(worker, "incarnation"), traffic_of(worker));
+    }
+    for (Json& process : processes) {
+        for (Json& worker : process.at("workers")) {
+            if (!before.contains({text_at(worker, "incarnation"), traffic_of(worker)}))
+                worker.at("waits").clear();
+        }
+    }
+    return find_cycle(processes);
+}
 
 }  // namespace weir::tool

@@ -1,6 +1,8 @@
 // weir stat: what live processes use and what they wait for.
 #include "tools/stat/stat.hpp"
 
+#include <thread>
+
 #include "tools/process.hpp"
 #include "tools/text.hpp"
 
@@ -9,6 +11,7 @@ namespace {
 
 constexpr size_t rows_shown = 20;
 constexpr size_t cold_peers_shown = 5;
+constexpr std::chrono::milliseconds between_looks(500);
 
 // MPI packs several fields into a tag, which read best in hexadecimal.
 std::string show_tag(uint64_t tag) { return tag < 1 << 16 ? std::to_string(tag) : fmt::format("{:#x}", tag); }
@@ -118,16 +121,41 @@ void show_process(const Json& process, bool all, Report& report) {
     }
 }
 
-void show_cycle(const Json& cycle, Report& report) {
+void show_cycle(const Json& cycle, bool stuck, Report& report) {
     if (cycle.empty()) return;
-    report.line(
-        "These wait for each other. Unless one of them has other work to do first, that is a deadlock:");
+    report.line("These wait for each other{}:", stuck ? "" : ", but messages are moving");
     for (const Json& step : cycle) {
         const Json& wait = step.at("wait");
         report.line("  pid {} has waited {} for pid {}, in a {} with tag {}", number_at(step, "pid"),
                     show_time(wait.at("seconds").get<double>() * second), number_at(step, "waits_for"),
                     text_at(wait, "operation"), show_tag(number_at(wait, "tag")));
     }
+}
+
+void name_deadlock(const Json& cycle, Report& report) {
+    std::vector<std::string> pids;
+    for (const Json& step : cycle) pids.push_back(fmt::format("pid {}", number_at(step, "pid")));
+    report.problem(
+        fmt::format("{} waits for {}, and nothing moves: unless one of them has other work to do "
+                    "first, that is a deadlock",
+                    join(pids, " waits for "), pids[0]),
+        "compare each wait's peer and tag with the messages that arrived with no receive, and post "
+        "receives before waiting for sends");
+}
+
+Json look_at(const std::vector<int>& pids, std::vector<std::string>& failures) {
+    Json processes = Json::array();
+    for (const int pid : pids) {
+        try {
+            const Json answer = read_report([&](char** text) { return weir_report_process(pid, text); });
+            processes.push_back({{"pid", pid},
+                                 {"name", first_line(fmt::format("/proc/{}/comm", pid))},
+                                 {"workers", answer.at("workers")}});
+        } catch (const Error& error) {
+            failures.emplace_back(error.what());
+        }
+    }
+    return processes;
 }
 
 }  // namespace
@@ -142,25 +170,25 @@ std::optional<BudgetCounter> as_budget_counter(const std::string& counter, const
 }
 
 void stat(const StatOptions& options, Report& report) {
-    Json processes = Json::array();
     std::vector<std::string> failures;
-    for (const int pid : options.pids) {
-        try {
-            const Json answer = read_report([&](char** text) { return weir_report_process(pid, text); });
-            processes.push_back({{"pid", pid},
-                                 {"name", first_line(fmt::format("/proc/{}/comm", pid))},
-                                 {"workers", answer.at("workers")}});
-        } catch (const Error& error) {
-            failures.emplace_back(error.what());
-        }
-    }
+    const Json processes = look_at(options.pids, failures);
     if (!failures.empty()) report.error(join(failures, "; "));
-    const Json cycle = find_cycle(processes);
-    report.json().update({{"processes", processes}, {"cycle", cycle}});
-
     if (options.prometheus) return print_metrics(processes, report);
+
+    // The ranks of a sound job wait for each other all the time, so a circle takes a second look.
+    Json cycle = find_cycle(processes), deadlock = Json::array();
+    if (!cycle.empty()) {
+        std::this_thread::sleep_for(between_looks);
+        deadlock = find_deadlock(processes, look_at(options.pids, failures));
+    }
+    const bool stuck = !deadlock.empty();
+    if (stuck) {
+        cycle = deadlock;
+        name_deadlock(cycle, report);
+    }
+    report.json().update({{"processes", processes}, {"cycle", cycle}, {"deadlock", stuck}});
     for (const Json& process : processes) show_process(process, options.all, report);
-    show_cycle(cycle, report);
+    show_cycle(cycle, stuck, report);
 }
 
 }  // namespace weir::tool

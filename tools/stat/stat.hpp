@@ -18,6 +18,9 @@ std::optional<BudgetCounter> as_budget_counter(const std::string& counter, const
 // Each step is a process and its wait for the next. Empty if no waits form a circle.
 Json find_cycle(const Json& processes);
 
+// The same, among the workers that have moved nothing since the `earlier` look.
+Json find_deadlock(const Json& earlier, Json processes);
+
 // In Prometheus's text format.
 void print_metrics(const Json& processes, Report& report);
 
