@@ -97,6 +97,8 @@ struct FabricOptions {
     uint64_t port = 0;
     double interval_seconds = 2;
     uint64_t threshold = 100;
+    uint64_t flaps = 10;
+    std::string baseline;
     std::string width;
     std::string speed;
     bool all = false;

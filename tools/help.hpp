@@ -59,6 +59,7 @@ inline constexpr Help fabric = {"fabric", "Check an InfiniBand subnet's links, c
                                 R"(Examples:
   sudo weir fabric
   sudo weir fabric --width 4x --speed HDR --interval 1min
+  sudo weir fabric --json >good.json; sudo weir fabric --baseline good.json
   sudo weir fabric --dot | dot -Tsvg >fabric.svg)"};
 
 }  // namespace help

@@ -210,6 +210,9 @@ void define(Command command, FabricOptions& options) {
     command.time("--interval", options.interval_seconds, "How long to watch the error counters (2 s)");
     command.count("--threshold", options.threshold, 1, UINT32_MAX,
                   "Old physical errors that make a fault (100)");
+    command.count("--flaps", options.flaps, 1, UINT32_MAX, "Old outages of a link that make a fault (10)");
+    command.text("--baseline", "FILE.json", options.baseline,
+                 "An earlier run, whose links must all be there");
     command.text("--width", "WIDTH", options.width,
                  "What every link should have, such as 4x (what most have)");
     command.text("--speed", "SPEED", options.speed,

@@ -22,7 +22,7 @@ weir_command = executable('weir',
   'perf/perf.cpp', 'perf/plot.cpp', 'perf/results.cpp',
   'stat/cycle.cpp', 'stat/prometheus.cpp', 'stat/stat.cpp',
   'sweep/heat_map.cpp', 'sweep/rank.cpp', 'sweep/results.cpp', 'sweep/sweep.cpp',
-  has_fabric ? ['fabric/draw.cpp', 'fabric/fabric.cpp', 'fabric/survey.cpp'] : 'fabric/absent.cpp',
+  has_fabric ? ['fabric/draw.cpp', 'fabric/fabric.cpp', 'fabric/missing.cpp', 'fabric/survey.cpp'] : 'fabric/absent.cpp',
   cpp_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
   link_with: [tool_loops, tool_logic],
   # The work is done in the library, and more would double the time that the whole project takes to compile.

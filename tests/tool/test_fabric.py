@@ -62,15 +62,18 @@ class Subnet:
         if managed:
             log = self.folder / "opensm.log"
             variables = self.socket | {"LD_PRELOAD": SIMULATOR, "OSM_TMP_DIR": ".", "OSM_CACHE_DIR": "."}
-            command = [find("opensm"), "-F", os.devnull, "-d2", "-f", log]
+            command = [find("opensm"), "-F", os.devnull, "-s", "0", "-d2", "-f", log]
             self.manager = self.spawn(command, variables, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
             eventually(lambda: log.exists() and b"SUBNET UP" in log.read_bytes())
 
-    def set_counter(self, port, counter, value):
+    def tell(self, command):
         before = self.log.read_bytes().count(b"sim>")
-        self.console.write(f"PerformanceSet {port} PortCounters.{counter}={value}\n".encode())
+        self.console.write(f"{command}\n".encode())
         self.console.flush()
         eventually(lambda: self.log.read_bytes().count(b"sim>") > before)
+
+    def set_counter(self, port, counter, value):
+        self.tell(f"PerformanceSet {port} PortCounters.{counter}={value}")
 
     def run(self, *arguments, status):
         return weir("fabric", "--interval", 0, *arguments, status=status, **self.variables)
@@ -97,6 +100,16 @@ def faulty(report):
     }
 
 
+def full_name(report, description, port):
+    ends = [link[side] for link in report["links"] for side in ("from", "to")]
+    (end,) = [end for end in ends if (end["description"], end["port"]) == (description, port)]
+    return f'"{description}" port {port} (GUID {end["guid"]}, LID {end["lid"]})'
+
+
+def complaints(report):
+    return [problem["problem"] for problem in report["problems"]]
+
+
 def test_a_sound_subnet_and_one_below_what_was_asked(subnet):
     subnet.start()
     report = subnet.report(status=0)
@@ -114,7 +127,8 @@ def test_a_degraded_link(subnet, grade, words):
     report = subnet.report(status=1)
     assert faulty(report) == {("leaf2", "node3")}
     (problem,) = report["problems"]
-    assert f'"leaf2" port 1 to "node3" port 1 runs at {words}' in problem["problem"]
+    cable = f"{full_name(report, 'leaf2', 1)} to {full_name(report, 'node3', 1)}"
+    assert f"{cable} runs at {words}" in problem["problem"]
 
 
 def test_old_errors_are_a_fault_only_when_many_or_at_the_ceiling(subnet):
@@ -125,6 +139,72 @@ def test_old_errors_are_a_fault_only_when_many_or_at_the_ceiling(subnet):
     subnet.set_counter('"leaf1"[2]', "SymbolErrorCounter", 500)
     subnet.set_counter('"node4"[1]', "LocalLinkIntegrityErrors", 15)
     assert faulty(subnet.report(status=1)) == {("leaf1", "node2"), ("leaf2", "node4")}
+
+
+def test_a_link_that_has_often_gone_down(subnet):
+    subnet.start()
+    subnet.set_counter('"leaf1"[1]', "LinkDownedCounter", 3)  # its host has been restarted
+    subnet.set_counter('"leaf1"[2]', "LinkDownedCounter", 99)
+    subnet.set_counter('"leaf2"[1]', "LinkErrorRecoveryCounter", 10)
+    report = subnet.report(status=1)
+    assert faulty(report) == {("leaf1", "node2"), ("leaf2", "node3")}
+    assert all(full_name(report, *end) in complaints(report)[0] for end in [("leaf1", 2), ("node2", 1)])
+    subnet.report("--flaps", 100, status=0)
+
+
+def test_a_switch_that_does_not_answer(subnet):
+    subnet.start()
+    sound = subnet.report(status=0)
+    subnet.tell('Error "leaf2" 100')
+    report = subnet.report(status=1)
+    assert [(end["from"]["port"], end["fault"]) for end in report["loose_ends"]] == [
+        (7, "no answer"),
+        (8, "no answer"),
+    ]
+    assert complaints(report)[0].startswith(f"{full_name(sound, 'leaf1', 7)} has a link, but")
+    assert subnet.run("--dot", status=1).stdout.count("no answer") == 2
+
+
+def test_a_switch_that_does_not_answer_for_its_ports(subnet):
+    subnet.start(managed=False)
+    subnet.tell('Error "leaf2" 100 21')  # PortInfo
+    assert any(
+        '"leaf2"' in each and "does not answer" in each for each in complaints(subnet.report(status=1))
+    )
+
+
+@pytest.mark.parametrize(("lid", "lmc"), [(101, 0), (100, 1)])
+def test_two_ports_with_one_lid(subnet, lid, lmc):
+    subnet.start(managed=False)  # a manager might mend the fault
+    subnet.tell('Baselid "node2"[1] 101')
+    subnet.tell(f'Baselid "node4"[1] {lid} {lmc}')
+    report = subnet.report(status=1)
+    (complaint,) = [each for each in complaints(report) if each.startswith("LID 101 belongs both")]
+    ends = [("leaf1", 2), ("node2", 1), ("leaf2", 2), ("node4", 1)]
+    assert all(full_name(report, *end) in complaint for end in ends)
+
+
+def test_a_lost_leaf(subnet):
+    subnet.start()
+    baseline = subnet.folder / "good.json"
+    baseline.write_text(subnet.run("--json", status=0).stdout)
+    sound = subnet.report("--baseline", baseline, status=0)
+    subnet.tell('Unlink "leaf2"')
+    *links, nodes = [
+        each for each in complaints(subnet.report("--baseline", baseline, status=1)) if "baseline" in each
+    ]
+    assert len(links) == 2
+    assert f"{full_name(sound, 'leaf1', 7)} to {full_name(sound, 'leaf2', 7)}" in links[0]
+    assert nodes.startswith("3 nodes") and all(name in nodes for name in ["leaf2", "node3", "node4"])
+
+    subnet.set_counter('"leaf1"[7]', "LinkDownedCounter", 1)  # as a real port counts
+    assert complaints(subnet.report(status=1))[0].startswith(f"{full_name(sound, 'leaf1', 7)} had a link")
+
+
+@pytest.mark.parametrize("content", ["", "[]", '{"links": []}', '{"links": [{"from": 1}]}'])
+def test_a_baseline_that_is_none(subnet, content):
+    (subnet.folder / "bad.json").write_text(content)
+    assert "bad.json" in weir("fabric", "--baseline", "bad.json", status=1, cwd=subnet.folder).stderr
 
 
 def test_a_rising_counter(subnet):

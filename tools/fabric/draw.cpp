@@ -25,6 +25,12 @@ std::string draw(const Subnet& subnet) {
             "  n{} -- n{} [label=\"{}\"{}];\n", cable.ends[0].node, cable.ends[1].node, label,
             cable.faults.empty() ? "" : R"(, color="#c92a2a", fontcolor="#c92a2a", penwidth=2.5)");
     }
+    for (const LooseEnd& end : subnet.loose_ends) {
+        if (end.fault.empty()) continue;
+        dot += fmt::format("  n{0}p{1} [label=\"?\"];\n  n{0} -- n{0}p{1} [label=\"port {1}\\n{2}\", {3}];\n",
+                           end.port.node, end.port.number, end.fault,
+                           R"(color="#c92a2a", fontcolor="#c92a2a", style=dashed)");
+    }
     return dot + "}\n";
 }
 

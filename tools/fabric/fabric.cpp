@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "support/error.hpp"
 #include "tools/fabric/subnet.hpp"
@@ -10,9 +11,8 @@
 namespace weir::tool {
 namespace {
 
-std::string show_guid(uint64_t guid) { return fmt::format("{:#018x}", guid); }
-
-std::string name_of(const Subnet& subnet, const Port& port) {
+// For a sentence that goes on to name the port's cable in full.
+std::string short_name_of(const Subnet& subnet, const Port& port) {
     return fmt::format("\"{}\" port {}", subnet.nodes[port.node].description, port.number);
 }
 
@@ -82,17 +82,17 @@ void judge_grades(Subnet& subnet, const Aspect& aspect, Report& report) {
             expected.value > supported.value
                 ? "one of the two ports cannot do that: move the cable, or replace the device"
                 : fmt::format("{} is set to less: see `ibportstate {} {}`, raise it there and reset the port",
-                              name_of(subnet, held_back), held_back.lid, held_back.number));
+                              short_name_of(subnet, held_back), held_back.lid, held_back.number));
     }
 }
 
 void judge_errors(const Subnet& subnet, Cable& cable, const Port& port, const FabricOptions& options,
                   Report& report) {
-    const std::string place = fmt::format("{}, on {}", name_of(subnet, port), name_of(subnet, cable));
+    const std::string place = fmt::format("{}, on {}", short_name_of(subnet, port), name_of(subnet, cable));
     if (!port.errors) {
         if (!port.active || !subnet.manager) return;  // reported for what it is
         cable.faults.emplace_back("counters unread");
-        report.problem(fmt::format("the error counters of {} could not be read", name_of(subnet, port)),
+        report.problem(fmt::format("the error counters of {}, could not be read", place),
                        fmt::format("check the route to it with `ibtracert`, and try `perfquery {} {}`",
                                    port.lid, port.number));
         return;
@@ -107,8 +107,10 @@ void judge_errors(const Subnet& subnet, Cable& cable, const Port& port, const Fa
                                    : "look for a bad link, congestion, or a wrong route or partition nearby";
         } else if (counter.total == counter.ceiling) {
             state = fmt::format("is stuck at its ceiling of {}", counter.total);
-        } else if (counter.physical && counter.total >= options.threshold) {
+        } else if ((counter.physical && counter.total >= options.threshold) ||
+                   (counter.outage && counter.total >= options.flaps)) {
             state = fmt::format("stands at {}", counter.total);
+            fix = "reseat or replace the cable unless that has been done, then " + clear;
         } else {
             continue;
         }
@@ -118,7 +120,8 @@ void judge_errors(const Subnet& subnet, Cable& cable, const Port& port, const Fa
 }
 
 void judge_states(Subnet& subnet, Report& report) {
-    if (subnet.cables.empty())
+    const auto has_link = [](const LooseEnd& end) { return end.has_link; };
+    if (subnet.cables.empty() && std::none_of(subnet.loose_ends.begin(), subnet.loose_ends.end(), has_link))
         report.problem("this port has no link", "check its cable, and the switch's port");
     if (!subnet.manager) {
         report.problem("no subnet manager answers, so ports that come up get no address and no routes",
@@ -130,6 +133,34 @@ void judge_states(Subnet& subnet, Report& report) {
         cable.faults.emplace_back("not active");
         report.problem(name_of(subnet, cable) + " is up, but the subnet manager has not made it active",
                        "wait for the manager's next sweep, then read its log");
+    }
+}
+
+void judge_addresses(Subnet& subnet, Report& report) {
+    struct Holder {
+        const Port* port;
+        Cable* cable;
+    };
+    std::map<unsigned, Holder> holders;
+    std::set<size_t> switches;  // each has one address, whatever its number of cables
+    for (Cable& cable : subnet.cables) {
+        for (const Port& port : cable.ends) {
+            const bool is_switch = subnet.nodes[port.node].type == std::string_view("switch");
+            if (port.lid == 0 || (is_switch && !switches.insert(port.node).second)) continue;
+            for (unsigned lid = port.lid; lid < port.lid + (1U << port.lmc); ++lid) {
+                const auto [place, is_new] = holders.try_emplace(lid, Holder{&port, &cable});
+                if (is_new) continue;
+                const Holder& first = place->second;
+                for (Cable* each : std::set{first.cable, &cable})
+                    each->faults.push_back(fmt::format("LID {} is not unique", lid));
+                report.problem(fmt::format("LID {} belongs both to {}, on {}, and to {}, on {}", lid,
+                                           short_name_of(subnet, *first.port), name_of(subnet, *first.cable),
+                                           short_name_of(subnet, port), name_of(subnet, cable)),
+                               "see that only one subnet manager is master, and have it assign LIDs anew, as "
+                               "`opensm -r` does");
+                break;
+            }
+        }
     }
 }
 
@@ -161,6 +192,10 @@ void add_json(const Subnet& subnet, Json& json) {
                                  {"speed", cable.speed().name},
                                  {"gigabits_per_second", cable.width().value * cable.speed().value},
                                  {"faults", cable.faults}});
+    }
+    for (const LooseEnd& end : subnet.loose_ends) {
+        if (!end.fault.empty())
+            json["loose_ends"].push_back({{"from", to_json(subnet, end.port)}, {"fault", end.fault}});
     }
 }
 
@@ -207,16 +242,21 @@ void print(const Subnet& subnet, bool all, Report& report) {
 void fabric(const FabricOptions& options, Report& report) {
     report.json()["nodes"] = Json::array();
     report.json()["links"] = Json::array();
+    report.json()["loose_ends"] = Json::array();
     const bool dot_on_output = options.dot && (options.dot->empty() || options.dot == "-");
     if (dot_on_output && report.wants_json())
         fail(WEIR_ERR_INVALID, "with --json, --dot needs a file's name");
     if (dot_on_output) report.leave_standard_output();
     const Aspect width{"width", widths, &Port::width, parse_grade(widths, options.width, "width")};
     const Aspect speed{"speed", speeds, &Port::speed, parse_grade(speeds, options.speed, "speed")};
+    const Baseline baseline = options.baseline.empty() ? Baseline() : read_baseline(options.baseline);
     OutputFile picture(dot_on_output ? "" : options.dot.value_or(""));
 
     Subnet subnet = survey(options);
     judge_states(subnet, report);
+    judge_missing(subnet, report);
+    judge_against(baseline, subnet, report);
+    judge_addresses(subnet, report);
     judge_grades(subnet, width, report);
     judge_grades(subnet, speed, report);
     for (Cable& cable : subnet.cables) {

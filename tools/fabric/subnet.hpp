@@ -41,6 +41,7 @@ struct Masks {
 struct Counter {
     const char* name;
     bool physical;  // a fault of the cable or the port, as opposed to one of traffic or routing
+    bool outage;    // each count is a time that the link went down or had to retrain
     uint32_t ceiling;
     uint32_t total;
     uint32_t rise;
@@ -51,12 +52,14 @@ struct Node {
     std::string description;
     const char* type;  // "switch", "adapter" or "router"
     int ports;
+    int unread_ports = 0;  // of a switch that answered for itself and not for them
 };
 
 struct Port {
     size_t node;
     int number;
     uint16_t lid;
+    uint8_t lmc;  // it answers to 2^lmc LIDs
     bool active;
     Masks width;
     Masks speed;
@@ -71,6 +74,13 @@ struct Cable {
     Grade speed() const { return best_of(speeds, ends[0].speed.active); }
 };
 
+// A port at which the walk found no neighbour, although it is not disabled.
+struct LooseEnd {
+    Port port;
+    bool has_link;
+    std::string fault;  // a few words, if it is a problem
+};
+
 struct Manager {
     uint64_t guid;
     uint16_t lid;
@@ -79,11 +89,38 @@ struct Manager {
 struct Subnet {
     std::vector<Node> nodes;
     std::vector<Cable> cables;
+    std::vector<LooseEnd> loose_ends;
     std::optional<Manager> manager;
 };
 
+inline std::string show_guid(uint64_t guid) { return fmt::format("{:#018x}", guid); }
+
+// Descriptions repeat and LIDs change, so it takes all of this to find a port.
+struct PortName {
+    std::string description;
+    std::string guid;
+    int number;
+    int lid;
+
+    std::string str() const {
+        return fmt::format("\"{}\" port {} (GUID {}, LID {})", description, number, guid, lid);
+    }
+};
+
+inline std::string name_of(const Subnet& subnet, const Port& port) {
+    const Node& node = subnet.nodes[port.node];
+    return PortName{node.description, show_guid(node.guid), port.number, port.lid}.str();
+}
+
 // Only reads: no counter is cleared.
 Subnet survey(const FabricOptions& options);
+
+void judge_missing(Subnet& subnet, Report& report);
+
+// The links of an earlier run.
+using Baseline = std::vector<std::array<PortName, 2>>;
+Baseline read_baseline(const std::string& path);
+void judge_against(const Baseline& baseline, const Subnet& subnet, Report& report);
 
 std::string draw(const Subnet& subnet);
 

@@ -16,7 +16,9 @@ namespace {
 using Fabric = std::unique_ptr<ibnd_fabric_t, decltype(&ibnd_destroy_fabric)>;
 using MadPort = std::unique_ptr<ibmad_port, decltype(&mad_rpc_close_port)>;
 
+constexpr unsigned port_is_down = 1;
 constexpr unsigned port_is_active = 4;
+constexpr unsigned link_is_disabled = 3;
 constexpr unsigned manager_is_master = 3;
 constexpr unsigned has_extended_speeds = 1 << 14;
 
@@ -26,13 +28,14 @@ constexpr struct {
     const char* name;
     int bits;
     bool physical;
+    bool outage = false;
 } error_counters[] = {
     {IB_PC_ERR_SYM_F, "SymbolErrorCounter", 16, true},
-    {IB_PC_LINK_RECOVERS_F, "LinkErrorRecoveryCounter", 8, true},
-    {IB_PC_LINK_DOWNED_F, "LinkDownedCounter", 8, true},
+    {IB_PC_LINK_RECOVERS_F, "LinkErrorRecoveryCounter", 8, true, true},
+    {IB_PC_LINK_DOWNED_F, "LinkDownedCounter", 8, true, true},
     {IB_PC_ERR_RCV_F, "PortRcvErrors", 16, true},
-    {IB_PC_ERR_LOCALINTEG_F, "LocalLinkIntegrityErrors", 4, true},
-    {IB_PC_ERR_EXCESS_OVR_F, "ExcessiveBufferOverrunErrors", 4, true},
+    {IB_PC_ERR_LOCALINTEG_F, "LocalLinkIntegrityErrors", 4, true, true},
+    {IB_PC_ERR_EXCESS_OVR_F, "ExcessiveBufferOverrunErrors", 4, true, true},
     {IB_PC_ERR_PHYSRCV_F, "PortRcvRemotePhysicalErrors", 16, false},
     {IB_PC_ERR_SWITCH_REL_F, "PortRcvSwitchRelayErrors", 16, false},
     {IB_PC_XMT_DISCARDS_F, "PortXmitDiscards", 16, false},
@@ -53,6 +56,7 @@ Port describe(ibnd_port_t& port, size_t node) {
     return {.node = node,
             .number = port.portnum,
             .lid = owner.base_lid,
+            .lmc = owner.lmc,
             .active = field(IB_PORT_STATE_F) == port_is_active,
             .width = {field(IB_PORT_LINK_WIDTH_ACTIVE_F), field(IB_PORT_LINK_WIDTH_ENABLED_F),
                       field(IB_PORT_LINK_WIDTH_SUPPORTED_F)},
@@ -82,6 +86,11 @@ Subnet describe(const ibnd_fabric_t& fabric) {
         for (int number = 1; number <= node->numports; ++number) {
             ibnd_port_t* near = node->ports[number];
             ibnd_port_t* far = near ? near->remoteport : nullptr;
+            const unsigned state = near ? mad_get_field(near->info, 0, IB_PORT_STATE_F) : 0;
+            // An adapter is asked only about the ports by which the walk comes to it.
+            if (state == 0 && node->type == IB_NODE_SWITCH) ++subnet.nodes[index[node]].unread_ports;
+            if (state != 0 && !far && mad_get_field(near->info, 0, IB_PORT_PHYS_STATE_F) != link_is_disabled)
+                subnet.loose_ends.push_back({describe(*near, index[node]), state != port_is_down});
             // Each cable is met from both ends, and kept from the first.
             if (!far || std::pair(index[far->node], far->portnum) < std::pair(index[node], number)) continue;
             subnet.cables.push_back({{describe(*near, index[node]), describe(*far, index[far->node])}});
@@ -113,7 +122,8 @@ std::optional<std::vector<Counter>> read_errors(const Port& port, const ibmad_po
             // One that fell was cleared meanwhile, and has risen from zero.
             if (earlier.name == counter.name && earlier.total <= total) before = earlier.total;
         }
-        errors.push_back({counter.name, counter.physical, (1U << counter.bits) - 1, total, total - before});
+        errors.push_back({counter.name, counter.physical, counter.outage, (1U << counter.bits) - 1, total,
+                          total - before});
     }
     return errors;
 }
@@ -160,6 +170,10 @@ Subnet survey(const FabricOptions& options) {
     if (!via) fail_to_open();
     subnet.manager = find_manager(via.get());
     read_all_errors(subnet, via.get());
+    for (LooseEnd& end : subnet.loose_ends) {
+        // A switch answers for a port that is down, and an adapter cannot.
+        if (subnet.manager && end.port.lid != 0) end.port.errors = read_errors(end.port, via.get());
+    }
     const bool readable = std::any_of(subnet.cables.begin(), subnet.cables.end(), [](const Cable& cable) {
         return cable.ends[0].errors || cable.ends[1].errors;
     });
