@@ -64,6 +64,7 @@ struct SweepOptions {
     uint64_t root = 0;
     uint64_t parallel = 0;
     double threshold = 2;
+    std::optional<double> floor;  // bytes a second
     double timeout_seconds = 60;
     std::string html;
 };
@@ -81,6 +82,7 @@ void run(const RunOptions& options, Report& report);
 struct PlanOptions {
     uint64_t ranks = 0;
     uint64_t ranks_per_node = 0;
+    uint64_t max_queue_pairs = 0;
     Settings settings;
 };
 void plan(const PlanOptions& options, Report& report);

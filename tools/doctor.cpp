@@ -1,6 +1,7 @@
 // weir doctor: the library's view of this host, the limits around it, and how to start an MPI job.
 #include <sys/resource.h>
 
+#include "tools/adapter.hpp"
 #include "tools/json.hpp"
 #include "tools/mpi.hpp"
 #include "tools/mpi_library.hpp"
@@ -136,6 +137,30 @@ void show_mpi_settings(Report& report) {
     report.line("  # Open MPI's mpirun also needs -x for each FI_ and WEIR_ variable");
 }
 
+// The library lets a host do without an adapter, but whoever names one expects it to work.
+void judge_adapter(const Settings& settings, const Json& host, Report& report) {
+    const auto entry = [&](const char* list, const char* name) -> const Json& {
+        for (const Json& item : host.at(list)) {
+            if (item.at("name") == name) return item;
+        }
+        fail(WEIR_ERR_PROTOCOL, "the library's report lacks {}: install weir's library and command together",
+             name);
+    };
+    const Json& verbs = entry("transports", "verbs");
+    if (verbs.at("usable").get<bool>()) return;
+    const std::string reason = text_at(verbs, "reason");
+    const std::string device = text_at(entry("settings", "WEIR_VERBS_DEVICE"), "value");
+    // Where WEIR_TRANSPORTS is set, the library has judged what it names, and the rest is not wanted.
+    const bool by_default = entry("settings", "WEIR_TRANSPORTS").at("source") == "default";
+    if (!asks_for_adapter(settings) && (device.empty() || !by_default)) return;
+    for (const Json& problem : host.at("problems")) {
+        if (text_at(problem, "problem").ends_with(reason)) return;
+    }
+    report.problem(fmt::format("{} was asked for, but verbs is unusable: {}",
+                               device.empty() ? "an adapter" : "the device " + device, reason),
+                   "see to that, or choose another with -d or WEIR_VERBS_DEVICE");
+}
+
 }  // namespace
 
 void doctor(const Settings& settings, Report& report) {
@@ -155,7 +180,8 @@ void doctor(const Settings& settings, Report& report) {
     show_mpi_settings(report);
     for (const Json& problem : host.at("problems"))
         report.problem(text_at(problem, "problem"), text_at(problem, "fix"));
-    if (host.at("problems").empty()) heading(report, "No problem found.");
+    judge_adapter(settings, host, report);
+    if (report.json()["problems"].empty()) heading(report, "No problem found.");
 }
 
 }  // namespace weir::tool

@@ -82,7 +82,8 @@ public:
 
     void path_settings(Settings& settings) {
         shared_settings(settings);
-        setting("-d,--ib-dev", "NAME", settings, "VERBS_DEVICE", "The verbs device (the nearest)");
+        setting("-d,--ib-dev", "NAME", settings, "VERBS_DEVICE",
+                "The verbs device, which must work (the nearest)");
         setting("-i,--ib-port", "N", settings, "VERBS_PORT", "Its port (the first that is active)");
         setting("-x,--gid-index", "N", settings, "VERBS_GID_INDEX", "Its GID index (chosen for you)");
         setting("-S,--sl", "N", settings, "VERBS_SERVICE_LEVEL", "The service level (0)");
@@ -173,6 +174,8 @@ void define(Command command, SweepOptions& options) {
                   "Pairs at a time (all; with --local, half the cores)");
     command->add_option("--threshold", options.threshold, "Slow is this many times worse than the median (2)")
         ->type_name("FACTOR");
+    command.value("--floor", "RATE", "Slow is also below this, as in 80Gb/s (from the link's rate)",
+                  [&](Text typed) { options.floor = parse_rate(typed); });
     command.time("--timeout", options.timeout_seconds, "How long to wait for a rank that is missing (60 s)");
     command.text("--html", "FILE.html", options.html, "Write a heat map");
 }
@@ -190,6 +193,8 @@ void define(Command command, PlanOptions& options) {
     command.count("-n,--ranks", options.ranks, 1, UINT32_MAX, "Processes in the job")->required();
     command.count("--ranks-per-node", options.ranks_per_node, 1, UINT32_MAX, "Processes on a node")
         ->required();
+    command.count("--max-queue-pairs", options.max_queue_pairs, 1, UINT32_MAX,
+                  "What a node's adapters allow (as here, or 262144)");
     command.shared_settings(options.settings);
 }
 

@@ -16,7 +16,7 @@ tool_loops = static_library('tool-loops', 'perf/bench.cpp', 'perf/latency.cpp', 
   dependencies: support)
 
 weir_command = executable('weir',
-  'main.cpp', 'library.cpp', 'meeting.cpp', 'mpi.cpp', 'mpi_library.cpp', 'open_mpi_command.cpp',
+  'main.cpp', 'adapter.cpp', 'library.cpp', 'meeting.cpp', 'mpi.cpp', 'mpi_library.cpp', 'open_mpi_command.cpp',
   'process.cpp', 'report.cpp',
   'doctor.cpp', 'plan.cpp', 'run.cpp',
   'perf/perf.cpp', 'perf/plot.cpp', 'perf/results.cpp',

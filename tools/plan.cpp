@@ -1,4 +1,5 @@
 // weir plan: the library's own sizing, for a process and for a node, and whether XRC would help.
+#include "tools/adapter.hpp"
 #include "tools/json.hpp"
 #include "tools/text.hpp"
 
@@ -118,6 +119,28 @@ void advise_on_xrc(const PlanOptions& options, const Json& plan, Report& report)
     }
 }
 
+// Each process keeps within the adapter's limit, but knows nothing of the others that share it.
+void judge_queue_pairs(const PlanOptions& options, const Json& plan, Report& report) {
+    constexpr uint64_t usual_limit = 1 << 18;
+    const uint64_t needed = number_at(plan.at("process"), "queue_pairs") * options.ranks_per_node;
+    uint64_t limit = options.max_queue_pairs;
+    std::string source = "--max-queue-pairs";
+    if (limit == 0) {
+        const std::optional<Adapter> adapter = chosen_adapter(options.settings);
+        limit = adapter ? adapter->max_queue_pairs : usual_limit;
+        source = adapter ? "this host's " + adapter->name : "a usual adapter";
+    }
+    report.json()["max_queue_pairs"] = limit;
+    if (needed <= limit) return;
+    // A process has one more than its connections, for datagrams.
+    const uint64_t share = limit / options.ranks_per_node;
+    report.problem(
+        fmt::format("a node needs {}, but {} allows {}", counted(needed, "queue pair"), source, limit),
+        fmt::format("{}; if the nodes' adapters allow more, give --max-queue-pairs",
+                    share == 0 ? "run fewer ranks on a node"
+                               : fmt::format("set WEIR_MAX_CONNECTIONS to {} or less", share - 1)));
+}
+
 }  // namespace
 
 void plan(const PlanOptions& typed, Report& report) {
@@ -135,7 +158,9 @@ void plan(const PlanOptions& typed, Report& report) {
     show_resources(plan, options.ranks_per_node, report);
     report.line("");
     show_connections(options, plan, report);
-    if (nodes > 1 && plan.at("transports").contains("verbs")) advise_on_xrc(options, plan, report);
+    if (!plan.at("transports").contains("verbs")) return;
+    if (nodes > 1) advise_on_xrc(options, plan, report);
+    judge_queue_pairs(options, plan, report);
 }
 
 }  // namespace weir::tool

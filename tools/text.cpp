@@ -123,6 +123,20 @@ double parse_seconds(std::string_view text) {
     return *seconds;
 }
 
+double parse_rate(std::string_view text) {
+    std::string amount(text);
+    if (lower_case(amount).ends_with("/s")) amount.resize(amount.size() - 2);
+    if (amount.ends_with('b') && !lower_case(amount).ends_with("ib")) amount += "it";
+    const auto rate = parse_quantity(amount, {{"|b", 1},
+                                              {"k|kb|kib", 0x1p10},
+                                              {"m|mb|mib", 0x1p20},
+                                              {"g|gb|gib", 0x1p30},
+                                              {"mbit|mbps", 1e6 / 8},
+                                              {"gbit|gbps", 1e9 / 8}});
+    if (!rate) fail(WEIR_ERR_INVALID, "'{}' is not a rate, such as 10GiB/s or 80Gb/s", text);
+    return *rate;
+}
+
 std::string show_bytes(double bytes) { return show_scaled(bytes, 1024, {"B", "KiB", "MiB", "GiB", "TiB"}); }
 std::string show_rate(double bytes_per_second) { return show_bytes(bytes_per_second) + "/s"; }
 std::string show_time(double nanoseconds) { return show_scaled(nanoseconds, 1000, {"ns", "us", "ms", "s"}); }

@@ -13,6 +13,7 @@ uint64_t parse_size(std::string_view text);                // 4096, 64k, 1.5 MiB
 std::vector<uint64_t> parse_sizes(std::string_view text);  // 8,4k and doubling ranges such as 8:1M
 uint64_t parse_count(std::string_view text);               // 5000, 1e6, 10k, 1,000,000
 double parse_seconds(std::string_view text);               // 5, 250ms, 2 min
+double parse_rate(std::string_view text);  // 10GiB/s or 80Gb/s, as bytes a second; here b is not B
 
 std::string show_bytes(double bytes);  // 1.5 MiB
 std::string show_rate(double bytes_per_second);

@@ -33,6 +33,15 @@ TEST(Quantities, ThatMakeNoSenseAreRefused) {
     EXPECT_THROW(parse_count("1,5"), Error);
 }
 
+TEST(Quantities, TellBitsFromBytes) {
+    for (const char* typed : {"80Gb/s", "80 gbit/s", "80Gbps", "80000Mb/s", "1e10"})
+        EXPECT_DOUBLE_EQ(parse_rate(typed), 1e10) << typed;
+    for (const char* typed : {"2GiB/s", "2gib/s", "2GB/s", "2G", "2048 MiB/s"})
+        EXPECT_DOUBLE_EQ(parse_rate(typed), 0x1p31) << typed;
+    for (const char* typed : {"", "/s", "fast", "-1G", "2G/min"})
+        EXPECT_THROW(parse_rate(typed), Error) << typed;
+}
+
 TEST(Text, StaysText) {
     EXPECT_EQ(printable("n\xc5\x93ud \xe8\x8a\x82 \xf0\x9f\x90\x9f"),
               "n\xc5\x93ud \xe8\x8a\x82 \xf0\x9f\x90\x9f");
@@ -131,6 +140,75 @@ TEST_F(Verdicts, ABadRankIsNamedAndItsHostIsNot) {
 TEST_F(Verdicts, ASecondMeasurementClearsNoise) {
     measure([](uint32_t from, uint32_t) { return from == 3; });
     measure([](uint32_t from, uint32_t) { return from == 4; });
+    EXPECT_TRUE(survey.slow.empty());
+}
+
+TEST_F(Verdicts, RanksThatShareALinkAreNotHeldToAllOfIt) {
+    survey.link_rates.assign(8, 2.5e9);
+    survey.record({0, 2, "verbs", 2.5e9, 1000});  // it happened to have the link to itself
+    measure([](uint32_t, uint32_t) { return false; });
+    EXPECT_TRUE(survey.slow.empty());
+    options.parallel = 1;
+    survey.judge();
+    EXPECT_TRUE(survey.slow_everywhere);
+}
+
+TEST_F(Verdicts, SharedMemoryIsNotHeldToTheFloor) {
+    options.floor = 2e10;
+    measure([](uint32_t, uint32_t) { return false; });
+    EXPECT_EQ(survey.slow.size(), 24U);
+}
+
+// Six hosts of one rank. A route is as slow as its slower end.
+struct Cluster : testing::Test {
+    SweepOptions options;
+    Survey survey{options, {"a", "b", "c", "d", "e", "f"}};
+
+    void measure(const std::vector<double>& rates) {
+        for (uint32_t from = 0; from < 6; ++from) {
+            for (uint32_t to = 0; to < 6; ++to) {
+                if (from != to) survey.record({from, to, "verbs", std::min(rates[from], rates[to]), 1000});
+            }
+        }
+        survey.judge();
+    }
+};
+
+TEST_F(Cluster, ASlowMajorityIsNamed) {
+    measure({1e9, 2e10, 1e9, 1e9, 2e10, 1e9});
+    std::vector<std::string> names(survey.suspects.size());
+    std::transform(survey.suspects.begin(), survey.suspects.end(), names.begin(),
+                   [](const Suspect& each) { return each.name; });
+    EXPECT_EQ(names, (std::vector<std::string>{"host a", "host c", "host d", "host f"}));
+    ASSERT_EQ(survey.slow.size(), 14U);
+    EXPECT_NE(survey.describe(*survey.slow[0]).find("20.0 times worse than the best pair"),
+              std::string::npos);
+}
+
+TEST_F(Cluster, SlowEverywhereShowsAgainstTheLinksRateUnlessAFloorIsGiven) {
+    measure(std::vector(6, 1e9));
+    EXPECT_TRUE(survey.slow.empty());
+    EXPECT_FALSE(survey.has_outside_yardstick);
+
+    survey.link_rates.assign(6, 12.5e9);
+    survey.judge();
+    EXPECT_TRUE(survey.slow_everywhere);
+    EXPECT_TRUE(survey.suspects.empty());
+
+    for (const double floor : {0.0, 1e9, 1.01e9}) {
+        options.floor = floor;
+        survey.judge();
+        EXPECT_EQ(survey.slow.size(), floor > 1e9 ? 15U : 0U) << floor;
+    }
+}
+
+TEST_F(Cluster, SmallMessagesAndFloodsAreNotHeldToTheLinksRate) {
+    survey.link_rates.assign(6, 12.5e9);
+    options.size = 4096;
+    measure(std::vector(6, 1e9));
+    EXPECT_TRUE(survey.slow.empty());
+    options = {.pattern = Pattern::all_to_all};
+    survey.judge();
     EXPECT_TRUE(survey.slow.empty());
 }
 

@@ -34,8 +34,10 @@ def free_name():
 
 
 @contextmanager
-def job(hosts, *arguments, launcher="slurm", absent=(), **harm):
-    """Starts a rank for each host as a launcher would, with rank 0 last. Gives them by rank."""
+def job(hosts, *arguments, launcher="slurm", absent=(), own=None, **harm):
+    """Starts a rank for each host as a launcher would, with rank 0 last. Gives them by rank.
+
+    `own` gives a rank's further variables, with a library of its own to preload."""
     name = free_name()
     with ExitStack() as stack:
         ranks = {}
@@ -44,6 +46,9 @@ def job(hosts, *arguments, launcher="slurm", absent=(), **harm):
                 continue
             variables = dict(zip(LAUNCHERS[launcher], (rank, len(hosts)), strict=True))
             variables |= faults(host=hosts[rank], **harm)
+            if own:
+                more = own(rank)
+                variables |= more | {"LD_PRELOAD": f"{variables['LD_PRELOAD']}:{more['LD_PRELOAD']}"}
             ranks[rank] = stack.enter_context(started("sweep", "--meet", name, *arguments, **variables))
         yield ranks
 
@@ -123,6 +128,17 @@ def test_floods(pattern, expected, transport):
     rates = [result["bytes_per_second"] for result in report["results"]]
     assert min(rates) > 0
     assert report["total_bytes_per_second"] == pytest.approx(sum(rates))
+
+
+def test_a_floor_finds_a_job_that_is_slow_everywhere():
+    arguments = ["sweep", "--local", 3, *BRIEF, *NOTHING_IS_SLOW]
+    report = weir_json(*arguments, "--floor", "1e6GiB/s", status=1)
+    assert "slow everywhere" in report["problems"][0]["problem"]
+    assert "below the floor" in report["problems"][1]["problem"]
+    assert len(report["slow_pairs"]) == 3
+    assert report["suspects"] == []
+    assert "give --floor" not in weir(*arguments, "--floor", 1).stdout
+    assert "give --floor" in weir(*arguments).stdout
 
 
 def test_a_rank_that_never_comes_is_named():

@@ -40,6 +40,13 @@ def faults(**which):
     return preloading(library) | {f"FAULT_{name.upper()}": value for name, value in which.items()}
 
 
+def model(**settings):
+    """The variables that give a process the verbs model as its adapter."""
+    library = Path(os.environ["WEIRTEST_BUILD"]) / "tests/verbs-model/libverbs-model.so"
+    settings = {"memlock": "unlimited"} | settings
+    return preloading(library) | {f"VERBS_MODEL_{name.upper()}": value for name, value in settings.items()}
+
+
 @contextmanager
 def started(*arguments, cwd=None, stderr=subprocess.PIPE, **variables):
     with subprocess.Popen(

@@ -2,6 +2,7 @@
 // client's settings, and the client hands out one trial after another.
 #include <algorithm>
 
+#include "tools/adapter.hpp"
 #include "tools/meeting.hpp"
 #include "tools/perf/results.hpp"
 #include "tools/process.hpp"
@@ -90,7 +91,7 @@ Service serve(MeetingPoint& meeting, weir_peer client, const Request& request, c
     try {
         if (request.version != protocol)
             fail(WEIR_ERR_PROTOCOL, "client and server are different versions of weir");
-        endpoint.emplace(settings);
+        endpoint.emplace(without_fallback(settings));
     } catch (const Error& error) {
         meeting.send(client, Reply{.refusal = FixedText<512>(error.what())});
         throw;
@@ -119,7 +120,7 @@ public:
             fail(WEIR_ERR_LIMIT, "the settings take over {} bytes: put some in each end's environment",
                  settings_capacity);
         }
-        endpoint_.emplace(settings);
+        endpoint_.emplace(without_fallback(settings));
         return {.address = endpoint_->address(),
                 .host = FixedText<64>(host_name()),
                 .settings = FixedText<settings_capacity>(shared)};

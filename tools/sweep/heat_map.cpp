@@ -48,7 +48,9 @@ struct Measure {
     double Route::*factor;
     std::string (*show)(double);
 
-    double badness(const Route& route) const { return route.error.empty() ? route.*factor : INFINITY; }
+    double badness(const Route& route) const {
+        return route.error.empty() && !route.fell_back ? route.*factor : INFINITY;
+    }
 };
 
 // In a large job a cell stands for a block of ranks, and shows its worst route.
@@ -106,6 +108,10 @@ std::string findings(const Survey& survey) {
 std::string heat_map(const Survey& survey) {
     const double threshold = survey.options.threshold, halfway = std::sqrt(threshold);
     std::string html = head + fmt::format("<h1>weir sweep: {}</h1>\n", for_markup(survey.title()));
+    for (const auto& [rank, reason] : survey.left_out) {
+        html += fmt::format("<p><b>{} was not measured: {}</b></p>\n", for_markup(survey.name_of(rank)),
+                            for_markup(reason));
+    }
     for (const Suspect& suspect : survey.suspects) {
         html += fmt::format("<p><b>{} is in {} slow pairs</b></p>\n", for_markup(suspect.name),
                             suspect.slow_pairs);

@@ -98,7 +98,8 @@ private:
 
 Rank::Rank(const SweepOptions& options, Endpoint& endpoint, uint32_t rank, std::span<const Member> members)
     : options_(options), endpoint_(endpoint), rank_(rank) {
-    for (const Member& member : members) peers_.push_back(endpoint.add(member.address));
+    for (const Member& member : members)
+        peers_.push_back(member.takes_part() ? endpoint.add(member.address) : 0);
 }
 
 Reading Rank::measure_pair(const Order& order) try {
@@ -139,6 +140,7 @@ std::vector<Reading> Rank::flood(Time duration) {
     // Each rank begins with the one after it, so that they don't all begin with rank 0.
     for (size_t step = 1; step < peers_.size(); ++step) {
         const auto other = static_cast<uint32_t>((rank_ + step) % peers_.size());
+        if (!peers_[other]) continue;
         if (is_in_pattern(options_, other, rank_)) flood.add_source(other);
         if (is_in_pattern(options_, rank_, other)) flood.add_target(other);
     }

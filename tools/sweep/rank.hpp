@@ -14,7 +14,10 @@ struct Member {
     uint32_t size;
     weir_address address;
     FixedText<64> host;
-    FixedText<256> failure;
+    FixedText<256> failure;  // why it has no worker, and so only looks on
+    double link_rate = 0;    // nominal, in bytes a second; 0 if that is unknown
+
+    bool takes_part() const { return failure.str().empty(); }
 };
 
 // What a rank has learnt about one route. This travels.
@@ -46,7 +49,7 @@ private:
     const SweepOptions& options_;
     Endpoint& endpoint_;
     uint32_t rank_;
-    std::vector<weir_peer> peers_;
+    std::vector<weir_peer> peers_;  // 0 for one that takes no part
 };
 
 inline bool is_in_pattern(const SweepOptions& options, uint32_t from, uint32_t to) {

@@ -1,5 +1,6 @@
 // A sweep's findings, as text and as JSON.
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "tools/sweep/survey.hpp"
 #include "tools/text.hpp"
@@ -15,6 +16,7 @@ Json to_json(const Survey& survey, const Route& route) {
     }
     json["transport"] = route.transport;
     json["bytes_per_second"] = route.bytes_per_second;
+    json["expected_bytes_per_second"] = route.expected_bytes_per_second;
     if (route.latency_ns > 0) json["latency_ns"] = route.latency_ns;
     return json;
 }
@@ -24,7 +26,9 @@ void add_json(const Survey& survey, Json& json) {
     json["bytes"] = survey.options.size;
     json["hosts"] = survey.hosts;
     json["typical"] = Json::object();
-    for (const char* list : {"slow_pairs", "suspects", "results"}) json[list] = Json::array();
+    for (const char* list : {"slow_pairs", "suspects", "left_out", "results"}) json[list] = Json::array();
+    for (const auto& [rank, reason] : survey.left_out)
+        json["left_out"].push_back({{"rank", rank}, {"error", reason}});
     for (const auto& [transport, norm] : survey.typical) {
         json["typical"][transport]["bytes_per_second"] = norm.bytes_per_second;
         if (norm.latency_ns > 0) json["typical"][transport]["latency_ns"] = norm.latency_ns;
@@ -87,8 +91,31 @@ void print_summary(const Survey& survey, Report& report) {
     report.line("  All together: {}", show_rate(total));
 }
 
+void name_left_out(const Survey& survey, Report& report) {
+    std::map<std::string, std::set<std::string>> hosts;  // by reason
+    for (const auto& [rank, reason] : survey.left_out) hosts[reason].insert(survey.hosts[rank]);
+    for (const auto& [reason, names] : hosts) {
+        report.problem(fmt::format("no worker opened on {}, whose ranks were not measured: {}",
+                                   join({names.begin(), names.end()}, ", "), reason),
+                       "run `weir doctor` there with the same options, and see to what it names");
+    }
+}
+
 void name_problems(const Survey& survey, Report& report) {
+    name_left_out(survey, report);
+    if (survey.slow_everywhere) {
+        report.problem(
+            "the job is slow everywhere, so no one host is to blame",
+            "look at what all share: the switches, with `weir fabric`, and the hosts' PCIe slots and "
+            "settings; if the fabric is oversubscribed by design, lower --parallel or give --floor");
+    }
     for (const Suspect& suspect : survey.suspects) {
+        if (suspect.fallen_back == suspect.slow_pairs) {
+            report.problem(
+                fmt::format("{} is reached over tcp, where other hosts use verbs", suspect.name),
+                "run `weir doctor --transport verbs` there, to see what keeps it from its adapter");
+            continue;
+        }
         report.problem(
             fmt::format("{} is in {} slow pairs, of the {} that it is part of", suspect.name,
                         suspect.slow_pairs, suspect.pairs),
@@ -106,6 +133,8 @@ void name_problems(const Survey& survey, Report& report) {
     if (survey.slow.empty() && !survey.routes.empty()) {
         report.line("");
         report.line("No pair is {:g} times worse than the median.", survey.options.threshold);
+        if (!survey.has_outside_yardstick)
+            report.line("Pairs were only compared with each other. To find all of them slow, give --floor.");
     }
 }
 

@@ -32,6 +32,67 @@ std::map<std::string, Typical> find_typical(const Survey& survey) {
     return typical;
 }
 
+// The median finds a few slow routes among many. When most are slow, it takes something else to show it.
+class Yardsticks {
+public:
+    explicit Yardsticks(const Survey& survey) : survey_(survey), options_(survey.options) {
+        for (const std::string& host : survey.hosts) ++ranks_on_[host];
+        for (const auto& [ranks, route] : survey.routes) {
+            if (!route.error.empty() || !survey.crosses_hosts(route)) continue;
+            best_[route.transport] = std::max(best_[route.transport], route.bytes_per_second);
+        }
+    }
+
+    // Shared memory is not held to what is asked of a network, unless the job has nothing else.
+    bool is_subject(const Route& route) const {
+        return ranks_on_.size() == 1 || survey_.crosses_hosts(route);
+    }
+
+    // Only large messages, between two hosts that do nothing else, can fill a link. A floor takes its place.
+    double link_rate(const Route& route) const {
+        constexpr uint64_t least_size = 64 << 10;
+        const std::vector<double>& rates = survey_.link_rates;
+        if (!is_alone(route) || route.transport != "verbs" || rates.empty()) return 0;
+        if (options_.floor || options_.size < least_size) return 0;
+        return std::min(rates[route.from], rates[route.to]) / sharers(route);
+    }
+
+    void apply(Route& route, double median) const {
+        const auto raise = [&](Yardstick yardstick, double expected, double weight = 1) {
+            const double shortfall = weight * expected / std::max(route.bytes_per_second, 1.0);
+            if (yardstick != Yardstick::median && shortfall <= route.bandwidth_shortfall) return;
+            route.bandwidth_shortfall = shortfall;
+            route.yardstick = yardstick;
+            route.expected_bytes_per_second = expected;
+        };
+        raise(Yardstick::median, median);
+        const double best = is_alone(route) ? best_.at(route.transport) / sharers(route) : 0;
+        if (best >= options_.threshold * median) raise(Yardstick::best, best);
+        raise(Yardstick::link, link_rate(route));
+        // A floor allows no margin: weighted so, to be below it is to be past the threshold.
+        if (is_subject(route) && route.bytes_per_second < options_.floor.value_or(0))
+            raise(Yardstick::floor, options_.floor.value_or(0), options_.threshold);
+        route.fell_back = route.transport == "tcp" && survey_.crosses_hosts(route) && best_.contains("verbs");
+    }
+
+private:
+    bool is_alone(const Route& route) const {
+        return options_.pattern == Pattern::pairs && survey_.crosses_hosts(route);
+    }
+
+    // How many pairs may have been using one of the route's links at once.
+    double sharers(const Route& route) const {
+        const uint64_t ranks =
+            std::max(ranks_on_.at(survey_.hosts[route.from]), ranks_on_.at(survey_.hosts[route.to]));
+        return static_cast<double>(options_.parallel ? std::min(ranks, options_.parallel) : ranks);
+    }
+
+    const Survey& survey_;
+    const SweepOptions& options_;
+    std::map<std::string, uint64_t> ranks_on_;
+    std::map<std::string, double> best_;  // between hosts, by transport
+};
+
 // Each pair once, by its worse direction.
 std::vector<const Route*> find_pairs(const Survey& survey) {
     std::vector<const Route*> pairs;
@@ -55,6 +116,7 @@ void blame(const std::vector<std::string>& groups, std::vector<const Route*>& pa
             for (const uint32_t rank : {pair->from, pair->to}) {
                 Suspect& tally = tallies[groups[rank]];
                 tally.slow_pairs += survey.is_slow(*pair);
+                tally.fallen_back += pair->fell_back;
                 ++tally.pairs;
             }
         }
@@ -63,7 +125,7 @@ void blame(const std::vector<std::string>& groups, std::vector<const Route*>& pa
         Suspect worst{"", 1, 0};
         for (const auto& [name, tally] : tallies) {
             if (2 * tally.slow_pairs <= tally.pairs || tally.slow_pairs <= worst.slow_pairs) continue;
-            worst = {std::string(name), tally.slow_pairs, tally.pairs};
+            worst = {std::string(name), tally.slow_pairs, tally.pairs, tally.fallen_back};
         }
         if (worst.pairs == 0) return;
         std::erase_if(pairs, [&](auto* pair) {
@@ -76,7 +138,7 @@ void blame(const std::vector<std::string>& groups, std::vector<const Route*>& pa
 }  // namespace
 
 double Route::badness() const {
-    return error.empty() ? std::max(bandwidth_shortfall, latency_excess) : INFINITY;
+    return error.empty() && !fell_back ? std::max(bandwidth_shortfall, latency_excess) : INFINITY;
 }
 
 void Survey::record(const Route& route) {
@@ -90,10 +152,13 @@ void Survey::record(const Route& route) {
 
 void Survey::judge() {
     typical = find_typical(*this);
+    const Yardsticks yardsticks(*this);
+    has_outside_yardstick = options.floor.has_value();
     for (auto& [ranks, route] : routes) {
         if (!route.error.empty()) continue;
         const Typical& norm = typical[route.transport];
-        route.bandwidth_shortfall = norm.bytes_per_second / std::max(route.bytes_per_second, 1.0);
+        yardsticks.apply(route, norm.bytes_per_second);
+        has_outside_yardstick |= yardsticks.link_rate(route) > 0;
         route.latency_excess = norm.latency_ns > 0 ? route.latency_ns / norm.latency_ns : 1;
     }
     std::vector<const Route*> pairs = find_pairs(*this);
@@ -107,6 +172,11 @@ void Survey::judge() {
         by_rank.push_back(name_of(rank));
     }
     suspects.clear();
+    // With no sound pair to compare, one host is as much to blame as another.
+    const auto is_subject = [&](const Route* pair) { return yardsticks.is_subject(*pair); };
+    const auto subjects = std::count_if(pairs.begin(), pairs.end(), is_subject);
+    slow_everywhere = subjects > 1 && std::count_if(slow.begin(), slow.end(), is_subject) == subjects;
+    if (slow_everywhere) return;
     blame(by_host, pairs, *this);
     blame(by_rank, pairs, *this);
 }
@@ -124,11 +194,21 @@ std::string Survey::describe(const Route& route) const {
     std::string text = fmt::format("{} to {}", name_of(route.from), name_of(route.to));
     if (!route.error.empty()) return fmt::format("{} failed: {}", text, route.error);
     text += fmt::format(" over {}: {}", route.transport, show_rate(route.bytes_per_second));
-    const auto compared = [&](double factor) {
-        return factor < options.threshold ? "" : fmt::format(" ({:.1f} times worse than typical)", factor);
+    const auto compared = [&](double factor, const std::string& with) {
+        return factor < options.threshold ? "" : fmt::format(" ({:.1f} times worse than {})", factor, with);
     };
-    text += compared(route.bandwidth_shortfall);
-    if (route.latency_ns > 0) text += ", " + show_time(route.latency_ns) + compared(route.latency_excess);
+    const std::string expected = show_rate(route.expected_bytes_per_second);
+    if (route.yardstick == Yardstick::floor) {
+        text += fmt::format(" (below the floor of {})", expected);
+    } else if (route.yardstick == Yardstick::link) {
+        text += compared(route.bandwidth_shortfall, fmt::format("the {} that its link offers", expected));
+    } else {
+        text += compared(route.bandwidth_shortfall,
+                         route.yardstick == Yardstick::best ? "the best pair" : "typical");
+    }
+    if (route.latency_ns > 0)
+        text += ", " + show_time(route.latency_ns) + compared(route.latency_excess, "typical");
+    if (route.fell_back) text += ", where other hosts use verbs";
     return text;
 }
 

@@ -9,6 +9,9 @@
 
 namespace weir::tool {
 
+// What a route's bandwidth is held against.
+enum class Yardstick { median, best, link, floor };
+
 // One direction between two ranks.
 struct Route {
     uint32_t from = 0;
@@ -18,9 +21,12 @@ struct Route {
     double latency_ns = 0;  // the median of half a round trip; 0 where the pattern measures none
     std::string error;
 
-    // How many times worse than is typical of its transport; set by Survey::judge().
+    // Set by Survey::judge(). The first two say how many times worse it is than it should be.
     double bandwidth_shortfall = 1;
     double latency_excess = 1;
+    Yardstick yardstick = Yardstick::median;
+    double expected_bytes_per_second = 0;
+    bool fell_back = false;  // to tcp, where other hosts use verbs
 
     double badness() const;
 };
@@ -35,23 +41,29 @@ struct Suspect {
     std::string name;
     size_t slow_pairs;
     size_t pairs;
+    size_t fallen_back = 0;  // of its slow pairs
 };
 
 struct Survey {
     const SweepOptions& options;
     std::vector<std::string> hosts;  // by rank
     std::map<std::pair<uint32_t, uint32_t>, Route> routes;
+    std::vector<double> link_rates;            // by rank: nominal, or 0
+    std::map<uint32_t, std::string> left_out;  // the ranks that have no worker, and why
 
     // Set by judge().
     std::map<std::string, Typical> typical;  // by transport
     std::vector<const Route*> slow;          // each slow pair's worse direction, worst first
     std::vector<Suspect> suspects;
+    bool slow_everywhere = false;
+    bool has_outside_yardstick = false;  // a floor or a link's rate, without which all may be slow unnoticed
 
     // Of several measurements of a route, the best figures count: noise only ever slows.
     void record(const Route& route);
     void judge();
 
     bool is_slow(const Route& route) const { return route.badness() >= options.threshold; }
+    bool crosses_hosts(const Route& route) const { return hosts[route.from] != hosts[route.to]; }
     std::string name_of(uint32_t rank) const;
     std::string title() const;
     std::string describe(const Route& route) const;

@@ -2,6 +2,7 @@
 // is a finding and not the end.
 #include <list>
 
+#include "tools/adapter.hpp"
 #include "tools/perf/bench.hpp"
 #include "tools/process.hpp"
 #include "tools/sweep/rank.hpp"
@@ -11,7 +12,7 @@
 namespace weir::tool {
 namespace {
 
-constexpr uint64_t sweep_protocol = 0x7765'6972'7377'0001;  // "weirsw", and a version
+constexpr uint64_t sweep_protocol = 0x7765'6972'7377'0002;  // "weirsw", and a version
 constexpr uint32_t most_ranks = 1024;                       // the results grow with its square
 constexpr int retests = 2;
 
@@ -44,8 +45,18 @@ Place place_from_launcher() {
     fail(WEIR_ERR_INVALID, "start this under mpirun or srun with --meet HOST:PORT, or give --local N");
 }
 
-Member introduce(Place place, const weir_address& address) {
-    return {sweep_protocol, place.rank, place.size, address, FixedText<64>(host_name())};
+// A rank that cannot open its worker stays to say so: if it ended, the launcher would end the rest.
+Member enter(const SweepOptions& options, Place place, std::optional<Endpoint>& endpoint) {
+    Member member{sweep_protocol, place.rank, place.size, {}, FixedText<64>(host_name())};
+    try {
+        const std::optional<Adapter> adapter =
+            options.local ? std::nullopt : chosen_adapter(options.settings);
+        if (adapter) member.link_rate = adapter->bytes_per_second;
+        member.address = endpoint.emplace(options.settings).address();
+    } catch (const Error& error) {
+        member.failure = FixedText<256>(error.what());
+    }
+    return member;
 }
 
 // Every pair once, as a round-robin tournament: each stretch of half the ranks' number is disjoint.
@@ -69,18 +80,13 @@ Time duration_of(const Order& order, const SweepOptions& options) {
 void follow(const SweepOptions& options, Place place, const std::string& name) {
     MeetingPoint meeting(options.settings);
     std::optional<Endpoint> endpoint;
-    try {
-        endpoint.emplace(options.settings);
-    } catch (const Error& error) {
-        Member member = introduce(place, {});
-        member.failure = FixedText<256>(error.what());
-        meeting.call(name, member, options.timeout_seconds);
-        throw;
-    }
-    const weir_peer director =
-        meeting.call(name, introduce(place, endpoint->address()), options.timeout_seconds);
+    const weir_peer director = meeting.call(name, enter(options, place, endpoint), options.timeout_seconds);
     std::vector<Member> members(place.size);
     meeting.receive_all(director, std::span(members));
+    if (!endpoint) {
+        meeting.receive<Order>(director);  // its only order is to stop
+        return;
+    }
     Rank rank(options, *endpoint, place.rank, members);
     for (Order order; (order = meeting.receive<Order>(director)).kind != Order::stop;) {
         if (order.partner >= place.size) fail(WEIR_ERR_PROTOCOL, "rank 0 named a rank that does not exist");
@@ -97,17 +103,17 @@ void follow(const SweepOptions& options, Place place, const std::string& name) {
 class Director {
 public:
     Director(Survey& survey, MeetingPoint& meeting, uint32_t size)
-        : survey_(survey),
-          options_(survey.options),
-          meeting_(meeting),
-          size_(size),
-          endpoint_(options_.settings),
-          followers_(size),
-          rank_(options_, endpoint_, 0, assemble()) {}
+        : survey_(survey), options_(survey.options), meeting_(meeting), size_(size), followers_(size) {
+        const std::vector<Member> members = assemble();
+        if (endpoint_) rank_.emplace(options_, *endpoint_, 0, members);
+    }
 
     void run() {
         if (options_.pattern == Pattern::pairs) {
-            measure(all_pairs(size_), "measuring");
+            std::vector<Pair> pairs = all_pairs(size_);
+            std::erase_if(pairs,
+                          [&](Pair pair) { return !takes_part(pair.first) || !takes_part(pair.second); });
+            measure(pairs, "measuring");
             for (int attempt = 0; attempt < retests; ++attempt) measure(slow_pairs(), "checking");
         } else {
             flood(Order::connect);
@@ -117,9 +123,11 @@ public:
     }
 
 private:
+    bool takes_part(uint32_t rank) const { return !survey_.left_out.contains(rank); }
+
     std::vector<Member> assemble() {
         std::vector<Member> members(size_);
-        members[0] = introduce({0, size_}, endpoint_.address());
+        members[0] = enter(options_, {0, size_}, endpoint_);
         for (uint32_t present = 1; present < size_; ++present) {
             show_progress("waiting for the ranks", static_cast<double>(present) / size_);
             Member member;
@@ -130,12 +138,14 @@ private:
             if (member.size != size_ || member.rank == 0 || member.rank >= size_ || followers_[member.rank]) {
                 fail(WEIR_ERR_PROTOCOL, "{} belongs to another job: give each its own --meet port", who);
             }
-            if (!member.failure.str().empty())
-                fail(WEIR_ERR_SYSTEM, "{} failed: {}", who, member.failure.str());
             followers_[member.rank] = peer;
             members[member.rank] = member;
         }
-        for (const Member& member : members) survey_.hosts.push_back(member.host.str());
+        for (const Member& member : members) {
+            survey_.hosts.push_back(member.host.str());
+            survey_.link_rates.push_back(member.link_rate);
+            if (!member.takes_part()) survey_.left_out[member.rank] = member.failure.str();
+        }
         for (uint32_t rank = 1; rank < size_; ++rank) meeting_.send_all(followers_[rank], std::span(members));
         return members;
     }
@@ -194,7 +204,7 @@ private:
         for (const auto& [rank, order] : orders) {
             Reading reading;
             if (rank == 0) {
-                reading = rank_.measure_pair(order);
+                reading = rank_->measure_pair(order);
             } else {
                 with(rank, [&](weir_peer peer) { reading = meeting_.receive<Reading>(peer, deadline()); });
             }
@@ -207,7 +217,7 @@ private:
         survey_.judge();
         std::vector<Pair> pairs;
         for (const Route* route : survey_.slow) {
-            if (route->error.empty()) pairs.emplace_back(route->from, route->to);
+            if (route->error.empty() && !route->fell_back) pairs.emplace_back(route->from, route->to);
         }
         return pairs;
     }
@@ -215,16 +225,19 @@ private:
     void flood(decltype(Order::kind) kind) {
         show_progress(kind == Order::flood ? "streaming" : "connecting", kind == Order::flood ? 0.5 : 0);
         const Order order{kind};
-        for (uint32_t rank = 1; rank < size_; ++rank)
-            with(rank, [&](weir_peer peer) { meeting_.send(peer, order); });
-        std::vector<Reading> readings = rank_.flood(duration_of(order, options_));
+        for (uint32_t rank = 1; rank < size_; ++rank) {
+            if (takes_part(rank)) with(rank, [&](weir_peer peer) { meeting_.send(peer, order); });
+        }
+        std::vector<Reading> readings(size_);
+        if (rank_) readings = rank_->flood(duration_of(order, options_));
         for (uint32_t to = 0; to < size_; ++to) {
+            if (!takes_part(to)) continue;
             const auto collect = [&](weir_peer peer) {
                 meeting_.receive_all(peer, std::span(readings), deadline());
             };
             if (to != 0) with(to, collect);
             for (uint32_t from = 0; from < size_ && kind == Order::flood; ++from) {
-                if (is_in_pattern(options_, from, to)) record(from, to, readings[from]);
+                if (takes_part(from) && is_in_pattern(options_, from, to)) record(from, to, readings[from]);
             }
         }
     }
@@ -237,9 +250,9 @@ private:
     MeetingPoint& meeting_;
     uint32_t size_;
     const std::vector<int> cpus_ = usable_cpus();
-    Endpoint endpoint_;
+    std::optional<Endpoint> endpoint_;
     std::vector<weir_peer> followers_;
-    Rank rank_;
+    std::optional<Rank> rank_;
 };
 
 void direct(const SweepOptions& options, uint32_t size, Report& report) {
@@ -274,6 +287,7 @@ SweepOptions completed(SweepOptions options, uint32_t size) {
     if (options.parallel == 0)
         options.parallel = options.local ? std::max<size_t>(usable_cpus().size() / 2, 1) : size;
     if (options.local) options.settings = on_loopback(options.settings);
+    options.settings = without_fallback(options.settings);
     return options;
 }
 
