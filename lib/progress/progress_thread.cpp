@@ -27,11 +27,11 @@ constexpr Time coarse_grain = 16 * millisecond;
 constexpr uint64_t bell_name = 0;
 constexpr uint64_t inquiry_name = 1;
 
-// A mutex is not fair, and a busy progress thread would keep it: it yields while this count is up.
 // A thread that goes round many workers comes back to each late, and the later for every takeover.
 constexpr size_t workers_per_period = 50;
 constexpr size_t most_periods = 10;
 
+// A mutex is not fair, and a busy progress thread would keep it: it yields while this count is up.
 class CallerLock {
 public:
     CallerLock(std::mutex& mutex, std::atomic<int>& callers) : lock_((++callers, mutex)) { --callers; }

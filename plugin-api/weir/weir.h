@@ -192,7 +192,8 @@ WEIR_API weir_status weir_peer_release(weir_worker* worker, weir_peer peer);
 WEIR_API weir_status weir_peer_disconnect(weir_worker* worker, weir_peer peer);
 
 /* Since 1.1. Answers WEIR_EVENT_PEER_ASKS. A client that is turned away gets WEIR_ERR_ACCESS, and may ask
- * again. WEIR_ERR_NOT_FOUND: it does not ask, or no longer. */
+ * again. WEIR_ERR_NOT_FOUND: it does not ask, or no longer. One that never gets in gives no further event, so
+ * keep nothing for it until it has arrived. */
 WEIR_API weir_status weir_peer_admit(weir_worker* worker, weir_peer peer, int admitted);
 
 /* Since 1.1. Completions that are taken from now on have this as `peer_user`, until the handle ends. */
@@ -353,7 +354,8 @@ WEIR_API weir_status weir_region_open(weir_worker* worker, void* memory, size_t 
 WEIR_API weir_status weir_region_key(const weir_region* region, uint64_t* key);
 
 /* On return no peer touches the memory. Peers that are accessing it get 25 ms, in which other threads may use
- * the worker. A put that this cuts short ends with WEIR_ERR_PARTIAL. */
+ * the worker. A put that this cuts short ends with WEIR_ERR_PARTIAL, and a get with WEIR_ERR_ACCESS and its
+ * buffer partly filled. */
 WEIR_API weir_status weir_region_close(weir_region* region);
 
 /* Since 1.1. The same without waiting: the handle ends now, and the memory is the caller's again at a
