@@ -26,7 +26,8 @@ weir_command = executable('weir',
   cpp_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
   link_with: [tool_loops, tool_logic],
   # The work is done in the library, and more would double the time that the whole project takes to compile.
-  override_options: get_option('optimization') in ['2', '3'] ? ['optimization=1'] : [],
+  # So would building file by file, as a parent project may, since nearly every file reads the JSON header.
+  override_options: ['unity=on', 'unity_size=1000'] + (get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []),
   dependencies: [support, weir_dep, dependency('CLI11'), dependency('nlohmann_json'), ibnetdisc, ibmad],
   install: true,
   install_rpath: '$ORIGIN' / libdir_from_bindir)

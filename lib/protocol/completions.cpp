@@ -1,7 +1,5 @@
 #include "lib/protocol/completions.hpp"
 
-#include <ranges>
-
 #include "lib/base/best_effort.hpp"
 #include "lib/base/per_thread.hpp"
 #include "support/text.hpp"
@@ -75,7 +73,8 @@ size_t Completions::shrink() noexcept {
 
 void Completions::leave_user(const Session& forgotten) noexcept {
     if (!forgotten.user || failures_ == 0) return;
-    for (weir_completion& completion : std::span(tail_ - count_, count_) | std::views::reverse) {
+    for (size_t age = 1; age <= count_; ++age) {
+        weir_completion& completion = *(tail_ - age);
         if (completion.kind == WEIR_EVENT_PEER_LOST && completion.peer == forgotten.handle())
             return void(completion.peer_user = forgotten.user);
     }

@@ -1,7 +1,6 @@
 #include "lib/protocol/stalls.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_set>
 
 #include "lib/base/best_effort.hpp"
@@ -78,7 +77,8 @@ std::vector<Stalls::Watch> Stalls::free_receives_of(Peer& client,
                                                     const std::function<bool(const Match&)>& wanted) {
     std::vector<Watch> free;
     std::vector<const Match*> later;  // that stay
-    for (const Watch& watch : watches_ | std::views::reverse) {
+    for (size_t left = watches_.size(); left > 0; --left) {
+        const Watch& watch = watches_[left - 1];
         const bool is_free =
             watch.match.sender == &client && !watch.is_settled && find(watch) && wanted(watch.match) &&
             std::ranges::none_of(later, [&](const Match* match) { return match->settles(watch.match); });

@@ -39,7 +39,7 @@ public:
     weir_peer find(uint64_t identity);            // 0 if unknown
     bool is_guest(const Session& peer) { return entry(peer.handle_).references == 0; }
     // A guest, or one that was only retained. The others are protected from it.
-    bool is_client(const Session& peer) { return has_clients_ && !entry(peer.handle_).is_added; }
+    bool is_client(const Session& peer) { return has_clients_ && !entries_[index_of(peer.handle_)].is_added; }
 
     // For a named peer that has been met.
     void readdress(Session& peer, const Address& address);

@@ -106,6 +106,7 @@ TEST(Bursts, AStuckNameServerCostsFewThreadsAndHoldsUpNoNumber) {
     const auto before = threads();
     is_name_server_stuck = true;
     std::vector<Operation> sends;
+    sends.reserve(40);
     for (int name = 0; name < 40; ++name)
         sends.push_back(job[0].send(by_name(job[0], fmt::format("{}.invalid:7", name)), 0, {}));
     job[0].send(by_name(job[0], name_of(server)), 0, {}, {.flags = WEIR_DELIVERED}).succeed();

@@ -45,7 +45,7 @@ TEST(Door, AnEmptyOrShortKeyIsAnError) {
 
 Completion next_event(Job& job, Worker& server) {
     job.until([&] { return !server.events.empty(); });
-    const Completion event = server.events.front();
+    Completion event = server.events.front();
     server.events.pop_front();
     return event;
 }
