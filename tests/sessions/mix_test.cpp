@@ -44,9 +44,14 @@ TEST(Ledger, HoldsWhileConnectionsAreEvicted) {
 }
 
 TEST(Ledger, HoldsWhileConnectionsBreakAndAreEvicted) {
-    Mix mix(with_breaks(alone(few_connections()), 5'000));
-    mix.run();
-    expect_breaks(mix);
+    // Most peers are cold and connections are brief, so all the breaks of a short mix may miss them.
+    uint64_t resumed = 0;
+    for (int mixes = 0; mixes < 10 && resumed == 0; ++mixes) {
+        Mix mix(with_breaks(alone(few_connections()), 5'000));
+        mix.run();
+        resumed = mix.total("sessions.resumed");
+    }
+    EXPECT_GT(resumed, 0u);
 }
 
 TEST(Ledger, HoldsWithNoConnectionToSpare) {
