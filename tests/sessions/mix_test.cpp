@@ -49,6 +49,7 @@ TEST(Ledger, HoldsWhileConnectionsBreakAndAreEvicted) {
     for (int mixes = 0; mixes < 10 && resumed == 0; ++mixes) {
         Mix mix(with_breaks(alone(few_connections()), 5'000));
         mix.run();
+        EXPECT_GT(mix.total("breaks"), 0u);
         resumed = mix.total("sessions.resumed");
     }
     EXPECT_GT(resumed, 0u);
