@@ -7,8 +7,7 @@ namespace {
 
 // A crowded mailbox may drop many in a row.
 constexpr uint8_t least_tries = 7;
-// A peer with thousands of links is given longer, and asked less often.
-constexpr Time timeout_per_link = 20 * microsecond;
+// A peer with thousands of links is asked less often, or the questions alone would fill its mailbox.
 constexpr Time silence_per_link = millisecond;
 constexpr uint8_t most_crowd = 16;
 
@@ -84,7 +83,10 @@ bool ColdLink::transmit(Time now) {
 void ColdLink::set_timer(Time now) {
     timeout_at_ = never;
     if (!awaits_peer()) return;
-    const Time first = courier_.timeout() + peers_links() * timeout_per_link;
+    // Its turn comes after those of the whole crowd.
+    const bool awaits_turn = outflow_.is_in_line() && question_ != Question::asked;
+    const Time first =
+        courier_.timeout() + peers_links() * (awaits_turn ? silence_per_link : Courier::timeout_per_link);
     const Time longest = std::max(endpoint_.device.settings().patience() / 4, 4 * first);
     const Time wait = std::min(first << std::min<int>(timeouts_, 16), longest);
     timeout_at_ = now + wait + now * 2654435761 % (wait / 2);
@@ -153,10 +155,11 @@ void ColdLink::take_answer(const Packet& header, Time now) {
         return fail(WEIR_ERR_PROTOCOL, "it confirmed a packet that was never sent");
     if (header.answers) courier_.note_round_trip(Time{microseconds(now) - header.echo} * microsecond);
     const bool is_answered = header.answers && std::exchange(question_, Question::none) == Question::asked;
-    if (news.confirmed > 0 || is_answered) courier_.note_confirmed(std::max(news.confirmed, 1U));
+    if (news.confirmed > 0 || is_answered) courier_.note_confirmed(shares_, std::max(news.confirmed, 1U));
     // A peer that only asks may not be hearing us.
     if (header.answers || news.has_moved) unanswered_ = 0;
-    if (news.has_moved || (!awaits_peer() && question_ == Question::none)) {
+    if (news.has_moved || (is_answered && outflow_.is_in_line()) ||
+        (!awaits_peer() && question_ == Question::none)) {
         timeouts_ = 0;
         timeout_at_ = never;
         if (phase_ == Phase::open) Agenda::cancel(*this);
@@ -170,7 +173,7 @@ void ColdLink::take_bytes(const Packet& header, std::span<const std::byte> bytes
     const bool was_granted = inflow_.hear(header, bytes, max_frame, [&](std::span<const std::byte> frame) {
         if (inbound_) deliver(frame.data(), frame.size());
     });
-    if (was_granted) courier_.note_granted_arrival();
+    if (was_granted) courier_.note_granted_arrival(shares_);
 }
 
 }  // namespace weir::verbs

@@ -25,6 +25,7 @@ public:
     // One packet, with whatever there is to say. False if the mailbox is full.
     bool transmit(Time now);
     Inflow& inflow() { return inflow_; }
+    Courier::Shares& shares() { return shares_; }
 
 private:
     enum class Question : uint8_t { none, due, asked };
@@ -47,6 +48,7 @@ private:
     Courier& courier_;
     Outflow outflow_;
     Inflow inflow_;
+    Courier::Shares shares_;
     Time heard_at_ = now();
     Time timeout_at_ = never;
     Time unanswered_since_ = 0;

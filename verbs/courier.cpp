@@ -8,7 +8,7 @@ namespace {
 constexpr Time least_timeout = 4 * millisecond;
 constexpr Time longest_round_trip = second;
 constexpr Time longest_period = 50 * millisecond;
-constexpr int grants_per_turn = 8;
+constexpr uint32_t grants_per_turn = 8;
 constexpr Time probe_period = 200 * millisecond;
 constexpr Time silence_per_probe = 5 * millisecond;
 
@@ -22,7 +22,7 @@ Courier::Courier(Agenda& agenda, Mailbox& mailbox, const Sizes& sizes)
       grants_(sizes.datagram_receives * 3 / 8) {}
 
 void Courier::send(ColdLink& link) {
-    if (sending_.empty() && flights_.left > 0 && mailbox_.has_room()) transmit(link, now());
+    if (sending_.empty() && flights_.left() > 0 && mailbox_.has_room()) transmit(link, now());
     if (!link.has_something_to_send()) return;
     sending_.include(link);
     agenda_.soon(*this);
@@ -50,30 +50,30 @@ void Courier::go_on() {
 
 bool Courier::transmit(ColdLink& link, Time now) {
     if (!link.transmit(now)) return false;
-    --flights_.left;
+    flights_.take(link.shares().flights, 1);
     answering_.remove(link);
     return true;
 }
 
 void Courier::refill(Time now) {
     if (now < period_end_) return;
-    flights_.left = flights_.most;
-    grants_.left = grants_.most;
-    period_end_ = now + std::min(timeout(), longest_period);
+    flights_.begin_period();
+    grants_.begin_period();
+    period_end_ = now + std::min(timeout() + links * timeout_per_link, longest_period);
 }
 
 void Courier::advance(Time now) noexcept {
     refill(now);
-    while (grants_.left > 0 && !granting_.empty()) {
+    while (grants_.left() > 0 && !granting_.empty()) {
         ColdLink& link = *granting_.pop_front();
-        grants_.left -= static_cast<int>(link.inflow().grant(std::min(grants_.left, grants_per_turn)));
+        grants_.take(link.shares().grants, link.inflow().grant(std::min(grants_.left(), grants_per_turn)));
         answering_.include(link);
         if (link.inflow().wants_grant()) granting_.push_back(link);
     }
     // What rides on an answer takes no flight, so answers cannot use up those that others wait for.
     while (!answering_.empty() && mailbox_.has_room() && answering_.front().transmit(now))
         answering_.pop_front();
-    while (!sending_.empty() && flights_.left > 0 && mailbox_.has_room()) {
+    while (!sending_.empty() && flights_.left() > 0 && mailbox_.has_room()) {
         ColdLink& link = sending_.front();
         if (link.has_something_to_send() && !transmit(link, now)) break;
         sending_.remove(link);

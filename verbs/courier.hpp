@@ -1,9 +1,10 @@
 // Shares the mailbox out among a worker's cold links: whose packet goes next, and whose peer is granted some.
 //
 // What can come to a worker is what it has granted and the answers to what it has sent, so it keeps both
-// within its posted receives. Peers that never come through hold their part for one period only.
+// within its posted receives. Peers that never come through hold their part for two periods at most.
 #pragma once
 
+#include "verbs/allowance.hpp"
 #include "verbs/mailbox.hpp"
 #include "verbs/packet_stream.hpp"
 
@@ -16,6 +17,13 @@ struct Granting;
 
 class Courier final : Task {
 public:
+    // A worker with thousands of links is given longer to answer, and so is later to hear a packet again.
+    static constexpr Time timeout_per_link = 20 * microsecond;
+
+    struct Shares {
+        Allowance::Share flights, grants;
+    };
+
     Courier(Agenda& agenda, Mailbox& mailbox, const Sizes& sizes);
 
     // The link has a packet or a question, owes an answer, or wants a grant.
@@ -24,8 +32,10 @@ public:
     void grant(ColdLink& link);
     void on_room();
 
-    void note_confirmed(uint32_t packets) { flights_.give_back(packets), go_on(); }
-    void note_granted_arrival() { grants_.give_back(1), go_on(); }
+    void note_confirmed(Shares& shares, uint32_t packets) {
+        flights_.give_back(shares.flights, packets), go_on();
+    }
+    void note_granted_arrival(Shares& shares) { grants_.give_back(shares.grants, 1), go_on(); }
     void note_round_trip(Time span);
     // How long to wait for an answer.
     Time timeout() const;
@@ -36,14 +46,6 @@ public:
     uint32_t links = 0;
 
 private:
-    struct Allowance {
-        explicit Allowance(uint32_t size) : most(static_cast<int>(std::max(size, 1U))), left(most) {}
-        void give_back(uint32_t count) { left = std::min(left + static_cast<int>(count), most); }
-
-        const int most;
-        int left;
-    };
-
     void advance(Time now) noexcept override;
     void refill(Time now);
     bool transmit(ColdLink& link, Time now);

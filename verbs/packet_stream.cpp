@@ -146,7 +146,7 @@ void Outflow::find_losses(uint32_t echo) {
 // ---- Receiving ----
 
 Inflow::~Inflow() {
-    for (const Early& each : early_) memory_.used -= each.bytes.size();
+    for (const Early& each : early_) memory_.early -= each.bytes.size();
 }
 
 void Inflow::note_demand(const Packet& header) {
@@ -172,11 +172,11 @@ void Inflow::describe(Packet& header) const {
 
 // One that is not kept is sent again.
 bool Inflow::keep_early(uint32_t sequence, std::span<const std::byte> bytes) {
-    if (sequence - received_ >= window() || memory_.used > 2 * StreamMemory::ample ||
+    if (sequence - received_ >= window() || memory_.early > StreamMemory::ample ||
         std::ranges::find(early_, sequence, &Early::sequence) != early_.end())
         return false;
     early_.push_back({sequence, {bytes.begin(), bytes.end()}});
-    memory_.used += bytes.size();
+    memory_.early += bytes.size();
     return true;
 }
 
@@ -185,7 +185,7 @@ std::vector<std::byte> Inflow::take_early() {
     if (found == early_.end()) return {};
     std::vector<std::byte> bytes = std::move(found->bytes);
     early_.erase(found);
-    memory_.used -= bytes.size();
+    memory_.early -= bytes.size();
     return bytes;
 }
 

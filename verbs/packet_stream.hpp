@@ -19,6 +19,9 @@ inline bool precedes(uint32_t one, uint32_t other) { return static_cast<int32_t>
 struct StreamMemory {
     static constexpr size_t ample = 1 << 20;
     size_t used = 0;
+    // Packets that wait for an earlier one. Counted apart: a crowd's unfinished frames would leave them no
+    // room, and every loss would then cost a whole window.
+    size_t early = 0;
 };
 
 class StreamBuffer {
@@ -65,8 +68,9 @@ public:
     bool has_packet() const { return lost_ != 0 || may_send_new(); }
     bool has_begun() const { return next_ != 0; }
     bool is_resending() const { return lost_ != 0; }
-    // It waits for a confirmation or a grant.
-    bool awaits_peer() const { return in_flight() > 0 || (unsent() > 0 && !may_send_new()); }
+    // The peer has all that went, and has put this stream in line for a grant.
+    bool is_in_line() const { return in_flight() == 0 && unsent() > 0 && !may_send_new(); }
+    bool awaits_peer() const { return in_flight() > 0 || is_in_line(); }
     // Fills in this end's part of a header, and gives the bytes to go behind it: those of has_packet(), or
     // none.
     std::span<const std::byte> describe(Packet& header) const;

@@ -8,6 +8,7 @@
 
 #include "support/error.hpp"
 #include "tests/harness/harness.hpp"
+#include "verbs/allowance.hpp"
 
 namespace weir::test {
 namespace {
@@ -90,7 +91,7 @@ TEST(PacketStream, DeliversEveryFrameOnceAndInOrder) {
         }
         streams.outflow.release();
         streams.inflow.release();
-        EXPECT_EQ(streams.memory.used, 0U) << "seed " << seed;
+        EXPECT_EQ(streams.memory.used + streams.memory.early, 0U) << "seed " << seed;
     }
 }
 
@@ -105,6 +106,35 @@ TEST(PacketStream, SendsOnlyOnePacketUngranted) {
     ASSERT_TRUE(streams.outflow.hear({.window = 2, .received = 1}, news));
     while (streams.outflow.has_packet()) streams.send();
     EXPECT_EQ(streams.forth.size(), 3U);
+}
+
+TEST(PacketStream, KeepsAnEarlyPacketHoweverMuchOtherStreamsHold) {
+    Streams streams(1);
+    streams.memory.used += 16 * StreamMemory::ample;
+    streams.inflow.hear({.waiting = 3}, {}, max_frame, [](auto) {});
+    ASSERT_EQ(streams.inflow.grant(3), 3U);
+    const uint64_t words[2] = {};
+    streams.inflow.hear({.sequence = 1}, std::as_bytes(std::span(words)), max_frame, [](auto) {});
+    Packet answer{};
+    streams.inflow.describe(answer);
+    EXPECT_EQ(uint32_t{answer.beyond}, 1U);
+}
+
+TEST(Allowance, WhatWasWrittenOffDoesNotCountWhenItReturns) {
+    Allowance allowance(8);
+    Allowance::Share late, prompt;
+    allowance.take(late, 8);
+    allowance.begin_period();
+    EXPECT_EQ(allowance.left(), 0U);
+    allowance.give_back(late, 2);
+    EXPECT_EQ(allowance.left(), 2U);
+    allowance.begin_period();
+    EXPECT_EQ(allowance.left(), 8U);
+    allowance.take(prompt, 8);
+    allowance.give_back(late, 6);
+    EXPECT_EQ(allowance.left(), 0U);
+    allowance.give_back(prompt, 9);
+    EXPECT_EQ(allowance.left(), 8U);
 }
 
 TEST(PacketStream, StaysWithinItsBoundsWhateverAPeerSends) {
@@ -131,7 +161,7 @@ TEST(PacketStream, StaysWithinItsBoundsWhateverAPeerSends) {
                     lie, std::as_bytes(std::span(words)), max_frame,
                     [&](std::span<const std::byte> frame) { EXPECT_LE(frame.size(), max_frame); });
                 streams.inflow.grant(small());
-                ASSERT_LT(streams.memory.used, 512 * KiB);
+                ASSERT_LT(streams.memory.used + streams.memory.early, 512 * KiB);
             }
         } catch (const Error& error) {
             EXPECT_EQ(error.status(), WEIR_ERR_PROTOCOL);
