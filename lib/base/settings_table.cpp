@@ -9,6 +9,7 @@ std::span<const SettingRule> setting_rules() {
         {"TRANSPORTS", text, "shmem,verbs,tcp", "", "", "the transports to choose among"},
         {"TRANSPORT_PATH", text, "", "", "", "folders searched first for transports"},
         {"MAX_CONNECTIONS", count, "128", "0", "1M", "connections per worker and transport"},
+        {"MAX_RAILS", count, "8", "1", "8", "ports or interfaces per worker and transport"},
         {"MAX_COLD_PEERS", count, "16K", "2", "1M", "peers in touch without a connection, per transport"},
         {"MAX_CQ_ENTRIES", count, "4096", "64", "4M", "device completion queue entries per worker"},
         {"MAX_PINNED", bytes, "auto", "64 KiB", "1024 TiB", "pinned memory per process"},

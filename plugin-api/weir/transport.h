@@ -159,11 +159,16 @@ typedef struct weir_endpoint_options {
     const char* listen;   /* "host:port" for a transport that has resolve(), or NULL */
     uint64_t flags;       /* since 1.1 */
     uint64_t part_room;   /* since 1.1: a longer part would not fit the address */
+    /* Since 1.1. The worker opens so many endpoints of this transport, one for each domain, in the order of
+     * their positions. Together they keep within the budgets. */
+    uint64_t rails;
 } weir_endpoint_options;
 
 /* Endpoints of this process that have this flag and the same `listen` share the port. A dial goes to the one
  * that sought() names, and the others to each in turn. */
 #define WEIR_LISTEN_SHARED 0x1u
+/* Of the worker's endpoints of this transport, this is the one in its address. Most peers dial it. */
+#define WEIR_RAIL_ADVERTISED 0x2u
 
 typedef struct weir_endpoint_info {
     size_t size;
@@ -240,12 +245,24 @@ typedef struct weir_bulk {
 /* Where the other end of a link is. */
 typedef struct weir_location {
     char text[64];
-    uint64_t flags;
+    uint32_t flags;
+    uint32_t rail; /* which of the endpoint's own it uses, as list_rails() has them */
 } weir_location;
 
 /* It is not at the host that its address names, so a dial may not reach it: NAT or a relay may lie between.
  */
 #define WEIR_LOCATION_ELSEWHERE 0x1u
+
+#define WEIR_MAX_RAILS 8 /* of one transport */
+
+/* One local port or interface. */
+typedef struct weir_rail {
+    char name[48];     /* as the setting that chooses it would have it, such as "mlx5_0:1" or "eth0" */
+    uint32_t megabits; /* a second; 0 if unknown */
+    uint8_t place[16]; /* such as its IP. A rail is first tried with the peer's whose place has most leading
+                          bits in common */
+    weir_part part;    /* a dial with this part comes in by this rail */
+} weir_rail;
 
 /* Collects what a transport says about itself. */
 typedef struct weir_sink weir_sink;
@@ -345,6 +362,20 @@ typedef struct weir_transport {
     /* Since 1.1, and optional; it serves cold links and requests too. `advertised` is the peer's part of its
      * address, unchecked and perhaps empty. `location` comes zeroed. */
     void (*locate)(weir_link* link, const weir_part* advertised, weir_location* location);
+
+    /* Since 1.1, and optional. Describes the endpoint's rails as they are now, and gives how many: 1 to
+     * WEIR_MAX_RAILS, and always the same ones. It is quick. Peers are told of them. Where both ends have
+     * several, large payloads are striped over further connections, one for each rail, by write() and read()
+     * or else by send_bulk(). */
+    size_t (*list_rails)(weir_endpoint* endpoint, weir_rail* rails);
+    /* Since 1.1, and optional, both or neither, for a transport that needs a domain for each rail.
+     * domain_open() gives that of position 0, and each endpoint lists one rail. Positions do not depend on
+     * where the caller runs, so that like hosts agree on them. count_domains() gives 1 to MAX_RAILS, and sets
+     * a bit in `*best` for each position that is second to none for this thread. Workers are spread over
+     * those. */
+    uint32_t (*count_domains)(weir_domain* first, uint32_t* best);
+    weir_status (*domain_open_at)(weir_domain* first, uint32_t position, weir_domain** domain,
+                                  weir_reason* reason);
 } weir_transport;
 
 WEIR_API const weir_transport* weir_transport_v1(void);
