@@ -49,6 +49,7 @@ core_sources = api_sources + memory_sources + files(
   'protocol/sender.cpp',
   'protocol/set_aside.cpp',
   'protocol/stalls.cpp',
+  'protocol/striping.cpp',
   'protocol/transfers.cpp',
   'protocol/unexpected.cpp',
   'report/counters.cpp',
@@ -71,11 +72,13 @@ core_sources = api_sources + memory_sources + files(
   'session/keep_alives.cpp',
   'session/liveness.cpp',
   'session/names.cpp',
+  'session/paths.cpp',
   'session/peers.cpp',
   'session/probes.cpp',
   'session/promotions.cpp',
   'session/retention.cpp',
   'session/sessions.cpp',
+  'session/stripes.cpp',
   'worker.cpp',
 )
 core_dependencies = [

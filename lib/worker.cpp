@@ -31,22 +31,23 @@ Worker::Worker(Context& context, const weir_worker_options& options)
       handshake(rails.address(), context.settings.text("KEY")),
       peers(peer_store_, context.settings.number("MAX_GUESTS"), !(options.flags & WEIR_WORKER_STRICT)),
       sessions(peers, names, liveness, links, retained_, dispatcher),
-      exchange(sessions, links, rails, handshake, pace, dispatcher),
-      dialer(sessions, peers, names, liveness, links, rails, link_store_, handshake, context.log),
+      exchange(sessions, links, rails, paths, handshake, pace, dispatcher),
+      dialer(sessions, peers, names, liveness, links, rails, paths, link_store_, handshake, context.log),
       keep_alives(sessions, peers, liveness, probes, links, rails, dispatcher,
                   options.flags & WEIR_WORKER_EVENTS),
-      admission({sessions, peers, names, liveness, exchange, keep_alives, links, rails, link_store_,
+      admission({sessions, peers, names, liveness, exchange, keep_alives, stripes, links, rails, link_store_,
                  handshake, context.log, dispatcher},
                 context.settings, options.flags & WEIR_WORKER_SCREENS),
-      connections(sessions, exchange, dialer, probes, keep_alives, admission, promotions, links, link_store_,
-                  dispatcher),
+      connections(sessions, exchange, dialer, probes, keep_alives, admission, promotions, stripes, links,
+                  link_store_, dispatcher),
       losses(completions, peers, names, context.log, options.flags),
       operations(context.settings, sessions, names, retained_, completions, losses, express, pace,
                  [this] { sleep.offer_room(); }),
-      engine({pace,       *context.budget, watches,   rails,       links,      link_store_, peer_store_,
-              sessions,   exchange,        dialer,    keep_alives, promotions, retained_,   completions,
-              operations, credits.holds,   buffering, receiver,    endings,    initiator,   closings},
-             options.flags & WEIR_WORKER_EVENTS) {
+      engine(
+          {pace,       *context.budget, watches,     rails,    links,   link_store_, peer_store_, sessions,
+           exchange,   dialer,          keep_alives, paths,    stripes, promotions,  retained_,   completions,
+           operations, credits.holds,   buffering,   receiver, endings, initiator,   closings},
+          options.flags & WEIR_WORKER_EVENTS) {
     rails.open(options.listen ? clean_name(options.listen, true).c_str() : nullptr);
     const bool is_exposed = options.listen && !(rails.listener()->info().flags & WEIR_ENDPOINT_LOOPBACK);
     if (is_exposed && context.settings.text("KEY").empty() && !(options.flags & WEIR_WORKER_PUBLIC)) {

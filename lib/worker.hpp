@@ -63,9 +63,11 @@ public:
     Names names{peers};
     Liveness liveness{context.settings, rails, peers};
     Sessions sessions;
+    Paths paths{rails, peers, links};
+    Stripes stripes{sessions, names, links, rails, link_store_, handshake, context.log, dispatcher};
     Exchange exchange;
     Dialer dialer;
-    Probes probes{sessions, peers, liveness, exchange, links, rails, link_store_, handshake};
+    Probes probes{sessions, peers, liveness, exchange, links, rails, paths, link_store_, handshake};
     KeepAlives keep_alives;
     Admission admission;
     Promotions promotions{context.settings, sessions, exchange, links, rails, dispatcher};
@@ -79,20 +81,21 @@ public:
     Operations operations;
     Credits credits{context.settings, sessions, peers, names, rails, operations, context.log};
     Transfers transfers{operations, sessions, *context.budget};
-    Placements placements{operations, transfers, sessions, single_copy_};
+    Striping striping{transfers, sessions, stripes};
+    Placements placements{operations, transfers, striping, sessions, single_copy_};
     Receiver receiver{operations, completions, credits, placements, sessions, pace};
     Endings endings{operations, receiver, sessions};
     Buffering buffering{operations};
     // A send that is being fetched looks unmatched, and must not be withdrawn for that.
-    Sender sender{operations, transfers, endings, buffering, pace, single_copy_ && !withdraws_};
+    Sender sender{operations, transfers, striping, endings, buffering, pace, single_copy_ && !withdraws_};
     Replay replay{operations, transfers};
-    Initiator initiator{operations, transfers, sessions, peers, pace};
+    Initiator initiator{operations, transfers, striping, sessions, peers, pace};
     Closings closings{operations, endings, completions, sessions};
     Regions regions{operations, transfers, closings, sessions};
 
     // progress/
-    Dispatcher dispatcher{{operations, express, losses, credits, transfers, placements, receiver, endings,
-                           sender, replay, initiator, regions, sessions, rails}};
+    Dispatcher dispatcher{{operations, express, losses, credits, transfers, striping, placements, receiver,
+                           endings, sender, replay, initiator, regions, sessions, rails}};
     Engine engine;
     Sleep sleep{gate, pace, watches, engine, completions, context.progress_thread, context.log};
 };

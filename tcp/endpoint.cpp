@@ -51,7 +51,18 @@ Endpoint::Endpoint(const weir_host& host, const weir_endpoint_options& options, 
         WEIR_ENDPOINT_ROUTED | WEIR_ENDPOINT_DESCRIPTORS | (bound.is_loopback() ? WEIR_ENDPOINT_LOOPBACK : 0);
     info.part = Address::part_for(own, options.part_room);
     info.port = bound.port();
+    rails_ = rails_at(routes_.own(), own, host.number(&host, "MAX_RAILS"));
     info.max_links = max_links();
+}
+
+uint32_t Endpoint::rail_of(int socket) const {
+    const IpAddress ip = Address::bound_to(socket).mapped();
+    for (const Interface& each : routes_.own()) {
+        const auto found =
+            std::ranges::find_if(rails_, [&](const weir_rail& rail) { return each.name == rail.name; });
+        if (each.address.mapped() == ip && found != rails_.end()) return found - rails_.begin();
+    }
+    return 0;
 }
 
 Address Endpoint::listen(const weir_host& host, const weir_endpoint_options& options,

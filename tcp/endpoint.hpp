@@ -25,6 +25,9 @@ public:
     bool poll();
     bool arm();
     void counters(weir_sink& sink) const;
+    const std::vector<weir_rail>& rails() const { return rails_; }
+    // The one that has this socket's own IP.
+    uint32_t rail_of(int socket) const;
 
 private:
     friend Link;
@@ -64,6 +67,7 @@ private:
 
     const SocketOptions options_;
     Routes routes_;
+    std::vector<weir_rail> rails_;
     std::vector<IpAddress> entrances_;  // if any, the only IPs at which callers are taken
     Descriptor epoll_;
     stream::Watch<Endpoint> epoll_watch_;

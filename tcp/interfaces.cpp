@@ -149,6 +149,25 @@ std::vector<Interface> choose_interfaces(std::string_view wanted, int family) {
     return chosen;
 }
 
+std::vector<weir_rail> rails_at(const std::vector<Interface>& interfaces,
+                                const std::vector<Address>& listened, size_t most) {
+    std::vector<weir_rail> rails;
+    const auto add = [&](const std::string& name, const Address& address, uint32_t megabits) {
+        weir_rail& rail =
+            rails.emplace_back(weir_rail{.megabits = megabits, .part = Address::part_for({address})});
+        name.copy(rail.name, sizeof rail.name - 1);
+        std::ranges::copy(address.mapped(), rail.place);
+    };
+    for (const Interface& each : interfaces) {
+        const auto address = std::ranges::find(listened, each.address.mapped(), &Address::mapped);
+        const auto is_same = [&](const weir_rail& rail) { return each.name == rail.name; };
+        if (address != listened.end() && rails.size() < most && std::ranges::none_of(rails, is_same))
+            add(each.name, *address, each.megabits);
+    }
+    if (rails.empty()) add(listened.front().host(), listened.front(), 0);
+    return rails;
+}
+
 std::vector<Address> addresses_of(const std::vector<Interface>& interfaces) {
     std::vector<Address> addresses(interfaces.size());
     std::ranges::transform(interfaces, addresses.begin(), &Interface::address);

@@ -26,4 +26,9 @@ std::vector<Interface> choose_interfaces(std::string_view wanted, int family);
 
 std::vector<Address> addresses_of(const std::vector<Interface>& interfaces);
 
+// One for each interface at which the worker listens, by the first of its IPs; or else one that is named by
+// its IP.
+std::vector<weir_rail> rails_at(const std::vector<Interface>& interfaces,
+                                const std::vector<Address>& listened, size_t most);
+
 }  // namespace weir::tcp

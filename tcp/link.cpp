@@ -11,6 +11,8 @@ Link::Link(Endpoint& endpoint, Descriptor socket, const Routes::Choice& route)
     max_bulk = bulk_limit;
 }
 
+uint32_t Link::rail() const { return endpoint_.rails().size() > 1 ? endpoint_.rail_of(socket()) : 0; }
+
 bool Link::probe_backlog() { return begin_backlog_probe(socket(), peer()); }
 
 void Link::note_answer() { endpoint_.routes_.note_answer(peer()); }

@@ -24,6 +24,7 @@ public:
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
     void probe() override;
     const Address& peer() const { return route_.address; }
+    uint32_t rail() const;
 
 private:
     friend Endpoint;

@@ -20,6 +20,7 @@ weir_status resolve(const char* name, weir_part* parts, size_t* count, weir_reas
 void locate(weir_link* link, const weir_part* advertised, weir_location* location) {
     weir_reason ignored;
     guarded(&ignored, [&] {
+        location->rail = static_cast<Link*>(link)->rail();
         const Address& peer = static_cast<Link*>(link)->peer();
         peer.text().copy(location->text, sizeof location->text - 1);
         const auto is_source = [&](const Address& each) { return each.mapped() == peer.mapped(); };
@@ -32,6 +33,9 @@ constexpr weir_transport table = [] {
     weir_transport table = stream::Table<Endpoint, Link>::make(3, 100);
     table.resolve = resolve;
     table.locate = locate;
+    table.list_rails = [](weir_endpoint* endpoint, weir_rail* rails) -> size_t {
+        return std::ranges::copy(reinterpret_cast<Endpoint*>(endpoint)->rails(), rails).out - rails;
+    };
     return table;
 }();
 

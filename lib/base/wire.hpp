@@ -48,7 +48,13 @@ enum class Kind : uint8_t {
     lease,
     revoke,
     revoked,
-    usage
+    usage,
+    port,
+    keys,
+    // These are a stripe's.
+    join,
+    slice,
+    landed
 };
 
 inline bool is_counted(Kind kind) { return kind < Kind::open; }

@@ -47,6 +47,7 @@ bool is_complete(const weir_transport& table) {
     return table.id != 0 && table.domain_open && table.domain_close && table.endpoint_open &&
            table.endpoint_close && makes_links(table) && table.poll && table.arm &&
            (!table.cold || makes_links(known_part(*table.cold))) &&
+           (!table.count_domains || (table.domain_open_at && table.list_rails)) &&
            (!rdma || (table.deregister_memory && table.write && table.read));
 }
 
@@ -95,6 +96,22 @@ Driver::Driver(std::string name, const weir_transport& transport, const weir_hos
     if (const weir_status status = transport_.domain_open(&host, &domain_, &reason); status != WEIR_OK) {
         fail(status, "{}", reason.text);
     }
+    if (transport_.count_domains && carries_data)
+        siblings_ =
+            std::clamp<uint32_t>(transport_.count_domains(domain_, &best_positions_), 1, WEIR_MAX_RAILS);
+}
+
+Driver::Driver(const Driver& first, uint8_t position)
+    : name_(first.name_),
+      transport_(first.transport_),
+      carries_data_(true),
+      position_(position),
+      siblings_(first.siblings_),
+      best_positions_(first.best_positions_) {
+    weir_reason reason{};
+    if (const weir_status status = transport_.domain_open_at(first.domain_, position, &domain_, &reason);
+        status != WEIR_OK)
+        fail(status, "{}", reason.text);
 }
 
 Driver::~Driver() {

@@ -29,12 +29,30 @@ Drivers::Drivers(Host& host)
     std::stable_sort(chosen_.begin(), chosen_.end(), [](const auto& left, const auto& right) {
         return left->transport().preference > right->transport().preference;
     });
+    add_siblings();
+    const auto first =
+        std::ranges::find_if(chosen_, [](const auto& each) { return each->transport().register_memory; });
+    if (first == chosen_.end()) return;
     for (const auto& driver : chosen_) {
-        if (registrar_ || !driver->transport().register_memory) continue;
+        if (driver->name() != (*first)->name()) continue;
         driver->enable_rdma(host.budget, settings.number("REGISTRATION_CACHE"));
-        registrar_ = driver->registrar();
-        if (const std::string why = registrar_->why_uncached(); !why.empty())
-            host.log(WEIR_LOG_INFO, "{}", why);
+        registrars_.push_back(driver->registrar());
+    }
+    if (const std::string why = registrar()->why_uncached(); !why.empty()) host.log(WEIR_LOG_INFO, "{}", why);
+}
+
+// An address has room to name the position of one transport's port, so only one has siblings.
+void Drivers::add_siblings() {
+    auto place = std::ranges::find_if(chosen_, [](const auto& each) { return each->siblings() > 1; });
+    if (place == chosen_.end()) return;
+    const Driver& first = **place;
+    for (uint32_t position = 1; position < first.siblings(); ++position) {
+        try {
+            place = chosen_.insert(place + 1, std::make_unique<Driver>(first, position));
+        } catch (const Error& error) {
+            host_.log(WEIR_LOG_WARNING, "doing without one of the ports of {}: {}", first.name(),
+                      error.what());
+        }
     }
 }
 

@@ -15,8 +15,8 @@ using Nonce = std::array<uint8_t, 24>;
 using Signature = std::array<uint8_t, 32>;
 using HostName = std::array<char, 32>;
 
-// All but the first are always refused, so they take no connection at the other end.
-enum class Purpose : uint8_t { link, meet, keep_alive, goodbye };
+// All but the first and the last are always refused, so they take no connection at the other end.
+enum class Purpose : uint8_t { link, meet, keep_alive, goodbye, stripe };
 
 enum class Verdict : uint8_t {
     welcome,
@@ -49,7 +49,7 @@ struct Hello {
     uint8_t version = wire::version;
     Purpose purpose{};
     uint8_t earned = 0;  // link: the session's traffic has earned it a connection
-    uint8_t unused = 0;
+    uint8_t port = 0;    // stripe: the position of the dialler's
     uint32_t pid = 0;
     uint32_t session = 0;  // the one that the dialler has with the worker dialled, or 0
     uint64_t sought = 0;   // that worker's identity

@@ -30,7 +30,7 @@ wire::Hello Handshake::complete(wire::Hello hello) const {
 wire::Verdict Handshake::judge(const wire::Hello& hello) const {
     using enum wire::Verdict;
     if (hello.magic != wire::magic || hello.version != wire::version ||
-        hello.purpose > wire::Purpose::goodbye) {
+        hello.purpose > wire::Purpose::stripe) {
         return wrong_version;
     }
     if (hello.purpose != wire::Purpose::meet && hello.sought != own_.identity()) return wrong_worker;

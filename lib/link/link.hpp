@@ -4,6 +4,8 @@
 //   acceptor:             accepted -+              any state may go straight to doomed
 #pragma once
 
+#include <vector>
+
 #include "lib/link/rail.hpp"
 
 namespace weir {
@@ -31,6 +33,10 @@ public:
     bool is_ready() const { return Hook<Ready>::linked(); }  // it has something to do
     bool was_dialled() const { return timeout_ != 0; }
     Rail& rail() const { return *rail_; }
+    size_t port() const { return port_; }  // of its rail's
+    // A stripe serves another link, which is not closed until it has been.
+    Link* main() const { return main_; }
+    const std::vector<Link*>& stripes() const { return stripes_; }
     uint64_t serial() const { return serial_; }  // tells it from the worker's other links, past and present
     Time since() const { return since_; }        // of the present state
     Time age() const { return now() - born_; }
@@ -75,6 +81,7 @@ public:
         return can_fetch() && rail_->transport.fetch(carrier_, to.data(), from.data(), to.size()) == WEIR_OK;
     }
     uint32_t tokens() const { return tokens_; }
+    void lend_token() { ++tokens_; }  // to its stripes
     void take_back_token() { --tokens_; }
 
     // Has the transport check that the path still works.
@@ -94,6 +101,8 @@ private:
 
     weir_owner* owner() { return reinterpret_cast<weir_owner*>(this); }
 
+    Link* main_ = nullptr;
+    std::vector<Link*> stripes_;
     Time born_ = 0;
     Time since_ = 0;
     Time timeout_ = 0;
@@ -101,6 +110,7 @@ private:
     size_t max_rdma_ = 0;
     uint32_t tokens_ = 0;
     State state_ = State::closing;
+    uint8_t port_ = 0;
     uint8_t silences_ = 0;  // its caller's
     bool graceful_ = false;
     bool holds_descriptor_ = false;

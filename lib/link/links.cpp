@@ -23,11 +23,11 @@ bool Links::advance() {
     // Pumping one link may add others, or itself, but only ever takes its own out.
     for (Link* link = ready_.first(); link;) {
         bool again = false;
-        if (link->state_ == Link::State::doomed) {
+        if (link->state_ == Link::State::doomed && link->stripes_.empty()) {
             change(*link, Link::State::closing);
             link->rail_->transport.close(link->carrier_, link->graceful_);
             moved = true;
-        } else if (link->state_ != Link::State::closing) {
+        } else if (!link->is_ending()) {
             const Pumped pumped = events_.pump(*link);
             moved |= pumped.moved;
             again = pumped.again || link->state_ == Link::State::doomed;
@@ -77,6 +77,33 @@ Links::Outcome Links::accept(Rail& rail, const Request& request, Link& link, con
     leave(link);
     outcome.starved = outcome.status == WEIR_ERR_LIMIT && starve(rail, outcome.reason.text);
     return outcome;
+}
+
+bool Links::connect_stripe(Rail& rail, Link& main, Link& stripe, const weir_dial& dial) noexcept {
+    stripe.timeout_ = dial.timeout_ms * millisecond;
+    if (!enter_stripe(rail, main, stripe, Link::State::dialing)) return false;
+    weir_reason reason;
+    if (rail.transport.connect(rail.endpoint_, &dial, stripe.owner(), &stripe.carrier_, &reason) == WEIR_OK)
+        return true;
+    return leave(stripe), false;
+}
+
+bool Links::accept_stripe(Rail& rail, const Request& request, Link& main, Link& stripe,
+                          const wire::Reply& reply) noexcept {
+    stripe.carrier_ = request.carrier;
+    if (!enter_stripe(rail, main, stripe, Link::State::accepted)) return false;
+    weir_reason reason;
+    if (rail.transport.accept(request.carrier, stripe.owner(), &reply, sizeof reply, &reason) == WEIR_OK)
+        return true;
+    return leave(stripe), false;
+}
+
+bool Links::enter_stripe(Rail& rail, Link& main, Link& stripe, Link::State state) noexcept {
+    if (!best_effort([&] { main.stripes_.push_back(&stripe); })) return false;
+    stripe.main_ = &main;
+    ++rail.stripe_count_;
+    enter(rail, stripe, state);
+    return true;
 }
 
 void Links::refuse(Rail& rail, const Request& request, const wire::Reply& reply) {
@@ -133,6 +160,8 @@ void Links::open(Link& link) {
     link.max_rdma_ = rail.driver.registrar() && !rail.is_cold() ? link.carrier_->max_rdma : 0;
     link.note_use(pace_.polls());
     ++rail.counters.connects;
+    if (rail.ports().size() > 1) link.port_ = std::min<size_t>(link.locate({}).rail, rail.ports().size() - 1);
+    ++rail.port_counters(link.port_).connects;
     if (rail.is_cold()) give_back_descriptor(link);
     rail.starved_at_ = 0;
     change(link, Link::State::open);
@@ -147,6 +176,7 @@ void Links::drain(Link& link) {
 
 void Links::close(Link& link, bool graceful) {
     if (link.is_ending()) return;
+    for (Link* stripe : link.stripes_) close(*stripe);
     link.graceful_ = graceful;
     change(link, Link::State::doomed);
     wake(link);
@@ -176,7 +206,7 @@ void Links::enter(Rail& rail, Link& link, Link::State state) {
     ++in_flux_;
     change(link, state);
     link.born_ = link.since_;
-    rail.links_.push_back(link);
+    (link.main_ ? rail.stripes_ : rail.links_).push_back(link);
     rail.connections_.add(1);
     link.holds_descriptor_ = rail.descriptors_.has_value();
     if (link.holds_descriptor_) rail.descriptors_->take();
@@ -190,6 +220,7 @@ void Links::give_back_descriptor(Link& link) {
 
 void Links::on_broken(Link& link, weir_status status, std::string_view cause) noexcept {
     if (link.is_ending()) return;
+    link.rail_->port_counters(link.port_).breaks += link.is_up() && !(link.main_ && link.main_->tokens_ == 0);
     events_.on_broken(link, status, cause);
     close(link);
 }
@@ -209,7 +240,13 @@ void Links::leave(Link& link) {
     --link.rail_->connections_.used;
     link.rail_->counters.bytes_sent += link.bytes_sent;
     link.rail_->counters.bytes_received += link.bytes_received;
+    link.rail_->port_counters(link.port_).bytes_sent += link.bytes_sent;
+    link.rail_->port_counters(link.port_).bytes_received += link.bytes_received;
     give_back_descriptor(link);
+    if (!link.main_) return;
+    --link.rail_->stripe_count_;
+    std::erase(link.main_->stripes_, &link);
+    if (link.main_->is_ending()) wake(*link.main_);
 }
 
 }  // namespace weir

@@ -18,7 +18,7 @@ class LinkEvents {
 public:
     // There is a slot: call Links::connect(), or leave it. The caller has left its queue.
     virtual void dial(Rail& rail, Caller& caller) = 0;
-    // False if the request needs no slot, and has been refused.
+    // False if the request has been answered.
     virtual bool screen(Rail& rail, const Request& request) = 0;
     // There is a slot: call Links::accept() or refuse(). False if the request must wait all the same.
     virtual bool admit(Rail& rail, const Request& request) = 0;
@@ -53,6 +53,10 @@ public:
     // On success the link is the pool's until on_closed(). A caller that is starved keeps its turn.
     Outcome connect(Rail& rail, Caller& caller, Link& link, const weir_dial& dial);
     Outcome accept(Rail& rail, const Request& request, Link& link, const wire::Reply& reply);
+    // A stripe takes only a slot that is spare, and waits for nothing.
+    bool connect_stripe(Rail& rail, Link& main, Link& stripe, const weir_dial& dial) noexcept;
+    bool accept_stripe(Rail& rail, const Request& request, Link& main, Link& stripe,
+                       const wire::Reply& reply) noexcept;
     static void refuse(Rail& rail, const Request& request, const wire::Reply& reply);
 
     // The moves of a link.
@@ -92,6 +96,7 @@ public:
 
 private:
     void enter(Rail& rail, Link& link, Link::State state);
+    bool enter_stripe(Rail& rail, Link& main, Link& stripe, Link::State state) noexcept;
     void leave(Link& link);
     void change(Link& link, Link::State state);
     static void give_back_descriptor(Link& link);

@@ -9,6 +9,11 @@ namespace {
 // More at once would only wait for each other, and for their descriptors or datagrams.
 constexpr size_t most_cold_dials = 64;
 
+// Peers dial the one that is advertised, so that has half.
+uint32_t share_of(uint32_t whole, uint32_t rails, bool is_advertised) {
+    return rails == 1 ? whole : whole / 2 / (is_advertised ? 1 : rails - 1);
+}
+
 }  // namespace
 
 struct Rail::Upcalls {
@@ -61,7 +66,8 @@ struct Rail::Upcalls {
     }
 };
 
-Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen, size_t part_room)
+Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen, size_t part_room,
+           bool is_advertised)
     : weir_core{.size = sizeof(weir_core),
                 .watch = Upcalls::watch,
                 .wake_at = Upcalls::wake_at,
@@ -86,20 +92,26 @@ Rail::Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* list
       watches_(wiring.watches),
       info_{.size = sizeof info_,
             .max_links = transport.cold ? wiring.max_links : std::max(wiring.max_links, 2U),
-            .max_cold_links = wiring.max_cold_links} {
-    const weir_endpoint_options options{.size = sizeof options,
-                                        .core = this,
-                                        .incarnation = wiring.incarnation,
-                                        .listen = listen,
-                                        .flags = listen ? wiring.listen_flags : 0,
-                                        .part_room = part_room};
+            .max_cold_links = share_of(wiring.max_cold_links, driver.siblings(), is_advertised)} {
+    const weir_endpoint_options options{
+        .size = sizeof options,
+        .core = this,
+        .incarnation = wiring.incarnation,
+        .listen = listen,
+        .flags = (listen ? wiring.listen_flags : 0) | (is_advertised ? WEIR_RAIL_ADVERTISED : 0),
+        .part_room = part_room,
+        .rails = driver.siblings()};
     weir_reason reason{};
     const weir_status status =
         transport.endpoint_open(driver.domain(), &options, &info_, &endpoint_, &reason);
     if (status != WEIR_OK) fail(status, "{}", reason.text);
     connections_.limit = std::max<uint32_t>(info_.max_links, !transport.cold);
     if (info_.flags & WEIR_ENDPOINT_DESCRIPTORS) descriptors_.emplace(false);
-    if (!transport.cold || best_effort([&] { cold_.reset(new Rail(*this)); })) return;
+    const auto complete = [&] {
+        refresh_ports();
+        if (transport.cold) cold_.reset(new Rail(*this));
+    };
+    if (best_effort(complete)) return;
     transport.endpoint_close(endpoint_);
     throw std::bad_alloc();
 }
@@ -148,6 +160,25 @@ Rail::Counters Rail::totals() {
     for (const Link& link : links_)
         totals.bytes_sent += link.bytes_sent, totals.bytes_received += link.bytes_received;
     return totals;
+}
+
+std::vector<Rail::PortCounters> Rail::port_totals() {
+    std::vector<PortCounters> totals = port_counters_;
+    for (List<Link>* links : {&links_, &stripes_, cold_ ? &cold_->links_ : nullptr}) {
+        for (Link* link = links ? links->first() : nullptr; link; link = links->after(*link)) {
+            PortCounters& own = totals[link->port()];
+            own.links += link->is_up(), own.bytes_sent += link->bytes_sent,
+                own.bytes_received += link->bytes_received;
+        }
+    }
+    return totals;
+}
+
+void Rail::refresh_ports() {
+    std::array<weir_rail, WEIR_MAX_RAILS> listed{};
+    const size_t count = transport.list_rails ? transport.list_rails(endpoint_, listed.data()) : 0;
+    ports_.assign(listed.begin(), listed.begin() + std::min(count, has_own_domain() ? 1 : listed.size()));
+    port_counters_.resize(std::max<size_t>({port_counters_.size(), ports_.size(), 1}));
 }
 
 weir_location Rail::locate(weir_link* carrier, const Address& peer) const {

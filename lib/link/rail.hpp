@@ -2,6 +2,9 @@
 //
 // Where a transport has cold links, those have a rail of their own beside that of the connections, with the
 // same endpoint and index. Every caller then waits on the cold one, and nobody waits for a connection.
+//
+// A port is an adapter's, or an interface. A transport has one rail for all of its ports, or else one for
+// each.
 #pragma once
 
 #include <list>
@@ -54,6 +57,10 @@ public:
         uint64_t messages_sent, messages_received, bytes_sent, bytes_received;
         uint64_t rma_operations, rma_bytes, rdma_bytes, fetched_bytes, connects, evictions, promotions;
     };
+    // What has gone through one port. Messages count where their frames went.
+    struct PortCounters {
+        uint64_t links, connects, breaks, bytes_sent, bytes_received, striped_bytes;
+    };
     struct Wiring {
         Links& links;
         Watches& watches;
@@ -64,7 +71,8 @@ public:
         uint64_t listen_flags;
     };
 
-    Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen, size_t part_room);
+    Rail(const Wiring& wiring, Driver& driver, uint8_t index, const char* listen, size_t part_room,
+         bool is_advertised);
     Rail(const Rail&) = delete;
     Rail& operator=(const Rail&) = delete;
     ~Rail();
@@ -79,6 +87,8 @@ public:
     // The kernel of the peer's host answers a dial, unless something on the way does.
     bool reaches_kernels() const { return is_routed() && !is_silent(); }
 
+    bool is_sibling_of(const Rail& other) const { return warm().transport.id == other.warm().transport.id; }
+    bool has_own_domain() const { return warm().transport.count_domains; }
     bool is_cold() const { return warm_ != this; }
     Rail* cold() const { return cold_.get(); }  // null on a cold rail, and where there is none
     Rail& warm() const { return *warm_; }       // the rail of the connections
@@ -94,11 +104,24 @@ public:
     void report(weir_sink& sink);
     // With what its present links have carried.
     Counters totals();
+    std::vector<PortCounters> port_totals();
+
+    // None where the transport does not list them.
+    const std::vector<weir_rail>& ports() const { return warm_->ports_; }
+    void refresh_ports();
+    // Among all the ports of its transport.
+    uint8_t position_of(size_t port) const { return driver.position() + port; }
+    std::string_view port_name(uint8_t position) const { return ports()[position - driver.position()].name; }
+    PortCounters& port_counters(size_t port) { return warm_->port_counters_[port]; }
+
     // Of a link or a request.
     weir_location locate(weir_link* carrier, const Address& peer) const;
 
     const Gauge& connections() const { return connections_; }
-    List<Link>& links() { return links_; }
+    List<Link>& links() { return links_; }  // but for the
+    List<Link>& stripes() { return stripes_; }
+    // A stripe evicts nothing and is not evicted, so the sessions keep half of the slots.
+    bool has_slot_for_stripe() const { return has_spare_slot() && stripe_count_ < slots() / 2; }
     bool has_callers() const { return !callers_.empty() || !silent_callers_.empty(); }
     // It follows what the process's other workers hold, so it may fall below what is in use.
     size_t slots() const;
@@ -138,9 +161,13 @@ private:
     Rail* const warm_ = this;
     std::unique_ptr<Rail> cold_;
 
+    std::vector<weir_rail> ports_;
+    std::vector<PortCounters> port_counters_;
     Gauge connections_;
     std::optional<DescriptorShare> descriptors_;
     List<Link> links_;
+    List<Link> stripes_;
+    size_t stripe_count_ = 0;
     List<Link, Dialing> dials_;  // unanswered, oldest first
     size_t unanswered_ = 0;
     size_t silent_dials_ = 0;

@@ -1,6 +1,8 @@
 // A worker's rails, best first, and the address that names them.
 #pragma once
 
+#include <span>
+
 #include "lib/base/address.hpp"
 #include "lib/link/drivers.hpp"
 #include "lib/link/presence.hpp"
@@ -23,6 +25,8 @@ public:
     void close();
 
     const Address& address() const { return address_; }
+    // Of the port that an address names, where a transport has a rail for each.
+    static uint8_t advertised_position(const Address& address);
     uint64_t incarnation() const { return wiring_.incarnation; }
 
     auto begin() const { return rails_.begin(); }
@@ -48,7 +52,9 @@ public:
 
     bool poll() {
         int moved = 0;
-        for (const auto& rail : rails_) moved |= rail->poll();
+        for (Rail* rail : polled_) moved |= rail->poll();
+        if (!spares_.empty()) [[unlikely]]
+            moved |= poll_spares();
         return moved != 0;
     }
     bool arm();
@@ -57,7 +63,11 @@ public:
 
 private:
     Rail& rail_for(Driver& driver, const char* listen = nullptr);
+    Rail& add(Driver& driver, const char* listen, bool is_advertised);
+    void remove_last();
     void open_chosen(const char* listen);
+    void open_siblings(std::span<const std::unique_ptr<Driver>> drivers);
+    int poll_spares();
     void open_for_keep_alives();
     bool advertise(const Rail& rail);
     size_t part_room() const;  // for one more, once hints are cut
@@ -67,6 +77,9 @@ private:
     Address address_ = Address::generate();
     const Rail::Wiring wiring_;
     std::vector<std::unique_ptr<Rail>> rails_;
+    std::vector<Rail*> polled_;
+    std::vector<Rail*> spares_;  // the rest: siblings of one that is advertised
+    uint32_t spare_polls_ = 0;
     std::optional<Presence> presence_;
     const Rail* listener_ = nullptr;
     bool has_keep_alive_rail_ = false;

@@ -31,7 +31,7 @@ Pin Registrar::pin(void* memory, size_t length, uint32_t access) noexcept try {
     if (pages.empty()) return {};
     const bool watched = why_uncached_.empty() && budget_->watch(pages);
     std::unique_lock lock(budget_->mutex_);
-    if (Registration* found = find(pages, access, watched)) {
+    if (Registration* found = find(pages, access, watched || is_kept_elsewhere(pages))) {
         ++counters_.hits;
         if (found->users++ == 0) budget_->remove_idle(*found);
         return Pin(found->user);
@@ -43,10 +43,9 @@ Pin Registrar::pin(void* memory, size_t length, uint32_t access) noexcept try {
     if (!made) return {};
     Pin pin(made->user);
     // The probe can't tell whose userfaultfd has the pages; asking for them again can.
-    if (watched && budget_->watcher_->watch(pages)) {
-        const std::lock_guard again(budget_->mutex_);
-        remember(*made);
-    }
+    const bool is_safe = watched && budget_->watcher_->watch(pages);
+    const std::lock_guard again(budget_->mutex_);
+    if (is_safe || is_kept_elsewhere(pages)) remember(*made);
     return pin;
 } catch (const std::bad_alloc&) {
     return {};
@@ -97,7 +96,13 @@ Registration* Registrar::make(void* memory, size_t length, uint32_t access, bool
 void Registrar::drop(Registration::Claim& claim) noexcept {
     Registration& registration = claim.registration;
     std::unique_lock lock(budget_->mutex_);
-    if (&claim == &registration.keeper) kept_.remove(registration);
+    if (&claim == &registration.keeper) {
+        kept_.remove(registration);
+        for (Registrar& other : budget_->registrars_) {
+            if (&other == this) continue;
+            while (Registration* cached = other.index_.overlapping(registration.pages)) other.forget(*cached);
+        }
+    }
     if (--registration.users > 0) return;
     if (registration.cached) return budget_->add_idle(registration);
     lock.unlock();
@@ -114,6 +119,18 @@ Registration* Registrar::find(Pages pages, uint32_t access, bool watched) {
     if (!watched) return nullptr;
     budget_->apply_changes();
     return index_.serving(pages, access);
+}
+
+// The keeper's word that the pages stay holds for every device. The others cache them, so they take no
+// lasting room.
+bool Registrar::is_kept_elsewhere(Pages pages) {
+    for (Registrar& other : budget_->registrars_) {
+        if (&other == this) continue;
+        for (const Registration& kept : other.kept_) {
+            if (kept.pages.contains(pages)) return true;
+        }
+    }
+    return false;
 }
 
 void Registrar::remember(Registration& registration) {

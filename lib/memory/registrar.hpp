@@ -49,6 +49,7 @@ private:
 
     // These need the budget's mutex.
     Registration* find(Pages pages, uint32_t access, bool watched);
+    bool is_kept_elsewhere(Pages pages);
     void remember(Registration& registration);
     void forget(Registration& registration);
     void forget_served_by(Pages pages, uint32_t access);

@@ -33,12 +33,30 @@ struct Registration : Hook<> {
     bool allows(uint32_t wanted) const { return (access & wanted) == wanted; }
 };
 
-// Gives its registration back when destroyed, on any thread.
+// Gives its registrations back when destroyed, on any thread. They are of the same bytes, each with another
+// device.
 class Pin {
 public:
     Pin() = default;
+
     explicit operator bool() const { return claim_ != nullptr; }
-    const weir_registration* get() const { return claim_ ? claim_->registration.handle : nullptr; }
+    const weir_registration* get() const {
+        return claim_ ? claim_->registration.handle : nullptr;
+    }  // the first
+    const weir_registration* on(const Registrar& registrar) const {
+        for (const Pin* pin = this; pin && *pin; pin = pin->next_.get()) {
+            if (&pin->claim_->registration.owner == &registrar) return pin->get();
+        }
+        return nullptr;
+    }
+    // `other` has one registration or none. It is dropped if memory has run out.
+    void add(Pin other) noexcept {
+        if (!other) return;
+        if (!*this) return void(*this = std::move(other));
+        std::unique_ptr<Pin>* last = &next_;
+        while (*last) last = &(*last)->next_;
+        last->reset(new (std::nothrow) Pin(std::move(other)));
+    }
 
 private:
     friend class Registrar;
@@ -48,7 +66,7 @@ private:
     explicit Pin(Registration::Claim& claim) : claim_(&claim) {}
 
     std::unique_ptr<Registration::Claim, GiveBack> claim_;
+    std::unique_ptr<Pin> next_;
 };
-static_assert(sizeof(Pin) == sizeof(void*));
 
 }  // namespace weir

@@ -81,6 +81,8 @@ void Dispatcher::on_close(Connection& connection, bool drained) noexcept {
 // Control frames overtake all else. Then messages, requests, fetches and bulk data get a turn each.
 Flow Dispatcher::send_round(Connection& connection, bool link_only) {
     RmaChannel& link = RmaChannel::of(connection);
+    if (link.main()) [[unlikely]]
+        return to_.striping.send_next(link);
     if (const Flow flow = send_link_frame(link); flow != Flow::idle || link_only) return flow;
     if (const Flow flow = send_control(link); flow != Flow::idle || link.initiator.has_revocation())
         return flow;
@@ -102,8 +104,11 @@ Flow Dispatcher::send_control(RmaChannel& link) {
     Operation* operation = link.peer().control.first();
     if (!operation) return Flow::idle;
     if (operation->step == Step::clearing) return to_.placements.send_clearance(link, *operation);
-    if (link.post(Bytes(operation->buffer.data(), operation->buffer.size())) == Flow::blocked)
-        return Flow::blocked;
+    const Bytes frame(operation->buffer.data(), operation->buffer.size());
+    if (link.loads && wire::peek<wire::Kind>(frame) == wire::Kind::withdraw &&
+        to_.striping.holds_back(link, wire::peek<wire::Withdraw>(frame)))
+        return Flow::idle;
+    if (link.post(frame) == Flow::blocked) return Flow::blocked;
     to_.operations.release(*operation);
     return Flow::moved;
 }
@@ -118,6 +123,7 @@ Flow Dispatcher::send_stream(RmaChannel& link) {
 
 void Dispatcher::done(Connection& connection, void* token) {
     RmaChannel& link = RmaChannel::of(connection);
+    if (link.main()) return to_.striping.on_done(link, *static_cast<Flight*>(token));
     if (link.tokens() == 0 && link.initiator.has_revocation()) to_.sessions.wake(link);
     to_.transfers.on_done(link, *static_cast<Piece*>(token));
 }
@@ -127,6 +133,8 @@ void Dispatcher::done(Connection& connection, void* token) {
 [[gnu::flatten]] void Dispatcher::received(Connection& connection, wire::Kind kind, Bytes frame,
                                            size_t bulk) {
     RmaChannel& link = RmaChannel::of(connection);
+    if (link.main()) [[unlikely]]
+        return receive_on_stripe(link, kind, frame, bulk);
     if (kind != wire::Kind::message || bulk != 0) [[unlikely]]
         return receive_other(link, kind, frame, bulk);
     const auto message = wire::take<wire::Message>(frame);
@@ -170,9 +178,17 @@ void Dispatcher::done(Connection& connection, void* token) {
         case lease: return to_.initiator.on_lease(link, take<wire::Lease>(frame));
         case revoke: return to_.initiator.on_revoke(link, take<wire::Revoke>(frame));
         case revoked: return to_.regions.on_revoked(link, take<wire::Revoked>(frame));
+        case keys: return Striping::on_keys(link, take<wire::Keys>(frame));
         case usage: return to_.regions.on_usage(link, take<wire::Usage>(frame));
         default: fail(WEIR_ERR_PROTOCOL, "it sent a frame of unknown kind {}", static_cast<int>(kind));
     }
+}
+
+[[gnu::noinline]] void Dispatcher::receive_on_stripe(RmaChannel& stripe, wire::Kind kind, Bytes frame,
+                                                     size_t bulk) {
+    if (kind == wire::Kind::slice) return Striping::on_slice(stripe, wire::take<wire::Slice>(frame), bulk);
+    wire::require(kind == wire::Kind::landed && bulk == 0, "a frame that has no place on a stripe");
+    to_.striping.on_landed(stripe, wire::take<wire::Landed>(frame));
 }
 
 // The part of a payload that came inside the frame.
@@ -187,11 +203,24 @@ void Dispatcher::land(RmaChannel& link, Bytes bytes) {
 
 std::byte* Dispatcher::destination(Connection& connection, size_t& room) {
     RmaChannel& link = RmaChannel::of(connection);
+    if (link.main()) {
+        RmaChannel& main = RmaChannel::of(link.main_connection());
+        const wire::Slice& slice = link.loads->arriving;
+        return slice.head.flags & wire::Slice::of_put
+                   ? to_.regions.place(main, slice, link.loads->answers.back(), room)
+                   : to_.placements.place(main, slice, room);
+    }
     return link.target.is_put_arriving() ? to_.regions.place(link, room) : to_.placements.place(link, room);
 }
 
 void Dispatcher::placed(Connection& connection, size_t length) {
     RmaChannel& link = RmaChannel::of(connection);
+    if (link.main()) {
+        const wire::Slice& slice = link.loads->arriving;
+        if (!(slice.head.flags & wire::Slice::of_put))
+            to_.placements.on_placed(Channel::of(link.main_connection()), slice, length);
+        return to_.striping.on_placed(link, length);
+    }
     link.target.is_put_arriving() ? to_.regions.on_placed(link, length)
                                   : to_.placements.on_placed(link, length);
 }

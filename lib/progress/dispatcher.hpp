@@ -17,6 +17,7 @@ public:
         Losses& losses;
         Credits& credits;
         Transfers& transfers;
+        Striping& striping;
         Placements& placements;
         Receiver& receiver;
         Endings& endings;
@@ -65,6 +66,7 @@ private:
     void done(Connection& link, void* token) override;
 
     void receive_other(RmaChannel& link, wire::Kind kind, Bytes frame, size_t bulk);
+    void receive_on_stripe(RmaChannel& stripe, wire::Kind kind, Bytes frame, size_t bulk);
     void land(RmaChannel& link, Bytes bytes);
     Flow send_link_frame(RmaChannel& link);
     Flow send_control(RmaChannel& link);

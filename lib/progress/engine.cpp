@@ -74,6 +74,8 @@ void Engine::sweep(Time time, bool by_owner) {
     to_.pace.set_slowdown(std::clamp<uint64_t>(slowdown, 1, most_slowdown));
     to_.operations.offer_room();
     to_.keep_alives.sweep(time);
+    to_.paths.refresh();
+    to_.stripes.sweep(time);
     to_.links.sweep();
     to_.initiator.call_for_usage();
     if (to_.promotions.close_idle_links(time)) to_.retained.free_spares();

@@ -26,6 +26,8 @@ public:
         Exchange& exchange;
         Dialer& dialer;
         KeepAlives& keep_alives;
+        Paths& paths;
+        Stripes& stripes;
         Promotions& promotions;
         RetentionBudget& retained;
         Completions& completions;

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lib/protocol/frames.hpp"
+#include "lib/protocol/loads.hpp"
 #include "lib/protocol/peer.hpp"
 #include "lib/session/connection.hpp"
 
@@ -117,7 +118,8 @@ struct Channel : Connection {
     bool takes_short_path = false;  // a message may arrive by it
     Account account;
     Pipeline pipeline;
-    uint64_t arriving_for = 0;  // the operation whose Data is arriving
+    uint64_t arriving_for = 0;     // the operation whose Data is arriving
+    std::unique_ptr<Loads> loads;  // null until stripes are used
 };
 
 inline Channel* Peer::channel() const { return static_cast<Channel*>(link()); }

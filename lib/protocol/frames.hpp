@@ -49,6 +49,7 @@ struct ClearToSend {
     static constexpr uint8_t last = 0x1;
     static constexpr uint8_t rdma = 0x2;     // they may be written to `address`, through this connection only
     static constexpr uint8_t fetched = 0x4;  // it has read them itself, and wants no more
+    static constexpr uint8_t striped = 0x8;  // the Keys just before it are for those bytes
     Head<Kind::clear_to_send> head;
     uint64_t send;
     uint64_t receive;
@@ -63,11 +64,38 @@ struct Data {
     uint64_t operation;
 };
 
-// The next bytes for a receive were placed by RDMA.
+// The next bytes for a receive or a get were placed by RDMA, or by slices.
 struct Written {
     Head<Kind::written> head;
     uint64_t receive;
     uint64_t length;
+};
+
+// The keys, by the position of its sender's port, to the memory that the next ClearToSend or Lease names.
+// head.code has a bit for each.
+struct Keys {
+    Head<Kind::keys> head;
+    uint64_t keys[WEIR_MAX_RAILS];
+};
+
+// On a stripe with no RDMA. Bytes follow, for a receive or a get; or for a put, whose whole range it then
+// names.
+struct Slice {
+    static constexpr uint8_t of_put = 0x1;
+
+    Head<Kind::slice> head;
+    uint64_t target;  // the operation, or the region's key
+    uint64_t offset;
+    uint64_t length;
+    uint64_t at;  // within the operation
+};
+
+// Answers each Slice in turn.
+struct Landed {
+    static constexpr uint8_t refused = 0x1;
+
+    Head<Kind::landed> head;
+    uint64_t region;  // the serial of the one that any of its bytes went to
 };
 
 // The sender gives up a rendezvous, and will send no more of it. It also answers a ClearToSend that crossed

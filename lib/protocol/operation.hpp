@@ -5,6 +5,7 @@
 
 #include "lib/memory/registrar.hpp"
 #include "lib/protocol/buffer.hpp"
+#include "lib/protocol/frames.hpp"
 #include "lib/protocol/index.hpp"
 #include "lib/protocol/pledge.hpp"
 #include "support/clock.hpp"
@@ -41,13 +42,15 @@ enum class Step : uint8_t {
 
 // What only an operation that takes several steps needs.
 struct Transfer {
-    uint64_t done = 0;            // bytes moved
-    uint64_t cleared = 0;         // bytes that may be moved so far
-    uint64_t remote = 0;          // the operation at the other end
-    uint64_t rdma_link = 0;       // the serial of the connection on which a rendezvous may use RDMA
-    uint64_t unreported = 0;      // bytes written there that no Written frame has told of
-    uint64_t remote_address = 0;  // of the buffer's first byte
-    uint64_t remote_key = 0;      // of a fetch: where the pledge is
+    uint64_t done = 0;                 // bytes moved
+    uint64_t cleared = 0;              // bytes that may be moved so far
+    uint64_t remote = 0;               // the operation at the other end
+    uint64_t rdma_link = 0;            // the serial of the connection on which a rendezvous may use RDMA
+    uint64_t unreported = 0;           // bytes written or sliced that no Written frame has told of
+    uint64_t remote_address = 0;       // of the buffer's first byte
+    uint64_t remote_key = 0;           // of a fetch: where the pledge is
+    std::unique_ptr<wire::Keys> keys;  // of that clearance, for stripes
+    uint64_t region = 0;               // the serial of the one in which a put's slices have landed
     Pledge pledge;
     uint64_t compare = 0;
     Time deadline = never;
@@ -71,8 +74,8 @@ struct Transfer {
     bool owed = false;       // counts in its peer's `owed`
     bool sent_data = false;  // a put that needs its result
     bool may_fault = false;  // the answer to a get from such a region
-    bool is_leased = false;  // a put or get that has begun by RDMA, at that remote address and key
-    bool wrote = false;      // a put of which RDMA may have placed something
+    bool is_leased = false;  // a put or get that has begun by slices, or by RDMA at that address and key
+    bool wrote = false;      // a put of which RDMA or a slice may have placed something
 };
 
 // Aligned, so that a plain receive touches two cache lines.

@@ -61,11 +61,20 @@ Flow Placements::send_clearance(Channel& link, Operation& receive) {
     const uint64_t remaining = std::min(receive.length, receive.buffer.size()) - transfer.done;
     wire::ClearToSend clearance{.send = transfer.remote, .receive = receive.id(), .length = remaining};
     constexpr uint32_t access = WEIR_REGISTER_LOCAL_WRITE | WEIR_REGISTER_REMOTE_WRITE;
-    if (const size_t pinned = transfers_.pin(link, receive, remaining, access)) {
+    const uint64_t share = remaining >= Striping::least_load ? striping_.share_to_pin(link) : 0;
+    if (const size_t pinned =
+            transfers_.pin(link, receive, share ? std::min(remaining, share) : remaining, access)) {
+        std::byte* const place = receive.buffer.piece(transfer.done).data();
         clearance.head.flags = wire::ClearToSend::rdma;
         clearance.length = pinned;
-        clearance.address = reinterpret_cast<uintptr_t>(receive.buffer.piece(transfer.done).data());
-        clearance.key = transfer.pin.get()->remote_key;
+        clearance.address = reinterpret_cast<uintptr_t>(place);
+        clearance.key = transfer.pin.on(*link.rail().driver.registrar())->remote_key;
+        if (share && pinned >= Striping::least_load) {
+            const auto pin = [&](Registrar& registrar) { return registrar.pin(place, pinned, access); };
+            if (link.tell(Striping::pin_for_peer(link, transfer.pin, pin)) == Flow::blocked)
+                return Flow::blocked;
+            clearance.head.flags |= wire::ClearToSend::striped;
+        }
     } else if (link.max_rdma()) {
         clearance.length = std::min<uint64_t>(remaining, transfers_.pin_chunk());  // the next may find room
     }
@@ -110,12 +119,34 @@ void Placements::on_placed(Channel& link, size_t length) {
     if (Operation* operation = expecting(link, link.arriving_for, length)) advance(link, *operation, length);
 }
 
+std::byte* Placements::place(Channel& link, const wire::Slice& slice, size_t& room) {
+    Operation* operation = expecting(link, slice.target, 0);
+    if (!operation) return nullptr;
+    const Transfer& transfer = operation->transfer;
+    wire::require(
+        slice.at >= transfer.done && slice.at <= transfer.cleared && room <= transfer.cleared - slice.at,
+        "a slice that was not asked for");
+    if (operation->kind == Operation::internal) return nullptr;
+    const std::span<std::byte> piece = operation->buffer.piece(slice.at);
+    room = std::min(room, piece.size());
+    return piece.data();
+}
+
+void Placements::on_placed(Channel& link, const wire::Slice& slice, size_t length) {
+    if (Operation* operation = expecting(link, slice.target, 0)) operation->transfer.unreported += length;
+}
+
 void Placements::on_written(Channel& link, const wire::Written& written) {
     Operation* receive = expecting(link, written.receive, written.length);
     if (!receive) return;
-    wire::require(static_cast<bool>(receive->transfer.pin),
-                  "word of a write that it had not been cleared to make");
-    link.rail().counters.rdma_bytes += written.length;
+    Transfer& transfer = receive->transfer;
+    if (written.length <= transfer.unreported) {
+        transfer.unreported -= written.length;
+    } else {
+        wire::require(static_cast<bool>(transfer.pin),
+                      "word of a write that it had not been cleared to make");
+        link.rail().counters.rdma_bytes += written.length;
+    }
     advance(link, *receive, written.length);
 }
 

@@ -1,14 +1,20 @@
 // Places the payloads of matched rendezvous, and of gets, in their buffers.
 #pragma once
 
+#include "lib/protocol/striping.hpp"
 #include "lib/protocol/transfers.hpp"
 
 namespace weir {
 
 class Placements {
 public:
-    Placements(Operations& operations, Transfers& transfers, Sessions& sessions, bool single_copy)
-        : operations_(operations), transfers_(transfers), sessions_(sessions), single_copy_(single_copy) {}
+    Placements(Operations& operations, Transfers& transfers, Striping& striping, Sessions& sessions,
+               bool single_copy)
+        : operations_(operations),
+          transfers_(transfers),
+          striping_(striping),
+          sessions_(sessions),
+          single_copy_(single_copy) {}
 
     // The receive has matched the rendezvous `send`.
     void draw(Operation& receive, uint64_t send, const wire::Offer& offer = {});
@@ -18,6 +24,9 @@ public:
     void on_data(Channel& link, const wire::Data& data, uint64_t length);
     std::byte* place(Channel& link, size_t& room);
     void on_placed(Channel& link, size_t length);
+    // The same for the rest of a slice, which has come by one of the link's stripes.
+    std::byte* place(Channel& link, const wire::Slice& slice, size_t& room);
+    void on_placed(Channel& link, const wire::Slice& slice, size_t length);
     void on_written(Channel& link, const wire::Written& written);
     void on_withdrawn(Channel& link, const wire::Withdraw& withdraw);
 
@@ -28,6 +37,7 @@ private:
 
     Operations& operations_;
     Transfers& transfers_;
+    Striping& striping_;
     Sessions& sessions_;
     const bool single_copy_;
 };

@@ -123,6 +123,7 @@ Flow Sender::announce(Channel& link, Operation& operation) {
 }
 
 void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
+    const std::optional<wire::Keys> keys = Striping::take_keys(link);
     Operation* const operation = operations_.find(clearance.send, &link.peer());
     if (!operation || operation->transfer.verdict != WEIR_OK) {
         uint8_t& withdrawn = link.peer().withdrawn;
@@ -150,6 +151,9 @@ void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
     transfer.rdma_link = clearance.head.flags & wire::ClearToSend::rdma ? link.serial() : 0;
     transfer.remote_address = clearance.address - transfer.done;
     transfer.remote_key = clearance.key;
+    transfer.keys.reset(keys && (clearance.head.flags & wire::ClearToSend::striped) ? new (std::nothrow)
+                                                                                          wire::Keys(*keys)
+                                                                                    : nullptr);
     if (clearance.length == 0) return transfers_.end(*operation);
     operation->step = Step::streaming;
     transfers_.resume(*operation);
@@ -173,13 +177,27 @@ void Sender::on_decline(Channel& link, const wire::Decline& decline) {
 Flow Sender::stream(Channel& link, Operation& operation) {
     Transfer& transfer = operation.transfer;
     const uint64_t before = transfer.done;
-    const Flow flow = move_piece(link, operation);
+    const bool is_striped = start_load(link, operation);
+    const Flow flow = is_striped ? Flow::moved : move_piece(link, operation);
     if (operation.kind == WEIR_SEND) link.bytes_sent += transfer.done - before;
-    if (flow == Flow::blocked) return flow;
+    if (flow == Flow::blocked || is_striped) return flow;
     if (transfer.done == transfer.cleared)
         operation.step = transfer.last_clearance ? Step::confirming : Step::announced;
     if (transfer.done == transfer.cleared || transfer.pin_in_use) List<Operation>::remove(operation);
     return flow;
+}
+
+// Its Written frame goes once the load is done.
+bool Sender::start_load(Channel& link, Operation& operation) {
+    Transfer& transfer = operation.transfer;
+    const uint64_t remaining = transfer.cleared - transfer.done;
+    if (transfer.unreported > 0 || transfer.may_fault || !striping_.suits(link, remaining)) return false;
+    transfer.unreported =
+        transfer.keys && transfer.rdma_link == link.serial()
+            ? striping_.start_rdma(link, operation, remaining, Direction::write,
+                                   transfer.remote_address + transfer.done, *transfer.keys)
+            : striping_.start_slices(link, operation, remaining, {.target = transfer.remote});
+    return transfer.unreported > 0;
 }
 
 // By a Data frame; or by an RDMA write and then a Written frame, which may have to wait for room.

@@ -3,16 +3,18 @@
 
 #include "lib/protocol/buffering.hpp"
 #include "lib/protocol/endings.hpp"
+#include "lib/protocol/striping.hpp"
 #include "lib/protocol/transfers.hpp"
 
 namespace weir {
 
 class Sender {
 public:
-    Sender(Operations& operations, Transfers& transfers, Endings& endings, Buffering& buffering,
-           const Pace& pace, bool single_copy)
+    Sender(Operations& operations, Transfers& transfers, Striping& striping, Endings& endings,
+           Buffering& buffering, const Pace& pace, bool single_copy)
         : operations_(operations),
           transfers_(transfers),
+          striping_(striping),
           endings_(endings),
           buffering_(buffering),
           pace_(pace),
@@ -32,10 +34,12 @@ private:
     Flow send_eagerly(Channel& link, Operation& operation);
     Flow announce(Channel& link, Operation& operation);
     bool may_offer(const Channel& link, const Operation& send) const;
+    bool start_load(Channel& link, Operation& operation);
     Flow move_piece(Channel& link, Operation& operation);
 
     Operations& operations_;
     Transfers& transfers_;
+    Striping& striping_;
     Endings& endings_;
     Buffering& buffering_;
     const Pace& pace_;

@@ -91,8 +91,9 @@ size_t Transfers::pin(Channel& link, Operation& operation, uint64_t most, uint32
     const size_t length = std::min<uint64_t>({most, piece.size(), link.max_rdma(), pin_chunk()});
     if (length < least_pinned) return 0;
     // One from an attempt that found the connection full is still good.
-    if (!transfer.pin || transfer.pinned != std::pair(transfer.done, length)) {
-        transfer.pin = link.rail().driver.registrar()->pin(piece.data(), length, access);
+    Registrar& registrar = *link.rail().driver.registrar();
+    if (!transfer.pin.on(registrar) || transfer.pinned != std::pair(transfer.done, length)) {
+        transfer.pin = registrar.pin(piece.data(), length, access);
         transfer.pinned = {transfer.done, length};
     }
     return transfer.pin ? length : 0;
@@ -101,18 +102,20 @@ size_t Transfers::pin(Channel& link, Operation& operation, uint64_t most, uint32
 Flow Transfers::start_rdma(Channel& link, Operation& operation, Direction direction, Remote remote,
                            size_t length) {
     Transfer& transfer = operation.transfer;
-    const bool pinned = transfer.pin && transfer.pinned == std::pair(transfer.done, length);
+    const weir_registration* pinned = transfer.pinned == std::pair(transfer.done, length)
+                                          ? transfer.pin.on(*link.rail().driver.registrar())
+                                          : nullptr;
     const weir_transfer piece{.size = sizeof piece,
                               .local = operation.buffer.piece(transfer.done).data(),
                               .length = length,
-                              .registration = pinned ? transfer.pin.get() : nullptr,
+                              .registration = pinned,
                               .remote_address = remote.address,
                               .remote_key = remote.key,
                               .token = &next_piece(operation, true)};
     if (!link.start_rdma(direction, piece)) return Flow::blocked;
     lend(link);
     transfer.done += length;
-    transfer.pin_in_use |= pinned;
+    transfer.pin_in_use |= pinned != nullptr;
     if (pinned) link.rail().counters.rdma_bytes += length;
     return Flow::moved;
 }
@@ -145,6 +148,16 @@ void Transfers::lend(Channel& link) {
     link.pipeline.pieces_.push_back(*std::exchange(next_, nullptr));
 }
 
+Piece& Transfers::lend_to_stripes(Channel& link, Operation& operation, size_t length) {
+    Piece& piece = next_piece(operation, true);
+    lend(link);
+    link.lend_token();
+    operation.transfer.done += length;
+    operation.transfer.pin_in_use = true;  // so that it waits, even with no pin
+    List<Operation>::remove(operation);
+    return piece;
+}
+
 Operation& Transfers::take_back(Piece& piece) noexcept {
     List<Piece>::remove(piece);
     pieces_.give(piece);
@@ -167,7 +180,7 @@ void Transfers::on_broken(Channel& link) noexcept {
     while (Piece* piece = link.pipeline.pieces_.last()) {
         Operation& operation = take_back(*piece);
         Transfer& transfer = operation.transfer;
-        const bool is_send = operation.kind == WEIR_SEND;
+        const bool is_send = operation.kind == WEIR_SEND || transfer.readers;
         if (piece->by_rdma && transfer.verdict == WEIR_OK && (!is_send || transfer.unreported > 0)) {
             transfer.done = std::min(transfer.done, piece->offset);
             transfer.unreported = 0;

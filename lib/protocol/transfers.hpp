@@ -52,6 +52,8 @@ public:
     // A read of at most a byte, which is dropped: it ends only when earlier writes are visible.
     Flow read_back(Channel& link, Operation& operation, Remote remote, size_t length);
 
+    // The next bytes are with the link's stripes, which give the token back.
+    Piece& lend_to_stripes(Channel& link, Operation& operation, size_t length);
     void on_done(Channel& link, Piece& piece);
     // The transport has let go of what it had not finished. RDMA that may not have happened is to be redone.
     void on_broken(Channel& link) noexcept;

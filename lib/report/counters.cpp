@@ -34,6 +34,29 @@ void add_rail(Counters& counters, const std::string& name, const Rail::Counters&
     add_gauge(counters, name + ".connections", connections);
 }
 
+void add_ports(Counters& counters, Rail& rail) {
+    const std::vector<Rail::PortCounters> totals = rail.port_totals();
+    for (size_t at = 0; at < rail.ports().size(); ++at) {
+        const std::string name = fmt::format("rails.{}.", rail.ports()[at].name);
+        const Rail::PortCounters& own = totals[at];
+        counters.insert(counters.end(), {{name + "links", own.links},
+                                         {name + "connects", own.connects},
+                                         {name + "breaks", own.breaks},
+                                         {name + "bytes_sent", own.bytes_sent},
+                                         {name + "bytes_received", own.bytes_received},
+                                         {name + "striped_bytes", own.striped_bytes}});
+        counters.emplace_back("striped_bytes", own.striped_bytes);
+    }
+}
+
+// A transport's counters are the sums over its rails.
+void add_up(Counters& counters, const Counters& more) {
+    for (const auto& [name, value] : more) {
+        const auto found = std::ranges::find(counters, name, &Counters::value_type::first);
+        found == counters.end() ? void(counters.emplace_back(name, value)) : void(found->second += value);
+    }
+}
+
 void add_cold_rail(Counters& counters, const Rail& rail) {
     const std::string& name = rail.name();
     add_gauge(counters, name + ".cold", rail.connections());
@@ -61,7 +84,7 @@ Collector::Collector()
                     }} {}
 
 Counters read_counters(Worker& worker) {
-    Counters counters;
+    Counters counters{{"striped_bytes", 0}};
     Context& context = worker.context;
     bool has_self = false;
     for (const auto& rail : worker.rails) {
@@ -69,13 +92,16 @@ Counters read_counters(Worker& worker) {
         if (!is_self && !rail->carries_data()) continue;
         has_self |= is_self;
         const std::string& name = rail->name();
-        add_rail(counters, name, rail->totals(), rail->cold() ? rail->cold()->totals() : Rail::Counters{},
+        Counters own;
+        add_rail(own, name, rail->totals(), rail->cold() ? rail->cold()->totals() : Rail::Counters{},
                  rail->connections());
-        if (rail->cold()) add_cold_rail(counters, *rail->cold());
+        if (rail->cold()) add_cold_rail(own, *rail->cold());
         Collector collector;
         rail->report(collector);
         for (const auto& [own_name, value] : collector.numbers)
-            counters.emplace_back(fmt::format("{}.{}", name, own_name), value);
+            own.emplace_back(fmt::format("{}.{}", name, own_name), value);
+        add_ports(own, *rail);
+        add_up(counters, own);
     }
     if (!has_self) add_rail(counters, "self", {}, {}, {.limit = 1});
 
@@ -85,8 +111,12 @@ Counters read_counters(Worker& worker) {
     add_gauge(counters, "operations", worker.operations.gauge);
     add_gauge(counters, "guests", worker.peers.guests);
     add_gauge(counters, "pinned", {context.budget->limit(), context.budget->used(), context.budget->peak()});
-    const Registrar::Counters cache =
-        context.drivers.registrar() ? context.drivers.registrar()->counters() : Registrar::Counters{};
+    Registrar::Counters cache{};
+    for (const Registrar* registrar : context.drivers.registrars()) {
+        const Registrar::Counters own = registrar->counters();
+        cache = {cache.made + own.made, cache.hits + own.hits, cache.invalidated + own.invalidated,
+                 cache.evicted + own.evicted};
+    }
     counters.insert(counters.end(), {{"peers.known", worker.peers.known()},
                                      {"peers.dormant", worker.peers.dormant()},
                                      {"peers.lost", worker.sessions.counters().lost},

@@ -12,6 +12,11 @@ inline bool within(uint64_t base, uint64_t size, uint64_t offset, uint64_t lengt
     return offset >= base && offset - base <= size && length <= size - (offset - base);
 }
 
+struct HeldLease : wire::Lease {
+    wire::Keys keys;
+    uint32_t stripes_opened;  // when it was asked for
+};
+
 class AsInitiator {
 public:
     // It is confirmed once no transfer is out, so none may start meanwhile.
@@ -22,10 +27,11 @@ public:
 private:
     friend class Initiator;
 
-    std::vector<wire::Lease> leases_;
+    std::vector<HeldLease> leases_;
     std::vector<wire::Usage> usage_;
     bool usage_due_ = false;
     bool lease_asked_ = false;
+    uint32_t stripes_opened_ = 0;  // then
     std::optional<uint64_t> revoked_due_;
     bool unflushed_ = false;  // no read has followed the last RDMA write
 };

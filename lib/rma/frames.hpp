@@ -59,6 +59,7 @@ struct AskLease {
 // How to reach a region by RDMA, for as long as this connection lasts. head.code is the access that RDMA has.
 struct Lease {
     static constexpr uint8_t unknown_key = 0x1;
+    static constexpr uint8_t striped = 0x2;  // the Keys just before it are for that region
     Head<Kind::lease> head;
     uint64_t key;
     uint64_t base;

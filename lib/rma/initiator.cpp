@@ -9,7 +9,7 @@ namespace {
 constexpr uint8_t request_window = 128;  // bounds what a target holds for us
 constexpr size_t most_leases = 32;
 
-auto find_lease(std::vector<wire::Lease>& leases, uint64_t key) {
+auto find_lease(std::vector<HeldLease>& leases, uint64_t key) {
     return std::find_if(leases.begin(), leases.end(),
                         [&](const wire::Lease& lease) { return lease.key == key; });
 }
@@ -244,12 +244,16 @@ Flow Initiator::read_back(RmaChannel& link, Operation& operation, const wire::Le
 
 Flow Initiator::start_access(RmaChannel& link, Operation& operation) {
     AsInitiator& own = link.initiator;
+    const auto lease = find_lease(own.leases_, operation.key());
+    // One has no keys for stripes that have opened since.
+    const bool lacks_lease = lease == own.leases_.end() || (lease->stripes_opened != link.stripes_opened() &&
+                                                            operation.buffer.size() >= Striping::least_load);
     // A connection that is draining may never answer, and frames need no lease.
-    if (link.max_rdma() && link.state() == Link::State::open &&
-        find_lease(own.leases_, operation.key()) == own.leases_.end()) {
+    if (link.max_rdma() && link.state() == Link::State::open && lacks_lease) {
         if (own.lease_asked_) return Flow::idle;
         if (link.tell(wire::AskLease{.key = operation.key()}) == Flow::blocked) return Flow::blocked;
         own.lease_asked_ = true;
+        own.stripes_opened_ = link.stripes_opened();
         return Flow::moved;
     }
     begin(link, operation, Step::accessing);
@@ -265,7 +269,7 @@ Flow Initiator::proceed(RmaChannel& link, Operation& operation) {
         transfers_.end(operation);
         return Flow::moved;
     }
-    std::vector<wire::Lease>& leases = link.initiator.leases_;
+    std::vector<HeldLease>& leases = link.initiator.leases_;
     const auto lease = find_lease(leases, operation.key());
     Transfer& transfer = operation.transfer;
     if (lease != leases.end()) {
@@ -280,12 +284,27 @@ Flow Initiator::proceed(RmaChannel& link, Operation& operation) {
         List<Operation>::remove(operation);
         return Flow::moved;
     }
+    if (operation.kind == WEIR_PUT && !transfer.sent_data && proceed_by_slices(link, operation))
+        return Flow::moved;
     // And from its start, since the key may be another region's by now.
-    if (std::exchange(transfer.is_leased, false)) transfer.done = 0;
+    if (std::exchange(transfer.is_leased, false)) transfer.done = transfer.region = 0;
     return proceed_by_frames(link, operation);
 }
 
-Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const wire::Lease& lease) {
+// One that is refused goes again as frames, for the target to say why.
+bool Initiator::proceed_by_slices(RmaChannel& link, Operation& put) {
+    Transfer& transfer = put.transfer;
+    if (transfer.is_leased && transfer.region == 0) return false;
+    const uint64_t remaining = put.buffer.size() - transfer.done;
+    if (transfer.is_leased && remaining == 0) return transfers_.end(put), true;
+    const wire::Slice heading{{.flags = wire::Slice::of_put}, put.key(), put.offset(), put.buffer.size()};
+    if (put.buffer.is_vector() || !striping_.suits(link, put.buffer.size()) ||
+        striping_.start_slices(link, put, remaining, heading) == 0)
+        return false;
+    return transfer.is_leased = true;
+}
+
+Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const HeldLease& lease) {
     Transfer& transfer = operation.transfer;
     const bool is_put = operation.kind == WEIR_PUT;
     const uint64_t done = transfer.done;
@@ -295,12 +314,18 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const wi
         transfers_.end(operation);
         return Flow::moved;
     }
-    size_t length = transfers_.pin(link, operation, remaining, is_put ? 0 : WEIR_REGISTER_LOCAL_WRITE);
-    if (length == 0) length = std::min(operation.buffer.piece(done).size(), link.max_frame());
     const Remote remote{lease.address + (operation.offset() - lease.base) + done, lease.remote_key};
-    if (transfers_.start_rdma(link, operation, is_put ? Direction::write : Direction::read, remote, length) ==
-        Flow::blocked)
-        return Flow::blocked;
+    const Direction direction = is_put ? Direction::write : Direction::read;
+    size_t length =
+        striping_.suits(link, remaining)
+            ? striping_.start_rdma(link, operation, remaining, direction, remote.address, lease.keys)
+            : 0;
+    if (length == 0) {
+        length = transfers_.pin(link, operation, remaining, is_put ? 0 : WEIR_REGISTER_LOCAL_WRITE);
+        if (length == 0) length = std::min(operation.buffer.piece(done).size(), link.max_frame());
+        if (transfers_.start_rdma(link, operation, direction, remote, length) == Flow::blocked)
+            return Flow::blocked;
+    }
     if (done == 0) note_usage(link, operation);
     link.initiator.unflushed_ |= is_put;
     transfer.wrote |= is_put;
@@ -415,8 +440,11 @@ void Initiator::on_result(RmaChannel& link, const wire::Result& result) {
 void Initiator::on_lease(RmaChannel& link, const wire::Lease& lease) {
     AsInitiator& own = link.initiator;
     wire::require(std::exchange(own.lease_asked_, false), "a lease that nobody had asked for");
+    const std::optional<wire::Keys> keys = Striping::take_keys(link);
+    std::erase_if(own.leases_, [&](const wire::Lease& older) { return older.key == lease.key; });
     if (own.leases_.size() == most_leases) own.leases_.erase(own.leases_.begin());
-    own.leases_.push_back(lease);
+    own.leases_.push_back({lease, keys && (lease.head.flags & wire::Lease::striped) ? *keys : wire::Keys{},
+                           own.stripes_opened_});
     sessions_.wake(link);
 }
 

@@ -5,6 +5,7 @@
 // All others travel as frames, and the target judges them.
 #pragma once
 
+#include "lib/protocol/striping.hpp"
 #include "lib/protocol/transfers.hpp"
 #include "lib/rma/channel.hpp"
 
@@ -12,9 +13,14 @@ namespace weir {
 
 class Initiator {
 public:
-    Initiator(Operations& operations, Transfers& transfers, Sessions& sessions, Peers& peers,
-              const Pace& pace)
-        : operations_(operations), transfers_(transfers), sessions_(sessions), peers_(peers), pace_(pace) {}
+    Initiator(Operations& operations, Transfers& transfers, Striping& striping, Sessions& sessions,
+              Peers& peers, const Pace& pace)
+        : operations_(operations),
+          transfers_(transfers),
+          striping_(striping),
+          sessions_(sessions),
+          peers_(peers),
+          pace_(pace) {}
 
     weir_status access(weir_kind kind, Peer& peer, uint64_t key, uint64_t offset, Buffer buffer, void* user,
                        const weir_options& options);
@@ -57,12 +63,14 @@ private:
     Flow request(RmaChannel& link, Operation& operation, Bytes frame);
     void begin(RmaChannel& link, Operation& operation, Step step);
     Flow read_back(RmaChannel& link, Operation& operation, const wire::Lease& lease);
-    Flow proceed_by_rdma(RmaChannel& link, Operation& operation, const wire::Lease& lease);
+    Flow proceed_by_rdma(RmaChannel& link, Operation& operation, const HeldLease& lease);
+    bool proceed_by_slices(RmaChannel& link, Operation& put);
     Flow proceed_by_frames(RmaChannel& link, Operation& operation);
     void note_usage(RmaChannel& link, const Operation& operation);
 
     Operations& operations_;
     Transfers& transfers_;
+    Striping& striping_;
     Sessions& sessions_;
     Peers& peers_;
     const Pace& pace_;

@@ -175,6 +175,27 @@ void Regions::on_placed(RmaChannel& link, size_t length) {
     if (own.put_.sent == own.put_.length && !own.refused_) answer(link.peer(), own.put_.operation);
 }
 
+// A refusal is counted when the put comes again as frames.
+std::byte* Regions::place(RmaChannel& link, const wire::Slice& slice, wire::Landed& answer, size_t& room) {
+    wire::require(within(0, slice.length, slice.at, room), "a slice that lies outside its put");
+    const auto found = regions_.find(slice.target);
+    Region* region = found == regions_.end() ? nullptr : found->second.get();
+    const bool may_go_on = region && !answer.head.flags &&
+                           (answer.region == 0 || answer.region == region->serial) &&
+                           (region->access & WEIR_ACCESS_WRITE) &&
+                           within(region->base, region->length, slice.offset, slice.length);
+    std::byte* at =
+        may_go_on ? find(slice.target, slice.offset + slice.at, room, WEIR_ACCESS_WRITE).at : nullptr;
+    if (at && region->may_fault) {
+        room = std::min(room, longest_try);
+        if (!fault_in(Pages::holding(at, room), true)) at = nullptr;
+    }
+    if (!at) return answer.head.flags = wire::Landed::refused, nullptr;
+    if (std::exchange(answer.region, region->serial) == 0 && slice.at == 0)
+        count_put(link.peer(), *region, slice.length);
+    return at;
+}
+
 void Regions::on_get(RmaChannel& link, const wire::Get& get) {
     link.count_use(), link.count_payload(get.length);
     const uint64_t length = get.length;
@@ -245,20 +266,27 @@ Flow Regions::send_lease(RmaChannel& link) {
     if (const auto found = regions_.find(lease.key); found != regions_.end()) {
         Region& region = *found->second;
         lease.head.flags = 0;
-        if (!region.pin && link.max_rdma() && region.length > 0) {
-            const uint32_t access =
-                (region.access & WEIR_ACCESS_READ ? WEIR_REGISTER_REMOTE_READ : 0) |
-                (region.access & WEIR_ACCESS_WRITE ? WEIR_REGISTER_LOCAL_WRITE | WEIR_REGISTER_REMOTE_WRITE
-                                                   : 0);
-            region.pin = link.rail().driver.registrar()->expose(region.memory, region.length, access);
-        }
-        if (region.pin && link.max_rdma()) {
+        const uint32_t access =
+            (region.access & WEIR_ACCESS_READ ? WEIR_REGISTER_REMOTE_READ : 0) |
+            (region.access & WEIR_ACCESS_WRITE ? WEIR_REGISTER_LOCAL_WRITE | WEIR_REGISTER_REMOTE_WRITE : 0);
+        const auto expose = [&](Registrar& registrar) {
+            return registrar.expose(region.memory, region.length, access);
+        };
+        Registrar* const registrar =
+            link.max_rdma() && region.length > 0 ? link.rail().driver.registrar() : nullptr;
+        if (registrar && !region.pin.on(*registrar)) region.pin.add(expose(*registrar));
+        if (const weir_registration* exposed = registrar ? region.pin.on(*registrar) : nullptr) {
             lease = {{.code = static_cast<uint16_t>(region.access)},
                      region.key,
                      region.base,
                      region.length,
                      reinterpret_cast<uintptr_t>(region.memory),
-                     region.pin.get()->remote_key};
+                     exposed->remote_key};
+            if (!link.stripes().empty() && region.length >= Striping::least_load) {
+                if (link.tell(Striping::pin_for_peer(link, region.pin, expose)) == Flow::blocked)
+                    return Flow::blocked;
+                lease.head.flags = wire::Lease::striped;
+            }
             region.lessees.insert(&link);
             link.target.has_leases_ = true;
         }

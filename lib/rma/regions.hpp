@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "lib/protocol/endings.hpp"
+#include "lib/protocol/striping.hpp"
 #include "lib/rma/channel.hpp"
 #include "lib/rma/closings.hpp"
 
@@ -24,6 +25,8 @@ public:
     void on_put(RmaChannel& link, const wire::Put& put, uint64_t length);
     std::byte* place(RmaChannel& link, size_t& room);
     void on_placed(RmaChannel& link, size_t length);
+    // The same for the rest of a slice. `answer` says how that has gone so far.
+    std::byte* place(RmaChannel& link, const wire::Slice& slice, wire::Landed& answer, size_t& room);
     void on_get(RmaChannel& link, const wire::Get& get);
     // Of the answer to a get that may fault. False if it cannot be read, and the get has been refused.
     bool try_next_piece(RmaChannel& link, Operation& reader);

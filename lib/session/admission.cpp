@@ -18,6 +18,7 @@ Admission::Admission(const Parts& parts, const Settings& settings, bool screens)
       liveness_(parts.liveness),
       exchange_(parts.exchange),
       keep_alives_(parts.keep_alives),
+      stripes_(parts.stripes),
       links_(parts.links),
       rails_(parts.rails),
       store_(parts.store),
@@ -28,7 +29,11 @@ Admission::Admission(const Parts& parts, const Settings& settings, bool screens)
       screens_(screens) {}
 
 bool Admission::screen(Rail& rail, const Request& request) {
-    const wire::Verdict verdict = judge(rail, request);
+    wire::Verdict verdict = judge(rail, request);
+    if (verdict == wire::Verdict::welcome && request.hello.purpose == wire::Purpose::stripe) {
+        if (stripes_.accept(rail, request, session_of(request.hello))) return false;
+        verdict = wire::Verdict::unable;
+    }
     if (verdict != wire::Verdict::welcome) refuse(rail, request, verdict);
     return verdict == wire::Verdict::welcome;
 }
@@ -46,6 +51,7 @@ wire::Verdict Admission::judge(Rail& rail, const Request& request) {
     }
     if (!best_effort([&] { Address::from_bytes(hello.address); })) return wrong_version;
     if (hello.purpose == wire::Purpose::goodbye) return on_goodbye(hello), closed;
+    if (hello.purpose == wire::Purpose::stripe) return welcome;
     if (hello.purpose == wire::Purpose::link && !rail.carries_data()) return no_data;
     if (hello.purpose == wire::Purpose::link && is_shunned(rail, hello)) return unable;
     wire::Verdict verdict = judge_sender(hello);

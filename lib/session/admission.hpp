@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/session/keep_alives.hpp"
+#include "lib/session/stripes.hpp"
 
 namespace weir {
 
@@ -14,6 +15,7 @@ public:
         Liveness& liveness;
         Exchange& exchange;
         KeepAlives& keep_alives;
+        Stripes& stripes;
         Links& links;
         Rails& rails;
         Store<Connection>& store;
@@ -52,6 +54,7 @@ private:
     Liveness& liveness_;
     Exchange& exchange_;
     KeepAlives& keep_alives_;
+    Stripes& stripes_;
     Links& links_;
     Rails& rails_;
     Store<Connection>& store_;

@@ -25,6 +25,16 @@ public:
     static Connection& of(weir_owner* owner) { return static_cast<Connection&>(Link::of(owner)); }
 
     Session* session() const { return session_; }  // null once the session is free to have another
+    // These three are a stripe's.
+    Connection& main_connection() const { return static_cast<Connection&>(*main()); }
+    uint8_t far_port() const { return far_port_; }
+    void count_striped(uint64_t length) {
+        fruitful_ = true;
+        rail().port_counters(port()).striped_bytes += length;
+    }
+    // How many of its own it has had.
+    uint32_t stripes_opened() const { return stripes_opened_; }
+
     // It is open, and its own Open has gone.
     bool is_flowing() const { return state() == State::open && said_ == Said::open; }
     // The peer will start nothing more on it.
@@ -132,9 +142,11 @@ private:
     friend class Dialer;
     friend class Exchange;
     friend class KeepAlives;
+    friend class Paths;
     friend class Probes;
     friend class Promotions;
     friend class Sessions;
+    friend class Stripes;
 
     // The last of a side's own frames that has passed.
     enum class Said : uint8_t { nothing, open, bye };
@@ -204,6 +216,13 @@ private:
     Time idle_since_ = 0;
     uint32_t frames_seen_ = 0;   // both ways, when it last was not
     uint32_t traffic_seen_ = 0;  // its rail's, then
+
+    uint8_t ports_told_ = 0;
+    uint8_t near_port_ = 0;  // a stripe's two ends, by position
+    uint8_t far_port_ = 0;
+    uint32_t stripes_opened_ = 0;
+    Time wanted_stripes_at_ = 0;
+    Time next_stripe_dials_ = 0;
 
     Fate fate_ = Fate::none;
     weir_status status_ = WEIR_OK;

@@ -49,6 +49,7 @@ void Connections::on_reply(Link& base, bool accepted, Bytes bytes) noexcept {
     auto& link = static_cast<Connection&>(base);
     on_link(link, [&] {
         const wire::Reply reply = Handshake::read_reply(bytes);
+        if (link.main()) return stripes_.on_reply(link, accepted, reply);
         link.probe_ ? probes_.on_reply(*link.probe_, reply) : dialer_.on_reply(link, accepted, reply);
     });
 }
@@ -67,7 +68,7 @@ void Connections::on_reply(Link& base, bool accepted, Bytes bytes) noexcept {
 Pumped Connections::pump(Link& base) noexcept {
     auto& link = static_cast<Connection&>(base);
     Pumped pumped;
-    on_link(link, [&] { pumped = exchange_.pump(link); });
+    on_link(link, [&] { pumped = link.main() ? stripes_.pump(link) : exchange_.pump(link); });
     return pumped;
 }
 
@@ -78,12 +79,19 @@ Pumped Connections::pump(Link& base) noexcept {
     link.to_drop_ = bulk;
     self.on_link(link, [&] {
         const Bytes frame(static_cast<const std::byte*>(data), length);
+        if (!link.session_) [[unlikely]]
+            return self.on_sessionless(link, frame, bulk);
         if (wire::peek<wire::Kind>(frame) == wire::Kind::open && bulk == 0) [[unlikely]]
             return self.on_open(link, frame);
         const uint8_t signals = self.exchange_.on_frame(link, frame, bulk);
         if (signals & wire::Ack::pong) self.probes_.on_pong(link);
         if (signals & wire::Ack::promote) self.promotions_.on_bid(link);
     });
+}
+
+[[gnu::noinline]] void Connections::on_sessionless(Connection& link, Bytes frame, size_t bulk) {
+    wire::require(link.main(), "a frame in answer to a keep-alive");
+    stripes_.on_frame(link, frame, bulk);
 }
 
 void* Connections::landing(weir_owner* owner, size_t* room) noexcept {
@@ -103,7 +111,7 @@ void Connections::landed(weir_owner* owner, size_t length) noexcept {
     if (length == 0) return;
     self.on_link(link, [&] {
         self.events_.placed(link, length);
-        self.exchange_.on_payload(link, length);
+        if (!link.main()) self.exchange_.on_payload(link, length);
     });
 }
 
@@ -123,7 +131,9 @@ void Connections::evict(Link& base) {
 
 void Connections::on_broken(Link& base, weir_status status, std::string_view cause) noexcept {
     auto& link = static_cast<Connection&>(base);
-    if (link.probe_) {
+    if (link.main()) {
+        stripes_.on_failure(link, status, cause);
+    } else if (link.probe_) {
         best_effort([&] { probes_.on_failure(*link.probe_, status, cause); });
     } else if (link.is_up()) {
         // A lie, or a frame that could be handled only in part, cannot be mended by sending it again.
@@ -145,7 +155,9 @@ void Connections::on_broken(Link& base, weir_status status, std::string_view cau
 
 void Connections::on_displaced(Link& base) noexcept {
     auto& link = static_cast<Connection&>(base);
-    if (link.probe_) {
+    if (link.main()) {
+        stripes_.on_failure(link, WEIR_AGAIN, "its turn to dial was needed");
+    } else if (link.probe_) {
         best_effort([&] { probes_.on_displaced(*link.probe_); });
     } else if (link.is_up()) {
         sessions_.drop(link);

@@ -4,14 +4,15 @@
 
 #include "lib/session/admission.hpp"
 #include "lib/session/promotions.hpp"
+#include "lib/session/stripes.hpp"
 
 namespace weir {
 
 class Connections final : public LinkEvents {
 public:
     Connections(Sessions& sessions, Exchange& exchange, Dialer& dialer, Probes& probes,
-                KeepAlives& keep_alives, Admission& admission, Promotions& promotions, Links& links,
-                Store<Connection>& store, SessionEvents& events)
+                KeepAlives& keep_alives, Admission& admission, Promotions& promotions, Stripes& stripes,
+                Links& links, Store<Connection>& store, SessionEvents& events)
         : sessions_(sessions),
           exchange_(exchange),
           dialer_(dialer),
@@ -19,6 +20,7 @@ public:
           keep_alives_(keep_alives),
           admission_(admission),
           promotions_(promotions),
+          stripes_(stripes),
           links_(links),
           store_(store),
           events_(events) {}
@@ -44,6 +46,7 @@ private:
     static void done(weir_owner* owner, void* token) noexcept;
     void break_on_exception(Connection& link) noexcept;
     void on_open(Connection& link, Bytes frame);
+    void on_sessionless(Connection& link, Bytes frame, size_t bulk);
 
     template <typename Body>
     void on_link(Connection& link, Body&& body) noexcept;
@@ -57,6 +60,7 @@ private:
     KeepAlives& keep_alives_;
     Admission& admission_;
     Promotions& promotions_;
+    Stripes& stripes_;
     Links& links_;
     Store<Connection>& store_;
     SessionEvents& events_;

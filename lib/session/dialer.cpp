@@ -19,10 +19,10 @@ uint32_t bit(const Rail& rail) { return 1U << rail.index; }
 
 }  // namespace
 
-weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout) {
+weir_dial dial_for(const Address& address, const weir_part& part, const wire::Hello& hello, Time timeout) {
     return {.size = sizeof(weir_dial),
             .incarnation = address.incarnation(),
-            .part = address.part(rail.warm().transport.id).value_or(weir_part{}),
+            .part = part,
             .hello = &hello,
             .hello_length = sizeof hello,
             .timeout_ms = std::max<Time>(timeout / millisecond, 1)};
@@ -62,8 +62,9 @@ Rail* Dialer::next_rail(const Session& session) {
         return !(outage && (outage->tried & bit(rail))) && !rails_.is_to_self(rail) &&
                address.part(rail.transport.id);
     };
-    if (is_open_to_try(rails_[session.rail_])) return &rails_[session.rail_];
+    if (session.rail_ > 0 && is_open_to_try(rails_[session.rail_])) return &rails_[session.rail_];
     for (const auto& rail : rails_) {
+        if (Rail& likeliest = paths_.likeliest(session, *rail); is_open_to_try(likeliest)) return &likeliest;
         if (is_open_to_try(*rail)) return rail.get();
     }
     return nullptr;
@@ -84,6 +85,16 @@ void Dialer::dial(Rail& rail, Session& session) {
     rest(session);
 }
 
+// Siblings share the time of one, so that the next transport is tried as soon. But in a job that is starting,
+// a peer may well be slow to answer.
+Time Dialer::timeout_for(const Rail& rail, const Session& session) {
+    const Time usual = liveness_.dial_timeout(session);
+    if (rail.driver.siblings() == 1) return usual;
+    const Outage* outage = liveness_.outage(session);
+    const bool is_suspect = session.parting_ == Session::Parting::broken || (outage && outage->faulty);
+    return std::min(usual, std::max(second / (is_suspect ? rail.driver.siblings() : 1), rail.long_wait()));
+}
+
 Links::Outcome Dialer::connect(Rail& rail, Session& session) {
     const Address& address = peers_.address(session.handle_);
     const bool to_self = rails_.is_to_self(rail);
@@ -95,9 +106,8 @@ Links::Outcome Dialer::connect(Rail& rail, Session& session) {
                                                    .earned = session.claim_ == Session::Claim::earned,
                                                    .session = session.is_live() ? session.id_ : 0,
                                                    .sought = meeting ? 0 : address.identity()});
-    weir_dial dial = dial_for(meeting ? Address{} : address, rail, hello, liveness_.dial_timeout(session));
-    if (meeting) dial.part = names_.part(session);
-
+    const weir_part part = meeting ? names_.part(session) : paths_.part_for(session, rail);
+    const weir_dial dial = dial_for(meeting ? Address{} : address, part, hello, timeout_for(rail, session));
     Connection& link = store_.take();
     link.purpose_ = hello.purpose;
     link.nonce_ = hello.nonce;
@@ -198,10 +208,12 @@ void Dialer::on_open(Connection& link) {
         // A rail that answers and then carries nothing is returned to ever more slowly.
         session.relapses_ = outage->fruitless ? std::min(session.relapses_ + 1, 6) : 0;
         session.fallen_ = true;
-        if (link.age() <= late_answer) warn_of_fall(link, *outage);  // or the peer was only stopped
+
     } else if (rail.index < session.rail_) {
         session.fallen_ = false;
     }
+    if (link.was_dialled() && outage && link.age() <= late_answer)
+        report_move(link, *outage);  // or the peer was only stopped
     if (!rails_.is_to_self(rail) && (link.was_dialled() || rail.index < session.rail_))
         session.rail_ = rail.index;
     if (outage && !outage->fruitless) liveness_.end_outage(session);
@@ -210,10 +222,23 @@ void Dialer::on_open(Connection& link) {
              rail.is_cold() ? ", by a cold link" : "");
 }
 
-void Dialer::warn_of_fall(const Connection& link, const Outage& outage) {
-    log_(log_.level_for("falls to a slower transport"), "reaching {} over {}, which is slower ({})",
-         names_.describe(*link.session_), link.rail().name(),
-         outage.causes.empty() ? outage.origin : outage.causes);
+void Dialer::report_move(const Connection& link, const Outage& outage) {
+    const Rail& own = link.rail();
+    bool is_slower = false, has_left_sibling = false;
+    for (const auto& rail : rails_) {
+        if (!(outage.faulty & bit(*rail)) || rail->index == own.index) continue;
+        has_left_sibling |= rail->is_sibling_of(own);
+        is_slower |= !rail->is_sibling_of(own) && rail->index < own.index;
+    }
+    const std::string& cause = outage.causes.empty() ? outage.origin : outage.causes;
+    if (is_slower) {
+        log_(log_.level_for("falls to a slower transport"), "reaching {} over {}, which is slower ({})",
+             names_.describe(*link.session_), own.name(), cause);
+    } else if (has_left_sibling) {
+        log_(outage.origin.empty() ? WEIR_LOG_INFO : log_.level_for("moves to another rail"),
+             "reaching {} over {}, since another rail has failed ({})", names_.describe(*link.session_),
+             own.port_name(own.position_of(0)), cause);
+    }
 }
 
 // ---- Setbacks ----
@@ -243,6 +268,7 @@ void Dialer::set_back(Session& session, const Setback& setback) {
     outage.retries = 0;
     if (meeting) return names_.try_next_part(session) ? sessions_.want(session) : end_round(session);
     outage.tried |= bit(setback.rail);
+    Paths::note_failure(session, setback.rail);
     if (setback.status != WEIR_ERR_UNSUPPORTED) outage.faulty |= bit(setback.rail);
     sessions_.want(session);
 }

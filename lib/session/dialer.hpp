@@ -4,6 +4,7 @@
 #include <queue>
 
 #include "lib/link/handshake.hpp"
+#include "lib/session/paths.hpp"
 #include "lib/session/sessions.hpp"
 
 namespace weir {
@@ -11,13 +12,14 @@ namespace weir {
 class Dialer {
 public:
     Dialer(Sessions& sessions, Peers& peers, Names& names, Liveness& liveness, Links& links, Rails& rails,
-           Store<Connection>& store, const Handshake& handshake, Log& log)
+           Paths& paths, Store<Connection>& store, const Handshake& handshake, Log& log)
         : sessions_(sessions),
           peers_(peers),
           names_(names),
           liveness_(liveness),
           links_(links),
           rails_(rails),
+          paths_(paths),
           store_(store),
           handshake_(handshake),
           log_(log) {}
@@ -41,6 +43,7 @@ private:
 
     void route(Session& session);
     Rail* next_rail(const Session& session);
+    Time timeout_for(const Rail& rail, const Session& session);
     Links::Outcome connect(Rail& rail, Session& session);
     void on_refusal(Session& session, const Setback& dial, const wire::Reply& reply);
     void set_back(Session& session, const Setback& setback);
@@ -49,7 +52,7 @@ private:
     void rest(Session& session, bool busy = false);
     void start_over(Session& session);
     void on_met(Session& session, const Rail& rail, Address address);
-    void warn_of_fall(const Connection& link, const Outage& outage);
+    void report_move(const Connection& link, const Outage& outage);
 
     Sessions& sessions_;
     Peers& peers_;
@@ -57,6 +60,7 @@ private:
     Liveness& liveness_;
     Links& links_;
     Rails& rails_;
+    Paths& paths_;
     Store<Connection>& store_;
     const Handshake& handshake_;
     Log& log_;
@@ -64,7 +68,7 @@ private:
 };
 
 // A dial for the transport. It borrows the hello.
-weir_dial dial_for(const Address& address, const Rail& rail, const wire::Hello& hello, Time timeout);
+weir_dial dial_for(const Address& address, const weir_part& part, const wire::Hello& hello, Time timeout);
 
 inline constexpr std::string_view another_worker_answers =
     "another worker answers there: it has restarted, or its address leads elsewhere from this host";

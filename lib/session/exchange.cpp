@@ -1,5 +1,7 @@
 #include "lib/session/exchange.hpp"
 
+#include "lib/base/best_effort.hpp"
+
 namespace weir {
 namespace {
 
@@ -31,6 +33,7 @@ Pumped Exchange::pump(Connection& link) {
 
     if (link.retention_.has_watched()) take_count(link, link.peers_count_);
     if (link.said_ == Said::open) {
+        if (paths_.has_news_for(link) && !went(paths_.tell(link))) return pumped;
         const Flow flow = send_rounds(link, pumped.moved);
         pumped.again = flow != Flow::idle;
         if (flow == Flow::idle && link.state() == Link::State::draining && link.tokens() == 0)
@@ -105,6 +108,7 @@ void Exchange::on_open(Connection& link, const wire::Open& open) {
     link.heard_ = Connection::Said::open;
     sessions_.resume(link, open);
     events_.on_open(link, open.terms);
+    if (link.rail().is_routed()) best_effort([&] { paths_.refresh(); });
     // Our Open may have gone before the worker began to close.
     if (sessions_.is_closing()) signal(link, wire::Ack::closing);
 }
@@ -123,6 +127,10 @@ uint8_t Exchange::on_frame(Connection& link, Bytes frame, size_t bulk) {
     can_wait ? void(link.peers_count_ = head.taken) : take_count(link, head.taken);
     if (head.kind == wire::Kind::bye && bulk == 0) {
         on_bye(link, wire::take<wire::Bye>(frame));
+        return 0;
+    }
+    if (head.kind == wire::Kind::port && bulk == 0) {
+        Paths::hear(*link.session_, wire::take<wire::Port>(frame));
         return 0;
     }
     link.note_use(pace_.polls());

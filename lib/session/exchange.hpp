@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/link/handshake.hpp"
+#include "lib/session/paths.hpp"
 #include "lib/session/sessions.hpp"
 
 namespace weir {
@@ -12,11 +13,12 @@ public:
     // each.
     static constexpr size_t long_message = 8 * 1024;
 
-    Exchange(Sessions& sessions, Links& links, Rails& rails, const Handshake& handshake, const Pace& pace,
-             SessionEvents& events)
+    Exchange(Sessions& sessions, Links& links, Rails& rails, Paths& paths, const Handshake& handshake,
+             const Pace& pace, SessionEvents& events)
         : sessions_(sessions),
           links_(links),
           rails_(rails),
+          paths_(paths),
           handshake_(handshake),
           pace_(pace),
           events_(events) {}
@@ -54,6 +56,7 @@ private:
     Sessions& sessions_;
     Links& links_;
     Rails& rails_;
+    Paths& paths_;
     const Handshake& handshake_;
     const Pace& pace_;
     SessionEvents& events_;

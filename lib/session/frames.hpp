@@ -41,6 +41,23 @@ struct Ack {
     uint32_t unseen;  // the weight of its accesses by RDMA since its last Ack
 };
 
+// One of its sender's ports, in place of whatever it has said of that one before.
+struct Port {
+    Head<Kind::port> head;
+    uint32_t megabits;
+    std::array<uint8_t, 16> place;
+    weir_part part;
+    uint8_t transport;
+    uint8_t position;
+    uint8_t unused[6];
+};
+
+// The dialler's first frame on a stripe.
+struct Join {
+    Head<Kind::join> head;
+    Signature response;  // as in Open
+};
+
 // Each side's last frame on a connection that is drained.
 struct Bye {
     static constexpr uint8_t closing = 0x1;   // the worker itself is going

@@ -112,6 +112,8 @@ std::optional<Death> Liveness::judge_round(const Session& session) {
 // Whether what answers at the peer's address on this rail speaks for the peer. An address that was never
 // tried while the peer lived is believed, unless such addresses have been seen to mislead.
 bool Liveness::is_believed(const Session& session, const Rail& rail) const {
+    // Separate fabrics may use the same addresses.
+    if (rail.has_own_domain() && (rail.driver.siblings() > 1 || session.ports_)) return false;
     if (!rail.reaches_kernels()) return session.is_live() && rail.index + 1 == session.last_rail_;
     return session.trust_ == Session::Trust::verified ||
            (session.trust_ == Session::Trust::unknown && !refusals_mislead_ && !session.is_elsewhere_);

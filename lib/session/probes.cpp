@@ -84,7 +84,8 @@ void Probes::dial(Rail& rail, Probe& probe) {
         is_goodbye || probe.silences >= Caller::most_silences ? hurried_timeout : probe_timeout;
     Connection& link = store_.take();
     link.nonce_ = hello.nonce;
-    const Links::Outcome outcome = links_.connect(rail, probe, link, dial_for(address, rail, hello, timeout));
+    const Links::Outcome outcome =
+        links_.connect(rail, probe, link, dial_for(address, paths_.part_for(*session, rail), hello, timeout));
     if (outcome.status == WEIR_OK) {
         link.probe_ = &probe;
         probe.link = &link;
@@ -138,6 +139,7 @@ void Probes::on_failure(Probe& probe, weir_status status, std::string_view cause
     const Rail& rail = *probe.rail;
     remove(probe);
     if (!session || errand == Errand::goodbye || status == WEIR_ERR_LIMIT) return;
+    if (errand == Errand::go_back) Paths::note_failure(*session, rail);
 
     if (Connection* link = session->link_; link && link->state() >= Link::State::open) {
         if (errand == Errand::go_back && status == WEIR_ERR_UNSUPPORTED) link->next_return_ = 0;

@@ -4,6 +4,7 @@
 
 #include "lib/session/dialer.hpp"
 #include "lib/session/exchange.hpp"
+#include "lib/session/paths.hpp"
 
 namespace weir {
 
@@ -25,13 +26,14 @@ struct Probe : Caller {
 class Probes {
 public:
     Probes(Sessions& sessions, Peers& peers, Liveness& liveness, Exchange& exchange, Links& links,
-           Rails& rails, Store<Connection>& store, const Handshake& handshake)
+           Rails& rails, Paths& paths, Store<Connection>& store, const Handshake& handshake)
         : sessions_(sessions),
           peers_(peers),
           liveness_(liveness),
           exchange_(exchange),
           links_(links),
           rails_(rails),
+          paths_(paths),
           store_(store),
           handshake_(handshake) {}
 
@@ -65,6 +67,7 @@ private:
     Exchange& exchange_;
     Links& links_;
     Rails& rails_;
+    Paths& paths_;
     Store<Connection>& store_;
     const Handshake& handshake_;
     std::unordered_map<weir_peer, Probe> probes_;

@@ -1,7 +1,11 @@
 // What joins this worker and one peer, from first contact until one of them ends. It outlives any connection.
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "lib/link/rail.hpp"
+#include "lib/session/frames.hpp"
 
 namespace weir {
 
@@ -50,6 +54,20 @@ struct Tally {
     uint64_t errors = 0;
 };
 
+// What a peer has said of its ports, and how dials to them have gone. The arrays are by the position of our
+// own.
+struct PeerPorts {
+    struct Attempt {
+        Time next = 0;
+        uint8_t turn = 0;
+        uint8_t doublings = 0;
+    };
+
+    std::vector<wire::Port> known;
+    std::array<uint8_t, WEIR_MAX_RAILS> turns{};
+    std::array<Attempt, WEIR_MAX_RAILS> stripes{};
+};
+
 // There may be thousands, so what only a failing one needs is kept by the part that needs it.
 class Session : public Caller, private Recollection {
 public:
@@ -77,10 +95,12 @@ private:
     friend class KeepAlives;
     friend class Liveness;
     friend class Names;
+    friend class Paths;
     friend class Peers;
     friend class Probes;
     friend class Promotions;
     friend class Sessions;
+    friend class Stripes;
 
     // What its next dial asks for, where there are cold links.
     enum class Claim : uint8_t { none, earned, refused };
@@ -91,6 +111,7 @@ private:
     uint32_t heat_ = 0;  // see Promotions
     weir_peer handle_ = 0;
     Connection* link_ = nullptr;
+    std::unique_ptr<PeerPorts> ports_;  // null unless it has several
 
     uint16_t rest_ = 0;  // tells its present rest from earlier ones
     uint8_t attempts_ = 0;

@@ -266,6 +266,7 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
 
     session.state_ = Session::State::none;
     session.trust_ = Session::Trust::unknown;
+    session.ports_.reset();
     session.parting_ =
         status == WEIR_ERR_PEER_CLOSED ? Session::Parting::peer_closed : Session::Parting::drained;
     session.sought_ = session.fallen_ = false;

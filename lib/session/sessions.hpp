@@ -43,6 +43,8 @@ public:
 
     // ---- For the other parts of this layer ----
 
+    const Address& address(const Session& session) const { return peers_.address(session.handle()); }
+
     void want(Session& session);
     Session* take_wanted() { return static_cast<Session*>(wanted_.pop_front()); }
     bool needs_connection(Session& session);

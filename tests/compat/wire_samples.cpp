@@ -86,6 +86,7 @@ void print_samples(Purpose purpose) {
         case Purpose::meet: return hello("meet", {});
         case Purpose::keep_alive: return hello("keep_alive", known);
         case Purpose::goodbye: known.push_back(vary("taken", &Hello::taken)); return hello("goodbye", known);
+        case Purpose::stripe: known.push_back(vary("port", &Hello::port)); return hello("stripe", known);
     }
 }
 
@@ -246,6 +247,15 @@ void print_samples(Kind kind) {
         case Kind::revoke: return frame("revoke", Revoke{.key = key});
         case Kind::revoked: return frame("revoked", Revoked{.key = key});
         case Kind::usage: return frame("usage", Usage{{}, key, 1, 2, 3, 4});
+        case Kind::port: return frame("port", Port{{}, 25'000, {1, 2, 3}, {2, {4, 5}}, 3, 1});
+        case Kind::keys: return frame("keys", Keys{{.code = 0x5}, {7, 0, 9}});
+        case Kind::join: return frame("join", Join{{}, {1, 2, 3}});
+        case Kind::slice:
+            frame("slice", Slice{.target = 1, .at = 2});
+            return frame("slice_of_put", Slice{{.flags = Slice::of_put}, key, 1, 2, 3});
+        case Kind::landed:
+            frame("landed", Landed{.region = 1});
+            return frame("not_landed", Landed{{.flags = Landed::refused}});
     }
 }
 

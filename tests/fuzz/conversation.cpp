@@ -44,6 +44,11 @@ size_t size_of(wire::Kind kind) {
         case Kind::revoke: return sizeof(Revoke);
         case Kind::revoked: return sizeof(Revoked);
         case Kind::usage: return sizeof(Usage);
+        case Kind::port: return sizeof(Port);
+        case Kind::keys: return sizeof(Keys);
+        case Kind::join: return sizeof(Join);
+        case Kind::slice: return sizeof(Slice);
+        case Kind::landed: return sizeof(Landed);
     }
     return sizeof(AnyHead);
 }
@@ -222,7 +227,7 @@ void Conversation::answer_dial() {
 // Built from words, so that a frame can name the worker's operations without the fuzzer guessing their names.
 void Conversation::send_frame() {
     if (!peer_->wire) return;
-    const size_t kind = choose(2 + static_cast<uint8_t>(wire::Kind::usage));
+    const size_t kind = choose(2 + static_cast<uint8_t>(wire::Kind::landed));
     script::Bytes frame(size_of(static_cast<wire::Kind>(kind)));
     wire::AnyHead head{.kind = static_cast<wire::Kind>(kind), .taken = count()};
     if (choose(2)) head.flags = choose(32) | (choose(2) ? wire::wants_ack : 0), head.code = choose(8);

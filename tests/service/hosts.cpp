@@ -28,6 +28,11 @@ void join_network(int space) {
     if (setns(space, CLONE_NEWNET) != 0) fail_errno("entering a network namespace");
 }
 
+std::string bridge_name(size_t rail) { return rail == 0 ? "switch" : "second"; }
+std::string port_name(size_t host, size_t rail) {
+    return fmt::format("{}{}", rail == 0 ? "port" : "second", host);
+}
+
 }  // namespace
 
 void shell(const std::string& command) {
@@ -53,23 +58,48 @@ void enter_sandbox() {
 }
 
 Network::Network(size_t hosts, const std::string& before) : bridge_(present_network()) {
-    shell("ip link add switch up type bridge");
     for (size_t host = 0; host < hosts; ++host) {
         if (unshare(CLONE_NEWNET) != 0) fail_errno("making a network namespace");
         namespaces_.push_back(present_network());
-        shell(
-            fmt::format("ip link set lo up; {}; ip link add eth0 up type veth peer name port{} "
-                        "netns /proc/{}/fd/{}; ip address add {}/24 dev eth0",
-                        before, host, getpid(), bridge_, address(host)));
+        shell("ip link set lo up; " + before);
         join_network(bridge_);
-        shell(fmt::format("ip link set port{} master switch up", host));
+    }
+    add_rail(0);
+}
+
+void Network::add_rail(size_t rail) const {
+    const auto await = [](const std::string& interface) {
+        return fmt::format("until ip link show {} | grep -q 'state UP'; do sleep 0.02; done", interface);
+    };
+    run_in(bridge_, fmt::format("ip link add {} up type bridge", bridge_name(rail)));
+    for (size_t host = 0; host < namespaces_.size(); ++host) {
+        run(host, fmt::format("ip link add eth{0} up type veth peer name {1} netns /proc/{2}/fd/{3}; "
+                              "ip address add 10.{4}.0.{5}/24 dev eth{0}",
+                              rail, port_name(host, rail), getpid(), bridge_, 77 + rail, host + 1));
+        run_in(bridge_, fmt::format("ip link set {} master {} up", port_name(host, rail), bridge_name(rail)));
     }
     // The kernel reports a carrier a moment after it appears.
-    for (size_t host = 0; host < hosts; ++host) {
-        const char* await = "until ip link show {} | grep -q 'state UP'; do sleep 0.02; done";
-        shell(fmt::format(fmt::runtime(await), fmt::format("port{}", host)));
-        run(host, fmt::format(fmt::runtime(await), "eth0"));
+    for (size_t host = 0; host < namespaces_.size(); ++host) {
+        run_in(bridge_, await(port_name(host, rail)));
+        run(host, await(fmt::format("eth{}", rail)));
     }
+}
+
+void Network::add_second_rail() const { add_rail(1); }
+
+void Network::cut_rail(size_t rail, bool cut) const {
+    run_in(bridge_, fmt::format("ip link set {} {}", bridge_name(rail), cut ? "down" : "up"));
+}
+
+void Network::unplug(size_t host, size_t rail, bool unplugged) const {
+    run_in(bridge_, fmt::format("ip link set {} {}", port_name(host, rail), unplugged ? "down" : "up"));
+}
+
+void Network::shape(size_t host, const std::string& rate) const {
+    run(host,
+        fmt::format(
+            "for each in eth0 eth1; do tc qdisc add dev $each root tbf rate {} burst 128k latency 20ms; done",
+            rate));
 }
 
 Network::~Network() {
@@ -83,9 +113,11 @@ void Network::hand_over(const std::string& interface, size_t from, size_t to) co
     run(from, fmt::format("ip link set {} netns /proc/{}/fd/{}", interface, getpid(), namespaces_.at(to)));
 }
 
-void Network::run(size_t host, const std::string& command) const {
+void Network::run(size_t host, const std::string& command) const { run_in(namespaces_.at(host), command); }
+
+void Network::run_in(int space, const std::string& command) const {
     const int home = present_network();
-    enter(host);
+    join_network(space);
     shell(command);
     join_network(home);
     close(home);

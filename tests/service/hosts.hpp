@@ -31,7 +31,17 @@ public:
     // Drops, in silence, all that passes between this host and host 0.
     void cut_off(size_t host, bool cut) const;
 
+    // Another bridge, on which host N is 10.78.0.(N + 1) on its eth1. Rails are numbered as the interfaces
+    // are.
+    void add_second_rail() const;
+    void cut_rail(size_t rail, bool cut) const;                   // at the bridge, in silence
+    void unplug(size_t host, size_t rail, bool unplugged) const;  // it loses its carrier
+    void shape(size_t host, const std::string& rate) const;       // what it sends on each
+
 private:
+    void add_rail(size_t rail) const;
+    void run_in(int space, const std::string& command) const;
+
     int bridge_;  // held open, or its namespace would go when the last thread left it
     std::vector<int> namespaces_;
 };

@@ -9,7 +9,7 @@ namespace weir::test {
 
 // The memory that each process opens to the others. They also see it directly, without weir.
 struct Window {
-    static constexpr size_t max_initiators = 8, slots_each = 4, slot_size = 160 * KiB;
+    static constexpr size_t max_initiators = 8, slots_each = 4, slot_size = 288 * KiB;
     static constexpr size_t types = WEIR_DOUBLE + 1, scratch_size = 512 * KiB;
 
     uint8_t slots[max_initiators][slots_each][slot_size];  // for puts and gets
@@ -32,6 +32,7 @@ struct Ledger {
 
     Account accounts[max_members];
     Count posted, completed;
+    std::atomic<bool> goes_on;  // past the planned operations
 
     // Members that have come so far.
     Count opened, finished_posting, settled, checked;

@@ -128,7 +128,7 @@ std::vector<iovec> Member::split(Span buffer) {
 
 // Mostly short. Protocols change at about a power of two, so many lie near one.
 size_t Member::pick_length(Random& source, size_t limit) {
-    const uint64_t share = source.below(200);
+    const uint64_t share = favours_long && source.one_in(4) ? 199 : source.below(200);
     const size_t bits = share < 130   ? source.below(9)
                         : share < 188 ? 9 + source.below(6)
                         : share < 199 ? 15 + source.below(3)

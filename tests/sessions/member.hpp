@@ -41,7 +41,8 @@ public:
     Span contents(uint64_t choice, size_t length);
     void expect_contents(Span found, uint64_t choice, std::string_view what);
 
-    std::vector<iovec> split(Span buffer);  // at random
+    std::vector<iovec> split(Span buffer);    // at random
+    static inline bool favours_long = false;  // in every member, or in none
     static size_t pick_length(Random& source, size_t limit);
     size_t rank_of(weir_peer peer) const;
 

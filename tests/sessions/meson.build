@@ -8,8 +8,8 @@ ledger = executable('ledger',
   'accesses.cpp', 'cancels.cpp', 'member.cpp', 'messages.cpp', 'mix.cpp', 'mix_test.cpp',
   link_with: sessions_rig, kwargs: sessions_with)
 sessions = executable('sessions',
-  'addresses_test.cpp', 'ends_test.cpp', 'memory_test.cpp', 'outages_test.cpp', 'stops_test.cpp',
-  'transfers_test.cpp',
+  'addresses_test.cpp', 'ends_test.cpp', 'memory_test.cpp', 'outages_test.cpp', 'rails_test.cpp',
+  'stops_test.cpp', 'transfers_test.cpp',
   link_with: sessions_rig, kwargs: sessions_with)
 
 # Name: [program, GoogleTest filter]. Those whose names begin with "sessions" mostly sleep.
@@ -32,6 +32,8 @@ between_hosts = everywhere + {
 on_tcp = between_hosts + on_streams + {
   'ledger': [ledger, 'Ledger.*:RelayedLedger.*'],
   'sessions-networks': [sessions, 'Relayed*:VanishedHost.*'],
+  'sessions-rails': [sessions, 'Rails.*'],
+  'sessions-rails-ledger': [ledger, 'RailsLedger.*'],
 }
 on_verbs = between_hosts + {
   'sessions-failover': [sessions, 'BlockedPort.*:EveryTransport.*:Failover.*'],

@@ -17,10 +17,10 @@ namespace {
 constexpr size_t most_under_way = 64;
 constexpr size_t least_operations = 3000;  // fewer might meet no break
 constexpr const char* reported_counters[] = {
-    "sessions.resumed",     "sessions.replayed",  "retained.peak",    "peers.lost",
-    "shmem.evictions",      "tcp.evictions",      "verbs.evictions",  "shmem.cold.evictions",
-    "verbs.cold.evictions", "shmem.promotions",   "verbs.promotions", "verbs.xrc.rebuilds",
-    "tcp.messages_sent",    "verbs.messages_sent"};
+    "sessions.resumed",     "sessions.replayed",   "retained.peak",    "peers.lost",
+    "shmem.evictions",      "tcp.evictions",       "verbs.evictions",  "shmem.cold.evictions",
+    "verbs.cold.evictions", "shmem.promotions",    "verbs.promotions", "verbs.xrc.rebuilds",
+    "tcp.messages_sent",    "verbs.messages_sent", "striped_bytes"};
 
 // One process's part, from the first operation to the close.
 class Player {
@@ -30,7 +30,7 @@ public:
 
     void play(Channel& parent) {
         model::set_break_rate(plan_.queue_pair_break_rate);
-        serve_until([&] { return post_some(), ledger_.posted >= plan_.operations; });
+        serve_until([&] { return post_some(), ledger_.posted >= plan_.operations && !ledger_.goes_on; });
         accesses_.flush_all();
         meet(ledger_.finished_posting);
         serve_until(
@@ -136,6 +136,8 @@ Mix::Mix(const Plan& plan) : plan_(plan), stopped_until_(plan.members) {
     for (size_t rank = 0; rank < plan_.members; ++rank) {
         processes_.emplace_back([&](Channel& parent) {
             if (model::loaded()) model::use_node(rank / 2);
+            plan_.prepare(rank);
+            Member::favours_long = plan_.favours_long;
             model::set_seed(Random{seed, rank}.below(INT32_MAX));
             Player(plan_, *ledger_, rank, seed).play(parent);
         });

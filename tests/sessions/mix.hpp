@@ -18,7 +18,9 @@ public:
         size_t members = 6;                      // two to a node of the verbs model
         size_t operations_per_socket_break = 0;  // 0: none
         double queue_pair_break_rate = 0;
-        bool cancels = false;  // further operations are posted, to be canceled
+        bool cancels = false;       // further operations are posted, to be canceled
+        bool favours_long = false;  // payloads that are worth striping
+        std::function<void(size_t member)> prepare = [](size_t) {};
     };
 
     explicit Mix(const Plan& plan);
@@ -31,9 +33,11 @@ public:
     size_t size() const { return processes_.size(); }
     uint64_t operations() const { return plan_.operations; }
     uint64_t posted() const { return ledger_->posted; }
+    // While this is set, operations are posted past the planned number.
+    void go_on(bool goes_on) { ledger_->goes_on = goes_on; }
     void stop(size_t member, Time duration);
 
-    // After the run: a counter of weir's, "breaks" or "canceled", over all members.
+    // After the run: a counter of weir's, "breaks", "canceled" or "striped_bytes", over all members.
     uint64_t total(const std::string& counter) const { return totals_.at(counter); }
 
 private:

@@ -100,6 +100,59 @@ TEST(RelayedLedger, HoldsWhileConnectionsAreReset) {
     });
 }
 
+// Each rail in turn is out for longer than it takes to notice, and then back for long enough to be used.
+void run_while_rails_come_and_go(Mix::Plan plan, const std::function<void(size_t rail, bool cut)>& cut_rail) {
+    const size_t changes = 2 * std::max<size_t>(scaled(3), 2);
+    plan.favours_long = plan.cancels = true;
+    Mix mix(plan);
+    mix.go_on(true);
+    size_t made = 0;
+    uint64_t posted = 0;
+    Time changed = now(), moved = now(), longest_pause = 0;
+    mix.run([&] {
+        if (std::exchange(posted, mix.posted()) != mix.posted())
+            longest_pause = std::max(longest_pause, now() - std::exchange(moved, now()));
+        const bool is_cut = made % 2 == 1;
+        if (made > changes || now() < changed + (is_cut ? 2 * second : second) ||
+            now() > moved + 50 * millisecond)
+            return;
+        made < changes ? cut_rail(made / 2 % 2, !is_cut) : mix.go_on(false);
+        ++made, changed = now();
+    });
+    figure("{} cuts; the job stood still for at most {:.0f} ms", changes / 2, in_ms(longest_pause));
+    EXPECT_GT(mix.total("striped_bytes"), 0u);
+    EXPECT_GT(mix.total("sessions.resumed"), 0u);
+}
+
+TEST(RailsLedger, HoldsWhileRailsComeAndGo) {
+    isolated([] {
+        enter_sandbox();
+        const Network network(3);
+        network.add_second_rail();
+        run_while_rails_come_and_go({.settings = {"TRANSPORTS=tcp", "LOG=error"},
+                                     .members = 3,
+                                     .prepare = [&](size_t member) { network.enter(member); }},
+                                    [&](size_t rail, bool cut) { network.cut_rail(rail, cut); });
+    });
+}
+
+TEST(RailsLedger, HoldsWhileStripesBreak) {
+    isolated([] {
+        enter_sandbox();
+        const Network network(3);
+        network.add_second_rail();
+        Mix::Plan plan = with_breaks({"TRANSPORTS=tcp", "LOG=error"}, 6'000);
+        plan.members = 3;
+        plan.operations_per_socket_break = 200;
+        plan.favours_long = plan.cancels = true;
+        plan.prepare = [&](size_t member) { network.enter(member); };
+        Mix mix(plan);
+        mix.run();
+        expect_breaks(mix);
+        EXPECT_GT(mix.total("striped_bytes"), 0u);
+    });
+}
+
 TEST(FailoverLedger, HoldsWhileVerbsComesAndGoes) {
     isolated([] {
         Mix mix(with_breaks(with_tcp({"VERBS_TIMEOUT=10ms", "CONNECT_TIMEOUT=1s", "LOG=error"}), 15'000));

@@ -1,0 +1,112 @@
+#include "lib/session/paths.hpp"
+
+#include <algorithm>
+
+#include "support/selection.hpp"
+
+namespace weir {
+namespace {
+
+constexpr size_t most_ports = 4 * WEIR_MAX_RAILS;
+
+bool are_same(const weir_part& one, const weir_part& other) {
+    return std::ranges::equal(std::span(one.bytes, one.length), std::span(other.bytes, other.length));
+}
+
+}  // namespace
+
+void Paths::refresh() {
+    std::vector<wire::Port> ports;
+    for (const auto& rail : rails_) {
+        if (!rail->carries_data()) continue;
+        rail->refresh_ports();
+        const uint8_t id = rail->transport.id;
+        for (size_t at = 0; at < rail->ports().size(); ++at) {
+            const weir_rail& port = rail->ports()[at];
+            const bool has_moved = rail->has_own_domain() && !are_same(port.part, rail->info().part);
+            if (rail->ports().size() == 1 && rail->driver.siblings() == 1 && !has_moved &&
+                std::ranges::count(own_, id, &wire::Port::transport) == 0)
+                continue;
+            ports.push_back({.megabits = port.megabits,
+                             .place = std::to_array(port.place),
+                             .part = port.part,
+                             .transport = id,
+                             .position = rail->position_of(at)});
+        }
+    }
+    if (std::ranges::equal(std::as_bytes(std::span(ports)), std::as_bytes(std::span(own_)))) return;
+    own_ = std::move(ports);
+    rails_.for_each([&](Rail& rail) {
+        for (Link& link : rail.links()) {
+            static_cast<Connection&>(link).ports_told_ = 0;
+            if (link.is_up()) links_.wake(link);
+        }
+    });
+}
+
+Flow Paths::tell(Connection& link) {
+    for (; link.ports_told_ < own_.size(); ++link.ports_told_) {
+        if (link.tell(own_[link.ports_told_]) == Flow::blocked) return Flow::blocked;
+    }
+    return Flow::moved;
+}
+
+void Paths::hear(Session& session, const wire::Port& port) {
+    wire::require(port.position < WEIR_MAX_RAILS && port.part.length <= WEIR_MAX_PART, "an impossible port");
+    if (!session.ports_) session.ports_ = std::make_unique<PeerPorts>();
+    std::vector<wire::Port>& known = session.ports_->known;
+    std::erase_if(known, [&](const wire::Port& each) {
+        return each.transport == port.transport && each.position == port.position;
+    });
+    wire::require(known.size() < most_ports, "more ports than a worker can have");
+    known.push_back(port);
+}
+
+// Like hosts are cabled alike, so before first contact it is the one in the position that the peer
+// advertises.
+Rail& Paths::likeliest(const Session& session, Rail& rail) {
+    if (rail.driver.siblings() == 1) return rail;
+    if (session.has_connected() && rails_[session.last_rail()].is_sibling_of(rail))
+        return rails_[session.last_rail()];
+    const uint8_t position = Rails::advertised_position(peers_.address(session.handle()));
+    for (const auto& each : rails_) {
+        if (each->is_sibling_of(rail) && each->driver.position() == position) return *each;
+    }
+    return rail;
+}
+
+// An endpoint with many ports has its own way to choose among those in the address.
+weir_part Paths::part_for(const Session& session, const Rail& rail) {
+    const Rail& own = rail.warm();
+    if (session.ports_ && own.has_own_domain()) {
+        if (const wire::Port* port = choose(session, own, 0, session.ports_->turns[own.driver.position()]))
+            return port->part;
+    }
+    return peers_.address(session.handle()).part(own.transport.id).value_or(weir_part{});
+}
+
+void Paths::note_failure(Session& session, const Rail& rail) {
+    if (session.ports_ && rail.warm().has_own_domain()) ++session.ports_->turns[rail.driver.position()];
+}
+
+// The likeliest has every other turn, since its failure is most often an outage that will pass.
+const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t port, uint8_t turn,
+                                uint32_t taken) {
+    if (!session.ports_ || port >= rail.ports().size()) return nullptr;
+    std::array<const wire::Port*, WEIR_MAX_RAILS> candidates{};
+    size_t count = 0;
+    for (const wire::Port& each : session.ports_->known) {
+        if (each.transport == rail.transport.id && !(taken >> each.position & 1)) candidates[count++] = &each;
+    }
+    if (count == 0) return nullptr;
+    const IpAddress place = std::to_array(rail.ports()[port].place);
+    const auto rank = [&](const wire::Port* each) {
+        // Hosts differ in the last byte even within one network.
+        return std::pair(-std::min(common_bits(place, each->place), 120),
+                         (each->position + WEIR_MAX_RAILS - rail.position_of(port)) % WEIR_MAX_RAILS);
+    };
+    std::ranges::stable_sort(std::span(candidates).first(count), {}, rank);
+    return candidates[turn % 2 == 0 || count == 1 ? 0 : 1 + turn / 2 % (count - 1)];
+}
+
+}  // namespace weir

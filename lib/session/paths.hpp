@@ -1,0 +1,42 @@
+// A path is one port of this worker's and one of a peer's. An address names only some of a worker's ports, so
+// each link begins with the rest. This tells and learns them, and says which pairs to try.
+#pragma once
+
+#include <vector>
+
+#include "lib/link/links.hpp"
+#include "lib/link/rails.hpp"
+#include "lib/session/connection.hpp"
+#include "lib/session/peers.hpp"
+
+namespace weir {
+
+class Paths {
+public:
+    Paths(Rails& rails, Peers& peers, Links& links) : rails_(rails), peers_(peers), links_(links) {}
+
+    // Looks at this worker's ports, and has every link tell of them if they have changed.
+    void refresh();
+    bool has_news_for(const Connection& link) const {
+        return link.ports_told_ < own_.size() && link.rail().is_routed();
+    }
+    Flow tell(Connection& link);
+    static void hear(Session& session, const wire::Port& port);
+
+    // Of the rail's siblings, the one that most likely reaches the peer.
+    Rail& likeliest(const Session& session, Rail& rail);
+    // What to dial from this rail. Each failure there gives another of the peer's ports a turn.
+    weir_part part_for(const Session& session, const Rail& rail);
+    static void note_failure(Session& session, const Rail& rail);
+    // The peer's port for this turn, among those that have no bit in `taken`; or null.
+    static const wire::Port* choose(const Session& session, const Rail& rail, size_t port, uint8_t turn,
+                                    uint32_t taken = 0);
+
+private:
+    Rails& rails_;
+    Peers& peers_;
+    Links& links_;
+    std::vector<wire::Port> own_;  // of the transports whose parts of the address are not the whole truth
+};
+
+}  // namespace weir
