@@ -29,6 +29,21 @@ void locate(weir_link* link, const weir_part* advertised, weir_location* locatio
     });
 }
 
+std::string explain_rail(const Interface& interface, const std::vector<Interface>& chosen,
+                         const std::vector<weir_rail>& rails, bool is_set) {
+    const auto rail =
+        std::ranges::find_if(rails, [&](const weir_rail& each) { return interface.name == each.name; });
+    const IpAddress ip = interface.address.mapped();
+    if (rail != rails.end() && std::ranges::equal(ip, rail->place))
+        return fmt::format("position {}, by {}", rail - rails.begin(),
+                           is_set ? "WEIR_TCP_INTERFACE" : "role, speed and MTU");
+    if (std::ranges::any_of(chosen, [&](const Interface& each) { return each.address.mapped() == ip; }))
+        return rail == rails.end() ? "passed over: WEIR_MAX_RAILS are better"
+                                   : "a further address of that rail";
+    return is_set ? "passed over: WEIR_TCP_INTERFACE leaves it out"
+                  : "passed over: it is unlikely to lead to another host";
+}
+
 constexpr weir_transport table = [] {
     weir_transport table = stream::Table<Endpoint, Link>::make(3, 100);
     table.resolve = resolve;
@@ -72,6 +87,12 @@ void Endpoint::survey(const weir_host& host, weir_sink& sink) {
         const bool fits = std::ranges::count(advertised, each.address.mapped(), &Address::mapped) > 0;
         sink.fact(&sink, fmt::format("{} {}", each.name, each.address.host()).c_str(), "advertised",
                   fits ? "yes" : "no room in the address");
+    }
+    const std::vector<weir_rail> rails =
+        rails_at(all_chosen, addresses_of(all_chosen), host.number(&host, "MAX_RAILS"));
+    for (const Interface& each : list_interfaces()) {
+        sink.fact(&sink, fmt::format("{} {}", each.name, each.address.host()).c_str(), "rail",
+                  explain_rail(each, all_chosen, rails, *wanted != '\0').c_str());
     }
     const Interface& chosen = all_chosen.front();
     if (*wanted == '\0' && chosen.role == Interface::Role::bridge) {

@@ -82,6 +82,7 @@ void run(const RunOptions& options, Report& report);
 struct PlanOptions {
     uint64_t ranks = 0;
     uint64_t ranks_per_node = 0;
+    uint64_t rails = 0;
     uint64_t max_queue_pairs = 0;
     Settings settings;
 };

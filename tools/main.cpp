@@ -83,10 +83,14 @@ public:
     void path_settings(Settings& settings) {
         shared_settings(settings);
         setting("-d,--ib-dev", "NAME", settings, "VERBS_DEVICE",
-                "The verbs device, which must work (the nearest)");
-        setting("-i,--ib-port", "N", settings, "VERBS_PORT", "Its port (the first that is active)");
+                "Only this verbs device, which must work (all)");
+        setting("-i,--ib-port", "N", settings, "VERBS_PORT", "Only this port of it (all that are active)");
         setting("-x,--gid-index", "N", settings, "VERBS_GID_INDEX", "Its GID index (chosen for you)");
         setting("-S,--sl", "N", settings, "VERBS_SERVICE_LEVEL", "The service level (0)");
+        value("--interface", "NAME", "Only tcp, and only over this interface or subnet",
+              [&settings](Text typed) {
+                  settings.insert(settings.end(), {"TCP_INTERFACE=" + typed, "TRANSPORTS=tcp"});
+              });
     }
 
     static uint64_t bounded(Text typed, uint64_t least, uint64_t most) {
@@ -193,6 +197,7 @@ void define(Command command, PlanOptions& options) {
     command.count("-n,--ranks", options.ranks, 1, UINT32_MAX, "Processes in the job")->required();
     command.count("--ranks-per-node", options.ranks_per_node, 1, UINT32_MAX, "Processes on a node")
         ->required();
+    command.count("--rails", options.rails, 1, 8, "Verbs ports on a node (1)");
     command.count("--max-queue-pairs", options.max_queue_pairs, 1, UINT32_MAX,
                   "What a node's adapters allow (as here, or 262144)");
     command.shared_settings(options.settings);

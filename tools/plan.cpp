@@ -123,22 +123,24 @@ void advise_on_xrc(const PlanOptions& options, const Json& plan, Report& report)
 void judge_queue_pairs(const PlanOptions& options, const Json& plan, Report& report) {
     constexpr uint64_t usual_limit = 1 << 18;
     const uint64_t needed = number_at(plan.at("process"), "queue_pairs") * options.ranks_per_node;
+    const uint64_t rails = std::max<uint64_t>(options.rails, 1);
     uint64_t limit = options.max_queue_pairs;
     std::string source = "--max-queue-pairs";
     if (limit == 0) {
         const std::optional<Adapter> adapter = chosen_adapter(options.settings);
-        limit = adapter ? adapter->max_queue_pairs : usual_limit;
+        limit = (adapter ? adapter->max_queue_pairs : usual_limit) * rails;
         source = adapter ? "this host's " + adapter->name : "a usual adapter";
+        if (rails > 1) source += fmt::format(", taken {} times,", rails);
     }
     report.json()["max_queue_pairs"] = limit;
     if (needed <= limit) return;
-    // A process has one more than its connections, for datagrams.
+    // Beside its connections, a process has one on each rail for datagrams.
     const uint64_t share = limit / options.ranks_per_node;
     report.problem(
         fmt::format("a node needs {}, but {} allows {}", counted(needed, "queue pair"), source, limit),
         fmt::format("{}; if the nodes' adapters allow more, give --max-queue-pairs",
-                    share == 0 ? "run fewer ranks on a node"
-                               : fmt::format("set WEIR_MAX_CONNECTIONS to {} or less", share - 1)));
+                    share < rails ? "run fewer ranks on a node"
+                                  : fmt::format("set WEIR_MAX_CONNECTIONS to {} or less", share - rails)));
 }
 
 }  // namespace
@@ -146,6 +148,7 @@ void judge_queue_pairs(const PlanOptions& options, const Json& plan, Report& rep
 void plan(const PlanOptions& typed, Report& report) {
     PlanOptions options = typed;
     options.ranks_per_node = std::min(options.ranks_per_node, options.ranks);
+    if (options.rails > 0) options.settings.push_back(fmt::format("MAX_RAILS={}", options.rails));
     const uint64_t nodes = (options.ranks + options.ranks_per_node - 1) / options.ranks_per_node;
     const Json plan = plan_with(options, {});
     report.json().update({{"ranks", options.ranks},

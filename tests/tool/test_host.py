@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from weir_command import HOSTILE, HOSTILE_SHOWN, assert_plain, environment, faults, program, weir, weir_json
+from weir_command import HOSTILE, HOSTILE_SHOWN, assert_plain, environment, faults, model, program, weir, weir_json
 
 SUBCOMMANDS = ["perf", "sweep", "doctor", "run", "plan", "stat", "fabric"]
 RESOURCES = ["memory_bytes", "pinned_bytes", "queue_pairs", "cq_entries", "descriptors"]
@@ -134,3 +134,18 @@ def test_plan_uses_the_transports_that_a_job_would():
     assert "56 peers" in plan(64, 8, "--transport", "shmem", status=1)["problems"][0]["problem"]
     for named in ("ib", "shmem,verbs,ib"):
         assert "no transport 'ib'" in plan(64, 8, status=1, WEIR_TRANSPORTS=named)["error"]
+
+
+def test_plan_shares_the_budgets_among_rails():
+    one, eight = plan(8192, 8)["process"], plan(8192, 8, "--rails", 8)["process"]
+    assert eight["cq_entries"] <= 4096
+    assert eight["queue_pairs"] <= one["queue_pairs"] + 7  # each has one more, for datagrams
+    assert eight["descriptors"] > one["descriptors"]
+
+
+def test_doctor_says_why_each_rail_is_chosen_or_not():
+    transports = weir_json("doctor", WEIR_MAX_RAILS=2, **model(adapters=3))["transports"]
+    devices = {each["name"]: each["devices"] for each in transports}
+    assert devices["tcp"]["lo 127.0.0.1"]["rail"] == "position 0, by WEIR_TCP_INTERFACE"
+    reasons = [devices["verbs"][f"model{index}"]["port1.rail"] for index in range(3)]
+    assert ["WEIR_MAX_RAILS" in reason for reason in reasons] == [False, False, True]

@@ -128,3 +128,10 @@ def test_cold_peers_are_listed(monkeypatch):
         text = weir("stat", os.getpid()).stdout
     assert len(re.findall(r"^  worker .* shmem +\d+$", text, re.MULTILINE)) == 7 + 5
     assert re.findall(r"and (\d+) more", text) == ["2"]
+
+
+def test_each_rail_is_counted():
+    with server("--interface", "lo") as (process, _):
+        eventually(lambda: workers_of(process.pid))
+        assert re.search(r"rail +links.*\n +lo +0", weir("stat", process.pid).stdout)
+        assert re.search(r'weir_rail_breaks_total\{.*rail="lo"\} 0', weir("stat", process.pid, "--prometheus").stdout)

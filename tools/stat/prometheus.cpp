@@ -24,6 +24,9 @@ public:
             if (const auto budget = as_budget_counter(name, counters)) {
                 add("budget_" + budget->part, who + ",budget=\"" + metric_word(budget->name) + "\"",
                     counter.value());
+            } else if (const auto rail = as_rail_counter(name)) {
+                add("rail_" + metric_word(rail->part) + (rail->part == "links" ? "" : "_total"),
+                    who + ",rail=\"" + metric_word(rail->name) + "\"", counter.value());
             } else {
                 add(metric_word(name) + (only_rises(name) ? "_total" : ""), who, counter.value());
             }
@@ -46,7 +49,7 @@ private:
     // A transport's own counters may go either way, and so count as gauges.
     static bool only_rises(const std::string& name) {
         const auto endings = {"_sent",     "_received",  "_operations", ".rma_bytes", ".rdma_bytes",
-                              ".connects", ".evictions", ".lost",       ".takeovers"};
+                              ".connects", ".evictions", ".lost",       ".takeovers", "striped_bytes"};
         return name.starts_with("registrations.") ||
                std::any_of(endings.begin(), endings.end(),
                            [&](const char* ending) { return name.ends_with(ending); });

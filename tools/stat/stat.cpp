@@ -84,11 +84,26 @@ void show_clients(const Json& worker, bool all, Report& report) {
             clients.size() + 1 - rows.size() + worker.value("clients_omitted", uint64_t{0}));
 }
 
+void show_rails(const Json& counters, Report& report) {
+    std::vector<Row> rows = {{"rail", "links", "opened", "broken", "messages sent", "received", "striped"}};
+    for (const auto& counter : counters.items()) {
+        const std::optional<RailCounter> rail = as_rail_counter(counter.key());
+        if (!rail || rail->part != "links") continue;
+        const auto part = [&](const char* name) {
+            return counters.value(fmt::format("rails.{}.{}", rail->name, name), uint64_t{0});
+        };
+        rows.push_back({rail->name, std::to_string(part("links")), std::to_string(part("connects")),
+                        std::to_string(part("breaks")), show_bytes(part("bytes_sent")),
+                        show_bytes(part("bytes_received")), show_bytes(part("striped_bytes"))});
+    }
+    section(report, "<>>>>>>", rows);
+}
+
 void show_counters(const Json& counters, bool all, Report& report) {
     std::vector<Row> budgets = {{"budget", "used", "peak", "limit", ""}}, others = {{"counter", "value"}};
     for (const auto& counter : counters.items()) {
         const auto budget = as_budget_counter(counter.key(), counters);
-        if (!budget && (all || counter.value() != 0))
+        if (!budget && !as_rail_counter(counter.key()) && (all || counter.value() != 0))
             others.push_back({counter.key(), counter.value().dump()});
         if (!budget || budget->part != "limit") continue;
         const std::string& name = budget->name;
@@ -116,6 +131,7 @@ void show_process(const Json& process, bool all, Report& report) {
         show_waits(worker, all, report);
         show_clients(worker, all, report);
         show_cold_peers(worker, all, report);
+        show_rails(worker.at("counters"), report);
         show_counters(worker.at("counters"), all, report);
         report.line("");
     }
@@ -167,6 +183,13 @@ std::optional<BudgetCounter> as_budget_counter(const std::string& counter, const
     const bool is_part = part == "used" || part == "peak" || part == "limit";
     if (!is_part || !counters.contains(name + ".limit")) return std::nullopt;
     return BudgetCounter{name, part};
+}
+
+std::optional<RailCounter> as_rail_counter(const std::string& counter) {
+    constexpr std::string_view prefix = "rails.";
+    const size_t dot = counter.rfind('.');
+    if (!counter.starts_with(prefix) || dot < prefix.size()) return std::nullopt;
+    return RailCounter{counter.substr(prefix.size(), dot - prefix.size()), counter.substr(dot + 1)};
 }
 
 void stat(const StatOptions& options, Report& report) {

@@ -15,6 +15,12 @@ struct BudgetCounter {
 };
 std::optional<BudgetCounter> as_budget_counter(const std::string& counter, const Json& counters);
 
+// Such as "rails.eth0.7.links", whose name is "eth0.7".
+struct RailCounter {
+    std::string name, part;
+};
+std::optional<RailCounter> as_rail_counter(const std::string& counter);
+
 // Each step is a process and its wait for the next. Empty if no waits form a circle.
 Json find_cycle(const Json& processes);
 
