@@ -17,7 +17,13 @@ inline void cut_off(size_t node, bool cut) {
     verbs_model_find()->drop_packets(0, static_cast<int>(node), cut);
     verbs_model_find()->drop_packets(static_cast<int>(node), 0, cut);
 }
+inline void use_adapters(size_t count) { verbs_model_find()->set("adapters", std::to_string(count).c_str()); }
+inline size_t adapter(size_t node, size_t index) {
+    return verbs_model_adapter(static_cast<int>(node), static_cast<int>(index));
+}
 #else
+inline void use_adapters(size_t) {}
+inline size_t adapter(size_t node, size_t) { return node; }
 inline bool loaded() { return false; }
 inline size_t queue_pairs() { return 0; }
 inline void use_node(size_t) {}

@@ -38,6 +38,7 @@ on_tcp = between_hosts + on_streams + {
 on_verbs = between_hosts + {
   'sessions-failover': [sessions, 'BlockedPort.*:EveryTransport.*:Failover.*'],
   'sessions-failover-ledger': [ledger, 'FailoverLedger.*'],
+  'sessions-rails-ledger': [ledger, 'AdaptersLedger.*'],
 }
 
 # Name: [suite, runs, variables].
@@ -65,3 +66,12 @@ foreach path_name, path : paths
       env: variables, depends: transports + (path[0] == 'model' ? [verbs_model] : []), timeout: 600)
   endforeach
 endforeach
+
+if ibverbs.found()
+  variables = test_env
+  variables.set('WEIRTEST_TRANSPORT', 'verbs')
+  variables.set('WEIRTEST_OPERATIONS', '300')
+  variables.set('WEIRTEST_SECOND_RXE', meson.project_source_root() / 'tests/second-rxe')
+  test('rails-rxe', ledger, args: ['--gtest_brief=1', '--gtest_filter=SoftRoceLedger.*'], suite: 'rxe', env: variables,
+    depends: transports, timeout: 600)
+endif

@@ -102,7 +102,8 @@ TEST(RelayedLedger, HoldsWhileConnectionsAreReset) {
 
 // Each rail in turn is out for longer than it takes to notice, and then back for long enough to be used.
 void run_while_rails_come_and_go(Mix::Plan plan, const std::function<void(size_t rail, bool cut)>& cut_rail) {
-    const size_t changes = 2 * std::max<size_t>(scaled(3), 2);
+    const char* const cuts = std::getenv("WEIRTEST_CUTS");
+    const size_t changes = 2 * (cuts ? std::stoul(cuts) : 2);
     plan.favours_long = plan.cancels = true;
     Mix mix(plan);
     mix.go_on(true);
@@ -134,6 +135,41 @@ TEST(RailsLedger, HoldsWhileRailsComeAndGo) {
                                      .prepare = [&](size_t member) { network.enter(member); }},
                                     [&](size_t rail, bool cut) { network.cut_rail(rail, cut); });
     });
+}
+
+TEST(AdaptersLedger, HoldsWhileRailsComeAndGo) {
+    isolated([] {
+        const auto prepare = [](size_t member) { model::use_node(member), model::use_adapters(2); };
+        run_while_rails_come_and_go({.settings = alone({"LOG=error"}), .members = 3, .prepare = prepare},
+                                    [](size_t rail, bool cut) {
+                                        for (size_t node = 0; node < 3; ++node)
+                                            model::isolate(model::adapter(node, rail), cut);
+                                    });
+    });
+}
+
+TEST(AdaptersLedger, HoldsWhileStripesBreak) {
+    Mix::Plan plan = with_breaks(alone({"LOG=error"}), 6'000);
+    plan.members = 3;
+    plan.favours_long = plan.cancels = true;
+    plan.prepare = [](size_t) { model::use_adapters(3); };
+    Mix mix(plan);
+    mix.run();
+    expect_breaks(mix);
+    EXPECT_GT(mix.total("striped_bytes"), 0u);
+}
+
+TEST(SoftRoceLedger, HoldsWhileRailsComeAndGo) {
+    const auto second_rxe = [](const std::string& words) {
+        shell(fmt::format("{} {}", std::getenv("WEIRTEST_SECOND_RXE"), words));
+    };
+    second_rxe("add");
+    isolated([&] {
+        run_while_rails_come_and_go(
+            {.settings = alone({"LOG=error"}), .members = 2},
+            [&](size_t rail, bool cut) { second_rxe(fmt::format("{} {}", rail, cut ? "down" : "up")); });
+    });
+    second_rxe("remove");
 }
 
 TEST(RailsLedger, HoldsWhileStripesBreak) {

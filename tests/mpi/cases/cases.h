@@ -92,6 +92,9 @@ void outage_unheeded(long milliseconds);
 void outage_probed(long milliseconds);
 void outage_put(long milliseconds);
 
+/* rails.c: rails that are cut and mended */
+void rails(long cuts);
+
 /* join.c: programs that were started separately */
 void serve(long clients);
 void visit(long number);

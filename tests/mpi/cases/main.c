@@ -71,6 +71,7 @@ static const struct named_case {
     {"outage-unheeded", outage_unheeded, 300},
     {"outage-probed", outage_probed, 300},
     {"outage-put", outage_put, 300},
+    {"rails", rails, 2},
 };
 
 void give_up(const char* file, int line, const char* condition) {
