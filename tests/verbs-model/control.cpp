@@ -31,6 +31,7 @@ void reset() {
     call(__func__, [] {
         bury_the_dead();
         reset_settings();
+        forget_held_writes();
         pool<Cut>().for_each(discard<Cut>);
         restart(fabric->counts);
         if (self) restart(self->counts);
@@ -80,8 +81,15 @@ size_t break_qps(int scope, uint32_t number) {
     return count;
 }
 
+size_t deliver_writes() {
+    size_t landed = 0;
+    call(__func__, [&] { landed = deliver_held_writes(); });
+    return landed;
+}
+
 }  // namespace
 }  // namespace model
 
-extern "C" const verbs_model verbs_model_control{model::set,      model::reset,        model::counts,
-                                                 model::list_qps, model::drop_packets, model::break_qps};
+extern "C" const verbs_model verbs_model_control{model::set,           model::reset,        model::counts,
+                                                 model::list_qps,      model::drop_packets, model::break_qps,
+                                                 model::deliver_writes};

@@ -27,6 +27,7 @@ struct verbs_model_counts {
     uint64_t bytes_sent, bytes_written, bytes_read;
     uint64_t rnr_naks, packets_dropped, faults_injected;
     uint64_t cq_overruns, completions_erased;
+    uint64_t writes_held;
     uint64_t objects_leaked; /* left for ibv_close_device to destroy */
 };
 
@@ -39,6 +40,12 @@ struct verbs_model_qp {
 
 /* A scope is a node's number or one of these. */
 enum { VERBS_MODEL_PROCESS = -1, VERBS_MODEL_FABRIC = -2 };
+
+/* With ADAPTERS above 1, each further adapter of a host is a node of its own. This gives its number. */
+enum { VERBS_MODEL_MAX_ADAPTERS = 16, VERBS_MODEL_ADAPTER_STRIDE = 1024 };
+static inline int verbs_model_adapter(int node, int adapter) {
+    return node + adapter * VERBS_MODEL_ADAPTER_STRIDE;
+}
 
 struct verbs_model {
     /* Changes a setting, named like its variable without VERBS_MODEL_, in either case. set("node", "3")
@@ -62,6 +69,10 @@ struct verbs_model {
     /* Fails the scope's connected QP with this number, or all of them for 0, with IBV_EVENT_QP_FATAL.
      * Returns how many failed. */
     size_t (*break_qps)(int scope, uint32_t number);
+
+    /* The writes of this process that HOLD_WRITES has kept in the fabric now arrive, whatever has become of
+     * their senders and paths. Returns how many of them their responders let into memory. */
+    size_t (*deliver_held_writes)(void);
 };
 
 /* Null unless libverbs-model.so is loaded. */

@@ -1,7 +1,9 @@
-// The one device that a process sees, and what it reports about itself.
+// The devices that a process sees, and what they report about themselves.
 #include <endian.h>
 
+#include <array>
 #include <bit>
+#include <cstdio>
 #include <cstring>
 #include <utility>
 
@@ -14,10 +16,24 @@ using namespace model;
 namespace {
 
 // Providers look behind an ibv_device to see whether it is theirs, and must find zeroes.
-struct {
-    ibv_device device{.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, .name = "model0"};
+struct Adapter {
+    ibv_device device{.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB};
     char provider_part[256] = {};
-} the_adapter;
+};
+
+auto& adapters() {
+    static auto all = [] {
+        std::array<Adapter, VERBS_MODEL_MAX_ADAPTERS> named;
+        for (size_t index = 0; index < named.size(); ++index)
+            snprintf(named[index].device.name, sizeof named[index].device.name, "model%zu", index);
+        return named;
+    }();
+    return all;
+}
+
+int index_of(ibv_device* device) {
+    return static_cast<int>(reinterpret_cast<Adapter*>(device) - adapters().data());
+}
 
 int node_of(ibv_context* context, uint32_t port) {
     require(port == 1, EINVAL, "the device has one port");
@@ -27,7 +43,7 @@ int node_of(ibv_context* context, uint32_t port) {
 ibv_gid_entry gid_entry(int node, uint32_t index) {
     require(index < table_size, EINVAL, "the index is past the GID table");
     const Gid gid = gid_at(node, index);
-    return {gid.value, index, 1, gid.type};
+    return {gid.value, index, 1, gid.type, gid.interface};
 }
 
 int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t size) {
@@ -44,8 +60,8 @@ int query_port(ibv_context* context, uint8_t number, ibv_port_attr* out, size_t 
             .lid = lid_of(node),
             .sm_lid = !port.roce,
             .max_vl_num = 4,
-            .active_width = 2,   // 4X
-            .active_speed = 32,  // 25 Gb/s a lane
+            .active_width = 2,  // 4X
+            .active_speed = port.lane_speed,
             .phys_state = static_cast<uint8_t>(port.port_up ? 5 : 3),
             .link_layer =
                 static_cast<uint8_t>(port.roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND),
@@ -71,25 +87,29 @@ void release_leftovers(const Context& device) {
 }  // namespace
 
 ibv_device** ibv_get_device_list(int* count) {
-    if (count) *count = fabric ? 1 : 0;
-    return new ibv_device* [2] { fabric ? &the_adapter.device : nullptr, nullptr };
+    int found = 0;
+    if (fabric && call(__func__, [&] { found = adapter_count(); }) != 0) return nullptr;
+    if (count) *count = found;
+    auto** list = new ibv_device*[found + 1]();
+    for (int index = 0; index < found; ++index) list[index] = &adapters()[index].device;
+    return list;
 }
 
 void ibv_free_device_list(ibv_device** list) { delete[] list; }
 
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 
-int ibv_get_device_index(ibv_device*) { return 0; }
+int ibv_get_device_index(ibv_device* device) { return index_of(device); }
 
-__be64 ibv_get_device_guid(ibv_device*) {
+__be64 ibv_get_device_guid(ibv_device* device) {
     __be64 guid = 0;
-    call(__func__, [&] { guid = guid_of(chosen_node()); });
+    call(__func__, [&] { guid = guid_of(chosen_node(index_of(device))); });
     return guid;
 }
 
 ibv_context* ibv_open_device(ibv_device* device) {
     Context* opened = create(__func__, [&] {
-        const int node = chosen_node();
+        const int node = chosen_node(index_of(device));
         enrol_process();
         auto made = std::make_unique<Context>();
         made->node = node;
@@ -139,7 +159,8 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* attr) {
         attr->max_qp = limits.max_qp;
         attr->max_qp_wr = limits.max_qp_wr;
         attr->max_sge = attr->max_sge_rd = attr->max_srq_sge = max_sges;
-        attr->max_cq = attr->max_srq = attr->max_pd = Cq::capacity - 1;
+        attr->max_cq = attr->max_pd = Cq::capacity - 1;
+        attr->max_srq = limits.srq ? attr->max_cq : 0;
         attr->max_cqe = limits.max_cqe;
         attr->max_mr = limits.max_mr;
         attr->max_qp_rd_atom = attr->max_qp_init_rd_atom = limits.max_rd_atomic;

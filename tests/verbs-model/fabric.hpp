@@ -117,6 +117,7 @@ struct Cq : Record {
 struct Gid {
     ibv_gid value;
     ibv_gid_type type;
+    uint32_t interface;  // the index of its network interface, or 0
 
     bool operator==(const Gid& other) const {
         return type == other.type && memcmp(&value, &other.value, sizeof value) == 0;
@@ -156,6 +157,9 @@ struct QpNumber : Record {
 
 struct NodeSettings {
     bool roce = false, port_up = true, grh_required = false;
+    bool fatal = false, hold_writes = false, srq = true, ud = true;
+    uint32_t lid = 0;         // 0 for the default
+    uint8_t lane_speed = 32;  // as ibv_port_attr has it
     bool xrc = true, erase_completions = true, last_wqe_event = true;
     uint32_t mtu = 4096, segment = 0, max_msg_sz = 1 << 30, max_inline = 512, max_rd_atomic = 16;
     uint32_t max_qp = 1 << 18, max_qp_wr = 32768, max_srq_wr = 32767, max_cqe = 4194303;
@@ -227,7 +231,7 @@ Gid gid_at(int node, uint32_t index);  // all zero for a gap
 bool is_gap(const Gid& gid);
 bool is_ipv4(const ibv_gid& gid);
 uint64_t guid_of(int node);  // big-endian
-inline uint16_t lid_of(int node) { return settings_of(node).roce ? 0 : node + 1; }
+uint16_t lid_of(int node);
 inline uint32_t bytes_in(ibv_mtu mtu) { return 128U << mtu; }
 Path resolve(int node, const ibv_ah_attr& attr);
 const char* obstacle(const Path& path, uint64_t packet_bytes);  // null if a packet gets through

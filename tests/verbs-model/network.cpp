@@ -33,6 +33,14 @@ int node_with(const ibv_gid& gid) {
     return -1;
 }
 
+int node_with_lid(uint16_t lid) {
+    const int by_default = lid <= max_nodes ? lid - 1 : -1;
+    if (by_default >= 0 && fabric->nodes[by_default].exists && lid_of(by_default) == lid) return by_default;
+    for (int node = 0; node < fabric->node_limit; ++node)
+        if (lid != 0 && settings_of(node).lid == lid) return node;
+    return by_default;
+}
+
 bool is_cut(int from, int to) {
     bool found = false;
     pool<Cut>().for_each(
@@ -45,6 +53,12 @@ bool is_cut(int from, int to) {
 bool is_gap(const Gid& gid) { return same(gid.value, {}); }
 
 bool is_ipv4(const ibv_gid& gid) { return IN6_IS_ADDR_V4MAPPED(reinterpret_cast<const in6_addr*>(&gid)); }
+
+uint16_t lid_of(int node) {
+    const NodeSettings& port = settings_of(node);
+    if (port.roce) return 0;
+    return port.lid != 0 ? port.lid : node + 1;
+}
 
 uint64_t guid_of(int node) { return htobe64(0x0200'00ff'fe00'0001 + node); }
 
@@ -65,7 +79,7 @@ Path resolve(int node, const ibv_ah_attr& attr) {
     require(attr.port_num == 1, EINVAL, "the address names no port of this device");
     require(attr.sl < (port.roce ? 8 : 16), EINVAL, "the service level is too high");
     require(attr.is_global || !(port.roce || port.grh_required), EINVAL, "this port needs is_global");
-    Path path{.from = node, .to = attr.dlid <= max_nodes ? attr.dlid - 1 : -1, .attr = attr};
+    Path path{.from = node, .to = port.roce ? -1 : node_with_lid(attr.dlid), .attr = attr};
     if (!attr.is_global) return path;
 
     path.source = gid_at(node, attr.grh.sgid_index);
@@ -82,7 +96,9 @@ const char* obstacle(const Path& path, uint64_t packet_bytes) {
     const NodeSettings &from = settings_of(path.from), &to = settings_of(path.to);
     const ibv_global_route& grh = path.attr.grh;
     if (!from.port_up || !to.port_up) return "a port is down";
+    if (from.fatal || to.fatal) return "an adapter has failed";
     if (from.roce != to.roce) return "the link layers differ";
+    if (!to.roce && path.attr.dlid != lid_of(path.to)) return "no port has that LID any longer";
     if (packet_bytes > from.mtu || packet_bytes > to.mtu) return "the packet exceeds a port's MTU";
     if (path.attr.is_global && !has_gid(path.to, grh.dgid, path.source.type))
         return "the destination has no such GID of the source's type";

@@ -15,7 +15,7 @@
 namespace model {
 
 struct ProcessSettings {
-    uint32_t node = 0;
+    uint32_t node = 0, adapters = 1;
     std::optional<uint64_t> memlock;
     bool log = false, strict_cq = false;
     uint32_t delay_us = 0;
@@ -26,7 +26,8 @@ struct ProcessSettings {
 
 // settings.cpp
 extern ProcessSettings settings;
-int chosen_node();  // brings it into being
+int adapter_count();
+int chosen_node(int adapter = 0);  // brings it into being
 void apply_setting(const char* name, const char* value);
 void reset_settings();
 double random_fraction();
@@ -212,5 +213,7 @@ int post_send(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad);
 void resume_sending(QueuePair& qp);
 void retire_sends(QueuePair& qp, uint64_t sequence);
 void abandon_sends(QueuePair& qp);
+size_t deliver_held_writes();
+void forget_held_writes();
 
 }  // namespace model

@@ -105,8 +105,8 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* init) {
         const Node& node = fabric->nodes[device.node];
         const ibv_qp_type type = init->qp_type;
         const bool xrc = type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
-        require(type == IBV_QPT_RC || type == IBV_QPT_UD || (xrc && node.settings.xrc), EOPNOTSUPP,
-                "the device lacks this QP type");
+        require(type == IBV_QPT_RC || (type == IBV_QPT_UD && node.settings.ud) || (xrc && node.settings.xrc),
+                EOPNOTSUPP, "the device lacks this QP type");
         if (node.counts.qps.now >= node.settings.max_qp) bury_the_dead();
         require(node.counts.qps.now < node.settings.max_qp, ENOMEM, "max_qp is reached");
         require(!strikes(device.node, settings.fail_create_qp), ENOMEM, "injected fault");

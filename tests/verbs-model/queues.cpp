@@ -99,6 +99,7 @@ ibv_srq* create_srq_ex(ibv_context* context, ibv_srq_init_attr_ex* init) {
         Context& device = device_of(context);
         const uint32_t most = settings_of(device.node).max_srq_wr;
         const ibv_srq_type type = init->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? init->srq_type : IBV_SRQT_BASIC;
+        require(settings_of(device.node).srq, EOPNOTSUPP, "the device has no SRQs");
         require(type == IBV_SRQT_BASIC || type == IBV_SRQT_XRC, EOPNOTSUPP, "unknown SRQ type");
         require(init->attr.max_wr != 0 && init->attr.max_wr <= most, EINVAL, "max_wr is out of range");
         require(init->attr.max_sge <= max_sges, EINVAL, "max_sge is too large");

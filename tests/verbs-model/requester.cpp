@@ -12,6 +12,18 @@ using namespace std::chrono_literals;
 
 constexpr uint8_t endless_rnr_retry = 7;
 
+struct HeldWrite {
+    Qp sender;  // as it was
+    ibv_send_wr wr;
+    std::vector<char> bytes;
+};
+
+// Never destroyed, because the agent outlives static destructors.
+std::vector<HeldWrite>& held_writes() {
+    static auto* const held = new std::vector<HeldWrite>;
+    return *held;
+}
+
 // Codes 2 to 31 alternate between 10 us * 2^n and 15 us * 2^n. Code 0 comes after 31.
 Clock::duration rnr_delay(uint8_t code) {
     if (code == 1) return 10us;
@@ -145,6 +157,13 @@ bool await_receive(QueuePair& qp, Request& request, const Reply& reply) {
 bool send_reliably(QueuePair& qp, Request& request, const Buffers& local) {
     const Qp& sender = *qp.shared;
     if (qp.timeouts > sender.attr.retry_cnt) return finish(qp, request, IBV_WC_RETRY_EXC_ERR, "no answer");
+    if (settings_of(qp.node).hold_writes && request.wr.opcode == IBV_WR_RDMA_WRITE && local.length() > 0) {
+        if (qp.timeouts == 0) {
+            held_writes().push_back({sender, request.wr, copy_of(local)});
+            tally(qp.node, &Counts::writes_held);
+        }
+        return await_timeout(qp, request, "the fabric holds the write");
+    }
     // Either fault takes the request or its acknowledgement, so the sender cannot tell whether it ran.
     const bool breaks = strikes(qp.node, settings.rc_break),
                lost = breaks || strikes(qp.node, settings.rc_loss);
@@ -261,6 +280,19 @@ void retire_sends(QueuePair& qp, uint64_t sequence) {
     static_cast<CompletionQueue*>(qp.send_cq)->unretired_sends -= sequence - qp.retired;
     qp.retired = sequence;
 }
+
+size_t deliver_held_writes() {
+    size_t landed = 0;
+    for (const HeldWrite& write : std::exchange(held_writes(), {})) {
+        Buffers payload;
+        payload.append(write.bytes.data(), write.bytes.size());
+        landed += deliver_write(write.sender, write.wr, payload);
+        commit();
+    }
+    return landed;
+}
+
+void forget_held_writes() { held_writes().clear(); }
 
 void abandon_sends(QueuePair& qp) {
     stop_timer(qp);

@@ -135,11 +135,9 @@ private:
     Ref<Cq> cq_ = qp_.recv_cq;
 };
 
-}  // namespace
-
-Reply respond(const Qp& sender, const ibv_send_wr& wr, const Buffers& local) {
-    const uint64_t packet_bytes = std::min<uint64_t>(local.length(), bytes_in(sender.attr.path_mtu));
-    if (const char* why = obstacle(sender.path, fetches(wr.opcode) ? 0 : packet_bytes)) return silence(why);
+// `served` is the QP that took the request, if any did.
+Reply arrive(const Qp& sender, const ibv_send_wr& wr, const Buffers& local, const Qp*& served,
+             bool& duplicate) {
     const Qp* qp = find_qp(sender.path.to, sender.attr.dest_qp_num);
     if (!is_receiving(qp) || qp->type != (sender.type == IBV_QPT_RC ? IBV_QPT_RC : IBV_QPT_XRC_RECV))
         return silence("the peer's QP is absent or not receiving");
@@ -148,16 +146,35 @@ Reply respond(const Qp& sender, const ibv_send_wr& wr, const Buffers& local) {
 
     // A request does not name its QP, so whoever has the right PSN is served. An old PSN is acknowledged.
     const uint32_t lead = (sender.attr.sq_psn - qp->attr.rq_psn) & psn_mask;
-    const bool duplicate = lead > psn_mask / 2;
+    duplicate = lead > psn_mask / 2;
     if (lead != 0 && !duplicate) return silence("the PSN is ahead of the peer's");
+    served = qp;
     const Reply reply = Responder(*qp, wr, local).execute(sender, duplicate);
     if (reply.kind == Reply::acknowledged && !duplicate)
         edit(qp->attr.rq_psn) =
             (qp->attr.rq_psn + packets_in(local.length(), sender.attr.path_mtu)) & psn_mask;
+    return reply;
+}
 
+}  // namespace
+
+Reply respond(const Qp& sender, const ibv_send_wr& wr, const Buffers& local) {
+    const uint64_t packet_bytes = std::min<uint64_t>(local.length(), bytes_in(sender.attr.path_mtu));
+    if (const char* why = obstacle(sender.path, fetches(wr.opcode) ? 0 : packet_bytes)) return silence(why);
+    const Qp* qp = nullptr;
+    bool duplicate = false;
+    const Reply reply = arrive(sender, wr, local, qp, duplicate);
+    if (!qp) return reply;
     if (qp->attr.dest_qp_num != sender.number) return silence("the peer's QP answers to another QP");
     if (const char* why = obstacle(qp->path, fetches(wr.opcode) ? packet_bytes : 0)) return silence(why);
     return reply;
+}
+
+bool deliver_write(const Qp& sender, const ibv_send_wr& wr, const Buffers& payload) {
+    const Qp* qp = nullptr;
+    bool duplicate = false;
+    const Reply reply = arrive(sender, wr, payload, qp, duplicate);
+    return reply.kind == Reply::acknowledged && reply.status == IBV_WC_SUCCESS && !duplicate;
 }
 
 const char* deliver_datagram(const Qp& sender, const Request& request, const Buffers& payload) {

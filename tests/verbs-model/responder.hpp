@@ -48,6 +48,9 @@ inline uint32_t packets_in(uint64_t length, ibv_mtu mtu) {
 
 Reply respond(const Qp& sender, const ibv_send_wr& wr, const Buffers& local);
 
+// For a write that is already past every obstacle, and whose sender may be gone. True if it reached memory.
+bool deliver_write(const Qp& sender, const ibv_send_wr& wr, const Buffers& payload);
+
 // Returns why the datagram was dropped, or null.
 const char* deliver_datagram(const Qp& sender, const Request& request, const Buffers& payload);
 

@@ -64,6 +64,10 @@ Gid parse_gid(const std::string& text) {
     if (text.empty()) return {};
     Gid gid{.type = text.starts_with("v1/") ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2};
     std::string address = text.starts_with("v1/") || text.starts_with("v2/") ? text.substr(3) : text;
+    if (const size_t at = address.find('@'); at != std::string::npos) {
+        parse(address.substr(at + 1), gid.interface);
+        address.resize(at);
+    }
     if (address.find(':') == std::string::npos) address.insert(0, "::ffff:");
     require(inet_pton(AF_INET6, address.c_str(), &gid.value) == 1, EINVAL,
             "expected GIDs such as v2/10.0.0.1");
@@ -98,6 +102,10 @@ constexpr Field<N> node_fields[] = {
     {"grh_required", &N::grh_required},
     {"segment", &N::segment},
     {"xrc", &N::xrc},
+    {"srq", &N::srq},
+    {"ud", &N::ud},
+    {"fatal", &N::fatal},
+    {"hold_writes", &N::hold_writes},
     {"erase_completions", &N::erase_completions},
     {"last_wqe_event", &N::last_wqe_event},
     {"max_msg_sz", &N::max_msg_sz},
@@ -131,6 +139,8 @@ bool set_for_process(const std::string& name, const std::string& value) {
         settings.node = parse_number(value, max_nodes - 1);
     else if (name == "ranks_per_node")
         settings.node = mpi_rank() / std::max<uint64_t>(parse_number(value, INT32_MAX), 1) % max_nodes;
+    else if (name == "adapters")
+        settings.adapters = parse_number(value, VERBS_MODEL_MAX_ADAPTERS);
     else if (name == "memlock")
         settings.memlock = value == "unlimited" ? UINT64_MAX : parse_number(value, UINT64_MAX);
     else if (name == "seed")
@@ -151,6 +161,13 @@ void set_for_node(NodeSettings& node, const std::string& name, const std::string
         node.mtu = parse_number(value, 4096);
         require(node.mtu >= 256 && std::has_single_bit(node.mtu), EINVAL,
                 "expected 256, 512, 1024, 2048 or 4096");
+    } else if (name == "lid") {
+        node.lid = parse_number(value, 0xbfff);
+    } else if (name == "speed") {
+        constexpr uint64_t gigabits[] = {10, 20, 40, 40, 56, 100, 200, 400};  // of four lanes, by bit
+        const size_t bit = std::ranges::find(gigabits, parse_number(value, 400)) - gigabits;
+        require(bit < std::size(gigabits), EINVAL, "expected 10, 20, 40, 56, 100, 200 or 400");
+        node.lane_speed = 1U << bit;
     } else if (name == "gids") {
         const auto entries = table_entries(value);
         std::transform(entries.begin(), entries.end(), node.gids, parse_gid);
@@ -175,6 +192,8 @@ void change_node(int node, const NodeSettings& after) {
     const NodeSettings& before = settings_of(node);
     if (before.port_up != after.port_up)
         announce(node, after.port_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+    if (!before.fatal && after.fatal) announce(node, IBV_EVENT_DEVICE_FATAL);
+    if (before.lid != after.lid) announce(node, IBV_EVENT_LID_CHANGE);
     if (!std::equal(before.pkeys, std::end(before.pkeys), after.pkeys)) announce(node, IBV_EVENT_PKEY_CHANGE);
     if (!std::equal(before.gids, std::end(before.gids), after.gids)) announce(node, IBV_EVENT_GID_CHANGE);
     edit(before) = after;
@@ -212,9 +231,15 @@ void read_environment() {
 
 }  // namespace
 
-int chosen_node() {
+int adapter_count() {
     read_environment();
-    const int number = static_cast<int>(settings.node);
+    return static_cast<int>(settings.adapters);
+}
+
+int chosen_node(int adapter) {
+    read_environment();
+    const int number = verbs_model_adapter(static_cast<int>(settings.node), adapter);
+    require(number < max_nodes, ENODEV, "the node is too high to have this adapter");
     const Node& node = fabric->nodes[number];
     if (nodes_configured[number]) return number;
     if (!node.exists) edit(node) = {.exists = true};

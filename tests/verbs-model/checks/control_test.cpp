@@ -41,6 +41,51 @@ TEST(Settings, APortGoesDownAndSaysSo) {
     EXPECT_EQ(try_send(a, b), IBV_WC_RETRY_EXC_ERR);
 }
 
+TEST(Settings, EachAdapterIsANodeOfItsOwn) {
+    set("adapters", "2");
+    set_node(verbs_model_adapter(3, 1), "speed", "200");
+    set("node", "3");
+    int count = 0;
+    ibv_device** devices = ibv_get_device_list(&count);
+    ASSERT_EQ(count, 2);
+    EXPECT_STREQ(ibv_get_device_name(devices[1]), "model1");
+    for (const int adapter : {0, 1}) {
+        ibv_port_attr port{};
+        EXPECT_EQ(ibv_query_port(own(ibv_open_device(devices[adapter])).get(), 1, &port), 0);
+        EXPECT_EQ(port.lid, verbs_model_adapter(3, adapter) + 1);
+        EXPECT_EQ(port.active_speed, 32 << adapter);
+    }
+    ibv_free_device_list(devices);
+}
+
+TEST(Settings, OnlyTheNewLidReachesAPort) {
+    End a({.node = 0}), b({.node = 1});
+    join(a, b, impatient);
+    set_node(1, "lid", "40000");
+    EXPECT_EQ(b.event(), IBV_EVENT_LID_CHANGE);
+    EXPECT_EQ(try_send(a, b), IBV_WC_RETRY_EXC_ERR);
+    End c({.node = 0}), d({.node = 1});
+    join(c, d);
+    EXPECT_EQ(d.card().lid, 40000);
+    EXPECT_EQ(try_send(c, d), IBV_WC_SUCCESS);
+}
+
+TEST(Faults, AHeldWriteOutlivesItsSenderButNotItsResponderOrKey) {
+    enum { nothing, responder, key };
+    for (const int gone : {nothing, responder, key}) {
+        auto [a, b] = Pair({}, impatient);
+        set("hold_writes", "1");
+        a.memory[0] = 42;
+        EXPECT_EQ(a.outcome(a.request(IBV_WR_RDMA_WRITE, 0, 8, b.card())), IBV_WC_RETRY_EXC_ERR);
+        a.qp.reset();
+        EXPECT_EQ(b.memory[0], 0);
+        if (gone == responder) b.qp.reset();
+        if (gone == key) b.mr.reset();
+        EXPECT_EQ(model->deliver_held_writes(), gone == nothing ? 1U : 0U);
+        EXPECT_EQ(b.memory[0], gone == nothing ? 42 : 0);
+    }
+}
+
 TEST(Settings, StrictCqRefusesASendThatCouldOverrun) {
     set("strict_cq", "1");
     auto [a, b] = Pair({.cq_depth = 3});
