@@ -1,104 +1,46 @@
 #include "verbs/device.hpp"
 
 #include <fcntl.h>
-#include <numa.h>
-#include <sched.h>
-#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <fstream>
 
 #include "support/descriptor.hpp"
-#include "verbs/sizes.hpp"
 
 namespace weir::verbs {
 namespace {
 
-// Gathers why each candidate was rejected. A fault that can be mended outranks a device that will never do.
-class Rejections {
-public:
-    void add(const Error& error) {
-        if (status_ == WEIR_ERR_UNSUPPORTED) status_ = error.status();
-        text_ += (text_.empty() ? "" : "; ") + std::string(error.what());
-    }
-    bool empty() const { return text_.empty(); }
-    [[noreturn]] void raise() const { throw Error(status_, text_); }
+constexpr Time look_period = 2 * millisecond;
 
-private:
-    weir_status status_ = WEIR_ERR_UNSUPPORTED;
-    std::string text_;
-};
-
-int distance_to(const ibv_device& device) {
-    const int there = numa_node_of(device);
-    if (there < 0 || numa_available() < 0) return 0;
-    return numa_distance(numa_node_of_cpu(sched_getcpu()), there);
+const Ranking::Rail& rail_at(const Ranking& ranking, uint32_t position) {
+    ranking.require_rail();
+    if (position >= ranking.rails().size())
+        fail(WEIR_ERR_INVALID, "verbs has no rail at position {}", position);
+    return ranking.rails()[position];
 }
 
-void require_capabilities(ibv_device& device, const ibv_device_attr& limits) {
-    const char* lacking = nullptr;
-    if (limits.max_cqe < static_cast<int>(Sizes::least_cq_entries))
-        lacking = "large enough completion queues";
-    if (limits.max_qp_rd_atom < 1) lacking = "RDMA reads";
-    if (limits.max_srq < 1) lacking = "shared receive queues";
-    if (device.transport_type != IBV_TRANSPORT_IB) lacking = "InfiniBand's RC and UD queue pairs";
-    if (!lacking) return;
-    fail(WEIR_ERR_UNSUPPORTED, "{} lacks {}; choose another with WEIR_VERBS_DEVICE, or use tcp",
-         ibv_get_device_name(&device), lacking);
+Adapter open_named(const std::string& name) {
+    const DeviceList list;
+    for (ibv_device* device : list.all()) {
+        if (ibv_get_device_name(device) == name) return open_adapter(*device);
+    }
+    fail(WEIR_ERR_SYSTEM, "{} has been removed; see dmesg", name);
 }
 
-bool may_be_chosen(const Selection& selection, const std::string& device) {
-    for (int port = 1; port <= UINT8_MAX; ++port) {
-        if (selection.may_choose({device, fmt::format("{}:{}", device, port)})) return true;
-    }
-    return false;
-}
-
-std::vector<Port> usable_ports(ibv_context& context, const ibv_device_attr& limits, const Settings& settings,
-                               const Selection& selection, Rejections& rejections) {
-    const std::string device = ibv_get_device_name(context.device);
-    if (settings.port > limits.phys_port_cnt || limits.phys_port_cnt == 0) {
-        fail(WEIR_ERR_INVALID, "{} has no port {}; set WEIR_VERBS_PORT between 1 and {}", device,
-             settings.port, limits.phys_port_cnt);
-    }
-    std::vector<Port> ports;
-    for (int number = 1; number <= limits.phys_port_cnt; ++number) {
-        if ((settings.port > 0 && number != settings.port) ||
-            !selection.may_choose({device, fmt::format("{}:{}", device, number)}))
-            continue;
-        try {
-            ports.emplace_back(context, number, settings);
-        } catch (const Error& error) {
-            rejections.add(error);
-        }
-    }
-    return ports;
-}
-
-// Null for an event that concerns another port, or only a connection, which says so itself.
-const char* consequence_of(const ibv_async_event& event, uint8_t port) {
-    const char* of_port = nullptr;
+// The others concern another port, or only a connection, which says so itself.
+bool concerns(const ibv_async_event& event, uint8_t port) {
     switch (event.event_type) {
-        case IBV_EVENT_DEVICE_FATAL:
-            return "peers are reached over another transport until the context is opened again; see dmesg";
+        case IBV_EVENT_DEVICE_FATAL: return true;
         case IBV_EVENT_PORT_ERR:
-            of_port = "peers are reached over another transport until it is up; check its cable";
-            break;
-        case IBV_EVENT_PORT_ACTIVE: of_port = "peers will return to it"; break;
+        case IBV_EVENT_PORT_ACTIVE:
         case IBV_EVENT_LID_CHANGE:
         case IBV_EVENT_GID_CHANGE:
-        case IBV_EVENT_PKEY_CHANGE:
-            of_port =
-                "if the value in use has gone, peers are reached over another transport until the context is "
-                "opened again";
-            break;
-        default: break;
+        case IBV_EVENT_PKEY_CHANGE: return event.element.port_num == port;
+        default: return false;
     }
-    return of_port && event.element.port_num == port ? of_port : nullptr;
 }
 
 // A child that kept the provider's mappings would keep the device open, and with it the queue pairs of a
@@ -114,88 +56,19 @@ void hide_mappings_from_child() noexcept {
 
 }  // namespace
 
-Adapter open_adapter(ibv_device& device) {
-    ibv_context* context = nullptr;
-    ForkRegistry::instance().add([&] {
-        context = ibv_open_device(&device);
-        return context ? context->cmd_fd : -1;
-    });
-    if (!context) fail_errno(fmt::format("opening {} in /dev/infiniband", ibv_get_device_name(&device)));
-    ForkRegistry::instance().add([&] { return context->async_fd; });
-    fcntl(context->async_fd, F_SETFL, O_NONBLOCK);
-    return Adapter(context);
-}
-
-int close_adapter(ibv_context* context) {
-    for (const int descriptor : {context->cmd_fd, context->async_fd}) {
-        if (descriptor >= 0) ForkRegistry::instance().remove(descriptor, false);
-    }
-    return ibv_close_device(context);
-}
-
-ibv_device_attr query_limits(ibv_context& context) {
-    ibv_device_attr limits{};
-    if (const int error = ibv_query_device(&context, &limits)) {
-        fail_errno(fmt::format("querying {}", ibv_get_device_name(context.device)), error);
-    }
-    return limits;
-}
-
-int numa_node_of(const ibv_device& device) {
-    int node = -1;
-    std::ifstream file(std::string(device.ibdev_path) + "/device/numa_node");
-    return file >> node ? node : -1;
-}
-
-Device::Device(const weir_host& host) : settings_(host) {
-    choose_adapter();
+Device::Device(const weir_host& host, std::shared_ptr<const Ranking> ranking, uint32_t position)
+    : settings_(host),
+      ranking_(std::move(ranking)),
+      adapter_(open_named(rail_at(*ranking_, position).device)),
+      limits_(query_limits(*adapter_)),
+      port_(*adapter_, ranking_->rails()[position].port, settings_),
+      numa_node_(ranking_->rails()[position].numa_node) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, [] { pthread_atfork(hide_mappings_from_child, nullptr, nullptr); });
     pd_.reset(created(ibv_alloc_pd(adapter_.get()), "a protection domain"));
     if (!settings_.xrc_domain.empty()) open_xrc_domain();
-    settings_.log(WEIR_LOG_INFO, fmt::format("verbs uses {} with pkey {:#06x} and {}", port_->name(),
-                                             port_->pkey(), port_->explain_gid()));
-}
-
-// The setting's order counts first, then a port's merit, and then its distance.
-void Device::choose_adapter() {
-    const DeviceList list;
-    if (list.all().empty()) {
-        fail(WEIR_ERR_UNSUPPORTED,
-             "no RDMA device was found; if there is one, load its driver and ib_uverbs, "
-             "install ibverbs-providers, and give a container /dev/infiniband");
-    }
-    const Selection selection(settings_.device, "WEIR_VERBS_DEVICE");
-    Rejections rejections;
-    std::string names;
-    std::optional<std::tuple<ptrdiff_t, std::array<int, 3>, int>> best;
-    for (ibv_device* device : list.all()) {
-        const std::string name = ibv_get_device_name(device);
-        names += " " + name;
-        if (!may_be_chosen(selection, name)) continue;
-        try {
-            Adapter adapter = open_adapter(*device);
-            const ibv_device_attr limits = query_limits(*adapter);
-            require_capabilities(*device, limits);
-            bool is_best = false;
-            for (Port& port : usable_ports(*adapter, limits, settings_, selection, rejections)) {
-                const std::optional<size_t> place = port.choose_sources(selection, name);
-                if (!place) continue;
-                const std::tuple standing(-static_cast<ptrdiff_t>(*place), port.merit(),
-                                          -distance_to(*device));
-                if (standing <= best) continue;
-                best = standing, port_ = std::move(port), is_best = true;
-            }
-            if (is_best) adapter_ = std::move(adapter), limits_ = limits, numa_node_ = numa_node_of(*device);
-        } catch (const Error& error) {
-            rejections.add(error);
-        }
-    }
-    if (best) return;
-    if (!rejections.empty()) rejections.raise();
-    fail(WEIR_ERR_INVALID,
-         "no RDMA device is named \"{}\", or has such an address; set WEIR_VERBS_DEVICE to one of:{}",
-         settings_.device, names);
+    settings_.log(WEIR_LOG_INFO, fmt::format("verbs uses {} with pkey {:#06x} and {}", port().name(),
+                                             port().pkey(), port().explain_gid()));
 }
 
 void Device::open_xrc_domain() {
@@ -210,7 +83,7 @@ void Device::open_xrc_domain() {
     }
     if (!(limits_.device_cap_flags & IBV_DEVICE_XRC)) {
         settings_.log(WEIR_LOG_WARNING,
-                      fmt::format("{} lacks XRC, so it will use RC; unset WEIR_XRC_DOMAIN", port_->name()));
+                      fmt::format("{} lacks XRC, so it will use RC; unset WEIR_XRC_DOMAIN", port().name()));
         return;
     }
     ibv_xrcd_init_attr attributes{
@@ -229,7 +102,7 @@ ibv_mr* Device::register_memory(void* memory, size_t length, unsigned access) co
 
 uint8_t Device::reads_served() const { return std::min(limits_.max_qp_rd_atom, 16); }
 
-uint32_t Device::max_transfer() const { return std::min(port_->attributes().max_msg_sz, 1U << 30); }
+uint32_t Device::max_transfer() const { return std::min(port().attributes().max_msg_sz, 1U << 30); }
 
 void Device::collect_events() {
     ibv_async_event event{};
@@ -238,17 +111,51 @@ void Device::collect_events() {
             static_cast<std::atomic<bool>*>(event.element.qp->qp_context)->store(true);
             reports_last_receive_.store(true, std::memory_order_relaxed);
         }
-        const char* const consequence = consequence_of(event, port_->number());
+        const bool concerned = concerns(event, port().number());
         const ibv_event_type type = event.event_type;
         ibv_ack_async_event(&event);
         weir_reason no_memory;
-        if (consequence)
-            guarded(&no_memory, [&] {
-                settings_.log(
-                    type == IBV_EVENT_PORT_ACTIVE ? WEIR_LOG_INFO : WEIR_LOG_WARNING,
-                    fmt::format("{}: {}; {}", port_->name(), ibv_event_type_str(type), consequence));
-            });
+        if (concerned) guarded(&no_memory, [&] { follow(type); });
     }
+}
+
+void Device::follow(ibv_event_type event) {
+    const auto identity = [&] {
+        return std::tuple(port().primary().gid, port().attributes().lid, port().pkey());
+    };
+    const auto before = identity();
+    event == IBV_EVENT_DEVICE_FATAL ? port_.note_dead_adapter() : port_.read_again();
+
+    weir_log_level level = WEIR_LOG_WARNING;
+    std::string consequence;
+    if (!port_.usable()) {
+        consequence = fmt::format("peers are reached over another rail or transport while {}", port_.fault());
+    } else if (identity() != before) {
+        consequence =
+            fmt::format("it now has {} and pkey {:#06x}, which peers learn over another rail or transport",
+                        describe(port().address(port().primary().index)), port().pkey());
+    } else if (event == IBV_EVENT_PORT_ERR) {
+        consequence = "it is up again; check its cable";
+    } else {
+        level = WEIR_LOG_INFO;
+        consequence =
+            event == IBV_EVENT_PORT_ACTIVE ? "peers will return to it" : "what weir uses is as it was";
+    }
+    settings_.log(level, fmt::format("{}: {}; {}", port().name(), ibv_event_type_str(event), consequence));
+}
+
+// A port that can't be used is read without an event too, since the reading itself may have been what failed.
+void Device::catch_up() {
+    const Time time = now();
+    if (time < next_look_.load(std::memory_order_relaxed)) return;
+    next_look_.store(time + look_period, std::memory_order_relaxed);
+    collect_events();
+    weir_reason no_memory;
+    if (!port_.usable()) guarded(&no_memory, [&] { port_.read_again(); });
+}
+
+void Device::require_usable() const {
+    if (!port_.usable()) throw Error(WEIR_ERR_SYSTEM, port_.fault());
 }
 
 }  // namespace weir::verbs

@@ -1,38 +1,18 @@
-// The adapter that a context uses, shared by its workers: the transport's domain.
+// One rail of a context: a port and its adapter, shared by the workers. It is the transport's domain.
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <span>
 
 #include "support/helper_threads.hpp"
 #include "verbs/handles.hpp"
-#include "verbs/port.hpp"
+#include "verbs/live_port.hpp"
+#include "verbs/ranking.hpp"
 #include "verbs/settings.hpp"
 
 namespace weir::verbs {
-
-class DeviceList {
-public:
-    DeviceList() : devices_(ibv_get_device_list(&count_), ibv_free_device_list) {
-        if (!devices_ && errno != ENOSYS) fail_errno("listing the RDMA devices");
-    }
-    std::span<ibv_device*> all() const {
-        return {devices_.get(), devices_ ? static_cast<size_t>(count_) : 0};
-    }
-
-private:
-    int count_ = 0;
-    std::unique_ptr<ibv_device*, void (*)(ibv_device**)> devices_;
-};
-
-// An open adapter, whose descriptors a forked child does not keep.
-int close_adapter(ibv_context* context);
-using Adapter = Handle<ibv_context, close_adapter>;
-Adapter open_adapter(ibv_device& device);
-
-ibv_device_attr query_limits(ibv_context& context);
-int numa_node_of(const ibv_device& device);  // -1 if unknown
 
 struct MadeHandle {
     AhHandle handle;
@@ -41,13 +21,14 @@ struct MadeHandle {
 
 class Device {
 public:
-    // Opens the adapter with the best port, or fails with the reason for rejecting each.
-    explicit Device(const weir_host& host);
+    // Opens the rail at a position, or fails with the reason for rejecting each port.
+    Device(const weir_host& host, std::shared_ptr<const Ranking> ranking, uint32_t position);
 
+    const std::shared_ptr<const Ranking>& ranking() const { return ranking_; }
     const Settings& settings() const { return settings_; }
     ibv_context& context() const { return *adapter_; }
     const ibv_device_attr& limits() const { return limits_; }
-    const Port& port() const { return *port_; }
+    const Port& port() const { return port_.get(); }
     ibv_pd& pd() const { return *pd_; }
     ibv_mr* register_memory(void* memory, size_t length, unsigned access) const;
     // On RoCE, making an address handle may wait a second for ARP.
@@ -59,10 +40,13 @@ public:
     uint8_t reads_served() const;  // at once, by one queue pair
     uint32_t max_transfer() const;
 
-    // Logs what has happened to the port, and sets the flag (a queue pair's context) of each queue pair that
-    // has taken its last receive buffer. Any worker may collect any other's: destroying a queue pair waits
-    // until its events are acknowledged.
+    // Follows and logs what has happened to the port, and sets the flag (a queue pair's context) of each
+    // queue pair that has taken its last receive buffer. Any worker may collect any other's: destroying a
+    // queue pair waits until its events are acknowledged.
     void collect_events();
+    // The same, but cheap enough to call before each use of the port.
+    void catch_up();
+    void require_usable() const;  // fails with WEIR_ERR_SYSTEM
     bool reports_last_receive() const { return reports_last_receive_.load(std::memory_order_relaxed); }
 
 private:
@@ -70,15 +54,16 @@ private:
         void operator()(ibv_xrcd* xrcd) const { ibv_close_xrcd(xrcd); }
     };
 
-    void choose_adapter();
-
     void open_xrc_domain();
+    void follow(ibv_event_type event);
 
     Settings settings_;
+    std::shared_ptr<const Ranking> ranking_;
     Adapter adapter_;
-    ibv_device_attr limits_{};
-    std::optional<Port> port_;
-    int numa_node_ = -1;
+    ibv_device_attr limits_;
+    LivePort port_;
+    int numa_node_;
+    std::atomic<Time> next_look_ = 0;
     PdHandle pd_;
     std::unique_ptr<ibv_xrcd, XrcdCloser> xrcd_;
     uint32_t xrc_domain_ = 0;

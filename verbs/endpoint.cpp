@@ -15,10 +15,10 @@ constexpr int most_rounds = 16;  // enough to answer a mailbox full of dials
 
 }  // namespace
 
-Endpoint::Endpoint(Device& on, const weir_core& worker)
+Endpoint::Endpoint(Device& on, const weir_core& worker, Share share)
     : device(on),
       core(worker),
-      sizes(Sizes::fit(device.settings(), device.limits(), device.xrcd() != nullptr)),
+      sizes(Sizes::fit(device.settings(), device.limits(), device.xrcd() != nullptr, share)),
       charge(device.settings().host, sizes.fixed_bytes()),
       slots(device.settings().host, sizes),
       pool(device, sizes.pool_bytes(), IBV_ACCESS_LOCAL_WRITE),
@@ -61,6 +61,27 @@ void Endpoint::close_all() {
     }
 }
 
+// ---- The port ----
+
+void Endpoint::follow_port() {
+    device.catch_up();
+    mailbox.follow_partition();
+}
+
+weir_rail Endpoint::rail() {
+    follow_port();
+    weir_rail rail = device.port().rail();
+    rail.part = address().part();
+    return rail;
+}
+
+Path Endpoint::path_for(const weir_dial& dial) {
+    const Address peer = Address::from(dial.part);
+    follow_port();
+    device.require_usable();
+    return device.port().path_to(peer);
+}
+
 // ---- Links ----
 
 Link& Endpoint::add(Carrier carrier, const Path& path, uint64_t epoch) {
@@ -98,13 +119,13 @@ void Endpoint::remove(Link& link) {
 
 // Pairs are shared with links that others dial, and those always come to the primary GID.
 Link& Endpoint::connect(const weir_dial& request, weir_owner* owner) {
-    const Path path = device.port().path_to(Address::from(request.part));
+    const Path path = path_for(request);
     const bool shared = xrc && path.peer.xrc_domain != 0 && path.gid_index == device.port().primary().index;
     return dial(shared ? Carrier::xrc : Carrier::rc, path, request, owner);
 }
 
 Link& Endpoint::connect_cold(const weir_dial& request, weir_owner* owner) {
-    return dial(Carrier::datagrams, device.port().path_to(Address::from(request.part)), request, owner);
+    return dial(Carrier::datagrams, path_for(request), request, owner);
 }
 
 Link& Endpoint::dial(Carrier carrier, const Path& path, const weir_dial& dial, weir_owner* owner) {

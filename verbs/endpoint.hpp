@@ -26,11 +26,12 @@ public:
         uint64_t pooled_bytes = 0;
     };
 
-    Endpoint(Device& on, const weir_core& worker);
+    Endpoint(Device& on, const weir_core& worker, Share share);
     Endpoint(const Endpoint&) = delete;
     ~Endpoint();
 
     Address address() const { return mailbox.address(device.port().primary().index); }
+    weir_rail rail();
     Link& connect(const weir_dial& dial, weir_owner* owner);
     Link& connect_cold(const weir_dial& dial, weir_owner* owner);
     void remove(Link& link);
@@ -87,6 +88,8 @@ private:
     void hear_stranger(const Datagram& datagram);
     Link& add(Carrier carrier, const Path& path, uint64_t epoch);
     Link& dial(Carrier carrier, const Path& path, const weir_dial& dial, weir_owner* owner);
+    void follow_port();
+    Path path_for(const weir_dial& dial);
     void close_all();
 
     Connection* link_at(uint32_t index) const { return index < indices_ ? connections_[index] : nullptr; }

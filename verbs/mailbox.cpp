@@ -58,6 +58,7 @@ Address Mailbox::address(int gid_index) const {
 
 int Mailbox::start() {
     const Port& port = device_.port();
+    pkey_index_ = port.pkey_index();
     ibv_qp_attr attributes{
         .qp_state = IBV_QPS_INIT, .qkey = qkey, .pkey_index = port.pkey_index(), .port_num = port.number()};
     int error =

@@ -21,6 +21,10 @@ public:
     Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, Pool& pool, const Sizes& sizes);
 
     Address address(int gid_index) const;
+    // The queue pair names its partition by an index, which may have moved.
+    void follow_partition() {
+        if (!restart_mark_ && pkey_index_ != device_.port().pkey_index()) stop();
+    }
 
     // Fails if there is no route.
     void check_route(const Path& path);
@@ -68,6 +72,7 @@ private:
     uint32_t key_;
     uint32_t xrc_domain_;
     uint32_t longest_;
+    uint16_t pkey_index_ = 0;
     uint64_t sent_ = 0;
     size_t sends_;
     size_t backlog_limit_;

@@ -3,6 +3,7 @@ if not ibverbs.found()
 endif
 
 transports += shared_module('weir-verbs',
+  'adapter.cpp', 'live_port.cpp', 'ranking.cpp',
   'address.cpp', 'address_handles.cpp', 'cold_link.cpp', 'completion_queue.cpp', 'connection.cpp', 'courier.cpp',
   'packet_stream.cpp', 'device.cpp', 'endpoint.cpp', 'link.cpp',
   'mailbox.cpp', 'pinned.cpp', 'port.cpp', 'queue_pair.cpp', 'rc_link.cpp', 'receive_queue.cpp',

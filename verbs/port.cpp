@@ -1,6 +1,7 @@
 #include "verbs/port.hpp"
 
 #include <endian.h>
+#include <ifaddrs.h>
 
 #include <algorithm>
 #include <cstring>
@@ -26,10 +27,32 @@ Network network_of(uint32_t type, const Gid& gid) {
     return is_ipv4(gid) ? Network::roce_v2_ipv4 : Network::roce_v2_ipv6;
 }
 
-// Lower is better: what crosses routers comes first, and then IPv4.
+// Those of this network namespace. The kernel also lists the GIDs of others, such as a container's
+// neighbours.
+std::optional<std::vector<Gid>> own_addresses() {
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) return std::nullopt;
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+    std::vector<Gid> addresses;
+    for (const ifaddrs* each = first; each; each = each->ifa_next) {
+        const int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
+        if (family == AF_INET6) {
+            addresses.push_back(
+                std::bit_cast<Gid>(reinterpret_cast<sockaddr_in6*>(each->ifa_addr)->sin6_addr));
+        } else if (family == AF_INET) {
+            Gid& mapped = addresses.emplace_back();
+            mapped[10] = mapped[11] = 0xff;
+            std::memcpy(&mapped[12], &reinterpret_cast<sockaddr_in*>(each->ifa_addr)->sin_addr, 4);
+        }
+    }
+    return addresses;
+}
+
+// Lower is better: our own come first, then what crosses routers, and then IPv4.
 int rank(const Port::Source& source) {
     if (source.network == Network::infiniband) return 0;
-    return 4 * (source.network == Network::roce_v1) + 2 * is_link_local(source.gid) + !is_ipv4(source.gid);
+    return 8 * source.foreign + 4 * (source.network == Network::roce_v1) + 2 * is_link_local(source.gid) +
+           !is_ipv4(source.gid);
 }
 
 // Of one lane, by the bit that names it.
@@ -58,10 +81,13 @@ const char* describe(ibv_port_state state) {
     }
 }
 
+std::string rail_name(const std::string& device, int port) { return fmt::format("{}:{}", device, port); }
+
 Port::Port(ibv_context& context, uint8_t number, const Settings& settings)
     : settings_(&settings),
       number_(number),
-      name_(fmt::format("{} port {}", ibv_get_device_name(context.device), number)) {
+      device_(ibv_get_device_name(context.device)),
+      name_(fmt::format("{} port {}", device_, number)) {
     if (const int error = ibv_query_port(&context, number, &attributes_)) {
         fail_errno("querying " + name_, error);
     }
@@ -90,8 +116,21 @@ int Port::megabits() const {
 
 std::array<int, 3> Port::merit() const { return {megabits(), -rank(primary()), attributes_.active_mtu}; }
 
-std::optional<size_t> Port::choose_sources(const Selection& selection, const std::string& device) {
-    const std::vector<std::string> names = {device, fmt::format("{}:{}", device, number_)};
+std::string Port::describe_merit() const {
+    return fmt::format("{:g} Gb/s, {}, MTU {}", megabits() / 1000.0, verbs::describe(primary().network),
+                       mtu_bytes(attributes_.active_mtu));
+}
+
+bool Port::is_like(const Port& other) const {
+    const auto used = [](const Port& port) {
+        return std::tuple(port.attributes_.lid, port.attributes_.flags, port.pkey_, port.pkey_index_,
+                          port.merit());
+    };
+    return sources_ == other.sources_ && used(*this) == used(other);
+}
+
+std::optional<size_t> Port::choose_sources(const Selection& selection) {
+    const std::vector<std::string> names = {device_, rail_name(device_, number_)};
     const auto place = [&](const Source& source) { return selection.place(names, {source.gid}); };
     std::erase_if(sources_, [&](const Source& source) { return !place(source); });
     std::ranges::stable_sort(sources_, {}, place);
@@ -100,13 +139,15 @@ std::optional<size_t> Port::choose_sources(const Selection& selection, const std
 
 void Port::read_gids(ibv_context& context) {
     const int64_t wanted = settings_->gid_index;
+    const auto own = attributes_.link_layer == IBV_LINK_LAYER_ETHERNET ? own_addresses() : std::nullopt;
     // An address vector has one byte for the index.
     for (int index = 0; index < std::min(attributes_.gid_tbl_len, 256); ++index) {
         ibv_gid_entry entry{};
         if (wanted >= 0 && index != wanted) continue;
         if (ibv_query_gid_ex(&context, number_, index, &entry, 0) != 0) continue;  // tables have holes
         const auto gid = std::bit_cast<Gid>(entry.gid);
-        if (gid != Gid{}) sources_.push_back({index, gid, network_of(entry.gid_type, gid)});
+        const bool foreign = own && entry.ndev_ifindex != 0 && std::ranges::find(*own, gid) == own->end();
+        if (gid != Gid{}) sources_.push_back({index, gid, network_of(entry.gid_type, gid), foreign});
     }
     if (sources_.empty() && wanted >= 0) {
         fail(WEIR_ERR_INVALID,
@@ -145,6 +186,7 @@ std::string Port::explain_gid() const {
     const char* why = "routable RoCE v2 is preferred, and IPv4 to IPv6";
     if (is_link_local(chosen.gid)) why = "the port has no routable RoCE v2 address";
     if (chosen.network == Network::roce_v1) why = "the port has no RoCE v2 address";
+    if (chosen.foreign) why = "the port has no address in this network namespace";
     if (chosen.network == Network::infiniband) why = "the port's own";
     if (settings_->gid_index >= 0) why = "set by WEIR_VERBS_GID_INDEX";
     return fmt::format("GID index {}, {} ({}): {}", chosen.index, verbs::describe(chosen.gid),
@@ -152,8 +194,8 @@ std::string Port::explain_gid() const {
 }
 
 Address Port::address(int gid_index) const {
-    const Source& source = *std::find_if(sources_.begin(), sources_.end(),
-                                         [&](const Source& each) { return each.index == gid_index; });
+    const auto found = std::ranges::find(sources_, gid_index, &Source::index);
+    const Source& source = found == sources_.end() ? primary() : *found;
     Address address{.gid = source.gid, .lid = attributes_.lid, .pkey = pkey_};
     address.mtu = attributes_.active_mtu;
     address.network = source.network;
@@ -161,12 +203,24 @@ Address Port::address(int gid_index) const {
     return address;
 }
 
+// The rest of an InfiniBand GID is a serial number, which says nothing of where the port is.
+weir_rail Port::rail() const {
+    weir_rail rail{.megabits = static_cast<uint32_t>(megabits())};
+    fmt::format_to_n(rail.name, sizeof rail.name - 1, "{}:{}", device_, number_);
+    const bool roce = primary().network != Network::infiniband;
+    std::copy_n(primary().gid.begin(), roce ? sizeof rail.place : subnet_prefix_bits / 8, rail.place);
+    return rail;
+}
+
 Path Port::path_to(const Address& peer) const {
     // As IP picks a source address: of the same kind, with the longest prefix in common.
+    const auto fit = [&](const Source& source) {
+        return std::pair(!source.foreign, common_bits(source.gid, peer.gid));
+    };
     const Source* best = nullptr;
     for (const Source& source : sources_) {
         if (source.network != peer.network) continue;
-        if (!best || common_bits(source.gid, peer.gid) > common_bits(best->gid, peer.gid)) best = &source;
+        if (!best || fit(source) > fit(*best)) best = &source;
         if (peer.network == Network::infiniband) break;
     }
     if (!best) {

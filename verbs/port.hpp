@@ -16,6 +16,9 @@ public:
         int index;
         Gid gid;
         Network network;
+        bool foreign;  // its address is that of another network namespace
+
+        bool operator==(const Source&) const = default;
     };
 
     // Fails, with the cause and the remedy, if the port can't be used.
@@ -31,12 +34,16 @@ public:
     int megabits() const;  // a second
     // Greater is better: by speed, then by the kind of its address, and then by MTU.
     std::array<int, 3> merit() const;
+    std::string describe_merit() const;
     // Keeps the GIDs that are chosen, and gives the port's place in the selection. With none it cannot be
     // used.
-    std::optional<size_t> choose_sources(const Selection& selection, const std::string& device);
+    std::optional<size_t> choose_sources(const Selection& selection);
+    bool is_like(const Port& other) const;  // in all that weir uses
 
-    // Lacks only what belongs to a worker: its mailbox and XRC domain.
+    // Lacks only what belongs to a worker: its mailbox and XRC domain. A GID that has gone gives way to
+    // the primary one.
     Address address(int gid_index) const;
+    weir_rail rail() const;  // lacks the part
     // Fails if the peer is on another kind of network, or in another partition.
     Path path_to(const Address& peer) const;
     ibv_ah_attr vector(const Path& path) const;
@@ -49,6 +56,7 @@ private:
 
     const Settings* settings_;
     uint8_t number_;
+    std::string device_;
     std::string name_;
     ibv_port_attr attributes_{};
     std::vector<Source> sources_;  // best first
@@ -57,5 +65,6 @@ private:
 };
 
 const char* describe(ibv_port_state state);
+std::string rail_name(const std::string& device, int port);  // as WEIR_VERBS_DEVICE has it
 
 }  // namespace weir::verbs

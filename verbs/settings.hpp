@@ -7,6 +7,7 @@
 #include <string>
 
 #include "support/clock.hpp"
+#include "support/selection.hpp"
 
 namespace weir::verbs {
 
@@ -15,6 +16,8 @@ struct Settings {
 
     int64_t number(const char* name) const { return host.number(&host, name); }
     void log(weir_log_level level, const std::string& line) const { host.log(&host, level, line.c_str()); }
+    bool is_set(const char* name) const { return host.is_set(&host, name) != 0; }
+    Selection selection() const { return {device, "WEIR_VERBS_DEVICE"}; }
     // How long one worker may keep others waiting. An adapter may be set to answer faster than a process can.
     Time patience() const { return std::max(retry_window, 100 * millisecond); }
 
@@ -29,6 +32,7 @@ struct Settings {
     int64_t hop_limit = number("VERBS_HOP_LIMIT");
     int64_t dscp = number("DSCP");
     int64_t buffers = number("VERBS_BUFFERS");
+    int64_t max_rails = number("MAX_RAILS");
     int64_t max_connections = number("MAX_CONNECTIONS");
     int64_t max_cq_entries = number("MAX_CQ_ENTRIES");
     Time retry_window = number("VERBS_TIMEOUT") * millisecond;

@@ -34,18 +34,28 @@ constexpr size_t ample_share = 32;
 constexpr int64_t least_for_xrc = 4;
 constexpr uint32_t links_per_xrc_queue_pair = 32;
 
+// bnxt_re adds 128 entries to each send queue, and a table of sequence numbers.
+constexpr uint32_t broadcom = 0x14e4;
+constexpr uint32_t broadcom_ring = 36 * 1024;
+
 size_t ring(size_t entries, size_t entry_bytes) { return whole_pages(std::bit_ceil(entries * entry_bytes)); }
 
 uint32_t most_receives(const Sizes& sizes, const ibv_device_attr& limits) {
     return std::min<int64_t>(sizes.cq_entries / 3, limits.max_srq_wr);
 }
 
-Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& limits, bool xrc) {
-    Sizes sizes{
-        .xrc = xrc, .buffer = grade.buffer, .datagram = grade.datagram, .inline_bytes = grade.inline_bytes};
-    sizes.queue_pairs = std::min<int64_t>(settings.max_connections, std::max(limits.max_qp - 1, 2));
+Sizes make(const Grade& grade, const Settings& settings, const ibv_device_attr& limits, bool xrc,
+           Share share) {
+    const auto connections = static_cast<int64_t>(share.of(settings.max_connections));
+    const auto cq_entries = static_cast<int64_t>(share.of(settings.max_cq_entries));
+    Sizes sizes{.xrc = xrc && connections >= least_for_xrc,
+                .buffer = grade.buffer,
+                .datagram = grade.datagram,
+                .inline_bytes = grade.inline_bytes};
+    if (limits.vendor_id == broadcom) sizes.least_ring = broadcom_ring;
+    sizes.queue_pairs = std::min<int64_t>(connections, std::max(limits.max_qp - 1, 2));
     // Devices round a queue up to a power of two, and keep one entry empty.
-    const uint64_t allowed = std::min<int64_t>({settings.max_cq_entries, limits.max_cqe, grade.cq_entries});
+    const uint64_t allowed = std::min<int64_t>({cq_entries, limits.max_cqe, grade.cq_entries});
     sizes.cq_entries = std::bit_floor(allowed + 1) - 1;
 
     const auto scaled = [&](int64_t count) {
@@ -69,16 +79,47 @@ size_t whole_pages(size_t bytes) {
     return (bytes + page - 1) / page * page;
 }
 
-Sizes Sizes::fit(const Settings& settings, const ibv_device_attr& limits, bool xrc) {
-    const size_t room = settings.host.pinned_room(&settings.host);
+std::pair<size_t, const char*> Share::most_rails(const Settings& settings) {
+    std::pair<size_t, const char*> most(std::clamp<int64_t>(settings.max_rails, 1, WEIR_MAX_RAILS),
+                                        "WEIR_MAX_RAILS");
+    const auto allow = [&](size_t budget, size_t least, const char* setting) {
+        if (const size_t rails = 1 + budget / 2 / least; rails < most.first) most = {rails, setting};
+    };
+    if (settings.max_connections > 0)
+        allow(settings.max_connections, Sizes::reserved_rings, "WEIR_MAX_CONNECTIONS");
+    allow(settings.max_cq_entries, Sizes::least_cq_entries + 1, "WEIR_MAX_CQ_ENTRIES");
+    return most;
+}
+
+uint64_t Share::of(uint64_t budget) const {
+    if (rails <= 1) return budget;
+    const uint64_t other = budget / 2 / (rails - 1);
+    return advertised ? budget - other * (rails - 1) : other;
+}
+
+// Each rail treats its share of the room as a lone rail treats the whole, so together they leave as much.
+Sizes Sizes::fit(const Settings& settings, const ibv_device_attr& limits, bool xrc, Share share,
+                 size_t taken) {
+    if (const auto [most, setting] = Share::most_rails(settings); share.rails > most)
+        fail(WEIR_ERR_LIMIT, "{} leaves room for {} of {} rails; raise it", setting, most, share.rails);
+    size_t all_room = settings.host.pinned_room(&settings.host);
+    all_room -= std::min(all_room, taken);
+    size_t room = share.of(all_room);
     Sizes sizes;
     size_t need = 0;
     for (const Grade& grade : grades) {
-        sizes = make(grade, settings, limits, xrc && settings.max_connections >= least_for_xrc);
+        sizes = make(grade, settings, limits, xrc, share);
         sizes.shrunk = &grade != grades;
         need = sizes.fixed_bytes() + reserved_rings * sizes.ring_bytes();
         if (need <= room / 3) break;  // the rest is for connections, registrations and other workers
     }
+    if (!share.is_main() && need > room / 3) {
+        fail(WEIR_ERR_LIMIT,
+             "only {} KiB of memory is left to pin, which is too little for {} rails; raise `ulimit -l` and "
+             "WEIR_MAX_PINNED, or lower WEIR_MAX_RAILS",
+             all_room / 1024, share.rails);
+    }
+    if (need > room / 3) room = all_room;  // then no later rail fits
     if (need > room) {
         fail(
             WEIR_ERR_LIMIT,
@@ -122,7 +163,9 @@ size_t Sizes::fixed_bytes() const {
 
 size_t Sizes::ring_bytes() const {
     constexpr size_t request_overhead = 196;
-    return ring(depth, (request_overhead + inline_bytes + 63) / 64 * 64);
+    return std::max(ring(depth, (request_overhead + inline_bytes + 63) / 64 * 64), whole_pages(least_ring));
 }
+
+size_t Sizes::growth_bytes() const { return whole_pages(size_t{growth - 1} * receives * buffer); }
 
 }  // namespace weir::verbs

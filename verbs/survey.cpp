@@ -15,7 +15,7 @@ class Surveyor {
 public:
     Surveyor(const weir_host& host, weir_sink& sink) : settings_(host), sink_(sink) {}
 
-    void survey(ibv_device& device) {
+    void survey(ibv_device& device, const Ranking* ranking) {
         name_ = ibv_get_device_name(&device);
         const Adapter adapter = open_adapter(device);
         const ibv_device_attr limits = query_limits(*adapter);
@@ -25,7 +25,10 @@ public:
         fact("xrc", limits.device_cap_flags & IBV_DEVICE_XRC ? "yes" : "no");
         fact("max_queue_pairs", std::to_string(limits.max_qp));
         fact("max_cq_entries", std::to_string(limits.max_cqe));
-        for (int number = 1; number <= limits.phys_port_cnt; ++number) survey_port(*adapter, number);
+        for (int number = 1; number <= limits.phys_port_cnt; ++number) {
+            survey_port(*adapter, number);
+            if (ranking) fact(fmt::format("port{}.rail", number), ranking->verdict(name_, number));
+        }
     }
 
     void problem(const std::string& what, const std::string& fix) {
@@ -79,21 +82,51 @@ private:
     std::string name_;
 };
 
+struct Needs {
+    void add_rail(const Sizes& sizes, uint64_t peers, uint64_t nodes) {
+        uint64_t reached = std::min<uint64_t>(peers, sizes.max_links());
+        uint64_t senders = reached;
+        if (sizes.xrc && peers > 0) {
+            // Each node that is reached costs an initiator here and, on average, a target.
+            nodes = std::clamp<uint64_t>(nodes, 1, peers);
+            senders = std::min<uint64_t>(nodes, sizes.queue_pairs / 2);
+            reached = std::min(reached, (peers + nodes - 1) / nodes * senders);
+        }
+        const uint64_t works = std::min<uint64_t>(sizes.works(), senders * sizes.depth / 4);
+        links = std::max(links, reached);  // the advertised rail's; the others' are stripes to the same peers
+        pinned += sizes.fixed_bytes() + sizes.growth_bytes() + senders * sizes.ring_bytes();
+        heap += sizeof(Endpoint) + reached * (sizes.xrc ? sizeof(XrcLink) : sizeof(RcLink)) +
+                works * sizeof(Work) + senders * sizes.ring_bytes() / 4;  // the last is the driver's
+        queue_pairs += 1 + (sizes.xrc ? 2 : 1) * senders;
+        cq_entries += sizes.cq_entries;
+        descriptors += 3;  // the device, its events and the completion channel
+    }
+
+    uint64_t links = 0, pinned = 0, heap = 0, queue_pairs = 0, cq_entries = 0, descriptors = 0;
+};
+
 }  // namespace
 
 void survey(const weir_host& host, weir_sink& sink) {
     Surveyor surveyor(host, sink);
     const DeviceList list;
     if (list.all().empty()) return;
+    std::shared_ptr<const Ranking> ranking;
+    try {
+        ranking = std::make_shared<const Ranking>(Settings(host));
+    } catch (const Error& error) {
+        surveyor.problem(error);
+    }
     for (ibv_device* device : list.all()) {
         try {
-            surveyor.survey(*device);
+            surveyor.survey(*device, ranking.get());
         } catch (const Error& error) {
             surveyor.problem(error.what(), "check the permissions of /dev/infiniband");
         }
     }
+    if (!ranking) return;
     try {
-        const Device device(host);
+        const Device device(host, ranking, std::countr_zero(ranking->best()));
         sink.fact(&sink, ibv_get_device_name(device.context().device), "chosen",
                   device.port().name().c_str());
         surveyor.check_memory(device);
@@ -102,34 +135,34 @@ void survey(const weir_host& host, weir_sink& sink) {
     }
 }
 
-// Assumes an adapter that allows whatever the settings ask for.
+// Assumes adapters that allow whatever the settings ask for, and one of them unless MAX_RAILS is set. Each
+// rail is reckoned to connect to all the peers that it can, as it does when they stripe.
 void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink) {
     const Settings settings(host);
     const ibv_device_attr ample{
         .max_qp = INT_MAX, .max_qp_wr = INT_MAX, .max_cqe = INT_MAX, .max_srq_wr = INT_MAX};
-    const Sizes sizes = Sizes::fit(settings, ample, !settings.xrc_domain.empty());
+    const uint64_t rails = settings.is_set("MAX_RAILS") ? Share::most_rails(settings).first : 1;
 
-    uint64_t links = std::min<uint64_t>(peers, sizes.max_links());
-    uint64_t senders = links;
-    if (sizes.xrc && peers > 0) {
-        // Each node that is reached costs an initiator here and, on average, a target.
-        nodes = std::clamp<uint64_t>(nodes, 1, peers);
-        senders = std::min<uint64_t>(nodes, sizes.queue_pairs / 2);
-        links = std::min(links, (peers + nodes - 1) / nodes * senders);
+    Needs total;
+    size_t taken = 0;
+    for (uint64_t position = 0; position < rails; ++position) {
+        try {
+            const Sizes sizes =
+                Sizes::fit(settings, ample, !settings.xrc_domain.empty(), {rails, position == 0}, taken);
+            taken += sizes.fixed_bytes() + Sizes::reserved_rings * sizes.ring_bytes();
+            total.add_rail(sizes, peers, nodes);
+        } catch (const Error&) {
+            if (position == 0) throw;  // a worker does without any other
+        }
     }
-    const uint64_t pinned = sizes.fixed_bytes() + senders * sizes.ring_bytes();
-    const uint64_t works = std::min<uint64_t>(sizes.works(), senders * sizes.depth / 4);
-    const uint64_t cold_links = std::min<uint64_t>(peers - links, settings.number("MAX_COLD_PEERS"));
-    const uint64_t heap = sizeof(Endpoint) + cold_links * sizeof(ColdLink) +
-                          links * (sizes.xrc ? sizeof(XrcLink) : sizeof(RcLink)) + works * sizeof(Work) +
-                          senders * sizes.ring_bytes() / 4;  // the last is the driver's
-    sink.number(&sink, "links", links);
+    const uint64_t cold_links = std::min<uint64_t>(peers - total.links, settings.number("MAX_COLD_PEERS"));
+    sink.number(&sink, "links", total.links);
     sink.number(&sink, "cold_links", cold_links);
-    sink.number(&sink, "memory_bytes", pinned + heap);
-    sink.number(&sink, "pinned_bytes", pinned);
-    sink.number(&sink, "queue_pairs", 1 + (sizes.xrc ? 2 : 1) * senders);
-    sink.number(&sink, "cq_entries", sizes.cq_entries);
-    sink.number(&sink, "descriptors", 3);  // the device, its events and the completion channel
+    sink.number(&sink, "memory_bytes", total.pinned + total.heap + cold_links * sizeof(ColdLink));
+    sink.number(&sink, "pinned_bytes", total.pinned);
+    sink.number(&sink, "queue_pairs", total.queue_pairs);
+    sink.number(&sink, "cq_entries", total.cq_entries);
+    sink.number(&sink, "descriptors", total.descriptors);
 }
 
 }  // namespace weir::verbs

@@ -1,4 +1,5 @@
 // The verbs transport's entry points.
+#include <unistd.h>
 #include <weir/transport.h>
 
 #include "verbs/cold_link.hpp"
@@ -12,20 +13,52 @@ Device& unwrap(weir_domain* domain) { return *reinterpret_cast<Device*>(domain);
 Endpoint& unwrap(weir_endpoint* endpoint) { return *reinterpret_cast<Endpoint*>(endpoint); }
 Link& unwrap(weir_link* link) { return Link::of(link); }
 
+// The core says nothing of a transport that the host simply lacks, but whoever has an adapter expects it to
+// be used. It does warn where WEIR_TRANSPORTS is set.
+void warn_once(const Settings& settings, const Error& error) {
+    static std::atomic<pid_t> warned = 0;
+    if (!settings.is_set("TRANSPORTS") && warned.exchange(getpid()) != getpid())
+        settings.log(WEIR_LOG_WARNING, fmt::format("this host's adapters go unused: {}", error.what()));
+}
+
 weir_status domain_open(const weir_host* host, weir_domain** domain, weir_reason* reason) {
     return guarded(reason, [&] {
         if (host->size < sizeof *host)
             fail(WEIR_ERR_UNSUPPORTED, "the transport is newer than libweir; install one release");
-        *domain = reinterpret_cast<weir_domain*>(new Device(*host));
+        const Settings settings(*host);
+        const auto ranking = std::make_shared<const Ranking>(settings);
+        try {
+            *domain = reinterpret_cast<weir_domain*>(new Device(*host, ranking, 0));
+        } catch (const Error& error) {
+            if (ranking->is_hopeless()) warn_once(settings, error);
+            throw;
+        }
+    });
+}
+
+uint32_t count_domains(weir_domain* first, uint32_t* best) {
+    const Ranking& ranking = *unwrap(first).ranking();
+    *best = ranking.best();
+    return ranking.rails().size();
+}
+
+weir_status domain_open_at(weir_domain* first, uint32_t position, weir_domain** domain, weir_reason* reason) {
+    return guarded(reason, [&] {
+        const Device& sibling = unwrap(first);
+        *domain =
+            reinterpret_cast<weir_domain*>(new Device(sibling.settings().host, sibling.ranking(), position));
     });
 }
 
 weir_status endpoint_open(weir_domain* domain, const weir_endpoint_options* options, weir_endpoint_info* info,
                           weir_endpoint** endpoint, weir_reason* reason) {
     return guarded(reason, [&] {
-        auto* opened = new Endpoint(unwrap(domain), *options->core);
+        const Share share{options->rails, (options->flags & WEIR_RAIL_ADVERTISED) != 0};
+        unwrap(domain).catch_up();
+        auto* opened = new Endpoint(unwrap(domain), *options->core, share);
         info->part = opened->address().part();
         info->max_links = opened->sizes.max_links();
+        // max_cold_links stays whole: a peer has one cold link, and any one rail may have to carry them all.
         info->flags = WEIR_ENDPOINT_SILENT_DEAD | WEIR_ENDPOINT_ROUTED;
         *endpoint = reinterpret_cast<weir_endpoint*>(opened);
     });
@@ -116,6 +149,11 @@ constexpr weir_transport transport{
                 describe(Link::of(link).path().peer).copy(location->text, sizeof location->text - 1);
             });
         },
+    .list_rails = [](weir_endpoint* endpoint, weir_rail* rails) -> size_t {
+        return *rails = unwrap(endpoint).rail(), 1;
+    },
+    .count_domains = count_domains,
+    .domain_open_at = domain_open_at,
 };
 
 }  // namespace

@@ -90,6 +90,15 @@ void Fabric::add_nodes(int nodes, int workers_each, const Settings& settings) {
     for (int rank = 0; rank < nodes * workers_each; ++rank) add(rank / workers_each, settings);
 }
 
+size_t Fabric::lines_logged(int node, const std::string& words) const {
+    size_t count = 0;
+    for (const auto& [key, context] : contexts_) {
+        for (const std::string& line : context.log())
+            count += key.first == node && mentions(line, {words.c_str()});
+    }
+    return count;
+}
+
 void trade(Worker& one, Worker& other, size_t length) {
     for (const auto& [from, to] : {std::pair(&one, &other), std::pair(&other, &one)}) {
         const Bytes bytes = pattern(length, from == &one);

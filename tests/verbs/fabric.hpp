@@ -24,6 +24,9 @@ Settings on_verbs(const Settings& more = {});
 extern const Settings with_xrc;
 extern const Settings slim;  // for thousands of workers in one process
 
+// Of a node, with the model's ADAPTERS.
+inline int adapter(int node, int index) { return verbs_model_adapter(node, index); }
+
 // What opening a worker on node 0 fails with, or "".
 std::string refusal(const Settings& settings);
 testing::AssertionResult mentions(const std::string& text, std::initializer_list<const char*> words);
@@ -40,6 +43,7 @@ public:
     void add_nodes(int nodes, int workers_each, const Settings& settings);
     Worker& operator[](size_t rank) { return (*job_)[rank]; }
     Job& job() { return *job_; }
+    size_t lines_logged(int node, const std::string& words) const;
 
 private:
     std::map<std::pair<int, Settings>, Context> contexts_;

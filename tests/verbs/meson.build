@@ -8,8 +8,8 @@ on_model = {
 }
 
 test('verbs', executable('verbs-tests',
-    'addressing_test.cpp', 'failure_test.cpp', 'pacer_test.cpp', 'packet_stream_test.cpp', 'queues_test.cpp',
-    'xrc_test.cpp', '../../verbs/packet_stream.cpp',
+    'addressing_test.cpp', 'failure_test.cpp', 'pacer_test.cpp', 'packet_stream_test.cpp', 'ports_test.cpp',
+    'queues_test.cpp', 'xrc_test.cpp', '../../verbs/packet_stream.cpp',
     dependencies: fabric),
   suite: 'model', kwargs: on_model)
 # It makes up addresses, for which weir.h has no call.
