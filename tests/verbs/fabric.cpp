@@ -120,12 +120,12 @@ namespace {
 
 size_t length_of(size_t index) { return index % 16 == 5 ? 64 * KiB : index * 37 % 400; }
 
-void echo(int node, const Settings& settings, Channel& parent) {
+void echo(int node, const Settings& settings, size_t longest, Channel& parent) {
     set("node", std::to_string(node));
     Job job(1, on_verbs(settings));
     parent.tell(job[0].address());
     for (;;) {
-        const Operation receive = job[0].receive(WEIR_ANY_PEER, 1, 64 * KiB);
+        const Operation receive = job[0].receive(WEIR_ANY_PEER, 1, longest);
         while (!receive.done()) idle(job, std::chrono::milliseconds(0));
         job[0].send(receive.succeed().peer, 2, receive.succeed().bytes);
     }
@@ -154,8 +154,8 @@ void Stream::verify() const {
     }
 }
 
-Echo::Echo(int node, const Settings& settings)
-    : Child([&](Channel& parent) { echo(node, settings, parent); }) {}
+Echo::Echo(int node, const Settings& settings, size_t longest)
+    : Child([&](Channel& parent) { echo(node, settings, longest, parent); }) {}
 
 weir_peer Echo::meet(Worker& worker) const {
     const weir_peer peer = worker.add(address);

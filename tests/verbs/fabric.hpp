@@ -68,7 +68,7 @@ struct Stream {
 // A worker in a process of its own, which can be stopped. It returns each message of tag 1 with tag 2.
 class Echo : public Child {
 public:
-    Echo(int node, const Settings& settings);
+    Echo(int node, const Settings& settings, size_t longest = 64 * KiB);
 
     // Its handle at `worker`, once they have traded a message.
     weir_peer meet(Worker& worker) const;

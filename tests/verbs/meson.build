@@ -12,6 +12,8 @@ test('verbs', executable('verbs-tests',
     'queues_test.cpp', 'xrc_test.cpp', '../../verbs/packet_stream.cpp',
     dependencies: fabric),
   suite: 'model', kwargs: on_model)
+test('verbs-rails', executable('verbs-rails-tests', 'rails_test.cpp', dependencies: fabric),
+  suite: 'model', kwargs: on_model)
 # It makes up addresses, for which weir.h has no call.
 test('verbs-scale', executable('verbs-scale-tests', 'scale_test.cpp', '../../lib/base/address.cpp',
     dependencies: [fabric, dependency('libsodium')]),

@@ -1,4 +1,5 @@
 // Which ports become rails, and what happens to a port under a running job.
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "tests/verbs/fabric.hpp"
