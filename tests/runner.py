@@ -120,8 +120,8 @@ def run_programs(tests, build, options, tally):
                 tally.add(outcome)
 
 
-def run_pytest(build, markers, tally):
-    report = build / "test-logs/pytest.xml"
+def run_pytest(build, name, markers, tally):
+    report = build / f"test-logs/{name}.xml"
     report.unlink(missing_ok=True)
     words = ["-q", "-m", markers, "--durations=5", f"--junitxml={report}", "-p", "no:cacheprovider"]
     status = subprocess.call([sys.executable, "-m", "pytest", *words, SOURCE / "tests"], cwd=SOURCE)
@@ -165,6 +165,7 @@ def parse_options():
         "--adapter", action="store_true", help="only the conformance suite, on this machine's adapter"
     )
     parser.add_argument("--build", type=Path, help="the build folder (default: under build/)")
+    parser.add_argument("--build-only", action="store_true", help="build what would be run, and stop")
     parser.add_argument("--inside-guest", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
@@ -174,6 +175,8 @@ def main():
     build = (options.build or SOURCE / "build" / (options.sanitize or "tests")).resolve()
     if not options.inside_guest:
         make(build, options)
+    if options.build_only:
+        return 0
     (build / "test-logs").mkdir(exist_ok=True)
     os.environ |= {
         "WEIRTEST_BUILD": str(build),
@@ -189,7 +192,7 @@ def main():
 
     if options.inside_guest:
         run_programs(programs(build, ["rxe"]), build, options, tally)
-        run_pytest(build, "rxe" + quick, tally)
+        run_pytest(build, "pytest-rxe", "rxe" + quick, tally)
         (build / "test-logs/guest.json").write_text(json.dumps(vars(tally)))
         return 0
     if options.adapter:
@@ -198,7 +201,7 @@ def main():
     else:
         run_programs(chosen(build, options), build, options, tally)
         if not options.sanitize:
-            run_pytest(build, "not rxe" + quick, tally)
+            run_pytest(build, "pytest", "not rxe" + quick, tally)
             run_in_guest(build, options, tally)
 
     for skip in tally.skipped:
