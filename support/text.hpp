@@ -2,6 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +15,15 @@ inline std::string_view trim(std::string_view text) {
     constexpr std::string_view blanks = " \t\r\n";
     text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
     return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+// From 0 to 65535, in decimal.
+inline std::optional<uint16_t> parse_port(std::string_view typed) {
+    const std::string_view digits = trim(typed);
+    const char* const last = digits.data() + digits.size();
+    uint16_t port = 0;
+    const auto [end, error] = std::from_chars(digits.data(), last, port);
+    return error == std::errc{} && end == last ? std::optional(port) : std::nullopt;
 }
 
 // ASCII only, whatever locale the application has chosen.

@@ -4,7 +4,6 @@
 #include <netdb.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <memory>
 
@@ -33,12 +32,10 @@ Name split_name(std::string_view typed) {
         fail(WEIR_ERR_INVALID, "\"{}\" has no port; write host:port, as in server:7000 or [::1]:7000", name);
     }
 
+    const std::optional<uint16_t> port = parse_port(name.substr(colon + 1));
+    if (!port) fail(WEIR_ERR_INVALID, "the port in \"{}\" is not a number from 0 to 65535", name);
     Name parts;
-    const std::string_view port = trim(name.substr(colon + 1));
-    const auto [end, error] = std::from_chars(port.begin(), port.end(), parts.port);
-    if (error != std::errc{} || end != port.end()) {
-        fail(WEIR_ERR_INVALID, "the port in \"{}\" is not a number from 0 to 65535", name);
-    }
+    parts.port = *port;
     std::string_view host = trim(name.substr(0, colon));
     if (host.starts_with('[') && host.ends_with(']')) {
         host = host.substr(1, host.size() - 2);

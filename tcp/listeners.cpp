@@ -1,19 +1,11 @@
 #include "tcp/listeners.hpp"
 
-#include <charconv>
-
 #include "support/stream/endpoint.hpp"
+#include "support/text.hpp"
 #include "tcp/backlog.hpp"
 
 namespace weir::tcp {
 namespace {
-
-uint16_t port_in(std::string_view typed) {
-    const std::string_view digits = trim(typed);
-    uint16_t port = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port);
-    return error == std::errc{} && end == digits.end() ? port : 0;
-}
 
 // A node's workers begin at different places, or each would try the ports of all before it.
 Descriptor listen_within(const PortRange& range, const Address& address, const SocketOptions& options) {
@@ -40,8 +32,8 @@ PortRange::PortRange(const weir_host& host) {
     const std::string_view typed = host.text(&host, "TCP_PORTS");
     if (typed.empty()) return;
     const size_t dash = typed.find_first_of("-:");
-    first = port_in(typed.substr(0, dash));
-    last = dash == typed.npos ? first : port_in(typed.substr(dash + 1));
+    first = parse_port(typed.substr(0, dash)).value_or(0);
+    last = dash == typed.npos ? first : parse_port(typed.substr(dash + 1)).value_or(0);
     if (first == 0 || last < first)
         fail(WEIR_ERR_INVALID,
              "WEIR_TCP_PORTS is \"{}\"; give a range within 1 to 65535, such as 20100-20199",

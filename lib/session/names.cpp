@@ -1,7 +1,6 @@
 #include "lib/session/names.hpp"
 
 #include <arpa/inet.h>
-#include <charconv>
 
 #include "support/per_process.hpp"
 #include "support/text.hpp"
@@ -32,19 +31,16 @@ bool has_numeric_host(const std::string& name) {
 std::string clean_name(std::string_view typed, bool listening) {
     const size_t colon = typed.rfind(':');
     const std::string_view host = trim(typed.substr(0, colon));
-    const std::string_view digits = colon == std::string_view::npos ? "" : trim(typed.substr(colon + 1));
-    uint16_t port = 0;
-    const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), port);
+    const auto port = parse_port(colon == std::string_view::npos ? "" : typed.substr(colon + 1));
     const bool bracketed = host.starts_with('[') && host.ends_with(']');
-    if (parsed.ec != std::errc{} || parsed.ptr != digits.data() + digits.size() ||
-        host.size() > longest_name || (host.find(':') != std::string_view::npos && !bracketed) ||
-        (!listening && (host.empty() || port == 0))) {
+    if (!port || host.size() > longest_name || (host.find(':') != std::string_view::npos && !bracketed) ||
+        (!listening && (host.empty() || *port == 0))) {
         fail(WEIR_ERR_INVALID,
              "'{}' is not a name: write host:port or [IPv6 address]:port, with a port up to 65535",
              typed.substr(0, 80));
     }
     // What is in brackets may name an interface, whose case matters.
-    return fmt::format("{}:{}", bracketed ? std::string(host) : lower_case(host), port);
+    return fmt::format("{}:{}", bracketed ? std::string(host) : lower_case(host), *port);
 }
 
 weir_peer Names::add(std::string_view typed) {
