@@ -94,8 +94,8 @@ public:
     Regions regions{operations, transfers, closings, sessions};
 
     // progress/
-    Dispatcher dispatcher{{operations, express, losses, credits, transfers, striping, placements, receiver,
-                           endings, sender, replay, initiator, regions, sessions, rails}};
+    Dispatcher dispatcher{{operations, completions, express, losses, credits, transfers, striping, placements,
+                           receiver, endings, sender, replay, initiator, regions, sessions, rails}};
     Engine engine;
     Sleep sleep{gate, pace, watches, engine, completions, context.progress_thread, context.log};
 };

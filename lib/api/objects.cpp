@@ -146,9 +146,7 @@ weir_status weir_peer_release(weir_worker* handle, weir_peer peer) {
 
 weir_status weir_peer_disconnect(weir_worker* handle, weir_peer peer) {
     return visit(handle, [&](Worker& worker) {
-        Peer& state = worker.peer(peer);
-        worker.sessions.end(state, WEIR_ERR_CANCELED, "the application disconnected it");
-        worker.receiver.discard_messages(&state);
+        worker.sessions.end(worker.peer(peer), WEIR_ERR_CANCELED, "the application disconnected it");
         // So that the next operation belongs to a new connection.
         worker.engine.run_until(
             [&] {

@@ -13,6 +13,7 @@ class Dispatcher final : public SessionEvents {
 public:
     struct Parts {
         Operations& operations;
+        Completions& completions;
         Express& express;
         Losses& losses;
         Credits& credits;
@@ -45,7 +46,7 @@ private:
     void on_begin(Session& session, const Beginning& beginning) override;
     Aftermath on_end(Session& session, const Ending& ending) noexcept override;
     void on_forget(Session& session) noexcept override {
-        to_.losses.leave_user(session);
+        to_.completions.leave_user(session);
         to_.losses.on_forget(Peer::of(session));
     }
     void on_merge(Session& named, Session& kept, const std::function<void()>& finish) override;

@@ -22,7 +22,6 @@ public:
     // `failed`: an operation has told of it. Gives whether that or an event has.
     bool on_end(Peer& peer, const Ending& ending, bool failed) noexcept;
     void on_forget(Peer& peer) noexcept;
-    void leave_user(const Session& forgotten) noexcept { completions_.leave_user(forgotten); }
 
     bool knows(const Peer& peer) const { return lost_puts_.contains(&peer); }
     // The peer is `unreported`, and no longer after this.

@@ -64,8 +64,9 @@ void Sessions::drop(Connection& link) { doom(link, Connection::Fate::dropped, WE
 // Of a connection that has opened. The session keeps it until the transport has let go.
 void Sessions::doom(Connection& link, Connection::Fate fate, weir_status status,
                     std::string_view cause) noexcept {
-    if (link.fate_ == Connection::Fate::fatal || (link.is_ending() && fate != Connection::Fate::fatal))
-        return;
+    // A disconnect overrules another end, since it drops the peer's messages too.
+    if (link.fate_ == Connection::Fate::fatal && status != WEIR_ERR_CANCELED) return;
+    if (link.is_ending() && fate != Connection::Fate::fatal) return;
     link.fate_ = fate;
     link.status_ = status;
     best_effort([&] { link.cause_ = cause; });
