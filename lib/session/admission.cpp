@@ -194,7 +194,10 @@ void Admission::on_goodbye(const wire::Hello& hello) {
 }
 
 bool Admission::admit(Rail& rail, const Request& request) {
-    if (const wire::Verdict verdict = judge_sender(request.hello); verdict != wire::Verdict::welcome) {
+    // Much may have happened while it waited for a slot.
+    wire::Verdict verdict = judge_sender(request.hello);
+    if (verdict == wire::Verdict::welcome && screens_) verdict = ask_application(rail, request);
+    if (verdict != wire::Verdict::welcome) {
         refuse(rail, request, verdict);
         return true;
     }

@@ -274,6 +274,8 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
     session.calls_in_ = session.was_asked_in_ = false;
     session.tally.errors += status == WEIR_ERR_PROTOCOL;
     session.claim_ = Session::Claim::none;
+    if (status == WEIR_ERR_CANCELED && session.entry_ == Session::Entry::admitted)
+        session.entry_ = Session::Entry::none;
     session.heat_ = session.idle_doublings_ = 0;
     session.rail_ = session.silences = session.pause_doublings_ = session.relapses_ = 0;
     const uint32_t sent = std::exchange(session.sent_, 0);
