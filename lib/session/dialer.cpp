@@ -310,6 +310,7 @@ void Dialer::on_time(Time time) {
 // ---- Meetings ----
 
 void Dialer::start_over(Session& session) {
+    sessions_.withdraw_proposal(session);
     liveness_.end_outage(session);
     session.rail_ = 0;
     rest(session);

@@ -86,7 +86,7 @@ void Names::set_met(const Session& session, bool met) {
 
 bool Names::meet_again(const Session& session) {
     constexpr int most_vain_meetings = 4;
-    if (!session.named_ || session.has_answered()) return false;
+    if (!session.named_ || session.is_live()) return false;
     Name& name = names_.at(session.handle_);
     if (!name.met || ++name.vain_meetings > most_vain_meetings) return false;
     name.met = false;

@@ -297,6 +297,12 @@ void Sessions::finish(Session& session, weir_status status, std::string_view cau
     if (spares_unstarted && !session.link_) want(session);
 }
 
+void Sessions::withdraw_proposal(Session& session) noexcept {
+    if (session.state_ != Session::State::proposed) return;
+    session.state_ = Session::State::none;
+    best_effort([&] { pasts_.try_emplace(&session, Past{{.session = session.id_}, false}); });
+}
+
 std::optional<uint32_t> Sessions::last_count(const Session& session, uint32_t id) const {
     if (is_closing() && session.id_ == id && kept_.contains(&session)) return kept(session);
     const auto past = pasts_.find(&session);

@@ -68,6 +68,9 @@ public:
 
     // The peer has given its last count, if it knew it. `by_dial`: this is the answer to a dial of ours.
     void end(Session& session, const Death& death, std::optional<uint32_t> count, bool by_dial);
+    // The handshake is given up, if one had begun. Nothing of ours was sent in it, so every operation goes
+    // on.
+    void withdraw_proposal(Session& session) noexcept;
     // For a peer that is known no more: the count to tell it.
     std::optional<uint32_t> last_count(const Session& session, uint32_t id) const;
 
