@@ -176,7 +176,7 @@ Aftermath Endings::fail_operations(Peer& peer, const Ending& ending) noexcept {
         operation.plain = false;
         leave_queue(operation);
         if ((operation.flags & WEIR_MULTIPLE) && transfer.out > 0) {
-            transfer.verdict = ending.status;  // it ends with its last child
+            if (!is_stopped) transfer.verdict = ending.status;  // it ends with its last child
         } else if (is_stopped) {
             operations_.finish(operation, transfer.verdict);
         } else {
