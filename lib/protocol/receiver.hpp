@@ -136,7 +136,12 @@ private:
     void consume(Operation& receive, Envelope& envelope);
 
     // In set_aside.cpp.
-    void set_aside(Peer& client, std::span<const Stalls::Watch> watches);
+    void take_back(Peer& client, std::span<const Stalls::Watch> watches);
+    void fail_stuck_messages();
+    bool starves_another(const Match& match, uint64_t last_arrival);
+    void fail_stuck(Operation& receive);
+    void begin_setting_aside(Peer& client);
+    void gather_messages(Peer& client, std::vector<Envelope*>& scratch);
     void on_late_withdraw(Peer& peer, const wire::Withdraw& frame);
 
     Envelope& store(const Heading& heading);
@@ -161,6 +166,10 @@ private:
     std::unordered_map<uint64_t, Envelope*> claims_;
     uint64_t last_claim_ = 0;
     uint64_t arrivals_ = 0;
+    // Who starves is judged every so many looks at stalls, by the messages that have waited since the last
+    // time.
+    uint64_t looks_ = 0;
+    uint64_t judged_arrivals_ = 0;
 };
 
 }  // namespace weir

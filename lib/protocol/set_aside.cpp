@@ -2,6 +2,9 @@
 //
 // The client is told to start those messages again. Until it answers, they and its later ones are set aside,
 // in order, and match nothing. So a stopped client costs the others one wait, and itself loses nothing.
+//
+// A match that a later one has overtaken cannot be undone. If others starve for it, its message fails
+// instead.
 #include "lib/base/best_effort.hpp"
 #include "lib/protocol/receiver.hpp"
 
@@ -9,10 +12,11 @@ namespace weir {
 namespace {
 
 constexpr int most_stalls = 7;
-
-const Operation& posted_as(const Operation& receive) {
-    return receive.transfer.parent ? *receive.transfer.parent : receive;
-}
+constexpr uint64_t looks_between_judgments = 10;
+constexpr const char* stuck_cause =
+    "it stood still in this message for over a second while others waited for the buffer, so its send fails "
+    "too; post more receives, or post them with WEIR_NO_CANCEL to wait for it";
+constexpr const char* no_memory_cause = "it stalled in a transfer while memory had run out";
 
 }  // namespace
 
@@ -28,20 +32,39 @@ void Receiver::on_time(Time time) {
         if (!do_others_wait || client->is_set_aside) continue;
         const std::vector<Stalls::Watch> watches = stalls_.free_receives_of(*client, is_wanted);
         if (watches.empty() || std::ssize(watches) > credits_.holds.unbooked()) continue;
-        if (!best_effort([&] { set_aside(*client, watches); }))
-            sessions_.end(*client, WEIR_ERR_NO_MEMORY, "it stalled in a transfer while memory had run out");
+        if (!best_effort([&] { take_back(*client, watches); }))
+            sessions_.end(*client, WEIR_ERR_NO_MEMORY, no_memory_cause);
     }
+    if (++looks_ % looks_between_judgments == 0) fail_stuck_messages();
 }
 
-void Receiver::set_aside(Peer& client, std::span<const Stalls::Watch> watches) {
+// What the client sends from now on is set aside. It must be sent one Decline that is marked as the last.
+void Receiver::begin_setting_aside(Peer& client) {
+    set_aside_.try_emplace(&client);
+    client.is_set_aside = true;
+    client.stalls = std::min(client.stalls + 1, most_stalls);
+    if (Channel* link = client.channel()) link->choose_path();
+}
+
+// Sets aside those that wait already, too. `scratch` has room for all.
+void Receiver::gather_messages(Peer& client, std::vector<Envelope*>& scratch) {
+    List<Envelope>& aside = set_aside_.at(&client);
+    while (Envelope* envelope = aside.pop_front()) scratch.push_back(envelope);
+    for (Queue& queue : queues_) {
+        for (Envelope& envelope : queue.unexpected.all()) {
+            if (envelope.peer == &client) queue.unexpected.remove(envelope), scratch.push_back(&envelope);
+        }
+    }
+    std::ranges::sort(scratch, {}, &Envelope::arrival);
+    for (Envelope* envelope : scratch) aside.push_back(*envelope);
+}
+
+void Receiver::take_back(Peer& client, std::span<const Stalls::Watch> watches) {
     std::vector<Operation*> receives;
     std::vector<Envelope*> envelopes;
     receives.reserve(watches.size());
     envelopes.reserve(watches.size() + client.envelopes);
-    List<Envelope>& aside = set_aside_[&client];
-    client.is_set_aside = true;
-    client.stalls = std::min(client.stalls + 1, most_stalls);
-    if (Channel* link = client.channel()) link->choose_path();
+    begin_setting_aside(client);
 
     for (const Stalls::Watch& watch : watches) {
         const Operation& receive = *receives.emplace_back(stalls_.find(watch));
@@ -56,15 +79,7 @@ void Receiver::set_aside(Peer& client, std::span<const Stalls::Watch> watches) {
                          wire::Decline{{.flags = static_cast<uint8_t>(wire::Decline::for_now | last)}, send});
     }
     stalls_.forget(watches);
-
-    while (Envelope* envelope = aside.pop_front()) envelopes.push_back(envelope);
-    for (Queue& queue : queues_) {
-        for (Envelope& envelope : queue.unexpected.all()) {
-            if (envelope.peer == &client) queue.unexpected.remove(envelope), envelopes.push_back(&envelope);
-        }
-    }
-    std::ranges::sort(envelopes, {}, &Envelope::arrival);
-    for (Envelope* envelope : envelopes) aside.push_back(*envelope);
+    gather_messages(client, envelopes);
 
     for (Operation* receive : receives) {
         if (receive->transfer.parent) {  // its stretch of a WEIR_MULTIPLE buffer stays unused
@@ -75,6 +90,42 @@ void Receiver::set_aside(Peer& client, std::span<const Stalls::Watch> watches) {
             start(*receive);
         }
     }
+}
+
+void Receiver::fail_stuck_messages() {
+    const uint64_t last_arrival = std::exchange(judged_arrivals_, arrivals_);
+    const auto is_needed = [&](const Match& match) { return starves_another(match, last_arrival); };
+    for (const Stalls::Watch& watch : stalls_.stuck_in_the_way(is_needed)) {
+        Operation* receive = stalls_.find(watch);
+        if (receive && !best_effort([&] { fail_stuck(*receive); }))
+            sessions_.end(*watch.match.sender, WEIR_ERR_NO_MEMORY, no_memory_cause);
+    }
+}
+
+// Another sender's message still waits, though it is that old, and the match's receive could take it.
+bool Receiver::starves_another(const Match& match, uint64_t last_arrival) {
+    if (senders_.first() == match.sender && senders_.last() == match.sender) return false;
+    Unexpected& unexpected = queues_[match.is_untagged].unexpected;
+    for (Envelope* at = unexpected.find(match.selector); at; at = unexpected.all().after(*at)) {
+        if (at->peer != match.sender && at->arrival <= last_arrival &&
+            match.selector.accepts(at->peer, at->tag))
+            return true;
+    }
+    return false;
+}
+
+// The client is set aside as well, or its next messages would take the buffer again.
+void Receiver::fail_stuck(Operation& receive) {
+    Peer& client = *receive.peer;
+    const uint8_t last = client.is_set_aside ? 0 : wire::Decline::last;
+    if (last) {
+        std::vector<Envelope*> envelopes;
+        envelopes.reserve(client.envelopes);
+        begin_setting_aside(client);
+        gather_messages(client, envelopes);
+    }
+    operations_.note(client, wire::Decline{{.flags = last}, receive.transfer.remote});
+    operations_.finish(receive, WEIR_ERR_TIMEOUT, stuck_cause);
 }
 
 // It crossed the Decline, so it may name a receive that the message no longer has.

@@ -1,7 +1,7 @@
 #include "lib/protocol/stalls.hpp"
 
 #include <algorithm>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "lib/base/best_effort.hpp"
 #include "lib/protocol/channel.hpp"
@@ -12,6 +12,7 @@ namespace {
 // Looks are counted, and not time, since this worker may itself have been away.
 constexpr Time look_period = 25 * millisecond;
 constexpr uint64_t least_looks = 4;
+constexpr uint64_t looks_until_stuck = 36;  // after those
 // A write by RDMA shows nothing until it has ended.
 constexpr uint64_t written_per_look = 1 << 20;
 
@@ -60,15 +61,20 @@ std::vector<Peer*> Stalls::look(Time time) {
     if (watches_.empty()) watches_.shrink_to_fit();
     count_unsettled();
 
-    std::unordered_set<const Peer*> judged;
+    std::unordered_map<const Peer*, const Watch*> judged;
     std::vector<Peer*> stalled;
     for (Watch& watch : watches_) {
         Peer* const client = watch.match.sender;
-        if (!judged.insert(client).second) continue;
+        if (const auto [first, is_new] = judged.try_emplace(client, &watch); !is_new) {
+            watch.is_stuck = first->second->is_stuck;
+            continue;
+        }
         const Channel* link = client->channel();
         const uint32_t advances = link && link->is_up() ? link->pipeline.advances() : watch.advances;
         watch.looks = std::exchange(watch.advances, advances) == advances ? watch.looks + 1 : 0;
-        if (watch.looks >= patience_with(*find(watch))) stalled.push_back(client);
+        const uint64_t patience = patience_with(*find(watch));
+        watch.is_stuck = watch.looks >= patience + looks_until_stuck;
+        if (watch.looks >= patience) stalled.push_back(client);
     }
     return stalled;
 }
@@ -85,10 +91,33 @@ std::vector<Stalls::Watch> Stalls::free_receives_of(Peer& client,
         is_free ? free.push_back(watch) : later.push_back(&watch.match);
     }
     std::ranges::reverse(free);
-    if (std::ranges::none_of(free, [&](const Watch& watch) { return is_open_to_writes(*find(watch)); }))
-        return free;
-    sessions_.drop(*client.link());
-    return {};
+    if (shut_out_writers(free)) free.clear();
+    return free;
+}
+
+std::vector<Stalls::Watch> Stalls::stuck_in_the_way(const std::function<bool(const Match&)>& needed) {
+    const auto newest = std::find_if(watches_.rbegin(), watches_.rend(), [&](const Watch& watch) {
+        return watch.is_stuck && find(watch) && needed(watch.match);
+    });
+    if (newest == watches_.rend()) return {};
+    const Operation* const posted = &posted_as(*find(*newest));
+    std::vector<Watch> stuck;
+    std::ranges::copy_if(watches_, std::back_inserter(stuck), [&](const Watch& watch) {
+        return watch.is_stuck && find(watch) && &posted_as(*find(watch)) == posted;
+    });
+    if (shut_out_writers(stuck)) stuck.clear();
+    return stuck;
+}
+
+// Gives whether there were any.
+bool Stalls::shut_out_writers(std::span<const Watch> watches) {
+    bool found = false;
+    for (const Watch& watch : watches) {
+        if (!is_open_to_writes(*find(watch))) continue;
+        sessions_.drop(*watch.match.sender->link());
+        found = true;
+    }
+    return found;
 }
 
 void Stalls::forget(std::span<const Watch> undone) noexcept {

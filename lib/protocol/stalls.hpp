@@ -22,6 +22,10 @@ struct Match {
     bool settles(const Match& earlier) const;
 };
 
+inline const Operation& posted_as(const Operation& receive) {
+    return receive.transfer.parent ? *receive.transfer.parent : receive;
+}
+
 class Stalls {
 public:
     struct Watch {
@@ -29,6 +33,7 @@ public:
         Match match;
         uint64_t arrival;  // of the message
         bool is_settled = false;
+        bool is_stuck = false;  // its client has stalled for long
         uint32_t advances = 0;  // of its link
         uint32_t looks = 0;     // in a row that found those unchanged
     };
@@ -47,6 +52,9 @@ public:
     // The matches that can be undone, of those that are `wanted`, oldest first. None while the client could
     // still write to one; that is seen to.
     std::vector<Watch> free_receives_of(Peer& client, const std::function<bool(const Match&)>& wanted);
+    // The last resort, for matches that cannot be undone: those of stuck clients in the newest receive, or
+    // WEIR_MULTIPLE buffer, that is `needed`. None while a client could still write there; that is seen to.
+    std::vector<Watch> stuck_in_the_way(const std::function<bool(const Match&)>& needed);
     // Their receives have been taken back.
     void forget(std::span<const Watch> undone) noexcept;
     Operation* find(const Watch& watch);
@@ -54,6 +62,7 @@ public:
 private:
     void settle(const Match& match, size_t end);
     void count_unsettled();
+    bool shut_out_writers(std::span<const Watch> watches);
 
     Operations& operations_;
     Sessions& sessions_;

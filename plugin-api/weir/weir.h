@@ -169,6 +169,8 @@ WEIR_API weir_status weir_address_from_text(const char* text, weir_address* addr
  * Clients. A guest, retained or not, is a client. It is held back once it has its share of messages waiting.
  * If it stalls in a large message while others wait, it loses the receives for any peer that it matched last,
  * unless they have WEIR_NO_CANCEL. That changes no order: it is as if those messages had yet to arrive.
+ * A receive that a later match has overtaken cannot be taken back. If the stall lasts over a second and
+ * another peer's message starves for it, it fails with WEIR_ERR_TIMEOUT, and the send with WEIR_ERR_CANCELED.
  */
 typedef uint64_t weir_peer;
 #define WEIR_ANY_PEER UINT64_MAX

@@ -167,6 +167,110 @@ TEST(Fairness, AReceiveThatWasOvertakenIsNotTakenBack) {
         EXPECT_EQ(pool.receives[receive].succeed().tag, tag);
 }
 
+// A stopped process that has sent large and small messages in turn, so that its large ones are overtaken.
+class Overtaker : public Child {
+public:
+    static constexpr size_t length = 200 * KiB, count = 4;
+
+    Overtaker()
+        : Child([](Channel& parent) {
+              Job job(1, alone());
+              const weir_peer server = job[0].add(parent.hear<weir_address>());
+              std::vector<Operation> sends;
+              sends.reserve(count);
+              for (size_t tag = 0; tag < count; ++tag)
+                  sends.push_back(job[0].send(server, tag, pattern(tag % 2 ? 8 : length, tag)));
+              for (const Operation& send : sends) parent.tell(send.wait().status);
+              check(job[0].close());
+          }) {}
+
+    void stop_beside(Worker& server) {
+        tell(server.address());
+        peer = server.await_message(WEIR_ANY_PEER, count - 1).peer;
+        stop();
+    }
+
+    weir_peer peer = 0;
+};
+
+TEST(Fairness, AStoppedClientThatKeepsTheOnlyBufferLosesThatMessageLoudly) {
+    constexpr size_t capacity = Overtaker::length + 8;
+    Overtaker client;
+    Pool pool;
+    client.stop_beside(pool.server);
+    const weir_options multiple{.flags = WEIR_MULTIPLE, .ignore = UINT64_MAX};
+    const Operation first = pool.server.receive(WEIR_ANY_PEER, 0, capacity, multiple);
+    pool.send_politely();
+    const Completion& failed = first.wait();
+    EXPECT_EQ(failed.status, WEIR_ERR_TIMEOUT);
+    EXPECT_EQ(failed.peer, client.peer);
+    EXPECT_EQ(failed.tag, 0u);
+    EXPECT_TRUE(mentions(failed.why, "others waited"));
+    ASSERT_EQ(first.parts().size(), 1u);
+    EXPECT_EQ(first.parts()[0].tag, 1u);
+
+    // Its other messages do not take the buffer again, and are not lost.
+    pool.fill(1, capacity);
+    pool.serve_until(capacity, [&] { return pool.polite_served == 1; });
+    EXPECT_TRUE(pool.server.query(client.peer).flags & WEIR_PEER_STALLED);
+    client.resume();
+    pool.serve_until(capacity, [&] { return pool.uploaded.size() == 2; });
+    EXPECT_EQ(pool.uploaded, (std::vector<uint64_t>{2, 3}));
+    for (const weir_status status : {WEIR_ERR_CANCELED, WEIR_OK, WEIR_OK, WEIR_OK}) {
+        pool.job.until([&] { return client.has_news(); });
+        EXPECT_EQ(client.hear<weir_status>(), status);
+    }
+}
+
+TEST(Fairness, AMessageThatIsOvertakenFailsOnlyOnceAnotherStarvesForItsReceive) {
+    Uploader uploader({200 * KiB, 8, 8}, 3);
+    Pool pool;
+    uploader.tell(pool.server.address());
+    const weir_peer stopped = pool.server.await_message(WEIR_ANY_PEER, 2).peer;
+    uploader.stop();
+    const Operation kept = pool.server.receive(WEIR_ANY_PEER, 0, 200 * KiB, {.ignore = polite_tag | 2});
+    pool.server.receive(stopped, 0, 8, any_tag).succeed();
+    pool.polite.send(pool.server, 5, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+    idle(pool.server, 1500 * millisecond);
+    EXPECT_FALSE(kept.done());
+    pool.send_politely();
+    EXPECT_EQ(kept.wait().status, WEIR_ERR_TIMEOUT);
+}
+
+TEST(Fairness, ABufferThatEndsAtAGapSaysSoThoughItWaitsForAnotherClient) {
+    Uploader slow({200 * KiB}, 1), killed({200 * KiB, 8}, 2);
+    Pool pool(WEIR_WORKER_EVENTS);
+    slow.tell(pool.server.address());
+    pool.server.await_message(WEIR_ANY_PEER, 0);
+    slow.stop();
+    killed.tell(pool.server.address());
+    pool.server.await_message(WEIR_ANY_PEER, 1);
+    killed.kill();
+    pool.job.until([&] { return pool.server.events.back().kind == WEIR_EVENT_PEER_LOST; });
+
+    const Operation several = pool.server.receive(
+        WEIR_ANY_PEER, 0, MiB, {.flags = WEIR_MULTIPLE | WEIR_NO_CANCEL, .ignore = UINT64_MAX});
+    idle(pool.server, 700 * millisecond);  // for the dead one to be asked after
+    slow.resume();
+    EXPECT_EQ(several.wait().status, WEIR_ERR_PEER_LOST) << several.wait().why;
+    EXPECT_EQ(several.parts().size(), 1u);
+}
+
+TEST(Fairness, ADisconnectLetsNothingThatWasSetAsidePassTheGap) {
+    Uploader uploader({200 * KiB, 8}, 2);
+    Pool pool;
+    uploader.tell(pool.server.address());
+    const weir_peer stopped = pool.server.await_message(WEIR_ANY_PEER, 1).peer;
+    uploader.stop();
+    pool.fill(1, 200 * KiB);
+    pool.send_politely();
+    pool.serve_until(200 * KiB, [&] { return pool.polite_served == 1; });
+    check(weir_peer_disconnect(pool.server, stopped));
+    EXPECT_EQ(pool.server.counter("envelopes.used"), 0u);
+    pool.send_politely();
+    EXPECT_EQ(pool.receives[0].succeed().tag, polite_tag);
+}
+
 TEST(Fairness, AnUploadThatIsStoppedAgainAndAgainArrivesWholeAndOnce) {
     Dice dice;
     std::vector<size_t> lengths(120);
