@@ -234,6 +234,93 @@ TEST(Strangers, WhoStopHalfWayHoldOnlySoManySlotsForSoLong) {
     victim.expect_service(victim.connect(2));
 }
 
+// Dials as a new session, is told to wait, and is admitted. Gives its handle.
+weir_peer ask_to_enter(Victim& victim, uint64_t identity) {
+    victim.worker.events.clear();
+    EXPECT_EQ(victim.refusal(victim.dial(identity)), Verdict::busy);
+    const Completion asks = victim.worker.events.at(0);
+    EXPECT_EQ(asks.kind, WEIR_EVENT_PEER_ASKS);
+    check(weir_peer_admit(victim.worker, asks.peer, true));
+    return asks.peer;
+}
+
+TEST(Screening, AKnownClientAsksAgainForAFreshSession) {
+    Victim victim({}, WEIR_WORKER_SCREENS);
+    const weir_peer peer = ask_to_enter(victim, 1);
+    const Wire link = victim.connect(1);
+    link.send(encode(Bye{}));
+    victim.await_close(link);
+    ASSERT_EQ(victim.worker.events.back().kind, WEIR_EVENT_PEER_ARRIVED);
+    EXPECT_EQ(ask_to_enter(victim, 1), peer);
+}
+
+TEST(Screening, ADisconnectUndoesTheAdmissionOfOneThatWaitsForASlot) {
+    Victim victim({"MAX_CONNECTIONS=2"}, WEIR_WORKER_SCREENS);
+    // These keep the slots, since they never finish their handshakes.
+    for (const uint64_t identity : {1, 2}) victim.worker.add(script::address_for(identity));
+    const weir_peer peer = ask_to_enter(victim, 3);
+    check(weir_peer_retain(victim.worker, peer));
+    const Wire loiterers[] = {victim.dial(1), victim.dial(2)}, waiting = victim.dial(3);
+    eventually([&] { return victim.worker.poll(), !loiterers[1].greeting().empty(); });
+
+    check(weir_peer_disconnect(victim.worker, peer));
+    for (const Wire& link : loiterers) link.hang_up();
+    eventually([&] { return victim.worker.poll(), !waiting.greeting().empty(); });
+    EXPECT_EQ(decode<Reply>(waiting.greeting()).verdict, Verdict::busy);
+    EXPECT_EQ(victim.worker.events.size(), 2u);
+    EXPECT_EQ(victim.worker.events.back().kind, WEIR_EVENT_PEER_ASKS);
+}
+
+TEST(Reports, OfTrafficByRdmaCannotWrapACountRound) {
+    Victim victim;
+    const Region region(victim.worker, Bytes(64));
+    const Wire link = Wire::dial(victim.incarnation, encode(script::hello_from(1, victim.worker.address())),
+                                 {.rdma = true});
+    link.send(encode(script::opening));
+    victim.hear<Open>(link);
+    link.send(encode(AskLease{.key = region.key}));
+    ASSERT_EQ(victim.hear<Lease>(link).length, 64u);
+    for (const uint64_t count : {uint64_t{1000}, uint64_t{0} - 1000})
+        link.send(encode(Usage{{}, region.key, count, count, count, count}));
+    victim.expect_service(link);
+
+    const weir_peer_info peer = victim.worker.query(victim.worker.events.at(0).peer);
+    const weir_region_info traffic = region.traffic();
+    for (const uint64_t count : {peer.bytes_sent, peer.bytes_received, traffic.puts, traffic.gets,
+                                 traffic.bytes_read, traffic.bytes_written})
+        EXPECT_GE(count, 1000u);
+}
+
+// It answers the meeting and the dial, and has gone before it answers the Open.
+TEST(SharedPort, AClientWhoseWorkerGoesInTheHandshakeMeetsAnother) {
+    Victim client;
+    weir_peer peer = 0;
+    check(weir_peer_add_by_name(client.worker, "server:1", &peer));
+    client.worker.send(peer, 5, pattern(8));
+    const auto meet = [&](uint64_t identity) {
+        Wire meeting = client.pick_up();
+        for (int tries = 0; decode<Hello>(meeting.greeting()).purpose != Purpose::meet; ++tries) {
+            ASSERT_LT(tries, 4);
+            meeting.answer(encode(Reply{.verdict = Verdict::wrong_worker}), false);
+            meeting = client.pick_up();
+        }
+        meeting.answer(encode(Reply{.verdict = Verdict::met, .address = script::address_for(identity)}),
+                       false);
+    };
+    const auto accept = [&] {
+        Wire link = client.pick_up();
+        link.answer(encode(Reply{}));
+        return std::pair(link, client.hear<Open>(link).session);
+    };
+    meet(1);
+    accept().first.hang_up();
+
+    meet(2);
+    const auto [link, session] = accept();
+    link.send(encode(Open{.session = session, .terms = script::opening.terms}));
+    EXPECT_EQ(client.hear<Message>(link).tag, 5u);
+}
+
 TEST(Strangers, CannotReplayAKeyedHandshake) {
     Victim server({"KEY=our secret"}), client({"KEY=our secret"});
     const Operation send = client.worker.send(client.worker.add(server.worker.address()), 5, pattern(8));

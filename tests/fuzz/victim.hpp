@@ -19,7 +19,9 @@ inline Settings scripted(Settings more = {}) {
 
 class Victim {
 public:
-    explicit Victim(const Settings& settings = {}) : context(scripted(settings)) {}
+    explicit Victim(const Settings& settings = {}, uint64_t flags = 0)
+        : context(scripted(settings)),
+          worker(context, flags | WEIR_WORKER_EVENTS | WEIR_WORKER_PUBLIC, "victim:1") {}
 
     Wire dial(const wire::Hello& hello) { return Wire::dial(incarnation, encode(hello)); }
     Wire dial(uint64_t identity) { return dial(script::hello_from(identity, worker.address())); }
@@ -79,7 +81,7 @@ public:
     }
 
     Context context;
-    Worker worker{context, WEIR_WORKER_EVENTS | WEIR_WORKER_PUBLIC, "victim:1"};
+    Worker worker;
     uint64_t incarnation = script::incarnation_of(worker);
 };
 

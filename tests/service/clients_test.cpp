@@ -91,6 +91,46 @@ TEST(Clients, APointerComesBackInEveryCompletionThatIsTakenLater) {
     EXPECT_EQ(next_event(job, server).peer_user, &state);
 }
 
+TEST(Clients, AnEventThatOutlivesItsHandleHasThePointerThatWasSetLast) {
+    int first = 0, second = 0;
+    for (int* last : {&second, static_cast<int*>(nullptr)}) {
+        Job job(1, alone({"MAX_GUESTS=1"}));
+        Worker &client = job[0], &server = job.join(WEIR_WORKER_EVENTS), &newcomer = job.join();
+        client.send(server, 1, Bytes(8), delivered).succeed();
+        const weir_peer peer = next_event(job, server).peer;
+        check(weir_peer_set_user(server, peer, &first));
+        check(weir_peer_disconnect(server, peer));
+        check(weir_peer_set_user(server, peer, last));
+
+        // The newcomer gets the only place, while the server takes no completion.
+        server.away = true;
+        eventually([&] {
+            const Operation send = newcomer.send(server, 1, Bytes(8), delivered);
+            job.until([&] {
+                weir_completion none;
+                size_t count = 0;
+                return check(weir_poll(server, &none, 0, &count)), send.done();
+            });
+            return send.wait().status == WEIR_OK;
+        });
+        ASSERT_EQ(weir_peer_retain(server, peer), WEIR_ERR_PEER_LOST);
+        server.away = false;
+        const Completion lost = next_event(job, server);
+        EXPECT_EQ(lost.kind, WEIR_EVENT_PEER_LOST);
+        EXPECT_EQ(lost.peer_user, last);
+    }
+}
+
+TEST(Clients, AnAddedPeerIsNoneThoughItsNameWasReleased) {
+    Job job(1, alone());
+    Worker &worker = job[0], &other = job.join(0, "127.0.0.1:0");
+    const weir_peer added = worker.peer(other), named = by_name(worker, name_of(other));
+    const Operation send = worker.send(named, 1, Bytes(8), delivered);
+    check(weir_peer_release(worker, named));
+    send.succeed();
+    EXPECT_EQ(worker.query(added).flags & WEIR_PEER_CLIENT, 0u);
+}
+
 TEST(Clients, TheirBytesErrorsAndBacklogAreCounted) {
     Job job(1, alone());
     Worker &server = job[0], &client = job.join();
