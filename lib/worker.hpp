@@ -64,7 +64,7 @@ public:
     Liveness liveness{context.settings, rails, peers};
     Sessions sessions;
     Paths paths{rails, peers, links};
-    Stripes stripes{sessions, names, links, rails, link_store_, handshake, context.log, dispatcher};
+    Stripes stripes{sessions, names, links, rails, link_store_, handshake, pace, context.log, dispatcher};
     Exchange exchange;
     Dialer dialer;
     Probes probes{sessions, peers, liveness, exchange, links, rails, paths, link_store_, handshake};

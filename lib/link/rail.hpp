@@ -118,8 +118,9 @@ public:
     weir_location locate(weir_link* carrier, const Address& peer) const;
 
     const Gauge& connections() const { return connections_; }
-    List<Link>& links() { return links_; }  // but for the
+    List<Link>& links() { return links_; }  // without the stripes
     List<Link>& stripes() { return stripes_; }
+    size_t stripe_count() const { return stripe_count_; }
     // A stripe evicts nothing and is not evicted, so the sessions keep half of the slots.
     bool has_slot_for_stripe() const { return has_spare_slot() && stripe_count_ < slots() / 2; }
     bool has_callers() const { return !callers_.empty() || !silent_callers_.empty(); }

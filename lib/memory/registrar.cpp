@@ -56,6 +56,11 @@ Pin Registrar::expose(void* memory, size_t length, uint32_t access) noexcept {
     return made ? Pin(made->user) : Pin();
 }
 
+bool Registrar::could_expose(size_t length) const {
+    const std::lock_guard lock(budget_->mutex_);
+    return length <= budget_->limit_ / 2 - budget_->lasting_bytes_;
+}
+
 Pin Registrar::keep(void* memory, size_t length) noexcept {
     const Pages pages = Pages::holding(memory, length);
     Registration* made =
@@ -63,6 +68,7 @@ Pin Registrar::keep(void* memory, size_t length) noexcept {
     if (!made) made = make(pages.address(), pages.size(), 0, true);  // read-only memory can still be sent
     if (!made) return {};
     const std::lock_guard lock(budget_->mutex_);
+    forget_elsewhere(pages);  // they may be stale in a way that only a probe shows
     kept_.push_back(*made);
     return Pin(made->keeper);
 }
@@ -96,13 +102,7 @@ Registration* Registrar::make(void* memory, size_t length, uint32_t access, bool
 void Registrar::drop(Registration::Claim& claim) noexcept {
     Registration& registration = claim.registration;
     std::unique_lock lock(budget_->mutex_);
-    if (&claim == &registration.keeper) {
-        kept_.remove(registration);
-        for (Registrar& other : budget_->registrars_) {
-            if (&other == this) continue;
-            while (Registration* cached = other.index_.overlapping(registration.pages)) other.forget(*cached);
-        }
-    }
+    if (&claim == &registration.keeper) kept_.remove(registration), forget_elsewhere(registration.pages);
     if (--registration.users > 0) return;
     if (registration.cached) return budget_->add_idle(registration);
     lock.unlock();
@@ -131,6 +131,13 @@ bool Registrar::is_kept_elsewhere(Pages pages) {
         }
     }
     return false;
+}
+
+void Registrar::forget_elsewhere(Pages pages) {
+    for (Registrar& other : budget_->registrars_) {
+        if (&other == this) continue;
+        while (Registration* cached = other.index_.overlapping(pages)) other.forget(*cached);
+    }
 }
 
 void Registrar::remember(Registration& registration) {

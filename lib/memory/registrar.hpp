@@ -29,6 +29,7 @@ public:
     // Exposed and kept memory together fit half of the budget.
     // Exactly these bytes and rights, never shared, and deregistered when dropped.
     Pin expose(void* memory, size_t length, uint32_t access) noexcept;
+    bool could_expose(size_t length) const;
     // Serves pin() until dropped, with or without the cache, on the caller's word that the pages stay.
     Pin keep(void* memory, size_t length) noexcept;
 
@@ -50,6 +51,7 @@ private:
     // These need the budget's mutex.
     Registration* find(Pages pages, uint32_t access, bool watched);
     bool is_kept_elsewhere(Pages pages);
+    void forget_elsewhere(Pages pages);
     void remember(Registration& registration);
     void forget(Registration& registration);
     void forget_served_by(Pages pages, uint32_t access);

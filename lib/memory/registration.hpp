@@ -42,7 +42,7 @@ public:
     explicit operator bool() const { return claim_ != nullptr; }
     const weir_registration* get() const {
         return claim_ ? claim_->registration.handle : nullptr;
-    }  // the first
+    }  // with its first device
     const weir_registration* on(const Registrar& registrar) const {
         for (const Pin* pin = this; pin && *pin; pin = pin->next_.get()) {
             if (&pin->claim_->registration.owner == &registrar) return pin->get();

@@ -186,7 +186,7 @@ void Dispatcher::done(Connection& connection, void* token) {
 
 [[gnu::noinline]] void Dispatcher::receive_on_stripe(RmaChannel& stripe, wire::Kind kind, Bytes frame,
                                                      size_t bulk) {
-    if (kind == wire::Kind::slice) return Striping::on_slice(stripe, wire::take<wire::Slice>(frame), bulk);
+    if (kind == wire::Kind::slice) return to_.striping.on_slice(stripe, wire::take<wire::Slice>(frame), bulk);
     wire::require(kind == wire::Kind::landed && bulk == 0, "a frame that has no place on a stripe");
     to_.striping.on_landed(stripe, wire::take<wire::Landed>(frame));
 }

@@ -78,10 +78,12 @@ struct Keys {
     uint64_t keys[WEIR_MAX_RAILS];
 };
 
-// On a stripe with no RDMA. Bytes follow, for a receive or a get; or for a put, whose whole range it then
+// On a stripe. Bytes follow, for a receive or a get; or for a put, whose whole range it then
 // names.
 struct Slice {
     static constexpr uint8_t of_put = 0x1;
+    static constexpr uint8_t written =
+        0x2;  // no bytes follow: it only asks whether the RDMA writes before it are in place
 
     Head<Kind::slice> head;
     uint64_t target;  // the operation, or the region's key

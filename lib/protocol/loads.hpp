@@ -13,6 +13,11 @@ namespace weir {
 
 struct Piece;
 
+struct Remote {
+    uint64_t address;
+    uint64_t key;
+};
+
 // A stretch of one operation's buffer, which is cut into slices as stripes have room.
 struct Load {
     Piece* token;
@@ -24,7 +29,8 @@ struct Load {
     wire::Keys keys{};
     size_t cut = 0;
     uint32_t flights = 0;
-    bool is_refused = false;
+    bool is_readable = false;  // there
+    bool is_refused = false;   // or its lease has been revoked
 };
 
 // A slice on its way.
@@ -33,6 +39,8 @@ struct Flight {
     size_t length;
     Time began;
     uint8_t awaited;  // of the transport's letting go, and the proof that it is in place
+    bool awaits_answer = false;
+    std::byte read_back{};
 };
 
 struct Loads {
@@ -42,9 +50,8 @@ struct Loads {
 
     // Of a stripe that this worker has dialled.
     std::deque<Flight> flights;
-    size_t unanswered = 0;  // the last so many
-    uint64_t backlog = 0;   // their bytes
-    std::optional<weir_transfer> fence;
+    uint64_t backlog = 0;         // their bytes
+    std::optional<Remote> fence;  // the last byte of the last, while nothing has followed that write
     // Fading sums, whose ratio is its speed.
     double bytes_moved = 0;
     double time_taken = 0;

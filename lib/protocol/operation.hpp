@@ -5,6 +5,7 @@
 
 #include "lib/memory/registrar.hpp"
 #include "lib/protocol/buffer.hpp"
+#include "lib/protocol/coverage.hpp"
 #include "lib/protocol/frames.hpp"
 #include "lib/protocol/index.hpp"
 #include "lib/protocol/pledge.hpp"
@@ -50,6 +51,7 @@ struct Transfer {
     uint64_t remote_address = 0;       // of the buffer's first byte
     uint64_t remote_key = 0;           // of a fetch: where the pledge is
     std::unique_ptr<wire::Keys> keys;  // of that clearance, for stripes
+    std::unique_ptr<Coverage> sliced;  // of a receive or a get
     uint64_t region = 0;               // the serial of the one in which a put's slices have landed
     Pledge pledge;
     uint64_t compare = 0;

@@ -133,16 +133,18 @@ std::byte* Placements::place(Channel& link, const wire::Slice& slice, size_t& ro
 }
 
 void Placements::on_placed(Channel& link, const wire::Slice& slice, size_t length) {
-    if (Operation* operation = expecting(link, slice.target, 0)) operation->transfer.unreported += length;
+    Operation* operation = expecting(link, slice.target, 0);
+    if (!operation) return;
+    std::unique_ptr<Coverage>& sliced = operation->transfer.sliced;
+    if (!sliced) sliced = std::make_unique<Coverage>();
+    sliced->add(slice.at, slice.at + length);
 }
 
 void Placements::on_written(Channel& link, const wire::Written& written) {
     Operation* receive = expecting(link, written.receive, written.length);
     if (!receive) return;
     Transfer& transfer = receive->transfer;
-    if (written.length <= transfer.unreported) {
-        transfer.unreported -= written.length;
-    } else {
+    if (!transfer.sliced || !transfer.sliced->take(transfer.done, transfer.done + written.length)) {
         wire::require(static_cast<bool>(transfer.pin),
                       "word of a write that it had not been cleared to make");
         link.rail().counters.rdma_bytes += written.length;

@@ -1,6 +1,9 @@
 #include "lib/protocol/striping.hpp"
 
 #include <algorithm>
+#include <bit>
+
+#include "lib/base/best_effort.hpp"
 
 namespace weir {
 namespace {
@@ -33,8 +36,14 @@ bool can_carry(const Channel& stripe, const Load& load) {
     return is_own(stripe) && (load.keys.head.code ? pin_for(stripe, load) != nullptr : stripe.max_bulk() > 0);
 }
 
+// Its receiver has taken the receive back.
+bool is_rewound(const Load& load) {
+    return load.operation->kind == WEIR_SEND && !load.operation->transfer.matched;
+}
+
 bool has_more(const Load& load) {
-    return load.cut < load.bytes.size() && !load.is_refused && load.operation->transfer.verdict == WEIR_OK;
+    return load.cut < load.bytes.size() && !load.is_refused && !is_rewound(load) &&
+           load.operation->transfer.verdict == WEIR_OK;
 }
 
 size_t next_length(const Load& load) {
@@ -84,6 +93,12 @@ bool Striping::has_stripes(Channel& link) {
     return count_own(link) > 1;
 }
 
+// The bytes are pinned once for each stripe. Where that is too much, some go without.
+uint64_t Striping::share_among(size_t stripes) const {
+    const uint64_t whole = transfers_.pin_chunk();
+    return stripes < 2 || whole < 2 * least_load ? 0 : std::max(whole / stripes, least_load);
+}
+
 size_t Striping::start_slices(Channel& link, Operation& operation, uint64_t most, wire::Slice heading) {
     const std::span<std::byte> piece = operation.buffer.piece(operation.transfer.done);
     const size_t length = std::min<uint64_t>({most, piece.size(), longest_load});
@@ -93,9 +108,9 @@ size_t Striping::start_slices(Channel& link, Operation& operation, uint64_t most
 }
 
 size_t Striping::start_rdma(Channel& link, Operation& operation, uint64_t most, Direction direction,
-                            uint64_t address, const wire::Keys& keys) {
-    const uint64_t share = transfers_.pin_chunk() / count_own(link);
-    if (keys.head.code == 0 || share < least_load) return 0;
+                            uint64_t address, const wire::Keys& keys, bool is_readable) {
+    const uint64_t share = share_among(count_own(link));
+    if (std::popcount(keys.head.code) < 2 || share == 0) return 0;
     const uint32_t access = direction == Direction::read ? WEIR_REGISTER_LOCAL_WRITE : 0;
     const size_t length = transfers_.pin(link, operation, std::min(most, share), access);
     if (length < least_load) return 0;
@@ -106,20 +121,27 @@ size_t Striping::start_rdma(Channel& link, Operation& operation, uint64_t most, 
         if (is_own(*stripe) && registrar && !pin.on(*registrar))
             pin.add(registrar->pin(bytes.data(), length, access));
     }
-    return start(
-        link,
-        {.operation = &operation, .bytes = bytes, .direction = direction, .address = address, .keys = keys});
+    return start(link, {.operation = &operation,
+                        .bytes = bytes,
+                        .direction = direction,
+                        .address = address,
+                        .keys = keys,
+                        .is_readable = is_readable});
 }
 
-size_t Striping::start(Channel& link, Load load) {
+size_t Striping::start(Channel& link, const Load& load) {
     const auto is_able = [&](const Link* stripe) {
         return can_carry(static_cast<const Channel&>(*stripe), load);
     };
     if (std::ranges::count_if(link.stripes(), is_able) < 2) return 0;
-    std::list<Load> fresh(1, load);
-    std::list<Load>& queue = loads_of(link).queue;
-    fresh.front().token = &transfers_.lend_to_stripes(link, *load.operation, load.bytes.size());
-    queue.splice(queue.end(), fresh);
+    std::list<Load> fresh;
+    const auto lend = [&] {
+        loads_of(link);
+        fresh.push_back(load);
+        fresh.front().token = &transfers_.lend_to_stripes(link, *load.operation, load.bytes.size());
+    };
+    if (!best_effort(lend)) return 0;
+    link.loads->queue.splice(link.loads->queue.end(), fresh);
     hand_out(link);
     return load.bytes.size();
 }
@@ -142,20 +164,16 @@ Flow Striping::send_next(Channel& stripe) {
         own.answers.pop_front();
         return Flow::moved;
     }
-    if (own.fence) {
-        if (!stripe.start_rdma(Direction::read, *own.fence)) return Flow::blocked;
-        own.fence.reset();
-        return Flow::moved;
-    }
+    if (own.fence) return send_fence(stripe);
     Channel& link = link_of(stripe);
     Load* load = stripe.was_dialled() ? next_load(link) : nullptr;
     Channel* chosen = load ? choose_stripe(link, *load) : nullptr;
     if (chosen == &stripe) return send_slice(stripe, *load);
     if (chosen) sessions_.wake(*chosen);
+    if (!load && link.loads) end_loads(link);  // one may have been stopped before its first slice
     return Flow::idle;
 }
 
-// An adapter acknowledges a write before it is in memory, and only a read on the same path shows that it is.
 Flow Striping::send_slice(Channel& stripe, Load& load) {
     Loads& own = *stripe.loads;
     const bool by_rdma = load.keys.head.code != 0;
@@ -174,7 +192,7 @@ Flow Striping::send_slice(Channel& stripe, Load& load) {
         if (load.direction == Direction::read) {
             --flight.awaited;
         } else if (has_gone) {
-            own.fence = transfer, own.fence->length = 0, own.fence->registration = nullptr;
+            own.fence = Remote{transfer.remote_address + length - 1, transfer.remote_key};
         }
         if (has_gone) stripe.rail().counters.rdma_bytes += length;
     } else {
@@ -190,12 +208,32 @@ Flow Striping::send_slice(Channel& stripe, Load& load) {
         int copied = 0;
         has_gone = stripe.send_bulk(bulk, copied);
         flight.awaited -= copied != 0;
-        own.unanswered += has_gone;
+        flight.awaits_answer = true;
     }
     if (!has_gone) return own.flights.pop_back(), Flow::blocked;
     own.backlog += length;
     load.cut += length;
     ++load.flights;
+    return Flow::moved;
+}
+
+// An adapter acknowledges a write before it is in memory, and word of it will go by another adapter. A read
+// of those bytes on the same path shows that they are there, and so does the answer to a frame.
+Flow Striping::send_fence(Channel& stripe) {
+    Loads& own = *stripe.loads;
+    Flight& flight = own.flights.back();
+    const weir_transfer read{.size = sizeof read,
+                             .local = &flight.read_back,
+                             .length = 1,
+                             .remote_address = own.fence->address,
+                             .remote_key = own.fence->key,
+                             .token = &flight};
+    flight.awaits_answer = !flight.load->is_readable;
+    const bool has_gone = flight.awaits_answer
+                              ? stripe.tell(wire::Slice{{.flags = wire::Slice::written}}) == Flow::moved
+                              : stripe.start_rdma(Direction::read, read);
+    if (!has_gone) return flight.awaits_answer = false, Flow::blocked;
+    own.fence.reset();
     return Flow::moved;
 }
 
@@ -209,8 +247,10 @@ void Striping::on_done(Channel& stripe, Flight& flight) {
 // All of a put must go into one region, though another may take its key meanwhile.
 void Striping::on_landed(Channel& stripe, const wire::Landed& landed) {
     Loads& own = loads_of(stripe);
-    wire::require(own.unanswered > 0, "word of a slice that was never sent");
-    Flight& flight = own.flights[own.flights.size() - own.unanswered--];
+    const auto found = std::ranges::find(own.flights, true, &Flight::awaits_answer);
+    wire::require(found != own.flights.end(), "word of a slice that was never sent");
+    Flight& flight = *found;
+    flight.awaits_answer = false;
     if (Load& load = *flight.load; load.heading.head.flags & wire::Slice::of_put) {
         Transfer& transfer = load.operation->transfer;
         transfer.wrote |= landed.region != 0;
@@ -242,6 +282,11 @@ void Striping::land(Channel& stripe) {
 void Striping::end_loads(Channel& link) {
     link.loads->queue.remove_if([&](const Load& load) {
         if (load.flights > 0 || has_more(load)) return false;
+        if (Operation& access = *load.operation;
+            load.is_refused && load.cut < load.bytes.size() && access.transfer.verdict == WEIR_OK) {
+            access.transfer.done = load.token->offset;
+            access.step = Step::accessing;
+        }
         link.take_back_token();
         transfers_.on_done(link, *load.token);
         sessions_.wake(link);
@@ -249,11 +294,21 @@ void Striping::end_loads(Channel& link) {
     });
 }
 
+void Striping::on_revoke(Channel& link, uint64_t key) {
+    if (!link.loads) return;
+    for (Load& load : link.loads->queue) {
+        const Operation& access = *load.operation;
+        load.is_refused |= (access.kind == WEIR_PUT || access.kind == WEIR_GET) && access.key() == key;
+    }
+    end_loads(link);
+}
+
 bool Striping::holds_back(Channel& link, const wire::Withdraw& withdraw) {
     if (!link.loads) return false;
     end_loads(link);
     return std::ranges::any_of(link.loads->queue, [&](const Load& load) {
-        return (withdraw.head.flags & wire::Withdraw::rewound) || load.operation->id() == withdraw.send;
+        return withdraw.head.flags & wire::Withdraw::rewound ? is_rewound(load)
+                                                             : load.operation->id() == withdraw.send;
     });
 }
 
@@ -262,13 +317,15 @@ bool Striping::holds_back(Channel& link, const wire::Withdraw& withdraw) {
 uint64_t Striping::share_to_pin(const Channel& link) const {
     const auto count =
         std::ranges::count_if(link.stripes(), [](const Link* each) { return is_peers(*each); });
-    const uint64_t share = count > 1 && link.max_rdma() ? transfers_.pin_chunk() / count : 0;
-    return share < least_load ? 0 : share;
+    return link.max_rdma() ? share_among(count) : 0;
 }
 
 void Striping::on_slice(Channel& stripe, const wire::Slice& slice, uint64_t length) {
     Loads& own = loads_of(stripe);
-    wire::require(!stripe.was_dialled() && length > 0 && own.answers.size() < window, "a slice out of turn");
+    const bool is_question = slice.head.flags & wire::Slice::written;
+    wire::require(!stripe.was_dialled() && is_question == (length == 0) && own.answers.size() < window,
+                  "a slice out of turn");
+    if (is_question) sessions_.wake(stripe), link_of(stripe).pipeline.advance();
     own.answers.emplace_back();
     own.arriving = slice;
     own.missing = length;

@@ -25,7 +25,9 @@ public:
     // `heading` names the place, but for `at`.
     size_t start_slices(Channel& link, Operation& operation, uint64_t most, wire::Slice heading);
     size_t start_rdma(Channel& link, Operation& operation, uint64_t most, Direction direction,
-                      uint64_t address, const wire::Keys& keys);
+                      uint64_t address, const wire::Keys& keys, bool is_readable = false);
+    // Its puts and gets start no more slices, and go on some other way.
+    void on_revoke(Channel& link, uint64_t key);
     // Whether this Withdraw must wait, since the peer would take it to mean that nothing more can come.
     bool holds_back(Channel& link, const wire::Withdraw& withdraw);
     static void on_keys(Channel& link, const wire::Keys& keys) { loads_of(link).keys = keys; }
@@ -52,7 +54,7 @@ public:
         }
         return keys;
     }
-    static void on_slice(Channel& stripe, const wire::Slice& slice, uint64_t length);
+    void on_slice(Channel& stripe, const wire::Slice& slice, uint64_t length);
     void on_placed(Channel& stripe, size_t length);
 
     // ---- At either ----
@@ -64,9 +66,11 @@ private:
     static Loads& loads_of(Channel& link);
     static bool is_peers(const Link& stripe) { return !stripe.was_dialled() && !stripe.is_ending(); }
     bool has_stripes(Channel& link);
-    size_t start(Channel& link, Load load);
+    uint64_t share_among(size_t stripes) const;
+    size_t start(Channel& link, const Load& load);
     void hand_out(Channel& link);
     Flow send_slice(Channel& stripe, Load& load);
+    static Flow send_fence(Channel& stripe);
     void land(Channel& stripe);
     void end_loads(Channel& link);
 

@@ -7,11 +7,6 @@
 
 namespace weir {
 
-struct Remote {
-    uint64_t address;
-    uint64_t key;
-};
-
 // Each piece starts at the operation's `done`, and advances it.
 class Transfers {
 public:

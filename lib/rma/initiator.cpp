@@ -316,10 +316,10 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const He
     }
     const Remote remote{lease.address + (operation.offset() - lease.base) + done, lease.remote_key};
     const Direction direction = is_put ? Direction::write : Direction::read;
-    size_t length =
-        striping_.suits(link, remaining)
-            ? striping_.start_rdma(link, operation, remaining, direction, remote.address, lease.keys)
-            : 0;
+    size_t length = striping_.suits(link, remaining)
+                        ? striping_.start_rdma(link, operation, remaining, direction, remote.address,
+                                               lease.keys, lease.head.code & WEIR_ACCESS_READ)
+                        : 0;
     if (length == 0) {
         length = transfers_.pin(link, operation, remaining, is_put ? 0 : WEIR_REGISTER_LOCAL_WRITE);
         if (length == 0) length = std::min(operation.buffer.piece(done).size(), link.max_frame());
@@ -452,6 +452,7 @@ void Initiator::on_lease(RmaChannel& link, const wire::Lease& lease) {
 void Initiator::on_revoke(RmaChannel& link, const wire::Revoke& revoke) {
     std::erase_if(link.initiator.leases_, [&](const wire::Lease& lease) { return lease.key == revoke.key; });
     link.initiator.revoked_due_ = revoke.key;
+    striping_.on_revoke(link, revoke.key);
     sessions_.wake(link);
 }
 

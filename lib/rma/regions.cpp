@@ -274,7 +274,11 @@ Flow Regions::send_lease(RmaChannel& link) {
         };
         Registrar* const registrar =
             link.max_rdma() && region.length > 0 ? link.rail().driver.registrar() : nullptr;
-        if (registrar && !region.pin.on(*registrar)) region.pin.add(expose(*registrar));
+        if (registrar && !region.pin.on(*registrar)) {
+            if (region.lessees.empty())
+                region.pin = {};  // it may fit only once, and has moved to another rail
+            region.pin.add(expose(*registrar));
+        }
         if (const weir_registration* exposed = registrar ? region.pin.on(*registrar) : nullptr) {
             lease = {{.code = static_cast<uint16_t>(region.access)},
                      region.key,
@@ -283,7 +287,11 @@ Flow Regions::send_lease(RmaChannel& link) {
                      reinterpret_cast<uintptr_t>(region.memory),
                      exposed->remote_key};
             if (!link.stripes().empty() && region.length >= Striping::least_load) {
-                if (link.tell(Striping::pin_for_peer(link, region.pin, expose)) == Flow::blocked)
+                // Striping one region must leave room to lease another like it.
+                const auto expose_if_ample = [&](Registrar& other) {
+                    return other.could_expose(2 * region.length) ? expose(other) : Pin();
+                };
+                if (link.tell(Striping::pin_for_peer(link, region.pin, expose_if_ample)) == Flow::blocked)
                     return Flow::blocked;
                 lease.head.flags = wire::Lease::striped;
             }

@@ -1,7 +1,5 @@
 #include "lib/session/exchange.hpp"
 
-#include "lib/base/best_effort.hpp"
-
 namespace weir {
 namespace {
 
@@ -108,7 +106,7 @@ void Exchange::on_open(Connection& link, const wire::Open& open) {
     link.heard_ = Connection::Said::open;
     sessions_.resume(link, open);
     events_.on_open(link, open.terms);
-    if (link.rail().is_routed()) best_effort([&] { paths_.refresh(); });
+    if (link.rail().is_routed()) paths_.refresh_soon();
     // Our Open may have gone before the worker began to close.
     if (sessions_.is_closing()) signal(link, wire::Ack::closing);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/best_effort.hpp"
 #include "support/selection.hpp"
 
 namespace weir {
@@ -15,7 +16,7 @@ bool are_same(const weir_part& one, const weir_part& other) {
 
 }  // namespace
 
-void Paths::refresh() {
+std::vector<wire::Port> Paths::list_own() {
     std::vector<wire::Port> ports;
     for (const auto& rail : rails_) {
         if (!rail->carries_data()) continue;
@@ -34,7 +35,15 @@ void Paths::refresh() {
                              .position = rail->position_of(at)});
         }
     }
-    if (std::ranges::equal(std::as_bytes(std::span(ports)), std::as_bytes(std::span(own_)))) return;
+    return ports;
+}
+
+[[gnu::noinline]] void Paths::refresh() noexcept {
+    is_stale_ = false;
+    std::vector<wire::Port> ports;
+    if (!best_effort([&] { ports = list_own(); }) ||
+        std::ranges::equal(std::as_bytes(std::span(ports)), std::as_bytes(std::span(own_))))
+        return;
     own_ = std::move(ports);
     rails_.for_each([&](Rail& rail) {
         for (Link& link : rail.links()) {
@@ -53,13 +62,14 @@ Flow Paths::tell(Connection& link) {
 
 void Paths::hear(Session& session, const wire::Port& port) {
     wire::require(port.position < WEIR_MAX_RAILS && port.part.length <= WEIR_MAX_PART, "an impossible port");
-    if (!session.ports_) session.ports_ = std::make_unique<PeerPorts>();
+    // The session does without what there is no memory for.
+    if (!session.ports_ && !best_effort([&] { session.ports_ = std::make_unique<PeerPorts>(); })) return;
     std::vector<wire::Port>& known = session.ports_->known;
     std::erase_if(known, [&](const wire::Port& each) {
         return each.transport == port.transport && each.position == port.position;
     });
     wire::require(known.size() < most_ports, "more ports than a worker can have");
-    known.push_back(port);
+    best_effort([&] { known.push_back(port); });
 }
 
 // Like hosts are cabled alike, so before first contact it is the one in the position that the peer

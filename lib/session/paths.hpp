@@ -16,8 +16,12 @@ public:
     Paths(Rails& rails, Peers& peers, Links& links) : rails_(rails), peers_(peers), links_(links) {}
 
     // Looks at this worker's ports, and has every link tell of them if they have changed.
-    void refresh();
-    bool has_news_for(const Connection& link) const {
+    void refresh() noexcept;
+    // The same, before the next link tells of them.
+    void refresh_soon() { is_stale_ = true; }
+    bool has_news_for(const Connection& link) {
+        if (is_stale_) [[unlikely]]
+            refresh();
         return link.ports_told_ < own_.size() && link.rail().is_routed();
     }
     Flow tell(Connection& link);
@@ -33,9 +37,12 @@ public:
                                     uint32_t taken = 0);
 
 private:
+    std::vector<wire::Port> list_own();
+
     Rails& rails_;
     Peers& peers_;
     Links& links_;
+    bool is_stale_ = false;
     std::vector<wire::Port> own_;  // of the transports whose parts of the address are not the whole truth
 };
 

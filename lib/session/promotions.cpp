@@ -74,7 +74,7 @@ bool Promotions::Standing::pay(uint64_t price) {
 // ---- Dials ----
 
 bool Promotions::has_connection_for(const Rail& rail, bool earned) {
-    const uint64_t links = rail.connections().used + rail.cold()->connections().used;
+    const uint64_t links = rail.connections().used - rail.stripe_count() + rail.cold()->connections().used;
     return rail.free_slots() > 0 && (earned || links < std::min(first_peers, rail.connections().limit / 2));
 }
 
@@ -156,6 +156,8 @@ void Promotions::review(Rail& rail, Time time) {
         if (link.next_bid_ <= time) candidates.consider(link);
     });
     size_t leaving = rail.connections().used - rail.unanswered();
+    for (const Link& stripe : rail.stripes())
+        leaving -= stripe.state() != Link::State::dialing && !stripe.is_ending();
     for_each_open(rail, [&](Connection& link) { holders.consider(link), --leaving; });
 
     Connection** holder = holders.begin();

@@ -122,7 +122,7 @@ bool Stripes::accept(Rail& rail, const Request& request, Session* session) {
     Connection* link = session && session->id_ == request.hello.session ? session->link_ : nullptr;
     // Each way a stripe for each port, and as many again that are on their way in or out.
     if (!link || link->state() != Link::State::open || link->rail().is_cold() || rail.is_cold() ||
-        !rail.is_routed() || !rail.is_sibling_of(link->rail()) || !rail.has_slot_for_stripe() ||
+        !rail.is_sibling_of(link->rail()) || !rail.has_slot_for_stripe() ||
         link->stripes().size() >= size_t{3} * WEIR_MAX_RAILS)
         return false;
     const wire::Reply reply = handshake_.reply(request.hello, wire::Verdict::welcome);
@@ -135,7 +135,10 @@ bool Stripes::accept(Rail& rail, const Request& request, Session* session) {
 }
 
 void Stripes::on_frame(Connection& stripe, Bytes frame, size_t bulk) {
-    if (stripe.is_up()) return events_.received(stripe, wire::peek<wire::Kind>(frame), frame, bulk);
+    if (stripe.is_up()) {
+        stripe.main()->note_use(pace_.polls());
+        return events_.received(stripe, wire::peek<wire::Kind>(frame), frame, bulk);
+    }
     const auto join = wire::peek<wire::Join>(frame);
     wire::require(stripe.state() == Link::State::accepted && join.head.kind == wire::Kind::join &&
                       bulk == 0 && Handshake::same(join.response, handshake_.response(stripe.nonce_)),

@@ -5,6 +5,7 @@
 // the rest. So nothing goes again while any of them could still write.
 #pragma once
 
+#include "lib/base/best_effort.hpp"
 #include "lib/base/store.hpp"
 #include "lib/link/handshake.hpp"
 #include "lib/session/paths.hpp"
@@ -15,19 +16,21 @@ namespace weir {
 class Stripes {
 public:
     Stripes(Sessions& sessions, Names& names, Links& links, Rails& rails, Store<Connection>& store,
-            const Handshake& handshake, Log& log, SessionEvents& events)
+            const Handshake& handshake, const Pace& pace, Log& log, SessionEvents& events)
         : sessions_(sessions),
           names_(names),
           links_(links),
           rails_(rails),
           store_(store),
           handshake_(handshake),
+          pace_(pace),
           log_(log),
           events_(events) {}
 
     // The link has a large payload to move: dials those that it lacks.
     void want(Connection& link) {
-        if (link.session()->ports_ && link.rail().is_routed() && !link.rail().is_cold()) dial_missing(link);
+        if (link.session()->ports_ && link.rail().is_routed() && !link.rail().is_cold())
+            best_effort([&] { dial_missing(link); });
     }
     // False if the request is still to be refused.
     bool accept(Rail& rail, const Request& request, Session* session);
@@ -56,6 +59,7 @@ private:
     Rails& rails_;
     Store<Connection>& store_;
     const Handshake& handshake_;
+    const Pace& pace_;
     Log& log_;
     SessionEvents& events_;
 };

@@ -160,7 +160,8 @@ typedef struct weir_endpoint_options {
     uint64_t flags;       /* since 1.1 */
     uint64_t part_room;   /* since 1.1: a longer part would not fit the address */
     /* Since 1.1. The worker opens so many endpoints of this transport, one for each domain, in the order of
-     * their positions. Together they keep within the budgets. */
+     * their positions. Together they keep within the budgets: max_cold_links comes divided, and the rest is
+     * for them to share. */
     uint64_t rails;
 } weir_endpoint_options;
 
@@ -363,14 +364,15 @@ typedef struct weir_transport {
      * address, unchecked and perhaps empty. `location` comes zeroed. */
     void (*locate)(weir_link* link, const weir_part* advertised, weir_location* location);
 
-    /* Since 1.1, and optional. Describes the endpoint's rails as they are now, and gives how many: 1 to
-     * WEIR_MAX_RAILS, and always the same ones. It is quick. Peers are told of them. Where both ends have
-     * several, large payloads are striped over further connections, one for each rail, by write() and read()
-     * or else by send_bulk(). */
+    /* Since 1.1, and optional. Describes the endpoint's rails, and gives how many: 1 to WEIR_MAX_RAILS. Their
+     * number, order and names stay, and the rest may change. It is called as links open and every few
+     * seconds, so it is quick. Peers are told of them. Where both ends have several, large payloads are
+     * striped over further connections, one for each rail, by write() and read() or else by send_bulk(). */
     size_t (*list_rails)(weir_endpoint* endpoint, weir_rail* rails);
-    /* Since 1.1, and optional, both or neither, for a transport that needs a domain for each rail.
-     * domain_open() gives that of position 0, and each endpoint lists one rail. Positions do not depend on
-     * where the caller runs, so that like hosts agree on them. count_domains() gives 1 to MAX_RAILS, and sets
+    /* Since 1.1, and optional, both or neither, for a transport that has list_rails() and needs a domain for
+     * each rail. A context uses them on its most preferred such transport. domain_open() gives the domain of
+     * position 0, and each endpoint lists one rail. Positions do not depend on where the caller runs, so that
+     * like hosts agree on them. count_domains() gives at least 1 and at most the setting MAX_RAILS, and sets
      * a bit in `*best` for each position that is second to none for this thread. Workers are spread over
      * those. */
     uint32_t (*count_domains)(weir_domain* first, uint32_t* best);

@@ -252,6 +252,7 @@ void print_samples(Kind kind) {
         case Kind::join: return frame("join", Join{{}, {1, 2, 3}});
         case Kind::slice:
             frame("slice", Slice{.target = 1, .at = 2});
+            frame("slice_written", Slice{{.flags = Slice::written}});
             return frame("slice_of_put", Slice{{.flags = Slice::of_put}, key, 1, 2, 3});
         case Kind::landed:
             frame("landed", Landed{.region = 1});

@@ -7,7 +7,7 @@ relay = declare_dependency(
   link_with: static_library('relay', 'relay.cpp', dependencies: [script, harness]),
   dependencies: [script, harness, dependency('gmock')])
 script_tests = {
-  'lies': ['lies_test.cpp', 'session_lies_test.cpp'],
+  'lies': ['lies_test.cpp', 'session_lies_test.cpp', 'stripe_lies_test.cpp'],
   'replay': ['replay_test.cpp'],
   'retention': ['retention_test.cpp', '../../lib/session/retention.cpp'],
 }

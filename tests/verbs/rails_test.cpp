@@ -122,6 +122,47 @@ TEST_P(Rails, MessagesPutsAndGetsUseBoth) {
     }
 }
 
+// With no right to read, a frame and not a read shows that a write has landed.
+TEST_P(Rails, ARegionThatCanOnlyBeWrittenIsStripedToo) {
+    add_pair();
+    until_striped();
+    Region region(fabric[1], Bytes(large), WEIR_ACCESS_WRITE);
+    uint64_t seed = 0;
+    until_striped([&] {
+        fabric[0].put(fabric[1], region.key, 0, pattern(large, ++seed)).succeed();
+        EXPECT_TRUE(region.bytes == pattern(large, seed));
+    });
+    EXPECT_EQ(fabric.job().total("sessions.resumed"), 0U);
+}
+
+TEST_P(Rails, NoSliceStartsOnceItsLeaseIsRevoked) {
+    constexpr size_t count = 64;
+    add_pair();
+    Worker &one = fabric[0], &other = fabric[1];
+    until_striped();
+    Region region(other, Bytes(large));
+    until_striped([&] { one.put(other, region.key, 0, pattern(large)).succeed(); });
+    const Bytes bytes = pattern(large, 1);
+    const uint64_t before = striped(one, 0) + striped(one, 1);
+    // The stripes' windows fill, and the rest of the puts wait behind them.
+    set("delay_us", "20000");
+    std::vector<Operation> puts;
+    for (size_t index = 0; index < count; ++index) {
+        puts.push_back(one.post([&](void* user) {
+            return weir_put(one, one.peer(other), region.key, 0, bytes.data(), large, user, nullptr);
+        }));
+    }
+    region.post_close(other).succeed();
+    set("delay_us", "0");
+    for (const Operation& put : puts) {
+        const weir_status status = put.wait().status;
+        EXPECT_TRUE(status == WEIR_OK || status == WEIR_ERR_ACCESS || status == WEIR_ERR_PARTIAL)
+            << put.wait().why;
+    }
+    EXPECT_NE(puts.back().wait().status, WEIR_OK);
+    EXPECT_LT(striped(one, 0) + striped(one, 1) - before, count * large / 2);
+}
+
 TEST_P(Rails, EachIsCutAndRestoredUnderEveryKindOfOperation) {
     add_pair(hasty);
     until_striped();
