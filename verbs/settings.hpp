@@ -34,6 +34,7 @@ struct Settings {
     int64_t buffers = number("VERBS_BUFFERS");
     int64_t max_rails = number("MAX_RAILS");
     int64_t max_connections = number("MAX_CONNECTIONS");
+    int64_t max_cold_peers = number("MAX_COLD_PEERS");
     int64_t max_cq_entries = number("MAX_CQ_ENTRIES");
     Time retry_window = number("VERBS_TIMEOUT") * millisecond;
     Time peer_timeout = number("PEER_TIMEOUT") * millisecond;

@@ -33,6 +33,7 @@ constexpr size_t ample_share = 32;
 // An XRC pair each way takes two queue pairs, and a dial may hold only half of them.
 constexpr int64_t least_for_xrc = 4;
 constexpr uint32_t links_per_xrc_queue_pair = 32;
+constexpr size_t least_cold_links = 2;  // the core shares those out, and gives each rail so many
 
 // bnxt_re adds 128 entries to each send queue, and a table of sequence numbers.
 constexpr uint32_t broadcom = 0x14e4;
@@ -87,6 +88,7 @@ std::pair<size_t, const char*> Share::most_rails(const Settings& settings) {
     };
     if (settings.max_connections > 0)
         allow(settings.max_connections, Sizes::reserved_rings, "WEIR_MAX_CONNECTIONS");
+    allow(settings.max_cold_peers, least_cold_links, "WEIR_MAX_COLD_PEERS");
     allow(settings.max_cq_entries, Sizes::least_cq_entries + 1, "WEIR_MAX_CQ_ENTRIES");
     return most;
 }

@@ -155,7 +155,7 @@ void plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink
             if (position == 0) throw;  // a worker does without any other
         }
     }
-    const uint64_t cold_links = std::min<uint64_t>(peers - total.links, settings.number("MAX_COLD_PEERS"));
+    const uint64_t cold_links = std::min<uint64_t>(peers - total.links, settings.max_cold_peers);
     sink.number(&sink, "links", total.links);
     sink.number(&sink, "cold_links", cold_links);
     sink.number(&sink, "memory_bytes", total.pinned + total.heap + cold_links * sizeof(ColdLink));

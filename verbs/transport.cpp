@@ -58,7 +58,6 @@ weir_status endpoint_open(weir_domain* domain, const weir_endpoint_options* opti
         auto* opened = new Endpoint(unwrap(domain), *options->core, share);
         info->part = opened->address().part();
         info->max_links = opened->sizes.max_links();
-
         info->flags = WEIR_ENDPOINT_SILENT_DEAD | WEIR_ENDPOINT_ROUTED;
         *endpoint = reinterpret_cast<weir_endpoint*>(opened);
     });

@@ -48,7 +48,8 @@ TEST(Ports, TheReportSaysWhyEachIsARailOrIsNot) {
         mentions(port_fact(3, "rail", {"VERBS_DEVICE=model0,model3"}), {"position 1", "comes later"}));
     EXPECT_TRUE(
         mentions(port_fact(3, "rail", {"VERBS_DEVICE=model0"}), {"passed over", "WEIR_VERBS_DEVICE"}));
-    for (const std::string setting : {"MAX_RAILS=3", "MAX_CONNECTIONS=8", "MAX_CQ_ENTRIES=256"}) {
+    for (const std::string setting :
+         {"MAX_RAILS=3", "MAX_CONNECTIONS=8", "MAX_COLD_PEERS=8", "MAX_CQ_ENTRIES=256"}) {
         const std::string name = setting.substr(0, setting.find('='));
         EXPECT_TRUE(mentions(port_fact(2, "rail", {setting}), {"position 2"}));
         EXPECT_TRUE(mentions(port_fact(0, "rail", {setting}), {"passed over", name.c_str(), "only 3"}));

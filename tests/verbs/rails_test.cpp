@@ -312,6 +312,13 @@ TEST_P(Rails, WorkersAreSpreadOverTheBestAdapters) {
     all_pairs(fabric.job(), 2);
 }
 
+TEST_P(Rails, ColdLinksOnAllOfThemShareOneCeiling) {
+    for (int node = 0; node < 9; ++node) add(node, node, {"MAX_CONNECTIONS=0", "MAX_COLD_PEERS=4"});
+    for (size_t rank = 1; rank < 9; ++rank) trade(fabric[0], fabric[rank]);
+    for (const int rail : {0, 1}) EXPECT_GT(model().counts(adapter(0, rail)).sends_posted, 0U);
+    EXPECT_LE(fabric[0].counter("verbs.cold.peak"), 4U);
+}
+
 // The process is the first worker's alone, so the model's limit and counts are that worker's.
 TEST_P(Rails, EightKeepTheCeilingsUnderTheUsualLimitOnLockedMemory) {
     constexpr int rails = 8, peers = 5;
