@@ -7,6 +7,9 @@
     <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='3200' id='777495ad'>
       <subrange length='400' type-id='f0981eeb' id='50a232d5'/>
     </array-type-def>
+    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='384' id='36d7f119'>
+      <subrange length='48' type-id='f0981eeb' id='8f6d2a81'/>
+    </array-type-def>
     <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='512' id='59daf3ef'>
       <subrange length='64' type-id='f0981eeb' id='b10be967'/>
     </array-type-def>
@@ -165,7 +168,7 @@
         <var-decl name='max_cold_links' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_endpoint_options' size-in-bits='384' is-struct='yes' visibility='default' id='2827acff'>
+    <class-decl name='weir_endpoint_options' size-in-bits='448' is-struct='yes' visibility='default' id='2827acff'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -183,6 +186,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='320'>
         <var-decl name='part_room' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='rails' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_host' size-in-bits='512' is-struct='yes' visibility='default' id='d7097a8d'>
@@ -230,7 +236,10 @@
         <var-decl name='text' type-id='59daf3ef' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='512'>
-        <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
+        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='544'>
+        <var-decl name='rail' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_part' size-in-bits='224' is-struct='yes' visibility='default' id='7828027e'>
@@ -239,6 +248,20 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='8'>
         <var-decl name='bytes' type-id='414aa82d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='weir_rail' size-in-bits='768' is-struct='yes' visibility='default' id='43b5c7e3'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='name' type-id='36d7f119' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='megabits' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='416'>
+        <var-decl name='place' type-id='fa9986a5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='544'>
+        <var-decl name='part' type-id='03e0ffcd' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_reason' size-in-bits='3200' is-struct='yes' visibility='default' id='7a964907'>
@@ -291,7 +314,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_transport' size-in-bits='1856' is-struct='yes' visibility='default' id='407cf5b8'>
+    <class-decl name='weir_transport' size-in-bits='2048' is-struct='yes' visibility='default' id='407cf5b8'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -382,6 +405,15 @@
       <data-member access='public' layout-offset-in-bits='1792'>
         <var-decl name='locate' type-id='465c6ce5' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1856'>
+        <var-decl name='list_rails' type-id='15146dcb' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1920'>
+        <var-decl name='count_domains' type-id='00b4e2fc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1984'>
+        <var-decl name='domain_open_at' type-id='0d395e63' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='weir_watcher' size-in-bits='64' is-struct='yes' visibility='default' id='41bec4f5'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -412,6 +444,7 @@
     <typedef-decl name='weir_log_level' type-id='fe7d4663' id='ead3428f'/>
     <typedef-decl name='weir_owner' type-id='1092cc76' id='5bfb4faf'/>
     <typedef-decl name='weir_part' type-id='7828027e' id='03e0ffcd'/>
+    <typedef-decl name='weir_rail' type-id='43b5c7e3' id='2004f5c0'/>
     <typedef-decl name='weir_reason' type-id='7a964907' id='7dc283d4'/>
     <typedef-decl name='weir_registration' type-id='2197011e' id='83795849'/>
     <typedef-decl name='weir_sink' type-id='e91431ec' id='3311f3db'/>
@@ -424,6 +457,9 @@
     </array-type-def>
     <array-type-def dimensions='1' type-id='9c313c2d' size-in-bits='192' id='c5bff621'>
       <subrange length='3' type-id='f0981eeb' id='56f209d2'/>
+    </array-type-def>
+    <array-type-def dimensions='1' type-id='b96825af' size-in-bits='128' id='fa9986a5'>
+      <subrange length='16' type-id='f0981eeb' id='848d0938'/>
     </array-type-def>
     <array-type-def dimensions='1' type-id='b96825af' size-in-bits='216' id='414aa82d'>
       <subrange length='27' type-id='f0981eeb' id='fddb82f0'/>
@@ -470,12 +506,15 @@
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='d05a870c' size-in-bits='64' id='f7099f0f'/>
     <pointer-type-def type-id='11c7a839' size-in-bits='64' id='9bed3dc5'/>
+    <pointer-type-def type-id='e0b18c5f' size-in-bits='64' id='15146dcb'/>
+    <pointer-type-def type-id='dcdafc1a' size-in-bits='64' id='00b4e2fc'/>
     <pointer-type-def type-id='4375eeb0' size-in-bits='64' id='a50c2d9a'/>
     <pointer-type-def type-id='89d46117' size-in-bits='64' id='2b69d2bb'/>
     <pointer-type-def type-id='38a63a06' size-in-bits='64' id='f1c12758'/>
     <pointer-type-def type-id='a854ec32' size-in-bits='64' id='8f1c4ca4'/>
     <pointer-type-def type-id='e7a18baa' size-in-bits='64' id='a891107c'/>
     <pointer-type-def type-id='962ca5bb' size-in-bits='64' id='5da2b47f'/>
+    <pointer-type-def type-id='e863e4a7' size-in-bits='64' id='0d395e63'/>
     <pointer-type-def type-id='b05228ec' size-in-bits='64' id='bbda55c6'/>
     <pointer-type-def type-id='78cc15f6' size-in-bits='64' id='584ae248'/>
     <pointer-type-def type-id='47219058' size-in-bits='64' id='1ce90dda'/>
@@ -484,6 +523,7 @@
     <pointer-type-def type-id='02aa13c1' size-in-bits='64' id='8393f0fd'/>
     <pointer-type-def type-id='3e82f0fb' size-in-bits='64' id='0188da0f'/>
     <pointer-type-def type-id='4fdede40' size-in-bits='64' id='8f6c1562'/>
+    <pointer-type-def type-id='8f92235e' size-in-bits='64' id='90421557'/>
     <pointer-type-def type-id='960f5948' size-in-bits='64' id='cfc035ba'/>
     <pointer-type-def type-id='bf4555a6' size-in-bits='64' id='455e56e0'/>
     <pointer-type-def type-id='afb3d9d2' size-in-bits='64' id='383a8bec'/>
@@ -525,6 +565,7 @@
     <pointer-type-def type-id='3ee37a8f' size-in-bits='64' id='f3c4f552'/>
     <pointer-type-def type-id='5bfb4faf' size-in-bits='64' id='f0e3d06c'/>
     <pointer-type-def type-id='03e0ffcd' size-in-bits='64' id='240f0de4'/>
+    <pointer-type-def type-id='2004f5c0' size-in-bits='64' id='0f861173'/>
     <pointer-type-def type-id='7dc283d4' size-in-bits='64' id='627ff69f'/>
     <pointer-type-def type-id='83795849' size-in-bits='64' id='e99ff0c4'/>
     <pointer-type-def type-id='e99ff0c4' size-in-bits='64' id='b4c846aa'/>
@@ -575,6 +616,13 @@
       <parameter type-id='30a1c922'/>
       <parameter type-id='cb4531e7'/>
       <parameter type-id='69a85b52'/>
+      <parameter type-id='627ff69f'/>
+      <return type-id='532aaffa'/>
+    </function-type>
+    <function-type size-in-bits='64' id='e863e4a7'>
+      <parameter type-id='060cc88f'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='2b1fdbbf'/>
       <parameter type-id='627ff69f'/>
       <return type-id='532aaffa'/>
     </function-type>
@@ -655,6 +703,16 @@
     </function-type>
     <function-type size-in-bits='64' id='11c7a839'>
       <parameter type-id='ea41f7f0'/>
+      <return type-id='b59d7dce'/>
+    </function-type>
+    <function-type size-in-bits='64' id='dcdafc1a'>
+      <parameter type-id='060cc88f'/>
+      <parameter type-id='90421557'/>
+      <return type-id='8f92235e'/>
+    </function-type>
+    <function-type size-in-bits='64' id='e0b18c5f'>
+      <parameter type-id='5129128c'/>
+      <parameter type-id='0f861173'/>
       <return type-id='b59d7dce'/>
     </function-type>
     <function-type size-in-bits='64' id='960f5948'>
