@@ -12,6 +12,8 @@ constexpr uint8_t most_doublings = 11;
 constexpr uint8_t most_doublings_when_busy = 14;
 // A dial that is dropped, or a connection that breaks at once, says little against its rail.
 constexpr uint8_t most_retries = 3;
+// Both ends may try a dead rail in turn, so even one of two gets only such a part of a second.
+constexpr uint32_t least_shares = 4;
 // A running worker answers sooner.
 constexpr Time late_answer = 100 * millisecond;
 
@@ -92,7 +94,8 @@ Time Dialer::timeout_for(const Rail& rail, const Session& session) {
     if (rail.driver.siblings() == 1) return usual;
     const Outage* outage = liveness_.outage(session);
     const bool is_suspect = session.parting_ == Session::Parting::broken || (outage && outage->faulty);
-    return std::min(usual, std::max(second / (is_suspect ? rail.driver.siblings() : 1), rail.long_wait()));
+    const Time share = is_suspect ? second / std::max(rail.driver.siblings(), least_shares) : second;
+    return std::min(usual, std::max(share, rail.long_wait()));
 }
 
 Links::Outcome Dialer::connect(Rail& rail, Session& session) {
