@@ -29,7 +29,8 @@ exec "$@"
 
 def assert_both_served(job, rails):
     assert job.largest("sessions.resumed") > 0
-    assert all(job.largest(f"rails.{rail}.striped_bytes") > 0 for rail in rails)
+    for rail in rails:
+        assert any(worker.get(f"rails.{rail}.striped_bytes") for worker in job.workers)
 
 
 # Its ranks reach their launcher by a descriptor, and so from any namespace.
@@ -52,12 +53,14 @@ def test_two_adapters_of_the_model(model):
 
 @pytest.mark.rxe
 @pytest.mark.slow
-def test_two_soft_roce_devices():
-    script = os.path.join(os.path.dirname(__file__), "../second-rxe")
+def test_two_soft_roce_devices_on_each_host():
+    script = os.path.join(os.path.dirname(__file__), "../rxe-rails")
     stack = Stack("ompi4", "verbs", private_network=False)
     subprocess.run([script, "add"], check=True)
     try:
-        job = stack.cases(2, f"rails {CUTS}", RAIL_SWITCH=f'{script} "$@"')
+        on_own_host = ["sh", "-c", 'WEIR_VERBS_DEVICE="host${OMPI_COMM_WORLD_RANK}_*" exec "$@"', "sh"]
+        command = stack.command(2, *on_own_host, cases_for(stack.host), "rails", str(CUTS))
+        job = stack.run(command, RAIL_SWITCH=f'{script} "$@"')
     finally:
         subprocess.run([script, "remove"], check=True)
-    assert_both_served(job, ["rxe0:1", "rxe1:1"])
+    assert_both_served(job, ["host0_0:1", "host0_1:1"])

@@ -71,7 +71,7 @@ if ibverbs.found()
   variables = test_env
   variables.set('WEIRTEST_TRANSPORT', 'verbs')
   variables.set('WEIRTEST_OPERATIONS', '300')
-  variables.set('WEIRTEST_SECOND_RXE', meson.project_source_root() / 'tests/second-rxe')
+  variables.set('WEIRTEST_RXE_RAILS', meson.project_source_root() / 'tests/rxe-rails')
   test('rails-rxe', ledger, args: ['--gtest_brief=1', '--gtest_filter=SoftRoceLedger.*'], suite: 'rxe', env: variables,
     depends: transports, timeout: 600)
 endif

@@ -160,16 +160,19 @@ TEST(AdaptersLedger, HoldsWhileStripesBreak) {
 }
 
 TEST(SoftRoceLedger, HoldsWhileRailsComeAndGo) {
-    const auto second_rxe = [](const std::string& words) {
-        shell(fmt::format("{} {}", std::getenv("WEIRTEST_SECOND_RXE"), words));
+    const auto rxe_rails = [](const std::string& words) {
+        shell(fmt::format("{} {}", std::getenv("WEIRTEST_RXE_RAILS"), words));
     };
-    second_rxe("add");
+    rxe_rails("add");
     isolated([&] {
+        const auto prepare = [](size_t member) {
+            setenv("WEIR_VERBS_DEVICE", fmt::format("host{}_*", member).c_str(), 1);
+        };
         run_while_rails_come_and_go(
-            {.settings = alone({"LOG=error"}), .members = 2},
-            [&](size_t rail, bool cut) { second_rxe(fmt::format("{} {}", rail, cut ? "down" : "up")); });
+            {.settings = alone({"LOG=error", "MAX_PINNED=256M"}), .members = 2, .prepare = prepare},
+            [&](size_t rail, bool cut) { rxe_rails(fmt::format("{} {}", rail, cut ? "down" : "up")); });
     });
-    second_rxe("remove");
+    rxe_rails("remove");
 }
 
 TEST(RailsLedger, HoldsWhileStripesBreak) {
