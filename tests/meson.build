@@ -21,6 +21,7 @@ if is_variable('weir_dep')
   subdir('conformance')
   if ibverbs.found()
     subdir('verbs')
+    subdir('arp')
   endif
   subdir('tool')
   subdir('memory')

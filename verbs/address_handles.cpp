@@ -7,10 +7,22 @@ namespace weir::verbs {
 
 namespace {
 
-// About as long as an ARP that is answered takes.
-constexpr std::chrono::microseconds patience_for_arp{2000};
+// About as long as an ARP that is answered takes. The helper thread may need the caller's processor.
+constexpr Time patience_for_arp = 2 * millisecond;
+// After that wait was in vain there is none for this long, so that many vanished hosts cost no more than one.
+constexpr Time impatience = 100 * millisecond;
+// The adapter's traffic does not keep the kernel's entry alive, so its answer is trusted only briefly.
+constexpr Time answer_lifetime = 3 * second;
+constexpr Time refresh_age = second;
+constexpr Time search_lifetime = 10 * second;
+constexpr Time collection_period = 50 * millisecond;
 constexpr int most_lost_arps = 3;
 constexpr size_t most_searches = 1024;
+
+MadeHandle create_handle(ibv_pd* pd, ibv_ah_attr vector) {
+    AhHandle handle(ibv_create_ah(pd, &vector));
+    return {std::move(handle), errno};
+}
 
 }  // namespace
 
@@ -36,43 +48,101 @@ AddressHandles::Entry* AddressHandles::find(const Path& path) {
 }
 
 MadeHandle AddressHandles::make(const Path& path) {
-    auto create = [pd = &device_.pd(), vector = device_.port().vector(path)]() mutable {
-        AhHandle handle(ibv_create_ah(pd, &vector));
-        return MadeHandle{std::move(handle), errno};
-    };
-    if (path.peer.network == Network::infiniband) return create();
-
-    Search& search = search_for(key_of(path));
-    const bool is_new = !search.errand;
-    if (is_new) {
-        Device::HandleMakers::Errand errand(create);
-        device_.handle_makers().start(errand, search.timeouts > 0);
-        search.errand = std::move(errand);
-    }
-    if (search.errand->has_ended(is_new && search.timeouts == 0 ? patience_for_arp
-                                                                : std::chrono::microseconds{})) {
-        MadeHandle made = std::exchange(search.errand, std::nullopt)->take();
-        if (made.handle || made.error != ETIMEDOUT) return searches_.erase(key_of(path)), std::move(made);
-        ++search.timeouts;
-    }
+    if (!needs_arp(path)) return create_handle(&device_.pd(), device_.port().vector(path));
+    Search& search = search_for(path);
+    if (!search.made) pursue(path, search);
+    if (search.made) return *std::exchange(search.made, std::nullopt);
     if (search.timeouts >= most_lost_arps) return {nullptr, ETIMEDOUT};
     fail(WEIR_AGAIN, "the kernel is still looking for {}", describe(path.peer));
 }
 
-AddressHandles::Search& AddressHandles::search_for(const Key& key) {
+bool AddressHandles::is_pending(const Path& path) noexcept try {
+    if (!needs_arp(path) || index_.contains(key_of(path))) return false;
+    Search& search = search_for(path);
+    if (!search.made) pursue(path, search);
+    return !search.made && search.timeouts < most_lost_arps;
+} catch (const std::exception&) {
+    return false;  // find() meets the same lack
+}
+
+Neighbour AddressHandles::resolve(const Path& path) noexcept try {
+    if (!needs_arp(path)) return Neighbour::resolved;
+    Search& search = search_for(path);
+    if (now() >= search.resolved_until) pursue(path, search);
+    if (now() < search.resolved_until) return Neighbour::resolved;
+    return search.timeouts < most_lost_arps ? Neighbour::pending : Neighbour::silent;
+} catch (const std::exception&) {
+    return Neighbour::silent;  // there is no memory or no thread to ask with
+}
+
+void AddressHandles::refresh(const Path& path) noexcept try {
+    if (!needs_arp(path) || !index_.contains(key_of(path))) return;
+    Search& search = search_for(path);
+    if (now() + answer_lifetime >= search.resolved_until + refresh_age) start(path, search);
+} catch (const std::exception&) {
+    // The old handle stays.
+}
+
+AddressHandles::Search& AddressHandles::search_for(const Path& path) {
+    const Key key = key_of(path);
     if (searches_.size() == most_searches && !searches_.contains(key))
         searches_.erase(
             std::ranges::min_element(searches_, {}, [](const auto& each) { return each.second.wanted_at; }));
     Search& search = searches_[key];
-    // What was learnt long ago says nothing now.
-    if (now() - search.wanted_at > 10 * second) search.timeouts = 0;
     search.wanted_at = now();
+    collect(key, search);
     return search;
+}
+
+void AddressHandles::start(const Path& path, Search& search) {
+    if (search.errand) return;
+    search.started_at = now();
+    agenda_.at(*this, search.started_at + collection_period);
+    Device::HandleMakers::Errand errand(
+        [pd = &device_.pd(), vector = device_.port().vector(path)] { return create_handle(pd, vector); });
+    device_.handle_makers().start(errand, search.timeouts > 0);
+    search.errand = std::move(errand);
+}
+
+// The kernel asks once by ARP, which may be lost. So it is asked for as long as an answer is wanted.
+void AddressHandles::pursue(const Path& path, Search& search) {
+    start(path, search);
+    const Time time = now(), end = search.started_at + patience_for_arp;
+    if (search.timeouts > 0 || time >= end || time < impatient_until_) return;
+    if (!search.errand->has_ended(std::chrono::microseconds((end - time) / microsecond)))
+        impatient_until_ = end + impatience;
+    collect(key_of(path), search);
+}
+
+void AddressHandles::collect(const Key& key, Search& search) {
+    if (search.errand && search.errand->has_ended()) {
+        MadeHandle made = std::exchange(search.errand, std::nullopt)->take();
+        const bool timed_out = !made.handle && made.error == ETIMEDOUT;
+        search.timeouts = timed_out ? search.timeouts + 1 : 0;
+        search.resolved_until = timed_out ? 0 : now() + answer_lifetime;
+        if (!timed_out) search.made = std::move(made);
+    }
+    const auto cached = search.made ? index_.find(key) : index_.end();
+    if (cached == index_.end() || cached->second->sends > 0) return;
+    if (search.made->handle) cached->second->handle = std::move(search.made->handle);
+    search.made.reset();
+}
+
+// What was learnt long ago says nothing now.
+void AddressHandles::advance(Time now) noexcept {
+    std::erase_if(searches_,
+                  [&](const auto& each) { return now >= each.second.wanted_at + search_lifetime; });
+    bool is_busy = false;
+    for (auto& [key, search] : searches_) {
+        collect(key, search);
+        is_busy |= search.errand || (search.made && index_.contains(key));
+    }
+    if (!searches_.empty()) agenda_.at(*this, now + (is_busy ? collection_period : search_lifetime));
 }
 
 void AddressHandles::forget(const Path& path) {
     const auto found = index_.find(key_of(path));
-    if (path.peer.network == Network::infiniband || found == index_.end() || found->second->sends > 0) return;
+    if (!needs_arp(path) || found == index_.end() || found->second->sends > 0) return;
     entries_.erase(found->second);
     index_.erase(found);
 }

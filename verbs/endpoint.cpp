@@ -162,10 +162,12 @@ void Endpoint::hear_packet(std::span<const std::byte> bytes) {
 void Endpoint::hear(const Datagram& datagram) {
     const auto found = links_.find(datagram.epoch);
     if (found != links_.end()) {
+        Link& link = *found->second;
+        if (link.would_connect(datagram) && !may_connect(link.path(), datagram)) return;
         const Message message = datagram.message;
         if (message == Message::accept || message == Message::refuse || message == Message::bound)
             pacer.note_answer();
-        return found->second->hear(datagram);
+        return link.hear(datagram);
     }
     try {
         hear_stranger(datagram);
@@ -191,12 +193,24 @@ void Endpoint::hear_stranger(const Datagram& datagram) {
         return;
     if (memory_of(datagram.epoch) == datagram.epoch) return answer(Message::closed);
     if (unanswered_ >= most_unanswered) return answer(Message::wait);
+    if (carrier == Carrier::rc && !may_connect(path, datagram)) return;
 
     Link& link = add(carrier, path, datagram.epoch);
     link.note_request(datagram.terms);
     ++unanswered_;
     (link.is_cold() ? core.requested_cold : core.requested)(&core, &link, datagram.greeting,
                                                             datagram.greeting_length);
+}
+
+// If not yet, the datagram is heard again later. A dialler that asks again meanwhile is told to wait, or it
+// would take this worker for silent.
+bool Endpoint::may_connect(const Path& path, const Datagram& datagram) {
+    const Neighbour neighbour = mailbox.resolve(path);
+    if (neighbour != Neighbour::pending) return neighbour == Neighbour::resolved;
+    if (datagram.message == Message::request && unresolved_.contains(datagram))
+        mailbox.send(path, {.message = Message::wait, .epoch = other_end(datagram.epoch)});
+    unresolved_.add(path, datagram);
+    return false;
 }
 
 // ---- Progress ----

@@ -86,6 +86,7 @@ private:
     void hear_packet(std::span<const std::byte> bytes);
     void hear(const Datagram& datagram);
     void hear_stranger(const Datagram& datagram);
+    bool may_connect(const Path& path, const Datagram& datagram);
     Link& add(Carrier carrier, const Path& path, uint64_t epoch);
     Link& dial(Carrier carrier, const Path& path, const weir_dial& dial, weir_owner* owner);
     void follow_port();
@@ -96,6 +97,10 @@ private:
     uint64_t& memory_of(uint64_t epoch) { return past_epochs_[epoch / 2 % past_epochs_.size()]; }
 
     Leftovers leftovers_;
+    // Those that would connect a queue pair to a peer whose MAC the kernel is still looking for.
+    DeferredDatagrams unresolved_{
+        agenda, [this](const Path& path) { return mailbox.resolve(path) == Neighbour::pending; },
+        [this](const Path& /*path*/, const Datagram& datagram) { hear(datagram); }};
     std::vector<Connection*> connections_;  // by index
     uint32_t indices_ = 0;                  // its size, which each frame asks
     std::vector<uint32_t> free_indices_;

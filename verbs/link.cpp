@@ -63,7 +63,7 @@ void Link::note_request(const Terms& terms) {
 }
 
 // The dialler's repeats may not get into a crowded mailbox, and a dial that it has given up is accepted in
-// vain.
+// vain. Each of these also has the peer's MAC looked up again, so that a late accept() finds it.
 void Link::keep_dialler_waiting(Time now) {
     if (peer_closed_) return;
     send(Message::wait);
@@ -77,6 +77,8 @@ void Link::accept(weir_owner* owner, const void* reply, size_t length) {
         endpoint_.answered();
         return fail(WEIR_ERR_PEER_LOST, "the peer gave up its dial");
     }
+    if (peer_.carrier == Carrier::rc && endpoint_.mailbox.resolve(path_) != Neighbour::resolved)
+        weir::fail(WEIR_AGAIN, "the kernel has lost the MAC of {} since it dialled", describe(path_.peer));
     acquire(false);
     open();
     owner_ = owner;
@@ -126,6 +128,11 @@ void Link::hear(const Datagram& datagram) {
     } else if (phase_ == Phase::dialling) {
         hear_answer(datagram);
     }
+}
+
+bool Link::would_connect(const Datagram& datagram) const {
+    return phase_ == Phase::dialling && datagram.message == Message::accept &&
+           greeting_.terms.carrier == Carrier::rc;
 }
 
 void Link::hear_answer(const Datagram& datagram) {

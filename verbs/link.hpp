@@ -32,6 +32,8 @@ public:
     void close(bool graceful);
     virtual void probe() = 0;
     virtual void hear(const Datagram& datagram);
+    // Whether hearing this may connect a queue pair.
+    virtual bool would_connect(const Datagram& datagram) const;
 
     template <typename... Args>
     void fail(weir_status status, fmt::format_string<Args...> cause, const Args&... args) {

@@ -13,6 +13,8 @@ constexpr size_t routing_header = sizeof(ibv_grh);
 constexpr size_t before_routing_header = Sizes::before_datagram - routing_header;
 constexpr uint32_t handles_with_no_connections = 128;
 
+bool is_of_handshake(Message message) { return message <= Message::refuse || message == Message::bind; }
+
 }  // namespace
 
 std::optional<Datagram> Mailbox::parse(std::span<const std::byte> bytes) {
@@ -36,7 +38,10 @@ Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda
       longest_(sizes.datagram),
       sends_(sizes.datagram_sends),
       backlog_limit_(std::clamp(sizes.max_links(), 256U, 4096U)),
-      handles_(device, sizes.queue_pairs > 0 ? sizes.queue_pairs : handles_with_no_connections) {
+      handles_(device, agenda, sizes.queue_pairs > 0 ? sizes.queue_pairs : handles_with_no_connections),
+      unaddressed_(
+          agenda, [this](const Path& path) { return handles_.is_pending(path); },
+          [this](const Path& path, const Datagram& datagram) { send(path, datagram); }) {
     for (uint32_t index = 0; index < sizes.datagram_sends + sizes.datagram_receives; ++index) {
         letters_.push_back({pool.carve(longest_ + (index < sends_ ? 0 : Sizes::before_datagram))});
     }
@@ -112,6 +117,7 @@ void Mailbox::check_route(const Path& path) {
 
 void Mailbox::send(const Path& path, Datagram datagram) noexcept {
     datagram.from = address(path.gid_index);
+    if (is_of_handshake(datagram.message)) handles_.refresh(path);
     if (backlog_.empty() && try_send(path, datagram)) return;
     try {
         std::deque<Waiting>& queue = datagram.message == Message::wait ? waits_ : backlog_;
@@ -119,6 +125,13 @@ void Mailbox::send(const Path& path, Datagram datagram) noexcept {
     } catch (const std::bad_alloc&) {
         // Lost, as any datagram may be.
     }
+}
+
+// Handshakes leave half of the letters to packets, or a crowd of diallers would silence every open link.
+bool Mailbox::try_send(const Path& path, const Datagram& datagram) noexcept {
+    if (free_letters_.size() <= sends_ / 2) return false;
+    if (handles_.is_pending(path)) return unaddressed_.add(path, datagram), true;
+    return try_send(path, std::as_bytes(std::span(&datagram, 1)).first(datagram.length()));
 }
 
 bool Mailbox::try_send(const Path& path, std::span<const std::byte> head,

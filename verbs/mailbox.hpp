@@ -10,6 +10,7 @@
 #include "verbs/agenda.hpp"
 #include "verbs/completion_queue.hpp"
 #include "verbs/datagram.hpp"
+#include "verbs/deferred_datagrams.hpp"
 #include "verbs/pinned.hpp"
 #include "verbs/sizes.hpp"
 
@@ -29,6 +30,8 @@ public:
     // Fails if there is no route.
     void check_route(const Path& path);
     void forget_route(const Path& path) { handles_.forget(path); }
+    // Connect a queue pair only to a peer that is resolved, or the kernel may wait for ARP.
+    Neighbour resolve(const Path& path) noexcept { return handles_.resolve(path); }
     void send(const Path& path, Datagram datagram) noexcept;
     // For senders that do their own waiting. False means later; one with no route counts as sent, and lost.
     bool try_send(const Path& path, std::span<const std::byte> head,
@@ -59,11 +62,7 @@ private:
     int start();
     void stop();
     int post_receive(Letter& letter);
-    // Handshakes leave half of the letters to packets, or a crowd of diallers would silence every open link.
-    bool try_send(const Path& path, const Datagram& datagram) noexcept {
-        return free_letters_.size() > sends_ / 2 &&
-               try_send(path, std::as_bytes(std::span(&datagram, 1)).first(datagram.length()));
-    }
+    bool try_send(const Path& path, const Datagram& datagram) noexcept;
     void send_backlog();
 
     const Device& device_;
@@ -82,6 +81,7 @@ private:
     std::deque<Waiting> backlog_;
     // These go last, or a crowd that is told to wait would hold up the handshakes that it waits for.
     std::deque<Waiting> waits_;
+    DeferredDatagrams unaddressed_;  // until their handles are made
     QpHandle qp_;
     std::optional<uint64_t> restart_mark_;
 };

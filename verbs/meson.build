@@ -5,7 +5,7 @@ endif
 transports += shared_module('weir-verbs',
   'adapter.cpp', 'live_port.cpp', 'ranking.cpp',
   'address.cpp', 'address_handles.cpp', 'cold_link.cpp', 'completion_queue.cpp', 'connection.cpp', 'courier.cpp',
-  'packet_stream.cpp', 'device.cpp', 'endpoint.cpp', 'link.cpp',
+  'deferred_datagrams.cpp', 'packet_stream.cpp', 'device.cpp', 'endpoint.cpp', 'link.cpp',
   'mailbox.cpp', 'pinned.cpp', 'port.cpp', 'queue_pair.cpp', 'rc_link.cpp', 'receive_queue.cpp',
   'send_queue.cpp', 'sizes.cpp', 'slots.cpp', 'survey.cpp', 'transport.cpp', 'xrc_link.cpp', 'xrc_route.cpp',
   dependencies: [support, ibverbs, dependency('numa')],

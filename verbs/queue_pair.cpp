@@ -43,7 +43,8 @@ void connect(const Device& device, ibv_qp& qp, const Path& path, const Pairing& 
         .timeout = timeout_exponent(device.settings().retry_window),
         .retry_cnt = retries,
         .rnr_retry = rnr_for_ever};
-    // On RoCE the kernel asks once by ARP, which may be lost. The peer has just been heard, so it is there.
+    // On RoCE the kernel has just given a helper thread the peer's MAC. If it has dropped that since, it asks
+    // once by ARP, which may be lost.
     constexpr int most_arps = 3;
     int error = ETIMEDOUT;
     for (int asked = 0; asked < most_arps && error == ETIMEDOUT; ++asked) {

@@ -127,6 +127,12 @@ void XrcLink::hear(const Datagram& datagram) {
     endpoint_.agenda.soon(*this);
 }
 
+bool XrcLink::would_connect(const Datagram& datagram) const {
+    if (!route_ || !carrying()) return false;
+    if (datagram.binding.target == 0) return datagram.message == Message::bind;
+    return datagram.message == Message::bound && !queue_->connected();
+}
+
 bool XrcLink::ask(Time now) {
     if (outbound_ == Outbound::binding && !route_->ending()) {
         weir_reason reason;
@@ -325,7 +331,8 @@ void XrcLink::evict_target(Time now) {
 void XrcLink::pass_target_on() {
     drop_target();
     set_unhoused(carrying());
-    if (XrcLink* next = endpoint_.xrc->claimants.pop_front())
+    XrcLink* next = endpoint_.xrc->claimants.pop_front();
+    if (next && endpoint_.mailbox.resolve(next->path()) == Neighbour::resolved)
         next->hear_bind({next->inbound_pair_.generation});
 }
 

@@ -69,6 +69,7 @@ private:
     void end_dial() override;
     void leave_route();
     void hear(const Datagram& datagram) override;
+    bool would_connect(const Datagram& datagram) const override;
     bool ask(Time now) override;
     void begin_asking(Time longest_pause);
     void note_answer();

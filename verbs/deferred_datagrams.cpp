@@ -1,0 +1,43 @@
+#include "verbs/deferred_datagrams.hpp"
+
+#include <algorithm>
+
+namespace weir::verbs {
+namespace {
+
+constexpr size_t most_deferred = 256;
+constexpr Time longest_deferral = 2 * second;  // outlasts one lost ARP
+constexpr Time shortest_look = 200 * microsecond;
+constexpr Time longest_look = 10 * millisecond;
+
+}  // namespace
+
+void DeferredDatagrams::add(const Path& path, const Datagram& datagram) noexcept try {
+    const bool repeats =
+        waiting_.remove_if([&](const Deferred& each) { return each.is_repeated_by(datagram); });
+    if (waiting_.size() >= most_deferred) waiting_.pop_front();
+    waiting_.push_back({path, datagram, now()});
+    if (!repeats) agenda_.at(*this, waiting_.back().since + shortest_look);
+} catch (const std::bad_alloc&) {
+    // Lost.
+}
+
+bool DeferredDatagrams::contains(const Datagram& datagram) const {
+    return std::ranges::any_of(waiting_, [&](const Deferred& each) { return each.is_repeated_by(datagram); });
+}
+
+void DeferredDatagrams::advance(Time now) noexcept {
+    waiting_.remove_if([&](const Deferred& each) { return now >= each.since + longest_deferral; });
+    std::list<Deferred> ready;  // apart, since resuming one may add another
+    for (auto next = waiting_.begin(); next != waiting_.end();) {
+        const auto each = next++;
+        if (!must_wait_(each->path)) ready.splice(ready.end(), waiting_, each);
+    }
+    if (!waiting_.empty()) {
+        const Time waited = now - std::min(now, waiting_.back().since);
+        agenda_.at(*this, now + std::clamp(waited / 4, shortest_look, longest_look));
+    }
+    for (const Deferred& each : ready) resume_(each.path, each.datagram);
+}
+
+}  // namespace weir::verbs
