@@ -22,6 +22,7 @@ if is_variable('weir_dep')
   if ibverbs.found()
     subdir('verbs')
     subdir('arp')
+    subdir('mlx5')
   endif
   subdir('tool')
   subdir('memory')
