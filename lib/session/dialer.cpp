@@ -148,6 +148,7 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
         return on_met(session, link.rail(), address);
     }
     Liveness::trust(session, link.rail());
+    Paths::note_answer(session, link.rail());
     link.nonce_ = reply.challenge;
     links_.greet(link);
 }
@@ -234,6 +235,7 @@ void Dialer::report_move(const Connection& link, const Outage& outage) {
         is_slower |= !rail->is_sibling_of(own) && rail->index < own.index;
     }
     const std::string& cause = outage.causes.empty() ? outage.origin : outage.causes;
+    if (cause.empty() && !is_slower) return;  // a whole round has failed, so the peer was only slow
     if (is_slower) {
         log_(log_.level_for("falls to a slower transport"), "reaching {} over {}, which is slower ({})",
              names_.describe(*link.session_), own.name(), cause);

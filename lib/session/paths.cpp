@@ -89,19 +89,44 @@ Rail& Paths::likeliest(const Session& session, Rail& rail) {
 weir_part Paths::part_for(const Session& session, const Rail& rail) {
     const Rail& own = rail.warm();
     if (session.ports_ && own.has_own_domain()) {
-        if (const wire::Port* port = choose(session, own, 0, session.ports_->turns[own.driver.position()]))
+        if (const wire::Port* port = choose(session, own, 0)) {
+            session.ports_->pairings[own.driver.position()].dialled = port->position;
             return port->part;
+        }
     }
     return peers_.address(session.handle()).part(own.transport.id).value_or(weir_part{});
 }
 
 void Paths::note_failure(Session& session, const Rail& rail) {
-    if (session.ports_ && rail.warm().has_own_domain()) ++session.ports_->turns[rail.driver.position()];
+    if (session.ports_ && rail.warm().has_own_domain())
+        ++session.ports_->pairings[rail.driver.position()].failures;
+}
+
+void Paths::note_answer(Session& session, const Rail& rail) {
+    if (!session.ports_ || !rail.warm().has_own_domain()) return;
+    const uint8_t near = rail.driver.position();
+    note_answer(session, rail, near, session.ports_->pairings[near].dialled);
+}
+
+void Paths::note_answer(Session& session, const Rail& rail, uint8_t near, uint8_t far) {
+    PeerPorts::Pairing& pairing = session.ports_->pairings[near];
+    pairing.failures = 0;
+    pairing.proven = far;
+    pairing.transport = rail.warm().transport.id;
+}
+
+uint32_t Paths::paired_with_others(const Session& session, const Rail& rail, size_t port) {
+    const auto& pairings = session.ports_->pairings;
+    const auto bit_of = [&](const PeerPorts::Pairing& each) {
+        return each.transport == rail.transport.id ? 1U << each.proven : 0;
+    };
+    uint32_t all = 0;
+    for (const PeerPorts::Pairing& each : pairings) all |= bit_of(each);
+    return all & ~bit_of(pairings[rail.position_of(port)]);
 }
 
 // The likeliest has every other turn, since its failure is most often an outage that will pass.
-const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t port, uint8_t turn,
-                                uint32_t taken) {
+const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t port, uint32_t taken) {
     if (!session.ports_ || port >= rail.ports().size()) return nullptr;
     std::array<const wire::Port*, WEIR_MAX_RAILS> candidates{};
     size_t count = 0;
@@ -110,12 +135,15 @@ const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t
     }
     if (count == 0) return nullptr;
     const IpAddress place = std::to_array(rail.ports()[port].place);
+    const PeerPorts::Pairing& pairing = session.ports_->pairings[rail.position_of(port)];
     const auto rank = [&](const wire::Port* each) {
         // Hosts differ in the last byte even within one network.
-        return std::pair(-std::min(common_bits(place, each->place), 120),
-                         (each->position + WEIR_MAX_RAILS - rail.position_of(port)) % WEIR_MAX_RAILS);
+        return std::tuple(pairing.transport != each->transport || pairing.proven != each->position,
+                          -std::min(common_bits(place, each->place), 120),
+                          (each->position + WEIR_MAX_RAILS - rail.position_of(port)) % WEIR_MAX_RAILS);
     };
     std::ranges::stable_sort(std::span(candidates).first(count), {}, rank);
+    const size_t turn = pairing.failures;
     return candidates[turn % 2 == 0 || count == 1 ? 0 : 1 + turn / 2 % (count - 1)];
 }
 

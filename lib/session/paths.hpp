@@ -32,9 +32,14 @@ public:
     // What to dial from this rail. Each failure there gives another of the peer's ports a turn.
     weir_part part_for(const Session& session, const Rail& rail);
     static void note_failure(Session& session, const Rail& rail);
-    // The peer's port for this turn, among those that have no bit in `taken`; or null.
-    static const wire::Port* choose(const Session& session, const Rail& rail, size_t port, uint8_t turn,
+    static void note_answer(Session& session, const Rail& rail);
+    // The same for a stripe between these positions.
+    static void note_answer(Session& session, const Rail& rail, uint8_t near, uint8_t far);
+    // The peer's port whose turn it is, among those that have no bit in `taken`; or null.
+    static const wire::Port* choose(const Session& session, const Rail& rail, size_t port,
                                     uint32_t taken = 0);
+    // A bit for each of the peer's ports that has answered another of ours than this.
+    static uint32_t paired_with_others(const Session& session, const Rail& rail, size_t port);
 
 private:
     std::vector<wire::Port> list_own();

@@ -126,6 +126,7 @@ void Probes::on_alive(Session& session, Errand errand, Rail& rail, const wire::R
         session.sought_ = true;
         sessions_.want(session);
     }
+    Paths::note_answer(session, rail);
     if (errand != Errand::go_back || !session.link_ || session.link_->state() != Link::State::open) return;
     session.rail_ = rail.index;
     session.fallen_ = false;

@@ -57,15 +57,18 @@ struct Tally {
 // What a peer has said of its ports, and how dials to them have gone. The arrays are by the position of our
 // own.
 struct PeerPorts {
-    struct Attempt {
-        Time next = 0;
-        uint8_t turn = 0;
-        uint8_t doublings = 0;
+    // Of one of our own ports.
+    struct Pairing {
+        Time next_stripe = 0;
+        uint8_t doublings = 0;  // of the pause before that
+        uint8_t failures = 0;   // in a row
+        uint8_t dialled = 0;    // the position of the peer's that the session last tried
+        uint8_t proven = 0;     // and of the last that answered,
+        uint8_t transport = 0;  // on this transport; 0 if none has
     };
 
     std::vector<wire::Port> known;
-    std::array<uint8_t, WEIR_MAX_RAILS> turns{};
-    std::array<Attempt, WEIR_MAX_RAILS> stripes{};
+    std::array<Pairing, WEIR_MAX_RAILS> pairings{};  // by position
 };
 
 // There may be thousands, so what only a failing one needs is kept by the part that needs it.

@@ -65,17 +65,17 @@ std::vector<Stripes::Start> Stripes::starts_for(const Connection& link) const {
         if (stripe.was_dialled()) near |= 1U << stripe.near_port_, far |= 1U << stripe.far_port_;
     }
     std::vector<Start> starts = starts_for(link);
-    const auto attempt_of = [&](const Start& start) -> PeerPorts::Attempt& {
-        return session.ports_->stripes[start.rail->position_of(start.port)];
+    const auto pairing_of = [&](const Start& start) -> PeerPorts::Pairing& {
+        return session.ports_->pairings[start.rail->position_of(start.port)];
     };
     // Those that have not been failing choose first.
-    std::ranges::stable_sort(starts, {}, [&](const Start& start) { return attempt_of(start).doublings; });
+    std::ranges::stable_sort(starts, {}, [&](const Start& start) { return pairing_of(start).doublings; });
     for (const Start& start : starts) {
-        if ((near >> start.rail->position_of(start.port) & 1) || time < attempt_of(start).next ||
+        if ((near >> start.rail->position_of(start.port) & 1) || time < pairing_of(start).next_stripe ||
             !start.rail->has_slot_for_stripe())
             continue;
-        if (const wire::Port* port =
-                Paths::choose(session, *start.rail, start.port, attempt_of(start).turn, far)) {
+        const uint32_t taken = far | Paths::paired_with_others(session, *start.rail, start.port);
+        if (const wire::Port* port = Paths::choose(session, *start.rail, start.port, taken)) {
             far |= 1U << port->position;
             dial(link, start, *port);
         }
@@ -102,16 +102,18 @@ void Stripes::dial(Connection& link, const Start& start, const wire::Port& far) 
 }
 
 void Stripes::put_off(Session& session, uint8_t position, bool had_opened) {
-    PeerPorts::Attempt& attempt = session.ports_->stripes[position];
-    ++attempt.turn;
-    attempt.doublings = had_opened ? std::min<uint8_t>(attempt.doublings + 2, most_doublings_when_fruitless)
-                                   : attempt.doublings + (attempt.doublings < most_stripe_doublings);
-    attempt.next = now() + (first_pause << attempt.doublings);
+    PeerPorts::Pairing& pairing = session.ports_->pairings[position];
+    ++pairing.failures;
+    pairing.doublings = had_opened ? std::min<uint8_t>(pairing.doublings + 2, most_doublings_when_fruitless)
+                                   : pairing.doublings + (pairing.doublings < most_stripe_doublings);
+    pairing.next_stripe = now() + (first_pause << pairing.doublings);
 }
 
 void Stripes::on_reply(Connection& stripe, bool accepted, const wire::Reply& reply) {
     if (!accepted || reply.verdict != wire::Verdict::welcome || !handshake_.is_genuine(reply, stripe.nonce_))
         return links_.on_broken(stripe, WEIR_ERR_UNREACHABLE, "it would not take another connection");
+    Paths::note_answer(*stripe.main_connection().session_, stripe.rail(), stripe.near_port_,
+                       stripe.far_port_);
     stripe.nonce_ = reply.challenge;
     links_.greet(stripe);
 }
@@ -196,7 +198,7 @@ void Stripes::on_failure(Connection& stripe, weir_status status, std::string_vie
     });
     const bool has_work = stripe.is_up() && link.tokens() > 0;
     if (stripe.fruitful_) {
-        session.ports_->stripes[stripe.near_port_].doublings = 0;
+        session.ports_->pairings[stripe.near_port_].doublings = 0;
     } else {
         put_off(session, stripe.near_port_, has_work);
     }
