@@ -7,6 +7,7 @@
 
 #include "verbs/connection.hpp"
 #include "verbs/courier.hpp"
+#include "verbs/disposal.hpp"
 #include "verbs/mailbox.hpp"
 #include "verbs/receive_queue.hpp"
 #include "verbs/silent_peers.hpp"
@@ -62,6 +63,7 @@ public:
     ThreadDomain domain{device};
     CompletionQueue cq;
     ReceiveQueue receives;
+    Disposal disposal{device};
     Agenda agenda;
     Pacer pacer{agenda};
     SilentPeers silent_peers{std::clamp(4 * sizes.queue_pairs, 64U, 1024U)};

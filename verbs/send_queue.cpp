@@ -120,7 +120,7 @@ bool SendQueue::halted(Time now) {
         mark_ = cq.mark();
         stage_ = Stage::draining;
     } else if (stage_ == Stage::draining && cq.passed(mark_)) {
-        qp_.reset();
+        endpoint_.disposal.destroy(std::move(qp_));
         mark_ = cq.mark();
         stage_ = Stage::destroyed;
     } else if (stage_ == Stage::destroyed && cq.passed(mark_)) {

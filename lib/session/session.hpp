@@ -54,8 +54,7 @@ struct Tally {
     uint64_t errors = 0;
 };
 
-// What a peer has said of its ports, and how dials to them have gone. The arrays are by the position of our
-// own.
+// What a peer has said of its ports, and how dials to them have gone.
 struct PeerPorts {
     // Of one of our own ports.
     struct Pairing {
