@@ -60,7 +60,8 @@ static void go_round_for(struct ring* ring, double seconds) {
 }
 
 void rails(long cuts) {
-    struct ring ring = {new_words(RING_WORDS), new_words(RING_WORDS), new_words(RING_WORDS), MPI_WIN_NULL, 0, 0};
+    struct ring ring = {
+        new_words(RING_WORDS), new_words(RING_WORDS), new_words(RING_WORDS), MPI_WIN_NULL, 0, 0};
     MPI_Win_create(ring.exposed, RING_WORDS * sizeof(uint64_t), sizeof(uint64_t), MPI_INFO_NULL, WORLD,
                    &ring.window);
     for (long cut = 0; cut < cuts; cut++) {
