@@ -258,7 +258,8 @@ void Kernel::create_qp(const Command& command) {
         counts.inline_bytes = request.max_inline_data;
     }
     const uint32_t number = lowest_free(adapter.qps);
-    uint32_t for_driver = number;
+    // bnxt_re is told the number again, and mlx5 which doorbell to use.
+    uint32_t for_driver = command.driver == Driver::bnxt_re ? number : 0;
     if (command.driver == Driver::mlx5 && qp.type != IBV_QPT_XRC_RECV) {
         const auto rings = command.request<mlx5_ib_create_qp>(sizeof request);
         attach_rings(qp, rings);
