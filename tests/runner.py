@@ -20,7 +20,7 @@ THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "registrar
 # These run no code of weir's, or little that other runs under AddressSanitizer do not.
 UNSANITIZED = (
     r"abi|spin-.*|device-behaviour|model-features|conformance-.*-faults|conformance-(rc|tcp)-least"
-    r"|conformance-xrc|containers|service-verbs|sessions-.*-rc"
+    r"|conformance-mlx5-.*|conformance-xrc|containers|service-verbs|sessions-.*-rc"
 )
 # They start before the rest of their group, which would otherwise end by waiting for them.
 LONGEST = ["conformance-rc-cold-faults", "verbs", "verbs-crowd", "replay", "transports"]
