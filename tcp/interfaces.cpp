@@ -161,7 +161,8 @@ std::vector<weir_rail> rails_at(const std::vector<Interface>& interfaces,
     for (const Interface& each : interfaces) {
         const auto address = std::ranges::find(listened, each.address.mapped(), &Address::mapped);
         const auto is_same = [&](const weir_rail& rail) { return each.name == rail.name; };
-        if (address != listened.end() && rails.size() < most && std::ranges::none_of(rails, is_same))
+        if (address != listened.end() && rails.size() < std::min<size_t>(most, WEIR_MAX_RAILS) &&
+            std::ranges::none_of(rails, is_same))
             add(each.name, *address, each.megabits);
     }
     if (rails.empty()) add(listened.front().host(), listened.front(), 0);

@@ -59,6 +59,7 @@ void hide_mappings_from_child() noexcept {
 Device::Device(const weir_host& host, std::shared_ptr<const Ranking> ranking, uint32_t position)
     : settings_(host),
       ranking_(std::move(ranking)),
+      position_(position),
       adapter_(open_named(rail_at(*ranking_, position).device)),
       limits_(query_limits(*adapter_)),
       port_(*adapter_, ranking_->rails()[position].port, settings_),

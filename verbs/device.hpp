@@ -25,6 +25,7 @@ public:
     Device(const weir_host& host, std::shared_ptr<const Ranking> ranking, uint32_t position);
 
     const std::shared_ptr<const Ranking>& ranking() const { return ranking_; }
+    std::string name() const { return ranking_->rails()[position_].name(); }
     const Settings& settings() const { return settings_; }
     ibv_context& context() const { return *adapter_; }
     const ibv_device_attr& limits() const { return limits_; }
@@ -59,6 +60,7 @@ private:
 
     Settings settings_;
     std::shared_ptr<const Ranking> ranking_;
+    uint32_t position_;
     Adapter adapter_;
     ibv_device_attr limits_;
     LivePort port_;

@@ -71,6 +71,7 @@ void Endpoint::follow_port() {
 weir_rail Endpoint::rail() {
     follow_port();
     weir_rail rail = device.port().rail();
+    device.name().copy(rail.name, sizeof rail.name - 1);
     rail.part = address().part();
     return rail;
 }

@@ -2,9 +2,12 @@
 
 #include <endian.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
+#include <iterator>
 
 #include "support/error.hpp"
 #include "support/selection.hpp"
@@ -65,6 +68,17 @@ int lanes(uint8_t width) {
     constexpr int counts[] = {1, 4, 8, 12, 2};
     const size_t bit = std::countr_zero(width);
     return bit < std::size(counts) ? counts[bit] : 0;
+}
+
+// SYSFS_PATH moves the files for libibverbs too.
+int active_members(unsigned interface) {
+    char name[IF_NAMESIZE];
+    if (interface == 0 || !if_indextoname(interface, name)) return 1;
+    const char* const moved = getenv("SYSFS_PATH");
+    const std::string folder = fmt::format("{}/class/net/{}/bonding/", moved ? moved : "/sys", name);
+    std::ifstream modes(folder + "mode"), members(folder + "slaves");
+    if (std::string mode; !(modes >> mode) || mode == "active-backup") return 1;
+    return static_cast<int>(std::distance(std::istream_iterator<std::string>(members), {}));
 }
 
 bool same_partition(uint16_t one, uint16_t other) { return ((one ^ other) & ~full_member) == 0; }
@@ -146,6 +160,7 @@ void Port::read_gids(ibv_context& context) {
         if (wanted >= 0 && index != wanted) continue;
         if (ibv_query_gid_ex(&context, number_, index, &entry, 0) != 0) continue;  // tables have holes
         const auto gid = std::bit_cast<Gid>(entry.gid);
+        bond_members_ = std::max(bond_members_, active_members(entry.ndev_ifindex));
         const bool foreign = own && entry.ndev_ifindex != 0 && std::ranges::find(*own, gid) == own->end();
         if (gid != Gid{}) sources_.push_back({index, gid, network_of(entry.gid_type, gid), foreign});
     }
@@ -206,7 +221,7 @@ Address Port::address(int gid_index) const {
 // The rest of an InfiniBand GID is a serial number, which says nothing of where the port is.
 weir_rail Port::rail() const {
     weir_rail rail{.megabits = static_cast<uint32_t>(megabits())};
-    fmt::format_to_n(rail.name, sizeof rail.name - 1, "{}:{}", device_, number_);
+
     const bool roce = primary().network != Network::infiniband;
     std::copy_n(primary().gid.begin(), roce ? sizeof rail.place : subnet_prefix_bits / 8, rail.place);
     return rail;

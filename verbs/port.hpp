@@ -32,6 +32,8 @@ public:
     const Source& primary() const { return sources_.front(); }  // the one in this worker's address
     std::string explain_gid() const;
     int megabits() const;  // a second
+    // The cables that carry traffic at once, where it is a RoCE bond; otherwise 1.
+    int bond_members() const { return bond_members_; }
     // Greater is better: by speed, then by the kind of its address, and then by MTU.
     std::array<int, 3> merit() const;
     std::string describe_merit() const;
@@ -43,7 +45,7 @@ public:
     // Lacks only what belongs to a worker: its mailbox and XRC domain. A GID that has gone gives way to
     // the primary one.
     Address address(int gid_index) const;
-    weir_rail rail() const;  // lacks the part
+    weir_rail rail() const;  // lacks the name and the part
     // Fails if the peer is on another kind of network, or in another partition.
     Path path_to(const Address& peer) const;
     ibv_ah_attr vector(const Path& path) const;
@@ -62,6 +64,7 @@ private:
     std::vector<Source> sources_;  // best first
     uint16_t pkey_ = 0;
     uint16_t pkey_index_ = 0;
+    int bond_members_ = 1;
 };
 
 const char* describe(ibv_port_state state);

@@ -83,11 +83,14 @@ void Ranking::consider(ibv_device& device, const Settings& settings, const Selec
             Port port(*adapter, number, settings);
             const std::optional<size_t> place = port.choose_sources(selection);
             if (!place) continue;
-            rails_.push_back({name,
-                              port.number(),
-                              numa_node_of(device),
-                              {-static_cast<ptrdiff_t>(*place), port.merit()},
-                              port.describe_merit()});
+            // A queue pair uses one member of a bond, so a bond is as many rails as it has members.
+            for (int member = 0; member < port.bond_members(); ++member)
+                rails_.push_back({name,
+                                  port.number(),
+                                  numa_node_of(device),
+                                  {-static_cast<ptrdiff_t>(*place), port.merit()},
+                                  port.describe_merit() + (port.bond_members() > 1 ? ", a bond" : ""),
+                                  member});
         } catch (const Error& error) {
             reject(rail_name(name, number), error);
         }

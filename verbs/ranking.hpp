@@ -21,7 +21,11 @@ public:
             standing;  // by the setting, then by merit; greater is better
         std::string merits;
 
-        std::string name() const { return rail_name(device, port); }
+        int member;  // of a bond
+
+        std::string name() const {
+            return rail_name(device, port) + (member > 0 ? "+" + std::to_string(member) : "");
+        }
     };
 
     // Looks at every port. Fails only for a setting that makes no sense.

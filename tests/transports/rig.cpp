@@ -107,6 +107,7 @@ Node::Node(const std::string& name, Options options)
                              {"PEER_TIMEOUT", 30'000},
                              {"DSCP", -1},
                              {"MAX_COLD_PEERS", 2},
+                             {"MAX_RAILS", 8},
                              {"MAX_CONNECTIONS", options_.max_links}});
 
     static constexpr auto self = [](const auto* base) -> Node& {

@@ -1,6 +1,8 @@
 // Several adapters in each host: striping, failover and the ceilings over all of them.
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <span>
 
 #include "tests/verbs/fabric.hpp"
@@ -120,6 +122,28 @@ TEST_P(Rails, MessagesPutsAndGetsUseBoth) {
         EXPECT_GT(model().counts(adapter(0, rail)).bytes_written, 0U);
         EXPECT_GT(model().counts(adapter(0, rail)).bytes_read, 0U);
     }
+}
+
+TEST_P(Rails, ABondIsAsManyAsItHasActiveMembers) {
+    const auto sysfs = std::filesystem::temp_directory_path() / ("weir-sysfs-" + std::to_string(getpid()));
+    const auto bond = sysfs / "class/net/lo/bonding";
+    std::filesystem::create_directories(bond);
+    std::ofstream(bond / "slaves") << "eth0 eth1\n";
+    setenv("SYSFS_PATH", sysfs.c_str(), 1);
+    set("adapters", "1");
+    for (const int node : {0, 1, 2}) {
+        set(node, "link", "roce");
+        set(node, "gids", "v2/10.0.0." + std::to_string(node + 1) + "@1");
+        std::ofstream(bond / "mode") << (node < 2 ? "802.3ad 4\n" : "active-backup 1\n");
+        add(node, 0);
+    }
+    unsetenv("SYSFS_PATH");
+    std::filesystem::remove_all(sysfs);
+    const char* const second = "rails.model0:1+1.striped_bytes";
+    eventually([&] {
+        return trade(fabric[0], fabric[1], large), striped(fabric[0], 0) > 0 && fabric[0].counter(second) > 0;
+    });
+    EXPECT_ANY_THROW(fabric[2].counter(second));
 }
 
 // With no right to read, a frame and not a read shows that a write has landed.
