@@ -14,7 +14,7 @@ constexpr uint64_t polls_per_cold_turn = 16;  // otherwise
 constexpr size_t max_spare_outboxes = 32;
 
 // For a dial while another of the peer's IPs is yet to be tried.
-constexpr uint64_t hasty_timeout_ms = 600;
+constexpr uint64_t hasty_timeout_ms = 400;
 
 std::vector<Interface> interfaces_of(const weir_host& host, int family = AF_UNSPEC) {
     return choose_interfaces(host.text(&host, "TCP_INTERFACE"), family);
@@ -112,7 +112,8 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     if (!entrances_.empty() && std::ranges::count(entrances_, Address::bound_to(socket.get()).mapped()) == 0)
         return nullptr;
     const Address peer = Address::peer_of(socket.get());
-    return std::make_unique<Link>(*this, std::move(socket), Routes::Choice{peer});
+    return std::make_unique<Link>(*this, std::move(socket),
+                                  Routes::Choice{.address = peer, .is_dialled = false});
 }
 
 bool Endpoint::poll() {

@@ -199,7 +199,7 @@ bool Link::break_if_silent() {
 void Link::probe() {
     if ((stage() != Stage::open && stage() != Stage::dialling) || write_error_ != 0) return;
     // Nothing is lost with a link, so where another network may serve, this one is not waited for.
-    constexpr Time hasty_patience = 1200 * millisecond;
+    constexpr Time hasty_patience = 900 * millisecond;
     KeepAlive keep_alive = endpoint_.options_.keep_alive;
     const bool is_hasty = stage() == Stage::open && keep_alive.patience > hasty_patience &&
                           endpoint_.routes_.has_spare_network();

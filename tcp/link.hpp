@@ -25,6 +25,7 @@ public:
     void probe() override;
     const Address& peer() const { return route_.address; }
     uint32_t rail() const;
+    bool is_dialler() const { return route_.is_dialled; }
 
 private:
     friend Endpoint;

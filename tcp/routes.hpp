@@ -14,6 +14,7 @@ public:
         bool is_sole = true;
         bool has_untried_rival = false;
         bool has_silent_rival = false;
+        bool is_dialled = true;
     };
 
     explicit Routes(std::vector<Interface> own) : own_(std::move(own)) {}

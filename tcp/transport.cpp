@@ -23,7 +23,10 @@ void locate(weir_link* link, const weir_part* advertised, weir_location* locatio
         location->rail = static_cast<Link*>(link)->rail();
         const Address& peer = static_cast<Link*>(link)->peer();
         peer.text().copy(location->text, sizeof location->text - 1);
-        const auto is_source = [&](const Address& each) { return each.mapped() == peer.mapped(); };
+        const auto is_source = [&](const Address& each) {
+            return each.mapped() == peer.mapped() &&
+                   (!static_cast<Link*>(link)->is_dialler() || each.port() == peer.port());
+        };
         if (std::ranges::none_of(Address::all_in(*advertised), is_source))
             location->flags = WEIR_LOCATION_ELSEWHERE;
     });

@@ -327,13 +327,14 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const He
             return Flow::blocked;
     }
     if (done == 0) note_usage(link, operation);
-    link.initiator.unflushed_ |= is_put;
+    const bool must_be_visible = is_put && (operation.flags & (WEIR_DELIVERED | WEIR_WITH_DATA));
+    link.initiator.unflushed_ |= is_put && !must_be_visible;  // such a put reads back before it completes
     transfer.wrote |= is_put;
     transfer.is_leased = true;
     transfer.remote_address = lease.address;
     transfer.remote_key = lease.remote_key;
     if (transfer.pin_in_use) List<Operation>::remove(operation);
-    const bool must_be_visible = is_put && (operation.flags & (WEIR_DELIVERED | WEIR_WITH_DATA));
+
     if (length == remaining && !must_be_visible) transfers_.end(operation);
     return Flow::moved;
 }

@@ -8,6 +8,7 @@ namespace {
 
 // A peer that dials for so long has let go of its last connection.
 constexpr Time rival_patience = 250 * millisecond;
+constexpr Time prompt_answer = 50 * millisecond;
 
 }  // namespace
 
@@ -167,10 +168,13 @@ wire::Verdict Admission::judge_rival(Connection& link, const Address& address) {
     using enum wire::Verdict;
     if (link.state() == Link::State::accepted) return welcome;
     // Of two dials that cross, the one from the greater identity goes on. But a dial to an address that is
-    // known not to lead to the peer must not keep the peer out.
+    // known not to lead to the peer must not keep the peer out, and nor must one on the path that has just
+    // broken.
     if (link.state() == Link::State::dialing) {
+        const bool is_unanswered = link.session_->parting_ == Session::Parting::broken &&
+                                   link.age() > std::max(prompt_answer, link.rail().long_wait());
         const bool is_doubtful =
-            link.purpose_ != wire::Purpose::link || link.session_->was_asked_in_ ||
+            is_unanswered || link.purpose_ != wire::Purpose::link || link.session_->was_asked_in_ ||
             (link.session_->trust_ == Session::Trust::misleading && !link.rail().is_silent());
         return is_doubtful || address.identity() > rails_.address().identity() ? welcome : busy;
     }

@@ -144,8 +144,10 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
     peers_.remember_process(session, reply.pid, text_of(reply.host));
     if (meeting) {
         const Address address = handshake_.address_in(reply);
+        const bool is_elsewhere =
+            !link.rail().transport.locate || (link.locate(address).flags & WEIR_LOCATION_ELSEWHERE);
         sessions_.abandon(link);
-        return on_met(session, link.rail(), address);
+        return on_met(session, link.rail(), address, is_elsewhere);
     }
     Liveness::trust(session, link.rail());
     Paths::note_answer(session, link.rail());
@@ -216,8 +218,7 @@ void Dialer::on_open(Connection& link) {
     } else if (rail.index < session.rail_) {
         session.fallen_ = false;
     }
-    if (link.was_dialled() && outage && link.age() <= late_answer)
-        report_move(link, *outage);  // or the peer was only stopped
+    if (link.was_dialled() && outage) report_move(link, *outage);
     if (!rails_.is_to_self(rail) && (link.was_dialled() || rail.index < session.rail_))
         session.rail_ = rail.index;
     if (outage && !outage->fruitless) liveness_.end_outage(session);
@@ -228,8 +229,11 @@ void Dialer::on_open(Connection& link) {
 
 void Dialer::report_move(const Connection& link, const Outage& outage) {
     const Rail& own = link.rail();
-    bool is_slower = false, has_left_sibling = false;
+    bool is_slower = false;
+    bool has_left_sibling =
+        outage.port && outage.port->first == own.index && outage.port->second != link.port();
     for (const auto& rail : rails_) {
+        if (link.age() > late_answer) break;  // the peer was only stopped
         if (!(outage.faulty & bit(*rail)) || rail->index == own.index) continue;
         has_left_sibling |= rail->is_sibling_of(own);
         is_slower |= !rail->is_sibling_of(own) && rail->index < own.index;
@@ -242,7 +246,7 @@ void Dialer::report_move(const Connection& link, const Outage& outage) {
     } else if (has_left_sibling) {
         log_(outage.origin.empty() ? WEIR_LOG_INFO : log_.level_for("moves to another rail"),
              "reaching {} over {}, since another rail has failed ({})", names_.describe(*link.session_),
-             own.port_name(own.position_of(0)), cause);
+             own.port_name(own.position_of(link.port())), cause);
     }
 }
 
@@ -256,6 +260,7 @@ void Dialer::on_break(Session& session, const Connection& link) {
     if (link.rail().cold()) session.claim_ = Session::Claim::earned;
     if (link.fruitful_) liveness_.end_outage(session);
     liveness_.note_break(session, setback);
+    liveness_.outage(session)->port = {link.rail().index, link.port()};
     if (link.fruitful_) return;
     liveness_.outage(session)->fruitless = true;
     set_back(session, setback);
@@ -321,10 +326,11 @@ void Dialer::start_over(Session& session) {
     rest(session);
 }
 
-void Dialer::on_met(Session& session, const Rail& rail, Address address) {
-    // The route that has just worked is better than the one that the worker advertises.
+void Dialer::on_met(Session& session, const Rail& rail, Address address, bool is_elsewhere) {
+    // A route that has just worked is better than those that the worker advertises, unless it is one of them.
     const uint8_t id = rail.transport.id;
-    if (Address routed = address; address.part(id) && routed.set_part(id, names_.part(session)))
+    if (Address routed = address;
+        is_elsewhere && address.part(id) && routed.set_part(id, names_.part(session)))
         address = routed;
 
     liveness_.end_outage(session);

@@ -51,7 +51,7 @@ private:
     void give_up(Session& session, const Death& death, std::optional<uint32_t> count = {});
     void rest(Session& session, bool busy = false);
     void start_over(Session& session);
-    void on_met(Session& session, const Rail& rail, Address address);
+    void on_met(Session& session, const Rail& rail, Address address, bool is_elsewhere);
     void report_move(const Connection& link, const Outage& outage);
 
     Sessions& sessions_;

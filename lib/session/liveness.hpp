@@ -48,6 +48,8 @@ struct Outage {
     weir_status status = WEIR_ERR_UNREACHABLE;
     std::string origin;  // the break that began it
     std::string causes;  // of the round
+    std::optional<std::pair<uint8_t, size_t>>
+        port;  // of the last break: its rail's index, and which of that rail's
 };
 
 class Liveness {

@@ -250,8 +250,7 @@ typedef struct weir_location {
     uint32_t rail; /* which of the endpoint's own it uses, as list_rails() has them */
 } weir_location;
 
-/* It is not at the host that its address names, so a dial may not reach it: NAT or a relay may lie between.
- */
+/* It is not where its address says, so a dial there may not reach it: NAT or a relay may lie between. */
 #define WEIR_LOCATION_ELSEWHERE 0x1u
 
 #define WEIR_MAX_RAILS 8 /* of one transport */

@@ -92,6 +92,32 @@ TEST(Networks, ASessionMovesToTheOtherWhenOneGoesSilent) {
     });
 }
 
+TEST(Networks, AClientThatCameByNameMovesToTheServersOtherAddress) {
+    isolated([] {
+        enter_sandbox();
+        const Network network(2);
+        network.add_second_rail();
+        const Settings settings = {"TRANSPORTS=tcp", "KEY=a key for two rails"};
+        const Responder server(
+            {.settings = settings, .listen = "0.0.0.0:7300", .prepare = [&] { network.enter(1); }});
+        network.enter(0);
+        // The server must not be the one to find the way.
+        shell(
+            "nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; };"
+            "add rule ip wall in tcp flags == syn drop'");
+        Context context(settings);
+        Worker client(context);
+        weir_peer peer = 0;
+        check(weir_peer_add_by_name(client, "10.77.0.2:7300", &peer));
+        EXPECT_TRUE(answers(client, peer));
+        network.cut_rail(0, true);
+        EXPECT_TRUE(answers(client, peer));
+        EXPECT_STREQ(client.query(peer).network_address, "10.78.0.2:7300");
+        ASSERT_EQ(context.log().size(), 1U);
+        EXPECT_TRUE(mentions(context.log()[0], "over eth1, since another rail has failed"));
+    });
+}
+
 TEST(Networks, WorkersListenWithinTheirRangeOfPorts) {
     isolated([] {
         enter_sandbox();

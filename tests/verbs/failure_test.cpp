@@ -270,5 +270,20 @@ TEST_P(Failure, AForkedChildHoldsNoneOfTheDescriptors) {
     trade(fabric[0], fabric[1]);
 }
 
+TEST(Disconnect, APutThatFailsInItIsNoLossToTheClose) {
+    Fabric fabric;
+    Worker &one = fabric.add(0), &other = fabric.add(1);
+    trade(one, other);
+    const Region region(other, Bytes(MiB));
+    one.put(other, region.key, 0, pattern(MiB), {.flags = WEIR_DELIVERED}).succeed();
+    set(0, "hold_writes", "1");
+    const Operation put = one.put(other, region.key, 0, pattern(MiB), {.flags = WEIR_DELIVERED});
+    fabric.job().until([] { return model().counts(VERBS_MODEL_FABRIC).writes_held > 0; });
+    check(weir_peer_disconnect(one, one.peer(other)));
+    EXPECT_EQ(put.wait().status, WEIR_ERR_CANCELED);
+    EXPECT_EQ(one.close(), WEIR_OK) << weir_last_error();
+    model().deliver_held_writes();
+}
+
 }  // namespace
 }  // namespace weir::test
