@@ -90,6 +90,7 @@ void plan(const PlanOptions& options, Report& report);
 
 struct StatOptions {
     std::vector<int> pids;
+    std::vector<std::string> reports;
     bool all = false;
     bool prometheus = false;
 };

@@ -50,10 +50,12 @@ inline constexpr Help plan = {"plan", "Say what a job will use, before it is lau
   weir plan --ranks 8192 --ranks-per-node 64
   weir plan --ranks 512 --ranks-per-node 32 --transport shmem,tcp --set MAX_CONNECTIONS=512)"};
 
-inline constexpr Help stat = {"stat", "Show a live process's budgets, counters and waits", R"(Examples:
-  weir stat 4242
-  weir stat $(pgrep -x app)                   also finds those that wait for each other
-  weir stat 4242 --prometheus >weir.prom)"};
+inline constexpr Help stat = {"stat", "Explain a hung job, or show a process's budgets and counters",
+                              R"(Examples:
+  weir stat                                   whom this host's processes wait for
+  weir stat 4242                              one process, whole
+  srun --overlap --ntasks-per-node=1 -o %N.json weir stat --json; weir stat --merge *.json
+  weir stat --prometheus >weir.prom)"};
 
 inline constexpr Help fabric = {"fabric", "Check an InfiniBand subnet's links, counters and manager",
                                 R"(Examples:

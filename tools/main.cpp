@@ -205,13 +205,20 @@ void define(Command command, PlanOptions& options) {
 
 void define(Command command, StatOptions& options) {
     command
-        .value("pid", "", "Processes of yours on this host",
+        .value("pid", "", "Processes of yours on this host (all that use weir)",
                [&](Text typed) { options.pids.push_back(Command::bounded(typed, 1, INT32_MAX)); })
         ->expected(1, -1)
+        ->allow_extra_args();
+    command
+        .value("--merge", "FILE.json...", "Explain the reports of --json from several hosts instead",
+               [&](Text typed) { options.reports.push_back(typed); })
+        ->expected(1, -1)
         ->allow_extra_args()
-        ->required();
-    command.flag("-a,--all", options.all, "Also show the counters that are zero, and every wait");
-    command.flag("--prometheus", options.prometheus, "Print Prometheus's text format")->excludes("--json");
+        ->excludes("pid");
+    command.flag("-a,--all", options.all, "Show each process whole, with every wait and counter");
+    command.flag("--prometheus", options.prometheus, "Print Prometheus's text format")
+        ->excludes("--json")
+        ->excludes("--merge");
 }
 
 void define(Command command, FabricOptions& options) {

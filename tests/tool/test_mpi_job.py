@@ -1,8 +1,13 @@
 """weir run and weir stat, around real MPI jobs."""
 
+import json
+import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from test_sweep import BRIEF, NOTHING_IS_SLOW, all_routes, free_name, routes
@@ -20,6 +25,20 @@ other = 1 - world.rank
 world.Send(b"hello", other, tag=7)
 os.write(1, b"%d\\n" % os.getpid())
 world.Recv(bytearray(4321), other, tag=8)
+"""
+
+# The others wait for rank 5: its successor directly, and the rest in a barrier.
+STRAGGLER = """
+import os, time
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+world.Barrier()
+os.write(1, b"%d %d\\n" % (world.rank, os.getpid()))
+if world.rank == 5:
+    time.sleep(600)
+if world.rank == 6:
+    world.Recv(bytearray(8), 5, tag=42)
+world.Barrier()
 """
 
 
@@ -59,6 +78,39 @@ def test_stat_explains_a_deadlocked_job(mpirun):
         assert [(message["tag"] & 0xFFFF, message["bytes"]) for message in messages] == [(7, 5)]
     assert "deadlock" in text
     assert "with no receive for it" in text
+    assert "in a receive with tag 8\n" in text
+
+
+def test_stat_names_the_rank_that_the_others_wait_for(mpirun, tmp_path):
+    with started("run", "--", *mpirun, "-n", 12, sys.executable, "-c", STRAGGLER, **AS_ROOT) as job:
+        pids = dict(sorted(tuple(map(int, job.stdout.readline().split())) for _ in range(12)))
+
+        def awaited(*words, status=0):
+            return [(each.get("rank"), each["waiters"]) for each in weir_json("stat", *words, status=status)["awaited"]]
+
+        try:
+            eventually(lambda: awaited(*pids.values()) == [(5, 11)])
+            text = weir("stat", *pids.values()).stdout
+            with started("stat", "--json") as search:  # it may find other processes too
+                found = json.loads(search.communicate()[0])["processes"]
+            for name, ranks in ("first", range(6)), ("second", range(6, 12)):
+                (tmp_path / name).write_text(weir("stat", "--json", *(pids[rank] for rank in ranks)).stdout)
+            os.kill(pids[5], signal.SIGSTOP)
+            eventually(lambda: "T (stopped)" in Path(f"/proc/{pids[5]}/status").read_text())
+            assert awaited(*pids.values(), status=1) == [(5, 11)]
+        finally:
+            os.kill(pids[5], signal.SIGCONT)
+            job.terminate()
+            job.communicate()
+
+    assert len(text.splitlines()) <= 6
+    assert re.search(rf"^rank 5 \(pid {pids[5]} on .*\) waits for nothing", text, re.MULTILINE)
+    assert "ranks 0-4, 6-11" in text
+    assert pids.items() <= {(each.get("rank"), each["pid"]) for each in found}
+    assert awaited("--merge", tmp_path / "first", tmp_path / "second") == [(5, 11)]
+    assert "was not asked" in weir("stat", "--merge", tmp_path / "second").stdout
+    (tmp_path / "both").write_text((tmp_path / "first").read_text() + (tmp_path / "second").read_text(), newline="\r\n")
+    assert awaited("--merge", tmp_path / "both") == [(5, 11)]
 
 
 @pytest.mark.parametrize("listed", [{}, {"OMPI_MCA_mca_base_env_list": "MINE=1"}], ids=["-x", "env-list"])

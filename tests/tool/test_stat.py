@@ -6,6 +6,7 @@ import re
 import signal
 from pathlib import Path
 
+import pytest
 from weir_command import document, eventually, faults, finish, server, started, weir, weir_json, workers_of
 
 
@@ -13,16 +14,42 @@ def test_prometheus_format():
     with server() as (process, _):
         text = weir("stat", process.pid, "--prometheus").stdout
     family, series = None, set()
+    assert re.findall(r"^# HELP (\w+) \w", text, re.MULTILINE) == re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)
     for line in text.splitlines():
+        if line.startswith("# HELP"):
+            continue
         if declared := re.fullmatch(r"# TYPE (weir_\w+) (counter|gauge)", line):
             family = declared[1]
             continue
-        sample = re.fullmatch(rf'({family}\{{pid="{process.pid}"(,\w+="\w+")+\}}) [\d.e+-]+', line)
+        sample = re.fullmatch(rf'({family}\{{process="weir"(,\w+="\w+")+\}}) [\d.e+-]+', line)
         assert sample, line
         assert sample[1] not in series
         series.add(sample[1])
     assert "# TYPE weir_tcp_bytes_sent_total counter" in text
+    assert "# TYPE weir_tcp_writes_total counter" in text
+    assert "# TYPE weir_peers_known gauge" in text
     assert re.search(r'weir_budget_limit\{.*budget="unexpected"\} 8388608\n', text)
+
+
+def test_prometheus_labels_outlast_a_restart_and_a_stop():
+    def series(status, stop):
+        with server() as (process, _):
+            if stop:
+                process.send_signal(signal.SIGSTOP)
+                os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOWAIT)
+            lines = weir("stat", process.pid, "--prometheus", status=status).stdout.splitlines()
+        return dict(line.split() for line in lines if not line.startswith("#"))
+
+    first, second, stopped = series(0, False), series(0, False), series(1, True)
+    assert first.keys() == second.keys()
+    up = 'weir_up{process="weir",copy="0"}'
+    assert (first[up], stopped[up]) == ("1", "0")
+
+
+@pytest.mark.parametrize("text", ["", "{", "[1]", '{"command": "plan"}', '{"command": "stat", "processes": [1]}'])
+def test_only_reports_are_merged(tmp_path, text):
+    (tmp_path / "host.json").write_text(text)
+    assert "host.json is no report" in weir_json("stat", "--merge", tmp_path / "host.json", status=1)["error"]
 
 
 def test_stat_of_a_process_without_weir():
@@ -91,7 +118,7 @@ def test_a_deadlock_is_found_through_a_peer_added_by_name():
         weir("stat", os.getpid(), "--prometheus")  # a collector must not lose its figures to a deadlock
     cycle = report["cycle"]
     assert report["deadlock"]
-    assert f"pid {os.getpid()} waits for pid {os.getpid()}" in report["problems"][0]["problem"]
+    assert re.match(rf"pid {os.getpid()} on \S+ waits for pid {os.getpid()}", report["problems"][0]["problem"])
     assert len(cycle) == 2
     assert any(step["wait"]["peer"].startswith(f"{name}, worker ") for step in cycle)
 

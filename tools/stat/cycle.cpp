@@ -33,11 +33,8 @@ private:
         size_t depth = 0;
     };
 
-    // A peer reads "worker INCARNATION ...", after its name if it has one.
     Worker* awaited(const Json& wait) {
-        const std::vector<std::string> words = split(text_at(wait, "peer"), ' ');
-        const auto label = std::find(words.begin(), words.end() - 1, "worker");
-        const auto found = label == words.end() - 1 ? workers_.end() : workers_.find(label[1]);
+        const auto found = workers_.find(incarnation_in(text_at(wait, "peer")));
         return found == workers_.end() ? nullptr : &found->second;
     }
 
@@ -51,7 +48,10 @@ private:
             if (!next) continue;
             path_.push_back({{"pid", worker.process->at("pid")},
                              {"waits_for", next->process->at("pid")},
-                             {"wait", wait}});
+                             {"wait", wait},
+                             {"process", show_process_name(*worker.process)},
+                             {"awaited", show_process_name(*next->process)},
+                             {"operation", show_operation(*worker.process, wait)}});
             if (explore(*next)) return true;
             path_.erase(path_.size() - 1);
         }
@@ -78,7 +78,7 @@ uint64_t traffic_of(const Json& worker) {
 
 Json find_cycle(const Json& processes) { return WaitGraph(processes).find_cycle(); }
 
-Json find_deadlock(const Json& earlier, Json processes) {
+void mark_still(const Json& earlier, Json& processes) {
     std::set<std::pair<std::string, uint64_t>> before;
     for (const Json& process : earlier) {
         for (const Json& worker : process.at("workers"))
@@ -86,8 +86,15 @@ Json find_deadlock(const Json& earlier, Json processes) {
     }
     for (Json& process : processes) {
         for (Json& worker : process.at("workers")) {
-            if (!before.contains({text_at(worker, "incarnation"), traffic_of(worker)}))
-                worker.at("waits").clear();
+            worker["still"] = before.contains({text_at(worker, "incarnation"), traffic_of(worker)});
+        }
+    }
+}
+
+Json find_deadlock(Json processes) {
+    for (Json& process : processes) {
+        for (Json& worker : process.at("workers")) {
+            if (!worker.value("still", false)) worker.at("waits").clear();
         }
     }
     return find_cycle(processes);

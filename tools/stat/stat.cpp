@@ -11,10 +11,8 @@ namespace {
 
 constexpr size_t rows_shown = 20;
 constexpr size_t cold_peers_shown = 5;
+constexpr size_t steps_shown = 6;
 constexpr std::chrono::milliseconds between_looks(500);
-
-// MPI packs several fields into a tag, which read best in hexadecimal.
-std::string show_tag(uint64_t tag) { return tag < 1 << 16 ? std::to_string(tag) : fmt::format("{:#x}", tag); }
 
 void section(Report& report, std::string_view alignment, std::vector<Row> rows, uint64_t omitted = 0) {
     if (rows.size() == 1) return;
@@ -23,7 +21,7 @@ void section(Report& report, std::string_view alignment, std::vector<Row> rows, 
     if (omitted > 0) report.line("  and {} more", omitted);
 }
 
-void show_waits(const Json& worker, bool all, Report& report) {
+void show_waits(const Json& process, const Json& worker, bool all, Report& report) {
     std::vector<Json> waits = worker.at("waits");
     // The oldest come first, but MPI's standing receives from anybody are old and explain little.
     std::stable_partition(waits.begin(), waits.end(),
@@ -34,7 +32,7 @@ void show_waits(const Json& worker, bool all, Report& report) {
         const std::string operation = text_at(wait, "operation"), ceiling = text_at(wait, "ceiling");
         const bool tagged = operation == "send" || operation == "receive";
         rows.push_back({operation, show_time(wait.at("seconds").get<double>() * second),
-                        text_at(wait, "peer"), tagged ? show_tag(number_at(wait, "tag")) : "",
+                        text_at(wait, "peer"), tagged ? show_tag(process, wait) : "",
                         number_at(wait, "ignore") ? fmt::format("{:#x}", number_at(wait, "ignore")) : "",
                         std::to_string(number_at(wait, "bytes")),
                         text_at(wait, "waiting_for") + (ceiling.empty() ? "" : " (behind " + ceiling + ")")});
@@ -47,7 +45,7 @@ void show_waits(const Json& worker, bool all, Report& report) {
     rows = {{"arrived, with no receive for it, from", "tag", "bytes"}};
     for (const Json& message : unexpected) {
         if (!all && rows.size() > rows_shown) break;
-        rows.push_back({text_at(message, "peer"), show_tag(number_at(message, "tag")),
+        rows.push_back({text_at(message, "peer"), show_tag(process, message),
                         std::to_string(number_at(message, "bytes"))});
     }
     section(report, "<>>", rows, unexpected.size() + 1 - rows.size());
@@ -124,11 +122,11 @@ void show_counters(const Json& counters, bool all, Report& report) {
 }
 
 void show_process(const Json& process, bool all, Report& report) {
-    const std::string who = fmt::format("pid {} ({})", number_at(process, "pid"), text_at(process, "name"));
+    const std::string who = fmt::format("{}, {}", text_at(process, "name"), show_process_name(process));
     if (process.at("workers").empty()) report.line("{} has no worker open, or none that answers.", who);
     for (const Json& worker : process.at("workers")) {
         report.line("{}, worker {}", who, text_at(worker, "incarnation"));
-        show_waits(worker, all, report);
+        show_waits(process, worker, all, report);
         show_clients(worker, all, report);
         show_cold_peers(worker, all, report);
         show_rails(worker.at("counters"), report);
@@ -137,41 +135,68 @@ void show_process(const Json& process, bool all, Report& report) {
     }
 }
 
-void show_cycle(const Json& cycle, bool stuck, Report& report) {
-    if (cycle.empty()) return;
-    report.line("These wait for each other{}:", stuck ? "" : ", but messages are moving");
-    for (const Json& step : cycle) {
-        const Json& wait = step.at("wait");
-        report.line("  pid {} has waited {} for pid {}, in a {} with tag {}", number_at(step, "pid"),
-                    show_time(wait.at("seconds").get<double>() * second), number_at(step, "waits_for"),
-                    text_at(wait, "operation"), show_tag(number_at(wait, "tag")));
+// A message that has come with another tag is the usual cause.
+void show_unmatched(const Json& processes, const std::string& name, Report& report) {
+    for (const Json& process : processes) {
+        for (const Json& worker : process.at("workers")) {
+            const Json& unexpected = worker.at("unexpected");
+            if (unexpected.empty() || show_process_name(process) != name) continue;
+            report.line("    A message with tag {} has arrived there, with no receive for it.",
+                        show_tag(process, unexpected.front()));
+        }
     }
 }
 
+void show_cycle(const Json& processes, const Json& cycle, bool stuck, Report& report) {
+    if (cycle.empty()) return;
+    report.line("These wait for each other{}:", stuck ? "" : ", but messages are moving");
+    for (size_t index = 0; index < std::min(cycle.size(), steps_shown); ++index) {
+        const Json& step = cycle[index];
+        report.line("  {} has waited {} for {}, in {}", text_at(step, "process"),
+                    show_time(step.at("wait").at("seconds").get<double>() * second), text_at(step, "awaited"),
+                    text_at(step, "operation"));
+        show_unmatched(processes, text_at(step, "process"), report);
+    }
+    if (cycle.size() > steps_shown) report.line("  and {} more", cycle.size() - steps_shown);
+}
+
 void name_deadlock(const Json& cycle, Report& report) {
-    std::vector<std::string> pids;
-    for (const Json& step : cycle) pids.push_back(fmt::format("pid {}", number_at(step, "pid")));
+    std::vector<std::string> names;
+    for (const Json& step : cycle) names.push_back(text_at(step, "process"));
+    if (names.size() > steps_shown)
+        names.resize(steps_shown), names.emplace_back("another, and so on until one");
     report.problem(
         fmt::format("{} waits for {}, and nothing moves: unless one of them has other work to do "
                     "first, that is a deadlock",
-                    join(pids, " waits for "), pids[0]),
+                    join(names, " waits for "), names[0]),
         "compare each wait's peer and tag with the messages that arrived with no receive, and post "
         "receives before waiting for sends");
 }
 
-Json look_at(const std::vector<int>& pids, std::vector<std::string>& failures) {
-    Json processes = Json::array();
-    for (const int pid : pids) {
-        try {
-            const Json answer = read_report([&](char** text) { return weir_report_process(pid, text); });
-            processes.push_back({{"pid", pid},
-                                 {"name", first_line(fmt::format("/proc/{}/comm", pid))},
-                                 {"workers", answer.at("workers")}});
-        } catch (const Error& error) {
-            failures.emplace_back(error.what());
+bool waits_for_a_peer(const Json& processes) {
+    for (const Json& process : processes) {
+        for (const Json& worker : process.at("workers")) {
+            if (std::ranges::any_of(worker.at("waits"),
+                                    [](const Json& wait) { return wait.at("peer") != "any"; }))
+                return true;
         }
     }
-    return processes;
+    return false;
+}
+
+// The ranks of a sound job wait for each other all the time, so a circle takes a second look. In a report
+// that is to be merged, any wait may turn out to be part of one.
+Census ask_host(const StatOptions& options, bool may_be_merged) {
+    const bool are_named = !options.pids.empty();
+    const std::vector<int> pids = are_named ? options.pids : find_processes();
+    Census first = ask_processes(pids, are_named);
+    if (options.prometheus ||
+        (may_be_merged ? !waits_for_a_peer(first.processes) : find_cycle(first.processes).empty()))
+        return first;
+    std::this_thread::sleep_for(between_looks);
+    Census second = ask_processes(pids, are_named);
+    mark_still(first.processes, second.processes);
+    return second;
 }
 
 }  // namespace
@@ -193,25 +218,30 @@ std::optional<RailCounter> as_rail_counter(const std::string& counter) {
 }
 
 void stat(const StatOptions& options, Report& report) {
+    const Census census = options.reports.empty()
+                              ? ask_host(options, report.wants_json() && options.pids.empty())
+                              : read_reports(options.reports);
     std::vector<std::string> failures;
-    const Json processes = look_at(options.pids, failures);
+    for (const Json& process : census.silent) failures.push_back(text_at(process, "error"));
+    if (failures.size() > steps_shown) failures.resize(steps_shown), failures.emplace_back("and more");
+    if (census.processes.empty() && failures.empty())
+        failures.emplace_back("no process of yours on this host has a weir context open");
     if (!failures.empty()) report.error(join(failures, "; "));
-    if (options.prometheus) return print_metrics(processes, report);
+    if (options.prometheus) return print_metrics(census, report);
 
-    // The ranks of a sound job wait for each other all the time, so a circle takes a second look.
-    Json cycle = find_cycle(processes), deadlock = Json::array();
-    if (!cycle.empty()) {
-        std::this_thread::sleep_for(between_looks);
-        deadlock = find_deadlock(processes, look_at(options.pids, failures));
-    }
+    const Json deadlock = find_deadlock(census.processes);
     const bool stuck = !deadlock.empty();
-    if (stuck) {
-        cycle = deadlock;
-        name_deadlock(cycle, report);
+    const Json cycle = stuck ? deadlock : find_cycle(census.processes);
+    if (stuck) name_deadlock(cycle, report);
+    report.json().update(
+        {{"processes", census.processes}, {"silent", census.silent}, {"cycle", cycle}, {"deadlock", stuck}});
+    const bool is_job = census.processes.size() + census.silent.size() > 1;
+    if (options.all || !is_job) {
+        for (const Json& process : census.processes) show_process(process, options.all, report);
     }
-    report.json().update({{"processes", processes}, {"cycle", cycle}, {"deadlock", stuck}});
-    for (const Json& process : processes) show_process(process, options.all, report);
-    show_cycle(cycle, stuck, report);
+    report_culprits(census, is_job, report);
+    show_cycle(census.processes, cycle, stuck, report);
+    if (is_job && !options.all) report.line("`weir stat PID` shows one process whole, and --all each.");
 }
 
 }  // namespace weir::tool
