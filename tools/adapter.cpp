@@ -17,14 +17,9 @@ std::string value_in(const Settings& settings, const std::string& name) {
     return value;
 }
 
-std::string value_in_environment(const char* name) {
-    const char* value = std::getenv(name);
-    return value ? value : "";
-}
-
 // The kernel writes "100 Gb/sec (4X EDR)". SYSFS_PATH moves the files for libibverbs too.
 double nominal_rate(const std::string& device, const std::string& port) {
-    const std::string moved = value_in_environment("SYSFS_PATH");
+    const std::string moved = environment("SYSFS_PATH");
     const auto folder = std::filesystem::path(moved.empty() ? "/sys" : moved) / "class/infiniband" / device;
     // Soft-RoCE gives the rate of its parent interface, which it comes nowhere near.
     if (!first_line(folder / "parent").empty()) return 0;
@@ -50,19 +45,23 @@ Settings without_fallback(Settings settings) {
                  transports);
         }
         settings.emplace_back("TRANSPORTS=verbs");
-    } else if (!value_in_environment("WEIR_VERBS_DEVICE").empty() && transports.empty() &&
-               value_in_environment("WEIR_TRANSPORTS").empty()) {
+    } else if (!environment("WEIR_VERBS_DEVICE").empty() && transports.empty() &&
+               environment("WEIR_TRANSPORTS").empty()) {
         // The environment is every job's, and says only what is to be used between hosts.
         settings.emplace_back("TRANSPORTS=shmem,verbs");
     }
     return settings;
 }
 
-std::optional<Adapter> chosen_adapter(Settings settings) {
+Json survey_devices(Settings settings) {
     // The report surveys every transport, but opens a worker only on these.
-    settings.insert(settings.end(), {"TRANSPORTS=shmem", "XRC_DOMAIN="});
+    settings.insert(settings.end(), {"TRANSPORTS=shmem", "XRC_DOMAIN=", "STATS=0"});
     const ContextOptions options(settings);
-    const Json host = read_report([&](char** text) { return weir_report_host(options.get(), text); });
+    return read_report([&](char** text) { return weir_report_host(options.get(), text); });
+}
+
+std::optional<Adapter> chosen_adapter(const Settings& settings) {
+    const Json host = survey_devices(settings);
     for (const Json& transport : host.at("transports")) {
         if (transport.at("name") != "verbs") continue;
         for (const auto& device : transport.at("devices").items()) {
@@ -70,7 +69,7 @@ std::optional<Adapter> chosen_adapter(Settings settings) {
             if (!facts.contains("chosen")) continue;
             const std::string port = split(text_at(facts, "chosen"), ' ').back();  // of "mlx5_0 port 1"
             return Adapter{device.key(), parse_count(text_at(facts, "max_queue_pairs")),
-                           nominal_rate(device.key(), port)};
+                           nominal_rate(device.key(), port), facts.at("xrc") == "yes"};
         }
     }
     return std::nullopt;

@@ -12,13 +12,17 @@ bool asks_for_adapter(const Settings& settings);
 // settings leave it nothing to fall back to, if an adapter has been asked for.
 Settings without_fallback(Settings settings);
 
+// The library's report on this host, for what it says of devices.
+Json survey_devices(Settings settings);
+
 struct Adapter {
     std::string name;
     uint64_t max_queue_pairs;
     double bytes_per_second;  // its link's nominal rate; 0 if that is unknown
+    bool has_xrc;
 };
 
 // Nothing if this host has none that works.
-std::optional<Adapter> chosen_adapter(Settings settings);
+std::optional<Adapter> chosen_adapter(const Settings& settings);
 
 }  // namespace weir::tool

@@ -25,8 +25,11 @@ inline constexpr Mode modes[] = {
     {"send-lat", Operation::send, true},     {"send-bw", Operation::send, false},
     {"write-lat", Operation::write, true},   {"write-bw", Operation::write, false},
     {"read-lat", Operation::read, true},     {"read-bw", Operation::read, false},
-    {"atomic-lat", Operation::atomic, true},
+    {"atomic-lat", Operation::atomic, true}, {"atomic-bw", Operation::atomic, false},
 };
+
+enum class Figure : uint32_t { bandwidth, message_rate, latency };
+inline constexpr const char* figure_names[] = {"bandwidth", "message_rate", "latency"};
 
 struct PerfOptions {
     std::optional<uint32_t> mode;  // an index into `modes`; a server needs none
@@ -34,6 +37,7 @@ struct PerfOptions {
     std::string bind = "0.0.0.0";
     uint64_t port = 18515;
     double wait_seconds = 5;
+    double timeout_seconds = 60;
     bool local = false;
     std::vector<int> cpus;
     Settings settings;
@@ -47,6 +51,14 @@ struct PerfOptions {
     bool verify = false;
     bool gigabits = false;
     std::string plot;
+    bool compare_swap = false;
+    bool endless = false;
+    bool perftest_columns = false;
+    std::optional<Figure> lone_figure;
+    std::string perftest_json;   // a file
+    double least_bandwidth = 0;  // in the unit that is shown
+    double least_million_messages = 0;
+    std::vector<std::string> remarks;  // on flags that change nothing
 };
 void perf(const PerfOptions& options, Report& report);
 
@@ -65,6 +77,7 @@ struct SweepOptions {
     uint64_t parallel = 0;
     double threshold = 2;
     std::optional<double> floor;  // bytes a second
+    std::string baseline;
     double timeout_seconds = 60;
     std::string html;
 };

@@ -167,10 +167,8 @@ void doctor(const Settings& settings, Report& report) {
     const ContextOptions options(settings);
     const Json host = read_report([&](char** text) { return weir_report_host(options.get(), text); });
     report.line("weir {} on {}", weir_version(), host_name());
-    report.json().update({{"version", weir_version()},
-                          {"host", host_name()},
-                          {"transports", host.at("transports")},
-                          {"settings", host.at("settings")}});
+    report.json().update(
+        {{"host", host_name()}, {"transports", host.at("transports")}, {"settings", host.at("settings")}});
     show_transports(host.at("transports"), report);
     show_devices(host.at("transports"), report);
     show_limits(report);

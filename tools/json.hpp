@@ -1,6 +1,7 @@
-// Reading the library's JSON reports.
+// Reading JSON: the library's reports, and what earlier runs printed.
 #pragma once
 
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "tools/library.hpp"
@@ -14,6 +15,21 @@ Json read_report(Call&& call) {
     check(call(&text));
     const std::unique_ptr<char, void (*)(void*)> owner(text, std::free);
     return Json::parse(text);
+}
+
+// Has `take` pick what it needs from a file that `weir COMMAND --json` wrote.
+template <typename Take>
+auto read_earlier_run(const std::string& path, const char* command, Take&& take) {
+    std::ifstream file(path);
+    if (!file) fail_errno("reading " + path);
+    try {
+        return take(Json::parse(file));
+    } catch (const Error&) {
+        throw;
+    } catch (const std::exception&) {
+        fail(WEIR_ERR_INVALID, "{} is no baseline: give a file that `weir {} --json` wrote, in UTF-8", path,
+             command);
+    }
 }
 
 inline std::string text_at(const Json& object, const char* key) { return object.at(key).get<std::string>(); }

@@ -8,6 +8,7 @@
 #include "support/error.hpp"
 #include "tools/commands.hpp"
 #include "tools/help.hpp"
+#include "tools/perf/perftest_flags.hpp"
 #include "tools/text.hpp"
 
 namespace weir::tool {
@@ -119,7 +120,63 @@ uint32_t choose(Text typed, const std::vector<std::string>& names) {
     fail(WEIR_ERR_INVALID, "'{}' is not one of {}", typed, join(names, ", "));
 }
 
+std::string version_line() { return fmt::format("weir {}", weir_version()); }
+
 constexpr uint64_t most_iterations = 1'000'000'000'000;
+
+void define(Command command, const ForeignFlag& flag, PerfOptions& options) {
+    const auto meet = [&flag, &options](Text typed) {
+        if (flag.harmless && typed == flag.harmless) return;
+        const std::string name = split(flag.names, ',')[0];
+        if (flag.fate == ForeignFlag::refused)
+            throw CLI::ValidationError(fmt::format("{} cannot apply: {}", name, flag.reason));
+        options.remarks.push_back(fmt::format("{} changes nothing: {}", name, flag.reason));
+    };
+    auto* option = flag.form == ForeignFlag::valued
+                       ? command.value(flag.names, "", "", meet)
+                       : command->add_flag_callback(flag.names, [meet] { meet(""); });
+    option->group("");
+}
+
+void define_perftests_flags(Command command, PerfOptions& options) {
+    Settings& settings = options.settings;
+    command->option_defaults()->group("As in perftest");
+    command.value("-c,--connection", "RC|XRC", "The kind of queue pair (RC)", [&](Text typed) {
+        if (choose(typed, {"RC", "XRC"}) == 1) settings.emplace_back(xrc_setting);
+        settings.emplace_back("TRANSPORTS=verbs");
+    });
+    command.setting("-m,--mtu", "BYTES", settings, "VERBS_MTU", "Lower the verbs MTU");
+    command.setting("-L,--hop_limit", "N", settings, "VERBS_HOP_LIMIT", "Of routed packets (255)");
+    command.value("-T,--tos,--tclass", "N", "The traffic class, which is four times the DSCP",
+                  [&](Text typed) { settings.push_back(setting_for_traffic_class(typed)); });
+    command.value("-u,--qp-timeout", "N", "The adapter tries again after 4 us times 2^N",
+                  [&](Text typed) { settings.push_back(setting_for_timeout_exponent(typed)); });
+    command->add_flag_callback(
+        "-O,--dualport", [&] { settings.emplace_back("MAX_RAILS=2"); }, "Use two rails");
+    command.value("-A,--atomic_type", "TYPE", "FETCH_AND_ADD (the default) or CMP_AND_SWAP", [&](Text typed) {
+        options.compare_swap = choose(typed, {"FETCH_AND_ADD", "CMP_AND_SWAP"}) == 1;
+    });
+    command
+        .flag("--run_infinitely", options.endless, "Give a result each --duration (5 s) until interrupted")
+        ->excludes("--json")
+        ->excludes("--plot");
+    command
+        ->add_option("-w,--limit_bw", options.least_bandwidth, "Fail below this bandwidth, in the unit shown")
+        ->type_name("N");
+    command->add_option("-y,--limit_msgrate", options.least_million_messages, "Fail below this many Mmsg/s")
+        ->type_name("N");
+    command.value("--output", "FIGURE", "Print only bandwidth, message_rate or latency", [&](Text typed) {
+        options.lone_figure = Figure{choose(typed, {std::begin(figure_names), std::end(figure_names)})};
+    });
+    command->add_flag_callback(
+        "--out_json", [&] { options.perftest_json = "perftest_out.json"; },
+        "Save the last result in perftest_out.json");
+    command.text("--out_json_file", "FILE", options.perftest_json, "Save it in this file instead");
+    command->add_flag("-F,--CPU-freq")->description("Accepted: no figure depends on the CPU's frequency");
+    command->add_flag("-N,--noPeak")->description("Accepted: no peak is measured");
+    command->set_version_flag("-V,--version", version_line());
+    for (const ForeignFlag& flag : foreign_flags()) define(command, flag, options);
+}
 
 void define(Command command, PerfOptions& options) {
     std::vector<std::string> names;
@@ -137,6 +194,7 @@ void define(Command command, PerfOptions& options) {
     command.count("-p,--port", options.port, 0, 65535, "The server's TCP port (18515); 0 picks one");
     command.text("--bind", "ADDRESS", options.bind, "Where the server listens (every IPv4 address)");
     command.time("--wait", options.wait_seconds, "How long the client looks for its server (5 s)");
+    command.time("--timeout", options.timeout_seconds, "How long the other end may be silent (60 s)");
     command.path_settings(options.settings);
     command.value("-s,--size", "SIZES", "As in 64k, 8,4k or 8:1M (2 for latency, 64k for bandwidth)",
                   [&](Text typed) { options.sizes = parse_sizes(typed); });
@@ -155,9 +213,9 @@ void define(Command command, PerfOptions& options) {
     command.flag("--verify", options.verify, "Check every byte of every operation, which takes time");
     command.flag("--report_gbits,--report-gbits", options.gigabits,
                  "Bandwidth in Gb/s (10^9 bits), not MiB/s");
-    command->add_flag("-F,--CPU-freq")
-        ->description("Accepted for perftest's sake: no figure depends on the CPU's frequency");
+
     command.text("--plot", "FILE.svg", options.plot, "Draw the results against size");
+    define_perftests_flags(command, options);
 }
 
 void define(Command command, SweepOptions& options) {
@@ -180,6 +238,7 @@ void define(Command command, SweepOptions& options) {
         ->type_name("FACTOR");
     command.value("--floor", "RATE", "Slow is also below this, as in 80Gb/s (from the link's rate)",
                   [&](Text typed) { options.floor = parse_rate(typed); });
+    command.text("--baseline", "FILE.json", options.baseline, "An earlier run, which this one must match");
     command.time("--timeout", options.timeout_seconds, "How long to wait for a rank that is missing (60 s)");
     command.text("--html", "FILE.html", options.html, "Write a heat map");
 }
@@ -228,8 +287,7 @@ void define(Command command, FabricOptions& options) {
     command.count("--threshold", options.threshold, 1, UINT32_MAX,
                   "Old physical errors that make a fault (100)");
     command.count("--flaps", options.flaps, 1, UINT32_MAX, "Old outages of a link that make a fault (10)");
-    command.text("--baseline", "FILE.json", options.baseline,
-                 "An earlier run, whose links must all be there");
+    command.text("--baseline", "FILE.json", options.baseline, "An earlier run, which this one must match");
     command.text("--width", "WIDTH", options.width,
                  "What every link should have, such as 4x (what most have)");
     command.text("--speed", "SPEED", options.speed,
@@ -259,7 +317,7 @@ struct Options {
 
 void define(CLI::App& app, Options& options) {
     app.footer(help::program.examples);
-    app.set_version_flag("-V,--version", fmt::format("weir {}", weir_version()));
+    app.set_version_flag("-V,--version", version_line());
     app.require_subcommand(0, 1);
     app.formatter(std::make_shared<PlainFormatter>());
     app.get_formatter()->column_width(32);
@@ -282,14 +340,26 @@ void dispatch(Text name, const Options& options, Report& report) {
     if (name == "fabric") fabric(options.fabric, report);
 }
 
-int execute(int argc, char** argv) {
+// Through a link named as one of perftest's programs, this is that program: it measures one port of an
+// adapter.
+void stand_in_for_perftest(std::vector<char*>& arguments, PerfOptions& options) {
+    static char subcommand[] = "perf";
+    char* const name = arguments.empty() ? nullptr : basename(arguments[0]);
+    if (!name || !std::string_view(name).starts_with("ib_")) return;
+    arguments.insert(arguments.begin() + 1, {subcommand, name});
+    options.perftest_columns = true;
+    options.settings = {"TRANSPORTS=verbs", "MAX_RAILS=1"};
+}
+
+int execute(std::vector<char*> arguments) {
     CLI::App app(help::program.summary, help::program.name);
     Options options;
     define(app, options);
+    stand_in_for_perftest(arguments, options.perf);
 
     std::string mistake;
     try {
-        app.parse(argc, argv);
+        app.parse(static_cast<int>(arguments.size()), arguments.data());
     } catch (const CLI::Success& request) {
         return app.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -302,9 +372,9 @@ int execute(int argc, char** argv) {
     }
 
     // A mistake may stop the parser before it reaches --json.
-    char** const end = std::find(argv, argv + argc, std::string_view("--"));
+    const auto end = std::find(arguments.begin(), arguments.end(), std::string_view("--"));
     const bool json = mistake.empty() ? chosen->count("--json") > 0
-                                      : std::find(argv, end, std::string_view("--json")) != end;
+                                      : std::find(arguments.begin(), end, std::string_view("--json")) != end;
     const std::string name = chosen ? chosen->get_name() : "";
     Report report(name, json ? Report::Style::json : Report::Style::text);
     if (!mistake.empty()) {
@@ -324,7 +394,7 @@ int execute(int argc, char** argv) {
 }  // namespace weir::tool
 
 int main(int argc, char** argv) try {
-    return weir::tool::execute(argc, argv);
+    return weir::tool::execute({argv, argv + argc});
 } catch (const std::exception& error) {
     std::fprintf(stderr, "weir: %s\n", error.what());
     return weir::tool::exit_fault;

@@ -1,6 +1,8 @@
 #include "tools/report.hpp"
 
+#include <fmt/chrono.h>
 #include <unistd.h>
+#include <weir/weir.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -18,6 +20,8 @@ size_t characters(std::string_view text) {
     return std::count_if(text.begin(), text.end(), [](unsigned char c) { return (c & 0xc0) != 0x80; });
 }
 
+std::string utc_time() { return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))); }
+
 void put_line(FILE* stream, std::string_view text) {
     clear_progress();
     std::fputs((printable(text) + "\n").c_str(), stream);
@@ -27,10 +31,15 @@ void put_line(FILE* stream, std::string_view text) {
 }  // namespace
 
 Report::Report(const std::string& command, Style style) : style_(style), document_(std::make_unique<Json>()) {
-    json() = {{"schema", schema_version}, {"command", command}, {"ok", true}, {"problems", Json::array()}};
+    json() = {{"schema", schema_version}, {"command", command}, {"version", weir_version()},
+              {"time", utc_time()},       {"ok", true},         {"problems", Json::array()}};
 }
 
 Report::~Report() = default;
+
+bool Report::is_fine() const { return document_->at("ok").get<bool>(); }
+
+void Report::stamp() { line("weir {}, {}", weir_version(), json()["time"].get<std::string>()); }
 
 void Report::print(std::string_view text) {
     if (style_ == Style::text) put_line(stdout, text);
@@ -82,7 +91,7 @@ ExitStatus Report::finish() {
         remark("standard output could not be written");
         return exit_fault;
     }
-    return json()["ok"].get<bool>() ? exit_fine : exit_fault;
+    return is_fine() ? exit_fine : exit_fault;
 }
 
 void show_progress(std::string_view doing, double fraction) {

@@ -30,6 +30,7 @@ public:
     ~Report();
 
     Json& json() { return *document_; }
+    bool is_fine() const;  // no problem and no error so far
     bool wants_json() const { return style_ == Style::json; }
     void leave_standard_output() { style_ = Style::borrowed; }
 
@@ -38,6 +39,9 @@ public:
     void line(fmt::format_string<Args...> format, const Args&... args) {
         print(fmt::vformat(format_text(format), fmt::make_format_args(args...)));
     }
+
+    // A line with weir's version and the time at which the command began.
+    void stamp();
 
     // `alignment` has a '<' or a '>' for each column.
     void table(std::string_view alignment, std::vector<Row> rows);

@@ -6,6 +6,7 @@
 
 #include "support/error.hpp"
 #include "tools/perf/payload.hpp"
+#include "tools/perf/perftest_flags.hpp"
 #include "tools/perf/timing.hpp"
 #include "tools/sweep/survey.hpp"
 #include "tools/text.hpp"
@@ -40,6 +41,14 @@ TEST(Quantities, TellBitsFromBytes) {
         EXPECT_DOUBLE_EQ(parse_rate(typed), 0x1p31) << typed;
     for (const char* typed : {"", "/s", "fast", "-1G", "2G/min"})
         EXPECT_THROW(parse_rate(typed), Error) << typed;
+}
+
+TEST(PerftestFlags, BecomeSettings) {
+    EXPECT_EQ(setting_for_traffic_class("106"), "DSCP=26");
+    EXPECT_EQ(setting_for_timeout_exponent("14"), "VERBS_TIMEOUT=470ms");
+    EXPECT_EQ(setting_for_timeout_exponent("1"), "VERBS_TIMEOUT=1ms");
+    EXPECT_EQ(setting_for_timeout_exponent("31"), "VERBS_TIMEOUT=3600000ms");
+    EXPECT_EQ(setting_for_timeout_exponent("0"), "VERBS_TIMEOUT=3600000ms");
 }
 
 TEST(Text, StaysText) {

@@ -1,5 +1,6 @@
 """weir fabric, on a subnet that ibsim simulates and OpenSM manages. Each test has a socket of its own."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -260,3 +261,33 @@ def test_an_adapter_that_is_not_there(subnet):
     report = subnet.report("-d", "mlx9_9", status=1)
     assert "mlx9_9" in report["error"]
     assert report["nodes"] == report["links"] == []
+
+
+def test_what_got_worse_since_the_baseline(subnet):
+    subnet.start()
+    subnet.set_counter('"leaf1"[2]', "SymbolErrorCounter", 3)
+    baseline = subnet.folder / "good.json"
+    sound = subnet.report(status=0)
+    baseline.write_text(json.dumps(sound))
+    subnet.report("--baseline", baseline, status=0)
+    subnet.set_counter('"leaf1"[2]', "SymbolErrorCounter", 5)
+    sound["links"][0]["gigabits_per_second"] = 200
+    baseline.write_text(json.dumps(sound))
+    slower, worn = complaints(subnet.report("--baseline", baseline, status=1))
+    assert slower.endswith(f"{full_name(sound, 'node1', 1)} runs at 100 Gb/s, but in the baseline at 200")
+    assert f"from the baseline's 3 to 5 at {full_name(sound, 'leaf1', 2)}" in worn
+
+
+def test_down_ports_and_congestion_are_shown_and_are_no_faults(subnet):
+    subnet.start()
+    subnet.set_counter('"leaf1"[7]', "PortXmitWait", 123456)
+    report = subnet.report(status=0)
+    down = [(port["description"], port["port"]) for port in report["down_ports"]]
+    assert down == [(leaf, port) for leaf in ("leaf1", "leaf2") for port in (3, 4, 5, 6)]
+    (link,) = [link for link in report["links"] if link["from"]["transmit_wait"]["total"]]
+    assert (link["from"]["port"], link["from"]["transmit_wait"]) == (7, {"total": 123456, "rise": 0})
+    lines = subnet.run(status=0).stdout.splitlines()
+    assert sum(line.endswith("3, 4, 5, 6") for line in lines) == 2
+    assert all(
+        part in lines[-1] for part in ["123456", full_name(report, "leaf1", 7), full_name(report, "leaf2", 7)]
+    )

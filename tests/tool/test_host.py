@@ -7,7 +7,17 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from weir_command import HOSTILE, HOSTILE_SHOWN, assert_plain, environment, faults, model, program, weir, weir_json
+from weir_command import (
+    HOSTILE,
+    HOSTILE_SHOWN,
+    assert_plain,
+    environment,
+    faults,
+    model,
+    program,
+    weir,
+    weir_json,
+)
 
 SUBCOMMANDS = ["perf", "sweep", "doctor", "run", "plan", "stat", "fabric"]
 RESOURCES = ["memory_bytes", "pinned_bytes", "queue_pairs", "cq_entries", "descriptors"]
@@ -89,7 +99,9 @@ def test_plan_says_which_peers_are_cold():
     assert re.findall(r"cold \((\d+) peers", weir(*job).stdout) == ["47", "944"]
     assert "WEIR_MAX_COLD_PEERS" not in weir(*job).stdout
     assert "WEIR_MAX_COLD_PEERS" in weir(*job, WEIR_MAX_COLD_PEERS=100).stdout
-    assert plan(1024, 1, "--transport", "tcp", WEIR_MAX_CONNECTIONS=16)["transports"]["tcp"]["cold_peers"] == 0
+    assert (
+        plan(1024, 1, "--transport", "tcp", WEIR_MAX_CONNECTIONS=16)["transports"]["tcp"]["cold_peers"] == 0
+    )
 
 
 def test_plan_says_when_xrc_helps():

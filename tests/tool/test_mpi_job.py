@@ -86,7 +86,10 @@ def test_stat_names_the_rank_that_the_others_wait_for(mpirun, tmp_path):
         pids = dict(sorted(tuple(map(int, job.stdout.readline().split())) for _ in range(12)))
 
         def awaited(*words, status=0):
-            return [(each.get("rank"), each["waiters"]) for each in weir_json("stat", *words, status=status)["awaited"]]
+            return [
+                (each.get("rank"), each["waiters"])
+                for each in weir_json("stat", *words, status=status)["awaited"]
+            ]
 
         try:
             eventually(lambda: awaited(*pids.values()) == [(5, 11)])
@@ -109,7 +112,9 @@ def test_stat_names_the_rank_that_the_others_wait_for(mpirun, tmp_path):
     assert pids.items() <= {(each.get("rank"), each["pid"]) for each in found}
     assert awaited("--merge", tmp_path / "first", tmp_path / "second") == [(5, 11)]
     assert "was not asked" in weir("stat", "--merge", tmp_path / "second").stdout
-    (tmp_path / "both").write_text((tmp_path / "first").read_text() + (tmp_path / "second").read_text(), newline="\r\n")
+    (tmp_path / "both").write_text(
+        (tmp_path / "first").read_text() + (tmp_path / "second").read_text(), newline="\r\n"
+    )
     assert awaited("--merge", tmp_path / "both") == [(5, 11)]
 
 

@@ -5,6 +5,8 @@ import pty
 import signal
 import socket
 import time
+from datetime import UTC, datetime
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -22,11 +24,11 @@ from weir_command import (
     weir_json,
 )
 
-MODES = ["send-lat", "send-bw", "write-lat", "write-bw", "read-lat", "read-bw", "atomic-lat"]
+MODES = ["send-lat", "send-bw", "write-lat", "write-bw", "read-lat", "read-bw", "atomic-lat", "atomic-bw"]
 
 
 def check_every_size(mode, transport, *more, sizes=(1, 128, 129, 20000, 1048577)):
-    sizes = [8] if mode == "atomic-lat" else list(sizes)
+    sizes = [8] if mode.startswith("atomic") else list(sizes)
     listed = ",".join(map(str, sizes))
     report = weir_json("perf", mode, "--local", "--transport", transport, "-s", listed, "-n", 20, *more)
     assert (report["mode"], report["transport"]) == (mode, transport)
@@ -61,9 +63,10 @@ def test_every_mode_on_verbs_with_perftests_flags(mode):
 
 
 @pytest.mark.parametrize("more", [[], ["--verify"]], ids=["plain", "verify"])
-@pytest.mark.parametrize("mode", ["send-bw", "write-bw", "read-bw"])
+@pytest.mark.parametrize("mode", ["send-bw", "write-bw", "read-bw", "atomic-bw"])
 def test_both_ways_reports_the_sum(mode, more):
-    report = weir_json("perf", mode, "--local", "-b", "-s", "8,64k", "-n", 700, "-r", 5, *more)
+    sizes = 8 if mode == "atomic-bw" else "8,64k"
+    report = weir_json("perf", mode, "--local", "-b", "-s", sizes, "-n", 700, "-r", 5, *more)
     assert all(result["messages_per_second"] > 700 / result["seconds"] for result in report["results"])
 
 
@@ -93,6 +96,37 @@ def test_a_killed_server_still_gives_json(mode):
         assert str(process.pid) in document(finish(client, 1))["error"]
 
 
+@pytest.mark.parametrize("silent", ["client", "server"])
+@pytest.mark.parametrize("mode", ["send-lat", "write-lat", "write-bw"])
+def test_a_silent_peer_is_given_up(mode, silent):
+    options = ["--timeout", "1s", "--transport", "tcp", "--json"]
+    with server(*options) as (process, name), started("perf", mode, name, "-D", "1h", *options) as client:
+        wait_for_traffic(client.pid)
+        stopped, other = (client, process) if silent == "client" else (process, client)
+        stopped.send_signal(signal.SIGSTOP)
+        assert "has been silent for 1" in document(finish(other, 1))["error"]
+
+
+def test_a_peer_that_is_only_written_to_is_not_silent():
+    report = weir_json("perf", "write-lat", "--local", "-D", 3, "--timeout", 2)
+    assert report["results"][0]["seconds"] > 2.9
+
+
+@pytest.mark.parametrize("mode", ["atomic-lat", "atomic-bw"])
+def test_compare_and_swap_fetches_what_it_should(mode):
+    check_every_size(mode, "tcp", "-A", "CMP_AND_SWAP", "--verify", "-t", 3)
+
+
+def test_a_result_names_its_interface_version_and_time():
+    before = datetime.now(UTC).replace(microsecond=0)
+    report = weir_json("perf", "send-lat", "--local", "--transport", "tcp", "-n", 3)
+    assert before <= datetime.fromisoformat(report["time"]) <= datetime.now(UTC)
+    assert weir("--version").stdout == f"weir {report['version']}\n"
+    mtu = int(Path("/sys/class/net/lo/mtu").read_text())
+    assert report["client_ports"] == [{"device": "lo", "address": "127.0.0.1", "mtu": mtu}]
+    assert report["server_ports"] == report["client_ports"]
+
+
 def test_an_interrupt_keeps_the_results_so_far():
     with started("perf", "send-lat", "--local", "-s", "8,64M", "-n", 5000, "--warmup", 0, "--json") as client:
         wait_for_traffic(client.pid, 5012)
@@ -117,7 +151,7 @@ def test_a_pause_in_a_timed_run_shows_in_the_maximum():
 
 @pytest.mark.parametrize("mode", MODES)
 def test_verify_finds_one_flipped_byte(mode):
-    size, offset = (8, 5) if mode == "atomic-lat" else (100003, 77777)
+    size, offset = (8, 5) if mode.startswith("atomic") else (100003, 77777)
     arguments = ["perf", mode, "-s", size, "-n", 30, "-t", 4, "--warmup", 0, "--verify", "--json"]
     with server() as (process, name):
         report = document(weir(*arguments, name, status=1, **faults(flip=f"17 {offset} {size}")))

@@ -14,7 +14,9 @@ def test_prometheus_format():
     with server() as (process, _):
         text = weir("stat", process.pid, "--prometheus").stdout
     family, series = None, set()
-    assert re.findall(r"^# HELP (\w+) \w", text, re.MULTILINE) == re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)
+    assert re.findall(r"^# HELP (\w+) \w", text, re.MULTILINE) == re.findall(
+        r"^# TYPE (\w+)", text, re.MULTILINE
+    )
     for line in text.splitlines():
         if line.startswith("# HELP"):
             continue
@@ -46,7 +48,9 @@ def test_prometheus_labels_outlast_a_restart_and_a_stop():
     assert (first[up], stopped[up]) == ("1", "0")
 
 
-@pytest.mark.parametrize("text", ["", "{", "[1]", '{"command": "plan"}', '{"command": "stat", "processes": [1]}'])
+@pytest.mark.parametrize(
+    "text", ["", "{", "[1]", '{"command": "plan"}', '{"command": "stat", "processes": [1]}']
+)
 def test_only_reports_are_merged(tmp_path, text):
     (tmp_path / "host.json").write_text(text)
     assert "host.json is no report" in weir_json("stat", "--merge", tmp_path / "host.json", status=1)["error"]
@@ -118,7 +122,9 @@ def test_a_deadlock_is_found_through_a_peer_added_by_name():
         weir("stat", os.getpid(), "--prometheus")  # a collector must not lose its figures to a deadlock
     cycle = report["cycle"]
     assert report["deadlock"]
-    assert re.match(rf"pid {os.getpid()} on \S+ waits for pid {os.getpid()}", report["problems"][0]["problem"])
+    assert re.match(
+        rf"pid {os.getpid()} on \S+ waits for pid {os.getpid()}", report["problems"][0]["problem"]
+    )
     assert len(cycle) == 2
     assert any(step["wait"]["peer"].startswith(f"{name}, worker ") for step in cycle)
 
@@ -161,4 +167,6 @@ def test_each_rail_is_counted():
     with server("--interface", "lo") as (process, _):
         eventually(lambda: workers_of(process.pid))
         assert re.search(r"rail +links.*\n +lo +0", weir("stat", process.pid).stdout)
-        assert re.search(r'weir_rail_breaks_total\{.*rail="lo"\} 0', weir("stat", process.pid, "--prometheus").stdout)
+        assert re.search(
+            r'weir_rail_breaks_total\{.*rail="lo"\} 0', weir("stat", process.pid, "--prometheus").stdout
+        )

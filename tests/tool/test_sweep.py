@@ -1,5 +1,6 @@
 """weir sweep. Only a route that faults.c slows or cuts can reach the thresholds used here."""
 
+import json
 import socket
 from contextlib import ExitStack, contextmanager
 from html.parser import HTMLParser
@@ -159,3 +160,58 @@ def test_mistakes_are_named():
     assert "--meet" in weir("sweep", status=1, PMI_RANK=0, PMI_SIZE=2).stderr
     assert "1024" in weir("sweep", "--meet", free_name(), status=1, PMI_RANK=0, PMI_SIZE=9999).stderr
     assert "--root" in weir("sweep", "incast", "--local", 2, "--root", 2, status=1).stderr
+
+
+def earlier_run(folder, hosts, **figures):
+    """A baseline with only the fields that release 1.0 wrote."""
+    result = {"slow": False, "transport": "shmem", "bytes_per_second": 1e-3, "latency_ns": 1e15} | figures
+    results = [{"from": one, "to": other} | result for one, other in all_routes(len(hosts))]
+    run = {"schema": 1, "command": "sweep", "pattern": "pairs", "bytes": 4096, "hosts": list(hosts)}
+    (folder / "earlier.json").write_text(json.dumps(run | {"results": results}))
+    return folder / "earlier.json"
+
+
+def against(baseline, hosts, *more, status):
+    with job(hosts, *BRIEF, *NOTHING_IS_SLOW, "--json", "--baseline", baseline, *more) as ranks:
+        return document(finish(ranks[0], status))
+
+
+def test_a_run_serves_as_the_next_ones_baseline(tmp_path):
+    arguments = ["--local", 2, *BRIEF, *NOTHING_IS_SLOW]
+    (tmp_path / "first.json").write_text(weir("sweep", "--json", *arguments).stdout)
+    report = weir_json("sweep", *arguments, "--baseline", tmp_path / "first.json")
+    assert report["baseline"] == {"compared": 2, "missing_hosts": []}
+    other = weir_json("sweep", *arguments, "-s", "8k", "--baseline", tmp_path / "first.json", status=1)
+    assert "weir sweep pairs -s 4096" in other["error"]
+
+
+def test_a_host_that_the_baseline_had_is_missed(tmp_path):
+    report = against(earlier_run(tmp_path, "abc"), "ca", status=1)
+    assert report["baseline"] == {"compared": 2, "missing_hosts": ["b"]}
+    assert [each["problem"] for each in report["problems"]] == ["1 host of the baseline took no part: b"]
+
+
+@pytest.mark.parametrize(
+    ("figures", "words"),
+    [
+        ({"bytes_per_second": 1e30}, "times worse than the baseline's"),
+        ({"latency_ns": 1e-20}, "times worse than the baseline)"),
+        ({"transport": "verbs"}, "the baseline use verbs"),
+    ],
+)
+def test_what_got_worse_since_the_baseline(tmp_path, figures, words):
+    report = against(earlier_run(tmp_path, "ab", **figures), "ab", "--transport", "tcp", status=1)
+    (problem,) = report["problems"]
+    assert words in problem["problem"]
+    assert [[port["device"] for port in rank] for rank in report["ports"]["tcp"]] == [["lo"], ["lo"]]
+
+
+@pytest.mark.parametrize(
+    "content", ["", "[]", '{"pattern": "pairs", "bytes": 1048576, "hosts": [], "results": [{}]}']
+)
+def test_a_baseline_that_is_none(tmp_path, content):
+    (tmp_path / "bad.json").write_text(content)
+    assert (
+        "bad.json is no baseline"
+        in weir("sweep", "--local", 2, "--baseline", tmp_path / "bad.json", status=1).stderr
+    )

@@ -48,9 +48,11 @@ def model(**settings):
 
 
 @contextmanager
-def started(*arguments, cwd=None, stderr=subprocess.PIPE, **variables):
+def started(*arguments, cwd=None, stderr=subprocess.PIPE, link=None, **variables):
+    """`link` is one of perftest's names, by which to call it."""
+    called = program().parents[1] / "libexec/weir/perftest" / link if link else program()
     with subprocess.Popen(
-        [program(), *map(str, arguments)], env=environment(**variables), cwd=cwd, text=True,
+        [called, *map(str, arguments)], env=environment(**variables), cwd=cwd, text=True,
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr, start_new_session=True,
     ) as process:  # fmt: skip
         try:

@@ -16,11 +16,6 @@ std::string short_name_of(const Subnet& subnet, const Port& port) {
     return fmt::format("\"{}\" port {}", subnet.nodes[port.node].description, port.number);
 }
 
-std::string name_of(const Subnet& subnet, const Cable& cable) {
-    return fmt::format("the link from {} to {}", name_of(subnet, cable.ends[0]),
-                       name_of(subnet, cable.ends[1]));
-}
-
 // Width and speed are judged alike.
 struct Aspect {
     const char* name;
@@ -170,12 +165,17 @@ Json to_json(const Subnet& subnet, const Port& port) {
         errors[counter.name] = {{"total", counter.total}, {"rise", counter.rise}};
     }
     const Node& node = subnet.nodes[port.node];
-    return {{"guid", show_guid(node.guid)}, {"description", node.description},
-            {"port", port.number},          {"lid", port.lid},
-            {"active", port.active},        {"errors", errors}};
+    return {{"guid", show_guid(node.guid)},
+            {"description", node.description},
+            {"port", port.number},
+            {"lid", port.lid},
+            {"active", port.active},
+            {"errors", errors},
+            {"transmit_wait", {{"total", port.waits.total}, {"rise", port.waits.rise}}}};
 }
 
 void add_json(const Subnet& subnet, Json& json) {
+    json["origin"] = subnet.origin;
     json["subnet_manager"] = nullptr;
     if (subnet.manager)
         json["subnet_manager"] = {{"guid", show_guid(subnet.manager->guid)}, {"lid", subnet.manager->lid}};
@@ -190,7 +190,7 @@ void add_json(const Subnet& subnet, Json& json) {
                                  {"to", to_json(subnet, cable.ends[1])},
                                  {"width", cable.width().name},
                                  {"speed", cable.speed().name},
-                                 {"gigabits_per_second", cable.width().value * cable.speed().value},
+                                 {"gigabits_per_second", cable.gigabits_per_second()},
                                  {"faults", cable.faults}});
     }
     for (const LooseEnd& end : subnet.loose_ends) {
@@ -220,6 +220,8 @@ void print(const Subnet& subnet, bool all, Report& report) {
         "{}, {}, {}; {}", counted(switches, "switch"), counted(subnet.nodes.size() - switches, "end node"),
         counted(subnet.cables.size(), "link"),
         subnet.manager ? fmt::format("subnet manager at LID {}", subnet.manager->lid) : "no subnet manager");
+    report.stamp();
+    report.line("Seen from {}", subnet.origin);
     constexpr size_t screenful = 40;
     std::vector<Row> rows = {{"from", "port", "to", "port", "width", "speed", "Gb/s", "notes"}};
     for (const Cable& cable : subnet.cables) {
@@ -228,7 +230,7 @@ void print(const Subnet& subnet, bool all, Report& report) {
         const auto& [near, far] = cable.ends;
         rows.push_back({subnet.nodes[near.node].description, std::to_string(near.number),
                         subnet.nodes[far.node].description, std::to_string(far.number), cable.width().name,
-                        cable.speed().name, fmt::format("{:g}", cable.width().value * cable.speed().value),
+                        cable.speed().name, fmt::format("{:g}", cable.gigabits_per_second()),
                         join(notes, "; ")});
     }
     const size_t left_out = subnet.cables.size() - (rows.size() - 1);
@@ -265,6 +267,8 @@ void fabric(const FabricOptions& options, Report& report) {
 
     add_json(subnet, report.json());
     print(subnet, options.all, report);
+    report_down_ports(subnet, report);
+    report_congestion(subnet, options.all, report);
     if (picture) picture.write(draw(subnet));
     if (dot_on_output) std::fputs(draw(subnet).c_str(), stdout);
 }

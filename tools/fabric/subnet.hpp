@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -55,6 +56,12 @@ struct Node {
     int unread_ports = 0;  // of a switch that answered for itself and not for them
 };
 
+// PortXmitWait: the ticks in which a port had data to send and no credit for it.
+struct Waits {
+    uint32_t total = 0;
+    uint32_t rise = 0;
+};
+
 struct Port {
     size_t node;
     int number;
@@ -64,6 +71,7 @@ struct Port {
     Masks width;
     Masks speed;
     std::optional<std::vector<Counter>> errors;  // those above zero; nothing if they could not be read
+    Waits waits;
 };
 
 struct Cable {
@@ -72,12 +80,14 @@ struct Cable {
 
     Grade width() const { return best_of(widths, ends[0].width.active); }
     Grade speed() const { return best_of(speeds, ends[0].speed.active); }
+    double gigabits_per_second() const { return width().value * speed().value; }
 };
 
-// A port at which the walk found no neighbour, although it is not disabled.
+// A port at which the walk found no neighbour.
 struct LooseEnd {
     Port port;
     bool has_link;
+    bool disabled;
     std::string fault;  // a few words, if it is a problem
 };
 
@@ -91,6 +101,7 @@ struct Subnet {
     std::vector<Cable> cables;
     std::vector<LooseEnd> loose_ends;
     std::optional<Manager> manager;
+    std::string origin;  // the port from which the walk began
 };
 
 inline std::string show_guid(uint64_t guid) { return fmt::format("{:#018x}", guid); }
@@ -112,15 +123,29 @@ inline std::string name_of(const Subnet& subnet, const Port& port) {
     return PortName{node.description, show_guid(node.guid), port.number, port.lid}.str();
 }
 
+inline std::string name_of(const Subnet& subnet, const Cable& cable) {
+    return fmt::format("the link from {} to {}", name_of(subnet, cable.ends[0]),
+                       name_of(subnet, cable.ends[1]));
+}
+
 // Only reads: no counter is cleared.
 Subnet survey(const FabricOptions& options);
 
 void judge_missing(Subnet& subnet, Report& report);
 
-// The links of an earlier run.
-using Baseline = std::vector<std::array<PortName, 2>>;
+// A link of an earlier run.
+struct EarlierLink {
+    std::array<PortName, 2> ends;
+    std::array<std::map<std::string, uint32_t>, 2> errors;  // by counter
+    double gigabits_per_second;
+};
+using Baseline = std::vector<EarlierLink>;
 Baseline read_baseline(const std::string& path);
-void judge_against(const Baseline& baseline, const Subnet& subnet, Report& report);
+void judge_against(const Baseline& baseline, Subnet& subnet, Report& report);
+
+// Neither is a fault: ports are left empty, and traffic has to wait at times.
+void report_down_ports(const Subnet& subnet, Report& report);
+void report_congestion(const Subnet& subnet, bool all, Report& report);
 
 std::string draw(const Subnet& subnet);
 

@@ -89,13 +89,18 @@ Subnet describe(const ibnd_fabric_t& fabric) {
             const unsigned state = near ? mad_get_field(near->info, 0, IB_PORT_STATE_F) : 0;
             // An adapter is asked only about the ports by which the walk comes to it.
             if (state == 0 && node->type == IB_NODE_SWITCH) ++subnet.nodes[index[node]].unread_ports;
-            if (state != 0 && !far && mad_get_field(near->info, 0, IB_PORT_PHYS_STATE_F) != link_is_disabled)
-                subnet.loose_ends.push_back({describe(*near, index[node]), state != port_is_down});
+            if (state != 0 && !far) {
+                const bool disabled = mad_get_field(near->info, 0, IB_PORT_PHYS_STATE_F) == link_is_disabled;
+                subnet.loose_ends.push_back(
+                    {describe(*near, index[node]), !disabled && state != port_is_down, disabled});
+            }
             // Each cable is met from both ends, and kept from the first.
             if (!far || std::pair(index[far->node], far->portnum) < std::pair(index[node], number)) continue;
             subnet.cables.push_back({{describe(*near, index[node]), describe(*far, index[far->node])}});
         }
     }
+    subnet.origin = fmt::format("\"{}\" port {} (GUID {})", fabric.from_node->nodedesc, fabric.from_portnum,
+                                show_guid(fabric.from_node->guid));
     return subnet;
 }
 
@@ -109,10 +114,12 @@ std::optional<Manager> find_manager(const ibmad_port* via) {
     return Manager{mad_get_field64(info, 0, IB_SMINFO_GUID_F), static_cast<uint16_t>(manager.lid)};
 }
 
-std::optional<std::vector<Counter>> read_errors(const Port& port, const ibmad_port* via) {
+void read_counters(Port& port, const ibmad_port* via) {
     ib_portid_t target{.lid = port.lid};
     uint8_t data[IB_MAD_SIZE] = {};
-    if (!pma_query_via(data, &target, port.number, 0, IB_GSI_PORT_COUNTERS, via)) return std::nullopt;
+    if (!pma_query_via(data, &target, port.number, 0, IB_GSI_PORT_COUNTERS, via)) return port.errors.reset();
+    const uint32_t waits = mad_get_field(data, 0, IB_PC_XMT_WAIT_F);
+    port.waits = {waits, !port.errors ? 0 : waits < port.waits.total ? waits : waits - port.waits.total};
     std::vector<Counter> errors;
     for (const auto& counter : error_counters) {
         const uint32_t total = mad_get_field(data, 0, counter.field);
@@ -125,7 +132,7 @@ std::optional<std::vector<Counter>> read_errors(const Port& port, const ibmad_po
         errors.push_back({counter.name, counter.physical, counter.outage, (1U << counter.bits) - 1, total,
                           total - before});
     }
-    return errors;
+    port.errors = errors;
 }
 
 void read_all_errors(Subnet& subnet, const ibmad_port* via) {
@@ -133,7 +140,7 @@ void read_all_errors(Subnet& subnet, const ibmad_port* via) {
     for (Cable& cable : subnet.cables) {
         show_progress("reading error counters", static_cast<double>(done++) / subnet.cables.size());
         for (Port& port : cable.ends) {
-            if (port.active && port.lid != 0) port.errors = read_errors(port, via);
+            if (port.active && port.lid != 0) read_counters(port, via);
         }
     }
 }
@@ -172,7 +179,7 @@ Subnet survey(const FabricOptions& options) {
     read_all_errors(subnet, via.get());
     for (LooseEnd& end : subnet.loose_ends) {
         // A switch answers for a port that is down, and an adapter cannot.
-        if (subnet.manager && end.port.lid != 0) end.port.errors = read_errors(end.port, via.get());
+        if (subnet.manager && end.port.lid != 0 && !end.disabled) read_counters(end.port, via.get());
     }
     const bool readable = std::any_of(subnet.cables.begin(), subnet.cables.end(), [](const Cable& cable) {
         return cable.ends[0].errors || cable.ends[1].errors;

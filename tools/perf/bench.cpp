@@ -2,6 +2,8 @@
 // `finished` after the last; both give their `verdict`.
 #include "tools/perf/bench.hpp"
 
+#include <utility>
+
 #include "tools/text.hpp"
 
 namespace weir::tool {
@@ -35,11 +37,10 @@ void Trial::validate() const {
              show_bytes(size));
     }
     if (operation == Operation::atomic && size != sizeof(uint64_t)) {
-        fail(WEIR_ERR_INVALID, "atomic-lat adds to one 8-byte word, so it takes no other size");
+        fail(WEIR_ERR_INVALID, "an atomic acts on one 8-byte word, so it takes no other size");
     }
     if (latency && bidirectional) fail(WEIR_ERR_INVALID, "-b is for the bandwidth modes only");
-    const bool known = operation < Operation::atomic || (operation == Operation::atomic && latency);
-    if (!known || iterations == 0 || send_depth == 0 || receive_depth == 0 ||
+    if (operation > Operation::atomic || iterations == 0 || send_depth == 0 || receive_depth == 0 ||
         std::max(send_depth, receive_depth) > most_depth) {
         fail(WEIR_ERR_PROTOCOL, "the other end asked for a measurement that makes no sense");
     }
@@ -135,9 +136,9 @@ void Bench::prepare() {
 }
 
 // A note must not wait for room, because it may be sent from within poll(). So it is not quiet.
-void Bench::tell(const Note& note) {
+void Bench::tell(const Note& note, uint32_t flags) {
     const weir_options options{
-        .size = sizeof options, .flags = WEIR_INJECT | WEIR_UNTAGGED, .label = note_label};
+        .size = sizeof options, .flags = WEIR_INJECT | WEIR_UNTAGGED | flags, .label = note_label};
     check(weir_send(worker_, peer_, 0, &note, sizeof note, &note_, &options));
 }
 
@@ -160,6 +161,7 @@ void Bench::hear() {
                 check_slot(tally_.received % slots_, tally_.received);
             tell({.kind = Note::credit, .value = tally_.received});
             break;
+        case Note::probe: break;
         case Note::finished: tally_.peer_total = note_.value; break;
         case Note::verdict: tally_.verdict = note_; return;  // the next note is the next round's
         default: fail(WEIR_ERR_PROTOCOL, "the other end sent a note that makes no sense");
@@ -174,8 +176,11 @@ void Bench::expect(uint32_t slot) {
     message_in_slot_[slot] = tally_.expected++;
 }
 
-// What a read fetches stays the same, so there the slot is the seed.
 void Bench::check_slot(uint64_t slot, uint64_t number) {
+    // Each slot has a counter of its own at the target.
+    if (trial_.operation == Operation::atomic)
+        return damage_.check_word(outbound(slot), number / slots_, number);
+    // What a read fetches stays the same, so there the slot is the seed.
     damage_.check_pattern(inbound(slot), trial_.operation == Operation::read ? slot : number, number);
 }
 
@@ -201,7 +206,7 @@ void Bench::poll() {
             if (!trial_.latency) expect(completion.label);
         } else {
             ++tally_.completed;
-            if (trial_.verify && completion.kind == WEIR_GET) {
+            if (trial_.verify && (completion.kind == WEIR_GET || completion.kind == WEIR_ATOMIC)) {
                 check_slot(completion.label, message_in_slot_[completion.label]);
             }
         }
@@ -210,10 +215,17 @@ void Bench::poll() {
 
 void Bench::idle() {
     stop_if_interrupted();
-    if (patience_ == never) return;
-    if (idle_polls_ == 1024) idle_since_ = now();
-    if (now() - idle_since_ > patience_)
-        fail(WEIR_ERR_TIMEOUT, "nothing arrived for {}", show_time(patience_));
+    if (idle_polls_ == 1024) {
+        idle_since_ = now();
+        probed_ = false;
+    }
+    const Time silence = now() - idle_since_;
+    if (silence > patience_) {
+        fail(WEIR_ERR_TIMEOUT, "the other end has been silent for {}: see that it runs, or raise --timeout",
+             show_time(static_cast<double>(patience_)));
+    }
+    // One-sided traffic gives its target no completions, so a live peer is asked for one.
+    if (silence > patience_ / 4 && !std::exchange(probed_, true)) tell({.kind = Note::probe}, WEIR_DELIVERED);
 }
 
 }  // namespace weir::tool

@@ -19,6 +19,7 @@ struct Trial {
     uint32_t latency = 0;
     uint32_t bidirectional = 0;
     uint32_t verify = 0;
+    uint64_t compare_swap = 0;  // an atomic is this, and not an addition
     uint64_t size = 0;
     uint64_t send_depth = 0;
     uint64_t receive_depth = 0;
@@ -53,8 +54,8 @@ class Bench {
 public:
     enum Role { leader, follower };
 
-    // It fails when nothing has come from the peer for `patience`.
-    Bench(Endpoint& endpoint, weir_peer peer, const Trial& trial, Role role, Time patience = never);
+    // It fails when the peer has been silent for `patience`.
+    Bench(Endpoint& endpoint, weir_peer peer, const Trial& trial, Role role, Time patience);
     Bench(const Bench&) = delete;
     ~Bench();
 
@@ -63,7 +64,7 @@ public:
 private:
     // Control messages keep to the untagged queue, where their standing receive is not in the data's way.
     struct Note {
-        enum : uint64_t { ready, credit, written, finished, verdict } kind;
+        enum : uint64_t { ready, credit, written, finished, verdict, probe } kind;
         uint64_t value;
         double rate;
         Damage damage;
@@ -91,20 +92,19 @@ private:
     void send_one();
     void write_one();
     bool take_write();
-    void read_one();
-    void add_one();
-    bool take_sum();
+    void fetch_one();
 
     // stream.cpp
     void stream(Pacer& pacer, uint64_t iterations);
     void absorb();
     void give_credit();
     bool post_next(uint64_t slot);
+    weir_status increment(uint64_t slot);
     uint64_t stream_limit() const;
 
     // bench.cpp
     void prepare();
-    void tell(const Note& note);
+    void tell(const Note& note, uint32_t flags = 0);
     void listen();
     void hear();
     void expect(uint32_t slot);
@@ -159,6 +159,7 @@ private:
     Damage damage_;
     uint64_t idle_polls_ = 0;
     Time idle_since_ = 0;
+    bool probed_ = false;  // since then
 };
 
 }  // namespace weir::tool

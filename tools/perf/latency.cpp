@@ -32,7 +32,6 @@ Latency Bench::time_each(Pacer& pacer, Start&& start, Ended&& ended) {
 }
 
 Latency Bench::time_operations(Pacer& pacer) {
-    const auto completed = [&] { return tally_.completed == tally_.posted; };
     switch (trial_.operation) {
         case Operation::send:
             return time_each(
@@ -40,12 +39,9 @@ Latency Bench::time_operations(Pacer& pacer) {
         case Operation::write:
             return time_each(
                 pacer, [&] { write_one(); }, [&] { return take_write(); });
-        case Operation::read:
-            return time_each(
-                pacer, [&] { read_one(); }, completed);
         default:
             return time_each(
-                pacer, [&] { add_one(); }, [&] { return take_sum(); });
+                pacer, [&] { fetch_one(); }, [&] { return tally_.completed == tally_.posted; });
     }
 }
 
@@ -103,27 +99,9 @@ bool Bench::take_write() {
     return true;
 }
 
-void Bench::read_one() {
+void Bench::fetch_one() {
     while (!post_next(0)) {
     }
-}
-
-void Bench::add_one() {
-    const uint64_t one = 1;
-    const weir_atomic_args add{.size = sizeof add,
-                               .op = WEIR_ATOMIC_ADD,
-                               .type = WEIR_UINT64,
-                               .operand = &one,
-                               .fetched = inbound(0).data()};
-    check(weir_atomic(worker_, peer_, peer_key_, inbound_offset(0), &add, this, nullptr));
-    ++tally_.posted;
-}
-
-// False until the add has completed.
-bool Bench::take_sum() {
-    if (tally_.completed < tally_.posted) return false;
-    if (trial_.verify) damage_.check_word(inbound(0), tally_.posted - 1, tally_.posted - 1);
-    return true;
 }
 
 }  // namespace weir::tool

@@ -4,14 +4,15 @@
 
 #include "tools/adapter.hpp"
 #include "tools/meeting.hpp"
-#include "tools/perf/results.hpp"
+#include "tools/perf/perftest_flags.hpp"
+#include "tools/perf/perftest_results.hpp"
 #include "tools/process.hpp"
 #include "tools/text.hpp"
 
 namespace weir::tool {
 namespace {
 
-constexpr uint64_t protocol = 0x7765'6972'7065'0001;  // "weirpe", and a version
+constexpr uint64_t protocol = 0x7765'6972'7065'0002;  // "weirpe", and a version
 constexpr size_t settings_capacity = 512;
 
 struct Request {
@@ -19,24 +20,44 @@ struct Request {
     weir_address address;
     FixedText<64> host;
     FixedText<settings_capacity> settings;  // one on each line
+    Ports ports;
 };
 
 struct Reply {
     weir_address address;
     FixedText<64> host;
     FixedText<512> refusal;
+    Ports ports;
+};
+
+// What the client has measured, for a server that shows it too.
+struct Figures {
+    uint64_t iterations;
+    double seconds;
+    double messages_per_second;
+    Latency latency;
 };
 
 // A client chooses the path and the budgets, but no file, library or key of the server's.
 bool client_may_set(std::string_view setting) {
     return setting.starts_with("TRANSPORTS=") || setting.starts_with("VERBS_") ||
            setting.starts_with("MAX_") || setting.starts_with("DSCP=") ||
-           setting.starts_with("REGISTRATION_CACHE=");
+           setting.starts_with("REGISTRATION_CACHE=") || setting == xrc_setting;
 }
 
 Settings for_server(Settings settings) {
     std::erase_if(settings, [](const std::string& setting) { return !client_may_set(setting); });
     return settings;
+}
+
+// The library would do without XRC, and the figures would pass for XRC's.
+Settings for_measuring(const Settings& settings) {
+    if (std::find(settings.begin(), settings.end(), xrc_setting) != settings.end()) {
+        const std::optional<Adapter> adapter = chosen_adapter(settings);
+        if (adapter && !adapter->has_xrc)
+            fail(WEIR_ERR_UNSUPPORTED, "{} has no XRC: use -c RC", adapter->name);
+    }
+    return without_fallback(settings);
 }
 
 // Adds the port unless there is one, and the brackets that an IPv6 address needs.
@@ -50,14 +71,20 @@ std::string with_port(const std::string& host, uint64_t port) {
 std::vector<Trial> trials_for(const PerfOptions& options) {
     if (!options.mode) fail(WEIR_ERR_INVALID, "name what to measure, as in `weir perf send-lat --local`");
     const Mode& mode = modes[*options.mode];
+    if (options.lone_figure && (options.lone_figure == Figure::latency) != mode.latency)
+        fail(WEIR_ERR_INVALID, "--output names a figure that {} does not measure", mode.name);
+    if (mode.latency && (options.least_bandwidth > 0 || options.least_million_messages > 0))
+        fail(WEIR_ERR_INVALID, "-w and -y are for the bandwidth modes only");
     Trial trial{.operation = mode.operation,
                 .latency = mode.latency,
                 .bidirectional = options.bidirectional,
                 .verify = options.verify,
+                .compare_swap = options.compare_swap,
                 .send_depth = options.send_depth,
                 .receive_depth = options.receive_depth};
-    if (options.seconds > 0) {
-        trial.duration = to_time(options.seconds);
+    if (options.seconds > 0 || options.endless) {
+        constexpr double usual_period = 5;
+        trial.duration = to_time(options.seconds > 0 ? options.seconds : usual_period);
     } else {
         const bool write_bandwidth = mode.operation == Operation::write && !mode.latency;
         trial.iterations = options.iterations > 0 ? options.iterations : write_bandwidth ? 5000 : 1000;
@@ -77,34 +104,86 @@ std::vector<Trial> trials_for(const PerfOptions& options) {
     return trials;
 }
 
+// Shows each measurement as it comes.
+class Display {
+public:
+    Display(Setup setup, Report& report) : setup_(std::move(setup)), report_(report) {}
+
+    const Setup& setup() const { return setup_; }
+
+    // Which transport carries the traffic is known only once there has been some.
+    void show(const Trial& trial, const Measurement& result, const std::string& transport) {
+        const bool is_first = setup_.transport.empty();
+        setup_.trial = trial;
+        setup_.transport = transport;
+        setup_.mode = *std::find_if(std::begin(modes), std::end(modes), [&](const Mode& mode) {
+            return mode.operation == trial.operation && mode.latency == (trial.latency != 0);
+        });
+        if (is_first) report_setup(setup_, report_);
+        report_measurement(setup_, result, report_);
+        const std::string& path = setup_.options.perftest_json;
+        if (!path.empty()) OutputFile(path).write(perftest_json(setup_, result));
+    }
+
+    void finish() {
+        if (setup_.options.perftest_columns && !setup_.options.lone_figure)
+            report_.line("{}", perftest_rule());
+    }
+
+private:
+    Setup setup_;
+    Report& report_;
+};
+
 struct Service {
     std::string client;
     uint64_t trials = 0;
     bool damaged = false;
 };
 
-// Serves one client. The server's own settings count for more than the client's.
-Service serve(MeetingPoint& meeting, weir_peer client, const Request& request, const Settings& own) {
+// Serves one client. The server's own settings count for more than the client's. Given a report, it shows the
+// client's figures there, as perftest's server does.
+Service serve(MeetingPoint& meeting, weir_peer client, const Request& request, const PerfOptions& options,
+              Report* report) {
     Settings settings = for_server(split(request.settings.str(), '\n'));
-    settings.insert(settings.end(), own.begin(), own.end());
+    settings.insert(settings.end(), options.settings.begin(), options.settings.end());
     std::optional<Endpoint> endpoint;
+    Reply reply{.host = FixedText<64>(host_name())};
     try {
         if (request.version != protocol)
             fail(WEIR_ERR_PROTOCOL, "client and server are different versions of weir");
-        endpoint.emplace(without_fallback(settings));
+        reply.ports = Ports::survey(settings);
+        reply.address = endpoint.emplace(for_measuring(settings)).address();
     } catch (const Error& error) {
         meeting.send(client, Reply{.refusal = FixedText<512>(error.what())});
         throw;
     }
     const weir_peer peer = endpoint->add(request.address);
-    meeting.send(client, Reply{.address = endpoint->address(), .host = FixedText<64>(host_name())});
+    meeting.send(client, reply);
 
     Service service{.client = request.host.str()};
-    for (Trial trial; (trial = meeting.receive<Trial>(client)).size > 0; ++service.trials) {
-        trial.validate();
-        const Measurement result = Bench(*endpoint, peer, trial, Bench::follower).run();
-        service.damaged |= result.damage_here || result.damage_there;
+    std::optional<Display> display;
+    if (report) {
+        display.emplace(Setup{.options = options,
+                              .here = service.client,
+                              .there = host_name(),
+                              .ports_here = request.ports,
+                              .ports_there = reply.ports},
+                        *report);
     }
+    const double patience = options.timeout_seconds;
+    for (Trial trial; (trial = meeting.receive<Trial>(client, after(patience))).size > 0; ++service.trials) {
+        trial.validate();
+        const Measurement own = Bench(*endpoint, peer, trial, Bench::follower, to_time(patience)).run();
+        service.damaged |= own.damage_here || own.damage_there;
+        const std::string transport = endpoint->transport_to(peer);
+        const auto figures = meeting.receive<Figures>(client, after(patience));
+        if (!display) continue;
+        Measurement result{trial.size, figures.iterations, figures.seconds, figures.messages_per_second};
+        if (trial.latency) result.latency = figures.latency;
+        display->show(trial, result, transport);
+    }
+    if (display) display->finish();
     return service;
 }
 
@@ -120,49 +199,61 @@ public:
             fail(WEIR_ERR_LIMIT, "the settings take over {} bytes: put some in each end's environment",
                  settings_capacity);
         }
-        endpoint_.emplace(without_fallback(settings));
+        ports_ = Ports::survey(settings);
+        endpoint_.emplace(for_measuring(settings));
         return {.address = endpoint_->address(),
                 .host = FixedText<64>(host_name()),
-                .settings = FixedText<settings_capacity>(shared)};
+                .settings = FixedText<settings_capacity>(shared),
+                .ports = ports_};
     }
 
     void measure(MeetingPoint& meeting, weir_peer server, const std::string& here = "",
                  const std::string& there = "") {
-        const auto reply = meeting.receive<Reply>(server);
+        const auto reply = meeting.receive<Reply>(server, after(options_.timeout_seconds));
         if (!reply.refusal.str().empty())
             fail(WEIR_ERR_UNSUPPORTED, "the server failed: {}", reply.refusal.str());
         const weir_peer peer = endpoint_->add(reply.address);
-        Setup setup{.mode = modes[*options_.mode],
-                    .trial = trials_[0],
-                    .here = host_name() + here,
-                    .there = reply.host.str() + there,
-                    .gigabits = options_.gigabits};
+        Display display({.options = options_,
+                         .here = host_name() + here,
+                         .there = reply.host.str() + there,
+                         .ports_here = ports_,
+                         .ports_there = reply.ports},
+                        report_);
         std::vector<Measurement> results;
-        for (const Trial& trial : trials_) {
-            const std::string doing = fmt::format("{} {}", setup.mode.name, show_bytes(trial.size));
-            const auto watch = [&](double part) {
-                stop_if_interrupted();
-                show_progress(doing, (results.size() + part) / trials_.size());
-            };
-            watch(0);
-            meeting.send(server, trial);
-            results.push_back(Bench(*endpoint_, peer, trial, Bench::leader).run(watch));
-            if (results.size() == 1) {
-                setup.transport = endpoint_->transport_to(peer);
-                report_setup(setup, report_);
+        do {
+            results.clear();
+            for (const Trial& trial : trials_) {
+                meeting.send(server, trial);
+                const Measurement result = lead(trial, peer, results.size());
+                meeting.send(server, Figures{result.iterations, result.seconds, result.messages_per_second,
+                                             result.latency.value_or(Latency{})});
+                display.show(trial, result, endpoint_->transport_to(peer));
+                results.push_back(result);
             }
-            report_measurement(setup, results.back(), report_);
-        }
+            // A fault would otherwise be told only at an end that never comes.
+        } while (options_.endless && report_.is_fine());
         meeting.send(server, Trial{});
+        display.finish();
         endpoint_.reset();
-        if (picture_) picture_.write(plot(setup, results));
+        if (picture_) picture_.write(plot(display.setup(), results));
     }
 
 private:
+    Measurement lead(const Trial& trial, weir_peer peer, size_t done) {
+        const std::string doing = fmt::format("{} {}", modes[*options_.mode].name, show_bytes(trial.size));
+        const auto watch = [&](double part) {
+            stop_if_interrupted();
+            show_progress(doing, (done + part) / trials_.size());
+        };
+        watch(0);
+        return Bench(*endpoint_, peer, trial, Bench::leader, to_time(options_.timeout_seconds)).run(watch);
+    }
+
     const PerfOptions& options_;
     Report& report_;
     std::vector<Trial> trials_;
     OutputFile picture_;
+    Ports ports_;
     std::optional<Endpoint> endpoint_;
 };
 
@@ -174,8 +265,11 @@ void be_server(const PerfOptions& options, Report& report) {
                        modes[options.mode.value_or(0)].name, host_name(), meeting.port()));
     Request request;
     const weir_peer client = meeting.answer(request);
-    const Service service = serve(meeting, client, request, options.settings);
-    report.line("Served {} for {}, which has the results.", counted(service.trials, "size"), service.client);
+    const bool shows = options.perftest_columns;
+    const Service service = serve(meeting, client, request, options, shows ? &report : nullptr);
+    if (!shows)
+        report.line("Served {} for {}, which has the results.", counted(service.trials, "size"),
+                    service.client);
     if (service.damaged)
         report.problem("data was corrupted", "see the client's report for the message and the offset");
 }
@@ -202,7 +296,8 @@ void be_both(const PerfOptions& options, Report& report) {
         pin_to(far);
         MeetingPoint own(settings);
         const weir_peer parent = own.call(name, protocol, options.wait_seconds);
-        serve(own, parent, own.receive<Request>(parent), settings);
+        serve(own, parent, own.receive<Request>(parent),
+              {.timeout_seconds = options.timeout_seconds, .settings = settings}, nullptr);
     });
     uint64_t version = 0;
     const weir_peer child = meeting.answer(version, after(60));
@@ -216,6 +311,8 @@ void be_both(const PerfOptions& options, Report& report) {
 void perf(const PerfOptions& options, Report& report) {
     begin_results(report);
     catch_interrupts();
+    for (const std::string& text : options.remarks) remark(text);
+    const OutputFile early(options.perftest_json);  // a bad path fails before the work
     if (options.cpus.size() > (options.local ? 2 : 1)) {
         fail(WEIR_ERR_INVALID, "--cpus takes one CPU, or two with --local");
     }

@@ -6,24 +6,27 @@
 
 #include "tools/commands.hpp"
 #include "tools/perf/bench.hpp"
+#include "tools/ports.hpp"
 
 namespace weir::tool {
 
 // What was measured, and between whom.
 struct Setup {
+    const PerfOptions& options;
     Mode mode;
     Trial trial;
     std::string transport;
-    std::string here;
-    std::string there;
-    bool gigabits;
+    std::string here;   // the client
+    std::string there;  // the server
+    Ports ports_here;
+    Ports ports_there;
 
     std::string title() const;
 
     // perftest's units: an MB is 2^20 bytes, a Gb 10^9 bits.
-    const char* bandwidth_unit() const { return gigabits ? "Gb/s" : "MiB/s"; }
+    const char* bandwidth_unit() const { return options.gigabits ? "Gb/s" : "MiB/s"; }
     double bandwidth(const Measurement& result) const {
-        return result.bytes_per_second() * (gigabits ? 8e-9 : 0x1p-20);
+        return result.bytes_per_second() * (options.gigabits ? 8e-9 : 0x1p-20);
     }
 };
 

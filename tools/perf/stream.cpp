@@ -62,9 +62,26 @@ uint64_t Bench::stream_limit() const {
     return needs_credit ? std::min(limit, tally_.credit + window_) : limit;
 }
 
+// Either kind of atomic raises the slot's counter by one, and fetches what it was.
+weir_status Bench::increment(uint64_t slot) {
+    const uint64_t before = tally_.posted / slots_;
+    const uint64_t operand = trial_.compare_swap ? before + 1 : 1;
+    const weir_atomic_args atomic{.size = sizeof atomic,
+                                  .op = trial_.compare_swap ? WEIR_ATOMIC_COMPARE_SWAP : WEIR_ATOMIC_ADD,
+                                  .type = WEIR_UINT64,
+                                  .operand = &operand,
+                                  .compare = &before,
+                                  .fetched = outbound(slot).data()};
+    const weir_options options{.size = sizeof options, .label = static_cast<uint32_t>(slot)};
+    message_in_slot_[slot] = tally_.posted;
+    return weir_atomic(worker_, peer_, peer_key_, inbound_offset(slot), &atomic, this, &options);
+}
+
 bool Bench::post_next(uint64_t slot) {
     weir_status status;
-    if (trial_.operation == Operation::read) {
+    if (trial_.operation == Operation::atomic) {
+        status = increment(slot);
+    } else if (trial_.operation == Operation::read) {
         if (trial_.verify) std::memset(inbound(slot).data(), 0, trial_.size);
         message_in_slot_[slot] = tally_.posted;
         const weir_options options{.size = sizeof options, .label = static_cast<uint32_t>(slot)};

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "tools/ports.hpp"
 #include "tools/sweep/survey.hpp"
 #include "tools/text.hpp"
 
@@ -101,8 +102,37 @@ void name_left_out(const Survey& survey, Report& report) {
     }
 }
 
+// A job's ranks mostly differ only in their addresses, so the text gives one rank's ports, and JSON all.
+void name_ports(const Survey& survey, const std::vector<Ports>& ports, Report& report) {
+    Json& json = report.json()["ports"] = Json::object();
+    for (const auto& [transport, norm] : survey.typical) {
+        bool named = false;
+        for (uint32_t rank = 0; rank < ports.size(); ++rank) {
+            json[transport].push_back(ports[rank].to_json(transport));
+            const std::string rails = named ? "" : ports[rank].describe(transport);
+            if (rails.empty()) continue;
+            report.line("{}: {}", survey.name_of(rank), rails);
+            named = true;
+        }
+    }
+}
+
+void compare_with_baseline(const Survey& survey, Report& report) {
+    if (!survey.baseline) return;
+    std::set<std::string> missing = survey.baseline->hosts;
+    for (const std::string& host : survey.hosts) missing.erase(host);
+    report.json()["baseline"] = {{"compared", survey.routes_in_baseline}, {"missing_hosts", missing}};
+    report.line("  The baseline has {} of these {}.", survey.routes_in_baseline,
+                counted(survey.routes.size(), "direction"));
+    if (missing.empty()) return;
+    report.problem(fmt::format("{} of the baseline took no part: {}", counted(missing.size(), "host"),
+                               join({missing.begin(), missing.end()}, ", ")),
+                   "start a rank on each; if the change is meant, save a new baseline");
+}
+
 void name_problems(const Survey& survey, Report& report) {
     name_left_out(survey, report);
+    compare_with_baseline(survey, report);
     if (survey.slow_everywhere) {
         report.problem(
             "the job is slow everywhere, so no one host is to blame",
@@ -132,18 +162,22 @@ void name_problems(const Survey& survey, Report& report) {
     }
     if (survey.slow.empty() && !survey.routes.empty()) {
         report.line("");
-        report.line("No pair is {:g} times worse than the median.", survey.options.threshold);
+        report.line("No pair is {:g} times worse than the median{}.", survey.options.threshold,
+                    survey.baseline ? " or the baseline" : "");
         if (!survey.has_outside_yardstick)
-            report.line("Pairs were only compared with each other. To find all of them slow, give --floor.");
+            report.line(
+                "Pairs were only compared with each other. To find all slow, give --floor or --baseline.");
     }
 }
 
 }  // namespace
 
-void report_survey(const Survey& survey, Report& report) {
+void report_survey(const Survey& survey, const std::vector<Ports>& ports, Report& report) {
     constexpr size_t widest_matrix = 16;
     if (report.wants_json()) add_json(survey, report.json());
     report.line("{}", survey.title());
+    report.stamp();
+    name_ports(survey, ports, report);
     if (survey.hosts.size() <= widest_matrix) print_matrix(survey, report);
     print_summary(survey, report);
     name_problems(survey, report);

@@ -93,6 +93,25 @@ private:
     std::map<std::string, double> best_;  // between hosts, by transport
 };
 
+// Whether the baseline has the route's two hosts.
+bool hold_to_baseline(const Survey& survey, Route& route) {
+    if (!survey.baseline) return false;
+    const auto found = survey.baseline->routes.find({survey.hosts[route.from], survey.hosts[route.to]});
+    if (found == survey.baseline->routes.end()) return false;
+    const EarlierSweep::Figures& earlier = found->second;
+    route.fell_back |= route.transport == "tcp" && earlier.transport == "verbs";
+    const double shortfall = earlier.bytes_per_second / std::max(route.bytes_per_second, 1.0);
+    if (shortfall > route.bandwidth_shortfall) {
+        route.bandwidth_shortfall = shortfall;
+        route.yardstick = Yardstick::baseline;
+        route.expected_bytes_per_second = earlier.bytes_per_second;
+    }
+    const double excess = earlier.latency_ns > 0 ? route.latency_ns / earlier.latency_ns : 0;
+    route.latency_by_baseline = excess > route.latency_excess;
+    route.latency_excess = std::max(route.latency_excess, excess);
+    return true;
+}
+
 // Each pair once, by its worse direction.
 std::vector<const Route*> find_pairs(const Survey& survey) {
     std::vector<const Route*> pairs;
@@ -153,13 +172,15 @@ void Survey::record(const Route& route) {
 void Survey::judge() {
     typical = find_typical(*this);
     const Yardsticks yardsticks(*this);
-    has_outside_yardstick = options.floor.has_value();
+    has_outside_yardstick = options.floor || baseline;
+    routes_in_baseline = 0;
     for (auto& [ranks, route] : routes) {
         if (!route.error.empty()) continue;
         const Typical& norm = typical[route.transport];
         yardsticks.apply(route, norm.bytes_per_second);
         has_outside_yardstick |= yardsticks.link_rate(route) > 0;
         route.latency_excess = norm.latency_ns > 0 ? route.latency_ns / norm.latency_ns : 1;
+        routes_in_baseline += hold_to_baseline(*this, route);
     }
     std::vector<const Route*> pairs = find_pairs(*this);
     slow = pairs;
@@ -200,15 +221,20 @@ std::string Survey::describe(const Route& route) const {
     const std::string expected = show_rate(route.expected_bytes_per_second);
     if (route.yardstick == Yardstick::floor) {
         text += fmt::format(" (below the floor of {})", expected);
+    } else if (route.yardstick == Yardstick::baseline) {
+        text += compared(route.bandwidth_shortfall, "the baseline's " + expected);
     } else if (route.yardstick == Yardstick::link) {
         text += compared(route.bandwidth_shortfall, fmt::format("the {} that its link offers", expected));
     } else {
         text += compared(route.bandwidth_shortfall,
                          route.yardstick == Yardstick::best ? "the best pair" : "typical");
     }
-    if (route.latency_ns > 0)
-        text += ", " + show_time(route.latency_ns) + compared(route.latency_excess, "typical");
-    if (route.fell_back) text += ", where other hosts use verbs";
+    if (route.latency_ns > 0) {
+        text += ", " + show_time(route.latency_ns) +
+                compared(route.latency_excess, route.latency_by_baseline ? "the baseline" : "typical");
+    }
+    if (route.fell_back)
+        text += baseline ? ", where other hosts or the baseline use verbs" : ", where other hosts use verbs";
     return text;
 }
 

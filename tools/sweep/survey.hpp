@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,7 @@
 namespace weir::tool {
 
 // What a route's bandwidth is held against.
-enum class Yardstick { median, best, link, floor };
+enum class Yardstick { median, best, link, floor, baseline };
 
 // One direction between two ranks.
 struct Route {
@@ -26,7 +27,8 @@ struct Route {
     double latency_excess = 1;
     Yardstick yardstick = Yardstick::median;
     double expected_bytes_per_second = 0;
-    bool fell_back = false;  // to tcp, where other hosts use verbs
+    bool fell_back = false;  // to tcp, where other hosts or the baseline use verbs
+    bool latency_by_baseline = false;
 
     double badness() const;
 };
@@ -34,6 +36,17 @@ struct Route {
 struct Typical {
     double bytes_per_second;
     double latency_ns;
+};
+
+// An earlier run. Ranks move between runs, so it goes by hosts.
+struct EarlierSweep {
+    struct Figures {
+        std::string transport;
+        double bytes_per_second;
+        double latency_ns;
+    };
+    std::set<std::string> hosts;
+    std::map<std::pair<std::string, std::string>, Figures> routes;  // of the median route between two hosts
 };
 
 // A host or a rank that slow pairs have in common.
@@ -51,12 +64,15 @@ struct Survey {
     std::vector<double> link_rates;            // by rank: nominal, or 0
     std::map<uint32_t, std::string> left_out;  // the ranks that have no worker, and why
 
+    std::optional<EarlierSweep> baseline;
+
     // Set by judge().
     std::map<std::string, Typical> typical;  // by transport
     std::vector<const Route*> slow;          // each slow pair's worse direction, worst first
     std::vector<Suspect> suspects;
     bool slow_everywhere = false;
-    bool has_outside_yardstick = false;  // a floor or a link's rate, without which all may be slow unnoticed
+    size_t routes_in_baseline = 0;
+    bool has_outside_yardstick = false;  // without one, all may be slow unnoticed
 
     // Of several measurements of a route, the best figures count: noise only ever slows.
     void record(const Route& route);
@@ -69,7 +85,10 @@ struct Survey {
     std::string describe(const Route& route) const;
 };
 
-void report_survey(const Survey& survey, Report& report);
+EarlierSweep read_earlier_sweep(const SweepOptions& options);
+
+class Ports;
+void report_survey(const Survey& survey, const std::vector<Ports>& ports, Report& report);
 std::string heat_map(const Survey& survey);
 
 }  // namespace weir::tool

@@ -4,6 +4,7 @@
 
 #include "tools/adapter.hpp"
 #include "tools/perf/bench.hpp"
+#include "tools/ports.hpp"
 #include "tools/process.hpp"
 #include "tools/sweep/rank.hpp"
 #include "tools/sweep/survey.hpp"
@@ -12,7 +13,7 @@
 namespace weir::tool {
 namespace {
 
-constexpr uint64_t sweep_protocol = 0x7765'6972'7377'0002;  // "weirsw", and a version
+constexpr uint64_t sweep_protocol = 0x7765'6972'7377'0003;  // "weirsw", and a version
 constexpr uint32_t most_ranks = 1024;                       // the results grow with its square
 constexpr int retests = 2;
 
@@ -45,18 +46,25 @@ Place place_from_launcher() {
     fail(WEIR_ERR_INVALID, "start this under mpirun or srun with --meet HOST:PORT, or give --local N");
 }
 
+// Only rank 0 needs a rank's ports.
+struct Entry {
+    Member member;
+    Ports ports;
+};
+
 // A rank that cannot open its worker stays to say so: if it ended, the launcher would end the rest.
-Member enter(const SweepOptions& options, Place place, std::optional<Endpoint>& endpoint) {
-    Member member{sweep_protocol, place.rank, place.size, {}, FixedText<64>(host_name())};
+Entry enter(const SweepOptions& options, Place place, std::optional<Endpoint>& endpoint) {
+    Entry entry{{sweep_protocol, place.rank, place.size, {}, FixedText<64>(host_name())}};
     try {
         const std::optional<Adapter> adapter =
             options.local ? std::nullopt : chosen_adapter(options.settings);
-        if (adapter) member.link_rate = adapter->bytes_per_second;
-        member.address = endpoint.emplace(options.settings).address();
+        if (adapter) entry.member.link_rate = adapter->bytes_per_second;
+        entry.ports = Ports::survey(options.settings);
+        entry.member.address = endpoint.emplace(options.settings).address();
     } catch (const Error& error) {
-        member.failure = FixedText<256>(error.what());
+        entry.member.failure = FixedText<256>(error.what());
     }
-    return member;
+    return entry;
 }
 
 // Every pair once, as a round-robin tournament: each stretch of half the ranks' number is disjoint.
@@ -103,10 +111,17 @@ void follow(const SweepOptions& options, Place place, const std::string& name) {
 class Director {
 public:
     Director(Survey& survey, MeetingPoint& meeting, uint32_t size)
-        : survey_(survey), options_(survey.options), meeting_(meeting), size_(size), followers_(size) {
+        : survey_(survey),
+          options_(survey.options),
+          meeting_(meeting),
+          size_(size),
+          followers_(size),
+          ports_(size) {
         const std::vector<Member> members = assemble();
         if (endpoint_) rank_.emplace(options_, *endpoint_, 0, members);
     }
+
+    const std::vector<Ports>& ports() const { return ports_; }
 
     void run() {
         if (options_.pattern == Pattern::pairs) {
@@ -127,11 +142,16 @@ private:
 
     std::vector<Member> assemble() {
         std::vector<Member> members(size_);
-        members[0] = enter(options_, {0, size_}, endpoint_);
+        const auto admit = [&](const Entry& entry) {
+            members[entry.member.rank] = entry.member;
+            ports_[entry.member.rank] = entry.ports;
+        };
+        admit(enter(options_, {0, size_}, endpoint_));
         for (uint32_t present = 1; present < size_; ++present) {
             show_progress("waiting for the ranks", static_cast<double>(present) / size_);
-            Member member;
-            const weir_peer peer = greet(member);
+            Entry entry;
+            const weir_peer peer = greet(entry);
+            const Member& member = entry.member;
             const std::string who = fmt::format("rank {} on {}", member.rank, member.host.str());
             if (member.version != sweep_protocol)
                 fail(WEIR_ERR_PROTOCOL, "the ranks run different versions of weir");
@@ -139,7 +159,7 @@ private:
                 fail(WEIR_ERR_PROTOCOL, "{} belongs to another job: give each its own --meet port", who);
             }
             followers_[member.rank] = peer;
-            members[member.rank] = member;
+            admit(entry);
         }
         for (const Member& member : members) {
             survey_.hosts.push_back(member.host.str());
@@ -150,8 +170,8 @@ private:
         return members;
     }
 
-    weir_peer greet(Member& member) try {
-        return meeting_.answer(member, after(options_.timeout_seconds));
+    weir_peer greet(Entry& entry) try {
+        return meeting_.answer(entry, after(options_.timeout_seconds));
     } catch (const Error& error) {
         if (error.status() != WEIR_ERR_TIMEOUT) throw;
         std::vector<std::string> missing;
@@ -252,6 +272,7 @@ private:
     const std::vector<int> cpus_ = usable_cpus();
     std::optional<Endpoint> endpoint_;
     std::vector<weir_peer> followers_;
+    std::vector<Ports> ports_;
     std::optional<Rank> rank_;
 };
 
@@ -260,6 +281,7 @@ void direct(const SweepOptions& options, uint32_t size, Report& report) {
     MeetingPoint meeting(options.settings, options.local ? "127.0.0.1:0" : options.meet);
     const std::string name = fmt::format("127.0.0.1:{}", meeting.port());
     Survey survey{options};
+    if (!options.baseline.empty()) survey.baseline = read_earlier_sweep(options);
     std::optional<Director> director;
     std::list<Child> children;  // after the director, so that on a failure they end before they can complain
     for (uint32_t rank = 1; rank < options.local; ++rank)
@@ -273,7 +295,7 @@ void direct(const SweepOptions& options, uint32_t size, Report& report) {
         report.error(error.what());  // what has been measured is still worth having
     }
     survey.judge();
-    report_survey(survey, report);
+    report_survey(survey, director->ports(), report);
     if (page) page.write(heat_map(survey));
 }
 

@@ -1,0 +1,28 @@
+// Those of perftest's flags that are not weir's own: what each stands for, or why it cannot apply.
+#pragma once
+
+#include <span>
+#include <string>
+
+namespace weir::tool {
+
+// A flag of perftest's that weir has no use for. One that only tunes perftest is passed over with a remark.
+// One that asks for another measurement is refused, since the figure would not be the one that was meant.
+struct ForeignFlag {
+    const char* names;
+    enum { lone, valued } form;
+    enum { passed_over, refused } fate;
+    const char* reason;
+    const char* harmless = nullptr;  // the value that asks for what weir does anyway
+};
+
+std::span<const ForeignFlag> foreign_flags();
+
+// Each of these takes a value as it was typed, and gives the setting that stands for it.
+std::string setting_for_traffic_class(std::string_view typed);
+std::string setting_for_timeout_exponent(std::string_view typed);
+
+// Any file that a node's processes all have can name its XRC domain.
+inline constexpr const char* xrc_setting = "XRC_DOMAIN=/proc/self/exe";
+
+}  // namespace weir::tool

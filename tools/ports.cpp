@@ -1,0 +1,82 @@
+#include "tools/ports.hpp"
+
+#include "tools/adapter.hpp"
+#include "tools/json.hpp"
+#include "tools/text.hpp"
+
+namespace weir::tool {
+namespace {
+
+bool is_rail(const Json& facts, const std::string& prefix) {
+    return facts.value(prefix + "rail", "").starts_with("position");
+}
+
+uint32_t fact_as_number(std::string_view text) { return static_cast<uint32_t>(parse_size(text)); }
+
+uint32_t mtu_ceiling(const Json& host) {
+    for (const Json& setting : host.at("settings")) {
+        if (setting.at("name") == "WEIR_VERBS_MTU" && setting.at("value") != "auto")
+            return fact_as_number(text_at(setting, "value"));
+    }
+    return UINT32_MAX;
+}
+
+}  // namespace
+
+Ports Ports::survey(const Settings& settings) {
+    const Json host = survey_devices(settings);
+    std::vector<Rail> found;
+    for (const Json& transport : host.at("transports")) {
+        const FixedText<8> name(text_at(transport, "name"));
+        const Json devices = transport.value("devices", Json::object());
+        for (const auto& device : devices.items()) {
+            const Json& facts = device.value();
+            if (is_rail(facts, "")) {
+                const std::vector<std::string> words = split(device.key(), ' ');  // "eth0 192.0.2.2"
+                found.push_back({name, FixedText<64>(words.front()), FixedText<48>(words.back()), 0, 0,
+                                 fact_as_number(text_at(facts, "mtu"))});
+            }
+            for (uint32_t port = 1; facts.contains(fmt::format("port{}.state", port)); ++port) {
+                const std::string prefix = fmt::format("port{}.", port);
+                if (!is_rail(facts, prefix)) continue;
+                // "GID index 0, fe80::1 (InfiniBand): ..."
+                const std::vector<std::string> gid = split(facts.value(prefix + "gid", ""), ' ');
+                found.push_back(
+                    {name, FixedText<64>(device.key()), FixedText<48>(gid.at(3)), port,
+                     fact_as_number(split(gid.at(2), ',').at(0)),
+                     std::min(fact_as_number(facts.value(prefix + "mtu", "")), mtu_ceiling(host))});
+            }
+        }
+    }
+    Ports ports;
+    std::copy_n(found.begin(), std::min(found.size(), ports.rails_.size()), ports.rails_.begin());
+    return ports;
+}
+
+Json Ports::to_json(std::string_view transport) const {
+    Json list = Json::array();
+    for (const Rail& rail : rails_) {
+        if (transport.empty() || rail.transport.str() != transport) continue;
+        Json& item = list.emplace_back(Json{{"device", rail.device.str()}, {"mtu", rail.mtu}});
+        if (rail.port == 0) {
+            item["address"] = rail.address.str();
+        } else {
+            item.update({{"port", rail.port}, {"gid_index", rail.gid_index}, {"gid", rail.address.str()}});
+        }
+    }
+    return list;
+}
+
+std::string Ports::describe(std::string_view transport) const {
+    std::vector<std::string> parts;
+    for (const Rail& rail : rails_) {
+        if (transport.empty() || rail.transport.str() != transport) continue;
+        const std::string port =
+            rail.port == 0 ? "" : fmt::format(" port {}, GID index {}", rail.port, rail.gid_index);
+        parts.push_back(
+            fmt::format("{}{}, {}, MTU {}", rail.device.str(), port, rail.address.str(), rail.mtu));
+    }
+    return join(parts, "; ");
+}
+
+}  // namespace weir::tool
