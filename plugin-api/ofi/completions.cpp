@@ -1,5 +1,5 @@
 // From weir's completions to libfabric's.
-#include <cstdio>
+
 #include <span>
 
 #include "endpoint.hpp"
@@ -79,7 +79,7 @@ void Endpoint::take_notice(const weir_completion& notice) {
 // No operation is left to fail for it, and Open MPI follows the context of every error entry.
 void Endpoint::take_loss(const weir_completion& event) {
     if (event.status == WEIR_ERR_PEER_CLOSED) return;
-    std::fprintf(stderr, "weir: %s\n", event.error);
+    say_cause(event.error);
     abort_queues();
 }
 
@@ -110,7 +110,7 @@ void Endpoint::take_watch(const weir_completion& watch) {
 
 // The first failure is the cause, and thousands may follow from it.
 void Endpoint::end_job(const char* cause) {
-    if (!aborted_) std::fprintf(stderr, "weir: %s\n", cause);
+    if (!aborted_) say_cause(cause);
     abort_queues();
 }
 

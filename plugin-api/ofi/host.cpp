@@ -3,7 +3,11 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <strings.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -32,6 +36,13 @@ bool is_asked_for(fi_log_level level) {
     return false;
 }
 
+bool is_unread(int descriptor) {
+    struct stat file {};
+    int bytes = 0;
+    return fstat(descriptor, &file) == 0 && S_ISFIFO(file.st_mode) &&
+           ioctl(descriptor, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
 }  // namespace
 
 // The library is held open for good, so that its functions stay.
@@ -45,6 +56,14 @@ void meet_libfabric(const void* code) {
 
 void list_setting(const char* name, const std::string& help) {
     if (define_parameter) define_parameter(&provider, name, FI_PARAM_INT, "%s", help.c_str());
+}
+
+// MPI will now abort, and Hydra then drops the output that it has not read yet.
+void say_cause(std::string_view cause, const char* ending) {
+    std::fprintf(stderr, "weir: %.*s%s\n", static_cast<int>(cause.size()), cause.data(), ending);
+    static std::atomic<int> patience_ms = 2000;  // in all, since nobody may be reading
+    if (!is_unread(STDERR_FILENO) || !is_mpi_process()) return;
+    for (; patience_ms > 0 && is_unread(STDERR_FILENO); --patience_ms) usleep(1000);
 }
 
 void log(fi_log_level level, const std::string& line) {

@@ -5,6 +5,7 @@
 #include <rdma/providers/fi_log.h>
 
 #include <string>
+#include <string_view>
 
 namespace weir::ofi {
 
@@ -16,6 +17,9 @@ void meet_libfabric(const void* code);
 
 // Has `fi_info -e` list a number among the provider's settings.
 void list_setting(const char* name, const std::string& help);
+
+// Prints why something has failed. It allocates nothing.
+void say_cause(std::string_view cause, const char* ending = "");
 
 // A line for those who have set FI_LOG_LEVEL.
 void log(fi_log_level level, const std::string& line);

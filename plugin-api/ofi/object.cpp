@@ -1,7 +1,5 @@
 #include "object.hpp"
 
-#include <cstdio>
-
 #include "host.hpp"
 
 namespace weir::ofi {
@@ -29,14 +27,14 @@ int error_code(weir_status status) {
 }
 
 int complain(weir_status status) {
-    std::fprintf(stderr, "weir: %s\n", weir_last_error());
+    say_cause(weir_last_error());
     return error_code(status);
 }
 
 int complain_of_exception() noexcept {
     weir_reason reason;
     const weir_status status = explain_exception(reason);
-    std::fprintf(stderr, "weir: %s\n", reason.text);
+    say_cause(reason.text);
     return error_code(status);
 }
 
@@ -48,8 +46,7 @@ int refuse_with(int code, fmt::string_view format, fmt::format_args arguments) n
         if (code == FI_ENOSYS && is_mpi_process()) {
             log(FI_LOG_INFO, fmt::to_string(cause));
         } else {
-            std::fprintf(stderr, "weir: %.*s; see fi_weir(7)\n", static_cast<int>(cause.size()),
-                         cause.data());
+            say_cause({cause.data(), cause.size()}, "; see fi_weir(7)");
         }
         return -code;
     });

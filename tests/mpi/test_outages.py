@@ -50,3 +50,21 @@ def test_a_brief_outage_fails_nothing(host, case):
 @each_case("answered", "unheeded", "probed")
 def test_a_lasting_outage_ends_the_job(host, case):
     assert_ended_with_the_cause(attempt(host, case, 0, WEIR_PEER_TIMEOUT="1s", WEIR_CONNECT_TIMEOUT="1s"))
+
+
+@pytest.mark.slow
+def test_the_cause_is_read_before_the_job_ends(tmp_path):
+    """The launcher kills this slow reader with the job, as it would drop what it had not read itself."""
+    reader = f'until read -t 0; do sleep 0.02; done; sleep 0.3; touch "{tmp_path}/read"; cat'
+    stack = Stack("mpich", "tcp")
+    *launcher, program, case, milliseconds = stack.case_command(2, "outage-answered 0")
+    wrapper = ["bash", "-c", f'exec "$@" 2> >({reader})', "bash"]
+    settings = {
+        "WEIR_PEER_TIMEOUT": "1s",
+        "WEIR_CONNECT_TIMEOUT": "1s",
+        "WEIR_TCP_INTERFACE": hosts.INTERFACE,
+    }
+    command = [*launcher, *wrapper, program, case, milliseconds]
+    result = stack.attempt(command, seconds=30, OUTAGE_ADDRESS=hosts.ADDRESS, **settings)
+    assert result.returncode not in (0, *TIMED_OUT)
+    assert (tmp_path / "read").exists()
