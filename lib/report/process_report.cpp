@@ -55,9 +55,11 @@ Json describe_worker(Worker& worker) {
         if (operation.kind != Operation::internal) waiting.push_back(&operation);
     });
     const size_t listed = std::min(waiting.size(), most_listed);
-    std::partial_sort(
-        waiting.begin(), waiting.begin() + listed, waiting.end(),
-        [](const Operation* left, const Operation* right) { return left->began < right->began; });
+    // Standing wildcard receives are the oldest, and would crowd out the waits that explain a hang.
+    std::ranges::nth_element(waiting, waiting.begin() + listed, {},
+                             [](const Operation* each) { return std::pair(!each->peer, each->began); });
+    std::sort(waiting.begin(), waiting.begin() + listed,
+              [](const Operation* left, const Operation* right) { return left->began < right->began; });
     json["waits"] = Json::array();
     for (size_t at = 0; at < listed; ++at)
         json["waits"].push_back(describe_wait(worker, *waiting[at], now()));
@@ -82,7 +84,10 @@ std::string report_workers(std::span<Worker* const> workers) {
     Json list = Json::array();
     const Time deadline = now() + 2 * second;
     for (Worker* worker : workers) {
-        if (!worker->gate.seize(deadline)) continue;
+        if (!worker->gate.seize(deadline)) {
+            list.push_back(nullptr);
+            continue;
+        }
         const Gate::Held held(&worker->gate);
         list.push_back(describe_worker(*worker));
     }
@@ -91,11 +96,18 @@ std::string report_workers(std::span<Worker* const> workers) {
 
 std::string report_process(int pid) {
     Json json{{"schema", report_schema}, {"pid", pid}, {"workers", Json::array()}};
+    size_t silent = 0;
     for (const std::string& answer : inquire(pid)) {
         const Json workers = Json::parse(answer, nullptr, false);
         if (!workers.is_array()) fail(WEIR_ERR_PROTOCOL, "process {} broke off its answer", pid);
-        json["workers"].insert(json["workers"].end(), workers.begin(), workers.end());
+        for (const Json& worker : workers) {
+            if (worker.is_null())
+                ++silent;
+            else
+                json["workers"].push_back(worker);
+        }
     }
+    json["workers_silent"] = silent;
     return dump(json);
 }
 

@@ -1,6 +1,7 @@
 """weir stat, on processes that use weir without MPI."""
 
 import ctypes
+import json
 import os
 import re
 import signal
@@ -8,6 +9,9 @@ from pathlib import Path
 
 import pytest
 from weir_command import document, eventually, faults, finish, server, started, weir, weir_json, workers_of
+
+
+ANY_PEER = 2**64 - 1
 
 
 def test_prometheus_format():
@@ -127,6 +131,53 @@ def test_a_deadlock_is_found_through_a_peer_added_by_name():
     )
     assert len(cycle) == 2
     assert any(step["wait"]["peer"].startswith(f"{name}, worker ") for step in cycle)
+
+
+def test_standing_receives_do_not_hide_a_deadlock():
+    with Library() as library:
+        one, other = library.worker(), library.worker()
+        for _ in range(150):
+            library.post("receive", one, ctypes.c_uint64(ANY_PEER), 1)
+        library.post("receive", one, library.add(one, other), 2)
+        library.post("receive", other, library.add(other, one), 2)
+        report = weir_json("stat", os.getpid(), os.getpid(), status=1)
+    assert report["deadlock"]
+    assert len(report["processes"]) == 1
+
+
+def saved_rank(rank, awaits, **facts):
+    """As a report of another host has it."""
+    wait = {"operation": "receive", "peer": f"worker {awaits}", "tag": 0, "seconds": 1}
+    worker = {"incarnation": str(rank), "waits": [] if awaits is None else [wait], "unexpected": []}
+    return {"pid": rank + 1, "name": "app", "host": "node", "rank": rank, "workers": [worker]} | facts
+
+
+def merge(folder, *reports, status):
+    (folder / "all.json").write_text("".join(json.dumps({"command": "stat"} | each) for each in reports))
+    return weir_json("stat", "--merge", folder / "all.json", status=status)
+
+
+def test_a_long_pipeline_has_its_culprit(tmp_path):
+    ranks = [saved_rank(rank, rank + 1) for rank in range(20000)] + [saved_rank(20000, None)]
+    (culprit,) = merge(tmp_path, {"processes": ranks}, status=0)["awaited"]
+    assert (culprit["rank"], culprit["waiters"]) == (20000, 20000)
+
+
+def test_a_circle_that_was_seen_only_once_is_not_called_sound(tmp_path):
+    report = merge(tmp_path, {"processes": [saved_rank(0, 1)]}, {"processes": [saved_rank(1, 0)]}, status=1)
+    assert "whether messages move" in report["problems"][0]["problem"]
+    assert len(report["cycle"]) == 2
+
+
+def test_what_went_unseen_on_a_host_is_told(tmp_path):
+    ranks = {"processes": [saved_rank(0, 1), saved_rank(1, None, workers_silent=1)]}
+    report = merge(tmp_path, ranks, ranks, {"error": "no process of yours"}, status=1)
+    assert all(
+        words in report["error"]
+        for words in ["says: no process of yours", "rank 1 (pid 2 on node) has a worker"]
+    )
+    assert [each["state"] for each in report["awaited"]] == ["has a worker that does not answer"]
+    assert len(report["processes"]) == 2
 
 
 def test_a_circle_in_which_messages_move_is_no_deadlock():

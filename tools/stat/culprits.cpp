@@ -94,8 +94,12 @@ std::string show_waiters(const std::vector<const Json*>& waiters) {
                        join(ranges, ", "));
 }
 
-const char* explain(const Party& culprit) {
-    if (!culprit.report) return "was not asked: merge a report from its host";
+const char* explain(const Party& culprit, const Census& census) {
+    if (!culprit.report) {
+        return census.silent.empty() ? "was not asked: merge a report from its host"
+                                     : "was not asked, or is in a process that does not answer";
+    }
+    if (culprit.report->value("workers_silent", 0) > 0) return "has a worker that does not answer";
     if (culprit.report->contains("error")) return "does not answer: it may be stopped";
     return culprit.waits_for_any ? "waits only for a message from anybody"
                                  : "waits for nothing in weir: it computes, or is blocked elsewhere";
@@ -156,13 +160,13 @@ void report_culprits(const Census& census, bool as_text, Report& report) {
     for (const auto& [waiters, culprit] : culprits) {
         const auto& [place, party] = *culprit;
         const std::string name = party.report ? show_process_name(*party.report) : place;
-        list.push_back({{"process", name}, {"state", explain(party)}, {"waiters", waiters.size()}});
+        list.push_back({{"process", name}, {"state", explain(party, census)}, {"waiters", waiters.size()}});
         if (party.report && party.report->contains("rank")) list.back()["rank"] = party.report->at("rank");
         if (!as_text || list.size() > culprits_shown) continue;
         const auto& [process, wait] = *std::ranges::max_element(party.waits_on_it, {}, [](const auto& each) {
             return each.second->at("seconds").template get<double>();
         });
-        report.line("{} {}.", name, explain(party));
+        report.line("{} {}.", name, explain(party, census));
         report.line("  It holds up {}.", show_waiters(waiters));
         report.line("  {} has waited {} for it, in {}.", show_process_name(*process),
                     show_time(wait->at("seconds").get<double>() * second), show_operation(*process, *wait));

@@ -1,4 +1,5 @@
 // Finds workers that wait for each other.
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -20,9 +21,9 @@ public:
 
     Json find_cycle() {
         for (auto& [incarnation, worker] : workers_) {
-            if (explore(worker)) break;
+            if (const Worker* start = explore(worker)) return describe_circle(*start);
         }
-        return path_;
+        return Json::array();
     }
 
 private:
@@ -30,7 +31,7 @@ private:
         const Json* process;
         const Json* report;
         enum { unseen, on_path, cleared } state = unseen;
-        size_t depth = 0;
+        size_t next_wait = 0;
     };
 
     Worker* awaited(const Json& wait) {
@@ -38,30 +39,56 @@ private:
         return found == workers_.end() ? nullptr : &found->second;
     }
 
-    bool explore(Worker& worker) {
-        if (worker.state == Worker::on_path) path_.erase(path_.begin(), path_.begin() + worker.depth);
-        if (worker.state != Worker::unseen) return worker.state == Worker::on_path;
-        worker.state = Worker::on_path;
-        worker.depth = path_.size();
-        for (const Json& wait : worker.report->at("waits")) {
-            Worker* next = awaited(wait);
-            if (!next) continue;
-            path_.push_back({{"pid", worker.process->at("pid")},
-                             {"waits_for", next->process->at("pid")},
-                             {"wait", wait},
-                             {"process", show_process_name(*worker.process)},
-                             {"awaited", show_process_name(*next->process)},
-                             {"operation", show_operation(*worker.process, wait)}});
-            if (explore(*next)) return true;
-            path_.erase(path_.size() - 1);
+    // Gives the worker on the path at which a circle closes. A pipeline's path is too long for recursion.
+    const Worker* explore(Worker& first) {
+        for (Worker* next = &first; next || !path_.empty();) {
+            if (next && next->state == Worker::on_path) return next;
+            if (next && next->state == Worker::unseen) {
+                next->state = Worker::on_path;
+                path_.push_back(next);
+            }
+            next = nullptr;
+            if (path_.empty()) break;
+            Worker& last = *path_.back();
+            const Json& waits = last.report->at("waits");
+            if (last.next_wait < waits.size()) {
+                next = awaited(waits.at(last.next_wait++));
+            } else {
+                last.state = Worker::cleared;
+                path_.pop_back();
+            }
         }
-        worker.state = Worker::cleared;
-        return false;
+        return nullptr;
+    }
+
+    Json describe_circle(const Worker& start) const {
+        Json steps = Json::array();
+        for (auto at = std::ranges::find(path_, &start); at != path_.end(); ++at) {
+            const Json& process = *(*at)->process;
+            const Json& next = *(at + 1 == path_.end() ? start : *at[1]).process;
+            const Json& wait = (*at)->report->at("waits").at((*at)->next_wait - 1);
+            steps.push_back({{"pid", process.at("pid")},
+                             {"waits_for", next.at("pid")},
+                             {"wait", wait},
+                             {"process", show_process_name(process)},
+                             {"awaited", show_process_name(next)},
+                             {"operation", show_operation(process, wait)}});
+        }
+        return steps;
     }
 
     std::map<std::string, Worker> workers_;
-    Json path_ = Json::array();
+    std::vector<Worker*> path_;
 };
+
+Json find_cycle_among_still(Json processes, bool if_unknown) {
+    for (Json& process : processes) {
+        for (Json& worker : process.at("workers")) {
+            if (!worker.value("still", if_unknown)) worker.at("waits").clear();
+        }
+    }
+    return find_cycle(processes);
+}
 
 uint64_t traffic_of(const Json& worker) {
     uint64_t sum = 0;
@@ -91,13 +118,8 @@ void mark_still(const Json& earlier, Json& processes) {
     }
 }
 
-Json find_deadlock(Json processes) {
-    for (Json& process : processes) {
-        for (Json& worker : process.at("workers")) {
-            if (!worker.value("still", false)) worker.at("waits").clear();
-        }
-    }
-    return find_cycle(processes);
-}
+Json find_deadlock(Json processes) { return find_cycle_among_still(std::move(processes), false); }
+
+Json find_possible_deadlock(Json processes) { return find_cycle_among_still(std::move(processes), true); }
 
 }  // namespace weir::tool

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <thread>
 
 #include "tools/process.hpp"
@@ -22,7 +23,8 @@ std::string proc_file(int pid, const char* name) { return fmt::format("/proc/{}/
 std::optional<int> whole_number(std::string_view text) {
     int number = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    return error == std::errc{} && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+    return error == std::errc{} && end == text.data() + text.size() && number >= 0 ? std::optional(number)
+                                                                                   : std::nullopt;
 }
 
 bool has_loaded(int pid, std::string_view library) {
@@ -47,11 +49,11 @@ std::optional<int> rank_of(int pid) {
     return std::nullopt;
 }
 
-// Its state follows its name, which may hold anything.
+// Its state follows its name, which may hold anything. One that is traced may only have paused.
 bool is_stopped(int pid) {
     const std::string status = first_line(proc_file(pid, "stat"));
     const size_t name_end = status.rfind(") ");
-    return name_end != std::string::npos && std::tolower(status[name_end + 2]) == 't';
+    return name_end != std::string::npos && status[name_end + 2] == 'T';
 }
 
 // One that was only found may have the library, and no context.
@@ -60,10 +62,10 @@ Json ask(int pid, bool was_named) {
     if (const std::optional<int> rank = rank_of(pid)) process["rank"] = *rank;
     process["open_mpi_tags"] = has_loaded(pid, "/weir-ompi");
     try {
-        if (is_stopped(pid))
-            fail(WEIR_ERR_TIMEOUT, "process {} does not answer: it is stopped, or in a debugger", pid);
-        process["workers"] =
-            read_report([&](char** text) { return weir_report_process(pid, text); }).at("workers");
+        if (is_stopped(pid)) fail(WEIR_ERR_TIMEOUT, "process {} does not answer: it is stopped", pid);
+        const Json answer = read_report([&](char** text) { return weir_report_process(pid, text); });
+        process["workers"] = answer.at("workers");
+        process["workers_silent"] = answer.at("workers_silent");
     } catch (const Error& error) {
         if (error.status() == WEIR_ERR_NOT_FOUND && !was_named) return {};
         process["error"] = error.what();
@@ -115,6 +117,8 @@ Census ask_processes(const std::vector<int>& pids, bool were_named) {
 // A file may hold several, one after another, as a parallel shell leaves them.
 Census read_reports(const std::vector<std::string>& paths) {
     Census census;
+    std::set<std::string> met;
+    const auto is_new = [&](const Json& process) { return met.insert(show_process_name(process)).second; };
     for (const std::string& path : paths) {
         std::ifstream file(path);
         if (!file) fail_errno("reading " + path);
@@ -124,15 +128,23 @@ Census read_reports(const std::vector<std::string>& paths) {
                 file >> report;
                 if (report.at("command") != "stat")
                     fail(WEIR_ERR_INVALID, "{} is no report of `weir stat --json`", path);
-                for (const Json& process : report.at("processes")) {
-                    // Its parts are tried here, where a fault can name the file.
-                    find_cycle(Json::array({process})), show_process_name(process);
-                    census.processes.push_back(process);
+                const Json silent = report.value("silent", Json::array());
+                if (report.contains("error") && silent.empty()) {
+                    census.failures.push_back(
+                        fmt::format("a report in {} says: {}", path, text_at(report, "error")));
                 }
-                for (const Json& process : report.value("silent", Json::array()))
-                    census.silent.push_back(process);
+                for (const Json& process : report.contains("error") ? report.value("processes", Json::array())
+                                                                    : report.at("processes")) {
+                    find_cycle(Json::array({process}));  // tries its parts, where a fault can name the file
+                    if (is_new(process)) census.processes.push_back(process);
+                }
+                for (const Json& process : silent) {
+                    if (is_new(process)) census.silent.push_back(process);
+                }
             } while (!(file >> std::ws).eof());
-        } catch (const Json::exception&) {
+        } catch (const Error&) {
+            throw;
+        } catch (const std::exception&) {
             fail(WEIR_ERR_INVALID, "{} is no report: give a file that `weir stat --json` wrote, in UTF-8",
                  path);
         }

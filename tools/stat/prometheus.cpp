@@ -29,7 +29,8 @@ public:
         if (process.contains("rank")) who += fmt::format(R"(,rank="{}")", number_at(process, "rank"));
         const int copy = copies_[who]++;
         who += fmt::format(R"(,copy="{}")", copy);
-        add("up", "1 if the process answered, and 0 if not.", who, int{!process.contains("error")});
+        add("up", "1 if the process answered, and 0 if not.", who,
+            int{!process.contains("error") && process.value("workers_silent", 0) == 0});
         add("pid", "The id of the process.", who, process.at("pid"));
         size_t index = 0;
         for (const Json& worker : process.value("workers", Json::array()))

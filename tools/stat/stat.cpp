@@ -1,6 +1,7 @@
 // weir stat: what live processes use and what they wait for.
 #include "tools/stat/stat.hpp"
 
+#include <set>
 #include <thread>
 
 #include "tools/process.hpp"
@@ -123,7 +124,7 @@ void show_counters(const Json& counters, bool all, Report& report) {
 
 void show_process(const Json& process, bool all, Report& report) {
     const std::string who = fmt::format("{}, {}", text_at(process, "name"), show_process_name(process));
-    if (process.at("workers").empty()) report.line("{} has no worker open, or none that answers.", who);
+    if (process.at("workers").empty()) report.line("{} has no worker that answers.", who);
     for (const Json& worker : process.at("workers")) {
         report.line("{}, worker {}", who, text_at(worker, "incarnation"));
         show_waits(process, worker, all, report);
@@ -147,9 +148,9 @@ void show_unmatched(const Json& processes, const std::string& name, Report& repo
     }
 }
 
-void show_cycle(const Json& processes, const Json& cycle, bool stuck, Report& report) {
+void show_cycle(const Json& processes, const Json& cycle, bool moves, Report& report) {
     if (cycle.empty()) return;
-    report.line("These wait for each other{}:", stuck ? "" : ", but messages are moving");
+    report.line("These wait for each other{}:", moves ? ", but messages are moving" : "");
     for (size_t index = 0; index < std::min(cycle.size(), steps_shown); ++index) {
         const Json& step = cycle[index];
         report.line("  {} has waited {} for {}, in {}", text_at(step, "process"),
@@ -188,7 +189,9 @@ bool waits_for_a_peer(const Json& processes) {
 // that is to be merged, any wait may turn out to be part of one.
 Census ask_host(const StatOptions& options, bool may_be_merged) {
     const bool are_named = !options.pids.empty();
-    const std::vector<int> pids = are_named ? options.pids : find_processes();
+    std::vector<int> pids = are_named ? options.pids : find_processes();
+    std::set<int> met;
+    std::erase_if(pids, [&](int pid) { return !met.insert(pid).second; });
     Census first = ask_processes(pids, are_named);
     if (options.prometheus ||
         (may_be_merged ? !waits_for_a_peer(first.processes) : find_cycle(first.processes).empty()))
@@ -217,31 +220,47 @@ std::optional<RailCounter> as_rail_counter(const std::string& counter) {
     return RailCounter{counter.substr(prefix.size(), dot - prefix.size()), counter.substr(dot + 1)};
 }
 
-void stat(const StatOptions& options, Report& report) {
+void stat(const StatOptions& options, Report& report) try {
     const Census census = options.reports.empty()
                               ? ask_host(options, report.wants_json() && options.pids.empty())
                               : read_reports(options.reports);
-    std::vector<std::string> failures;
+    std::vector<std::string> failures = census.failures;
     for (const Json& process : census.silent) failures.push_back(text_at(process, "error"));
+    for (const Json& process : census.processes) {
+        if (process.value("workers_silent", 0) > 0)
+            failures.push_back(show_process_name(process) +
+                               " has a worker that is stuck in a call and does not answer");
+    }
     if (failures.size() > steps_shown) failures.resize(steps_shown), failures.emplace_back("and more");
     if (census.processes.empty() && failures.empty())
-        failures.emplace_back("no process of yours on this host has a weir context open");
+        failures.emplace_back(options.reports.empty()
+                                  ? "no process of yours on this host has a weir context open"
+                                  : "the reports have no process");
     if (!failures.empty()) report.error(join(failures, "; "));
     if (options.prometheus) return print_metrics(census, report);
 
     const Json deadlock = find_deadlock(census.processes);
     const bool stuck = !deadlock.empty();
-    const Json cycle = stuck ? deadlock : find_cycle(census.processes);
+    const Json suspect = stuck ? deadlock : find_possible_deadlock(census.processes);
+    const Json cycle = suspect.empty() ? find_cycle(census.processes) : suspect;
     if (stuck) name_deadlock(cycle, report);
+    if (!stuck && !suspect.empty()) {
+        report.problem(
+            "some processes wait for each other, and their reports do not show whether messages move",
+            "run `weir stat --json` on each host without pids, so that it looks twice");
+    }
     report.json().update(
         {{"processes", census.processes}, {"silent", census.silent}, {"cycle", cycle}, {"deadlock", stuck}});
     const bool is_job = census.processes.size() + census.silent.size() > 1;
     if (options.all || !is_job) {
         for (const Json& process : census.processes) show_process(process, options.all, report);
     }
-    report_culprits(census, is_job, report);
-    show_cycle(census.processes, cycle, stuck, report);
+    report_culprits(census, is_job || !options.reports.empty(), report);
+    show_cycle(census.processes, cycle, suspect.empty(), report);
     if (is_job && !options.all) report.line("`weir stat PID` shows one process whole, and --all each.");
+} catch (const Json::exception& error) {
+    fail(WEIR_ERR_INVALID, "a report in {} is damaged or from another version of weir: {}",
+         options.reports.empty() ? "a process" : join(options.reports, ", "), error.what());
 }
 
 }  // namespace weir::tool

@@ -11,8 +11,9 @@ namespace weir::tool {
 
 // Lists of processes. Each has its pid, name and host, and a rank if a launcher gave it one.
 struct Census {
-    Json processes = Json::array();  // with their workers
-    Json silent = Json::array();     // with an error
+    Json processes = Json::array();     // with their workers
+    Json silent = Json::array();        // with an error
+    std::vector<std::string> failures;  // of whole hosts
 };
 
 // Those of this user's that have loaded the library.
@@ -49,6 +50,8 @@ Json find_cycle(const Json& processes);
 void mark_still(const Json& earlier, Json& processes);
 // As find_cycle(), among those.
 Json find_deadlock(Json processes);
+// As find_cycle(), among those that no second look has seen moving.
+Json find_possible_deadlock(Json processes);
 
 // In Prometheus's text format.
 void print_metrics(const Census& census, Report& report);
