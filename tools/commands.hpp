@@ -53,12 +53,15 @@ struct PerfOptions {
     std::string plot;
     bool compare_swap = false;
     bool endless = false;
+    bool dual_port = false;
     bool perftest_columns = false;
     std::optional<Figure> lone_figure;
     std::string perftest_json;   // a file
     double least_bandwidth = 0;  // in the unit that is shown
     double least_million_messages = 0;
     std::vector<std::string> remarks;  // on flags that change nothing
+
+    bool has_floor() const { return least_bandwidth > 0 || least_million_messages > 0; }
 };
 void perf(const PerfOptions& options, Report& report);
 

@@ -11,7 +11,7 @@ struct Help {
 
 namespace help {
 
-inline constexpr Help program = {"weir", "Measure a link, find the bad one, size a job, explain a hang.",
+inline constexpr Help program = {"weir", "Measure a network, find the bad cable, size a job, explain a hang.",
                                  R"(Examples:
   weir doctor                        is this host ready?
   weir perf send-lat --local         a first measurement
@@ -29,7 +29,8 @@ inline constexpr Help perf = {"perf", "Measure latency or bandwidth between two 
 
 As in perftest, send and write latency are half a round trip; read and atomic, a whole one.)"};
 
-inline constexpr Help sweep = {"sweep", "Measure a whole job's links, and name the slow ones", R"(Examples:
+inline constexpr Help sweep = {"sweep", "Measure all pairs of a job's ranks, and name the slow ones",
+                               R"(Examples:
   weir sweep --local 8 --html map.html
   mpirun --map-by node weir sweep --meet node1:18515 --html map.html
   srun --ntasks-per-node 1 weir sweep incast --meet node1:18515 -D 5
@@ -57,7 +58,7 @@ inline constexpr Help stat = {"stat", "Explain a hung job, or show a process's b
   srun --overlap --ntasks-per-node=1 -o %N.json weir stat --json; weir stat --merge *.json
   weir stat --prometheus >weir.prom)"};
 
-inline constexpr Help fabric = {"fabric", "Check an InfiniBand subnet's links, counters and manager",
+inline constexpr Help fabric = {"fabric", "Check an InfiniBand subnet's cables, counters and manager",
                                 R"(Examples:
   sudo weir fabric
   sudo weir fabric --width 4x --speed HDR --interval 1min

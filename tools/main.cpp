@@ -42,6 +42,15 @@ public:
         return value(names, kind, meaning, [&target](Text typed) { target = typed; });
     }
 
+    // An empty name, as from a variable that is not set, must not pass for none.
+    CLI::Option* baseline(std::string& target) {
+        return value("--baseline", "FILE.json", "An earlier run, which this one must match",
+                     [&target](Text typed) {
+                         if (typed.empty()) fail(WEIR_ERR_INVALID, "the file's name is empty");
+                         target = typed;
+                     });
+    }
+
     CLI::Option* count(Text names, uint64_t& target, uint64_t least, uint64_t most, Text meaning) {
         return value(names, "N", meaning,
                      [&target, least, most](Text typed) { target = bounded(typed, least, most); });
@@ -152,7 +161,12 @@ void define_perftests_flags(Command command, PerfOptions& options) {
     command.value("-u,--qp-timeout", "N", "The adapter tries again after 4 us times 2^N",
                   [&](Text typed) { settings.push_back(setting_for_timeout_exponent(typed)); });
     command->add_flag_callback(
-        "-O,--dualport", [&] { settings.emplace_back("MAX_RAILS=2"); }, "Use two rails");
+        "-O,--dualport",
+        [&] {
+            options.dual_port = true;
+            settings.emplace_back("MAX_RAILS=2");
+        },
+        "Use two rails");
     command.value("-A,--atomic_type", "TYPE", "FETCH_AND_ADD (the default) or CMP_AND_SWAP", [&](Text typed) {
         options.compare_swap = choose(typed, {"FETCH_AND_ADD", "CMP_AND_SWAP"}) == 1;
     });
@@ -198,13 +212,15 @@ void define(Command command, PerfOptions& options) {
     command.path_settings(options.settings);
     command.value("-s,--size", "SIZES", "As in 64k, 8,4k or 8:1M (2 for latency, 64k for bandwidth)",
                   [&](Text typed) { options.sizes = parse_sizes(typed); });
-    command
-        ->add_flag_callback(
-            "-a,--all", [&] { options.sizes = parse_sizes("2:8M"); }, "Every size from 2 to 8 MiB")
-        ->excludes("--size");
+    auto* all = command->add_flag_callback(
+        "-a,--all", [&] { options.sizes = parse_sizes("2:8M"); }, "Every size from 2 to 8 MiB");
     command.count("-n,--iters", options.iterations, 1, most_iterations,
                   "For each size (1000; write-bw 5000)");
-    command.duration(options.seconds, "Run each size for this long instead")->excludes("--iters");
+    auto* duration = command.duration(options.seconds, "Run each size for this long instead");
+    if (!options.perftest_columns) {  // perftest lets these two win
+        all->excludes("--size");
+        duration->excludes("--iters");
+    }
     command.value("--warmup", "N", "Iterations before each size that don't count (up to 0.1 s of them)",
                   [&](Text typed) { options.warmup = Command::bounded(typed, 0, most_iterations); });
     command.flag("-b,--bidirectional", options.bidirectional, "Stream both ways, and report the sum");
@@ -238,7 +254,7 @@ void define(Command command, SweepOptions& options) {
         ->type_name("FACTOR");
     command.value("--floor", "RATE", "Slow is also below this, as in 80Gb/s (from the link's rate)",
                   [&](Text typed) { options.floor = parse_rate(typed); });
-    command.text("--baseline", "FILE.json", options.baseline, "An earlier run, which this one must match");
+    command.baseline(options.baseline);
     command.time("--timeout", options.timeout_seconds, "How long to wait for a rank that is missing (60 s)");
     command.text("--html", "FILE.html", options.html, "Write a heat map");
 }
@@ -287,7 +303,7 @@ void define(Command command, FabricOptions& options) {
     command.count("--threshold", options.threshold, 1, UINT32_MAX,
                   "Old physical errors that make a fault (100)");
     command.count("--flaps", options.flaps, 1, UINT32_MAX, "Old outages of a link that make a fault (10)");
-    command.text("--baseline", "FILE.json", options.baseline, "An earlier run, which this one must match");
+    command.baseline(options.baseline);
     command.text("--width", "WIDTH", options.width,
                  "What every link should have, such as 4x (what most have)");
     command.text("--speed", "SPEED", options.speed,
@@ -354,8 +370,8 @@ void stand_in_for_perftest(std::vector<char*>& arguments, PerfOptions& options) 
 int execute(std::vector<char*> arguments) {
     CLI::App app(help::program.summary, help::program.name);
     Options options;
-    define(app, options);
     stand_in_for_perftest(arguments, options.perf);
+    define(app, options);
 
     std::string mistake;
     try {

@@ -53,6 +53,8 @@ Ports Ports::survey(const Settings& settings) {
     return ports;
 }
 
+size_t Ports::count(std::string_view transport) const { return to_json(transport).size(); }
+
 Json Ports::to_json(std::string_view transport) const {
     Json list = Json::array();
     for (const Rail& rail : rails_) {

@@ -13,7 +13,8 @@ public:
     // The rails that a worker with these settings gets.
     static Ports survey(const Settings& settings);
 
-    // Both give only the rails of one transport, and shared memory has none.
+    // These take only the rails of one transport, and shared memory has none.
+    size_t count(std::string_view transport) const;
     Json to_json(std::string_view transport) const;
     std::string describe(std::string_view transport) const;
 

@@ -79,6 +79,13 @@ def test_only_the_client_needs_options():
     assert (report["results"][0]["bytes"], report["results"][0]["iterations"]) == (4096, 5000)
 
 
+def test_a_client_that_is_done_first_does_not_fail_its_server():
+    for _ in range(8):
+        with server() as (process, name):
+            weir("perf", "send-bw", name, "-n", 5)
+            finish(process)
+
+
 def test_units_are_perftests():
     for flags, unit, per_byte in [([], "MiB/s", 2**-20), (["--report_gbits"], "Gb/s", 8e-9)]:
         *_, header, row = weir("perf", "send-bw", "--local", "-n", 100, *flags).stdout.splitlines()

@@ -6,7 +6,7 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from weir_command import finish, model, started, weir
+from weir_command import finish, model, server, started, weir
 
 BANDWIDTH = "#bytes #iterations BW peak[MB/sec] BW average[MB/sec] MsgRate[Mpps]"
 LATENCY = (
@@ -31,10 +31,10 @@ def pair(tmp_path):
             variables = model(fabric=fabric, node=node, **adapter)
             return started(*options, *more, link=link, cwd=folder, **variables)
 
-        with end(0, "--bind", "127.0.0.1", "-p", 0) as server:
-            ports = filter(None, (re.search(r"on port (\d+)", line) for line in server.stderr))
+        with end(0, "--bind", "127.0.0.1", "-p", 0) as listener:
+            ports = filter(None, (re.search(r"on port (\d+)", line) for line in listener.stderr))
             with end(1, "-p", next(ports)[1], "127.0.0.1") as client:
-                yield server, client
+                yield listener, client
 
     return start
 
@@ -49,9 +49,9 @@ def table(text):
 
 @pytest.mark.parametrize("operation", ["send", "write", "read", "atomic"])
 def test_bandwidth_has_perftests_columns_at_both_ends(pair, operation):
-    with pair(f"ib_{operation}_bw", "-d", "model0", "-F", "-n", 50) as (server, client):
+    with pair(f"ib_{operation}_bw", "-d", "model0", "-F", "-n", 50) as (listener, client):
         heading, rows = table(finish(client).stdout)
-        assert table(finish(server).stdout) == (heading, rows)
+        assert table(finish(listener).stdout) == (heading, rows)
     ((size, iterations, _, average, millions),) = rows
     assert (heading, size, iterations) == (BANDWIDTH, 8 if operation == "atomic" else 65536, 50)
     assert average == pytest.approx(millions * 1e6 * size / 2**20, rel=0.06)
@@ -99,6 +99,23 @@ def test_a_floor_ends_even_an_endless_run(pair):
 def test_xrc_means_xrc(pair, has_xrc):
     with pair("ib_send_lat", "-c", "XRC", "-n", 5, xrc=has_xrc) as (_, client):
         assert ("has no XRC" in finish(client, 1 - has_xrc).stderr) == (not has_xrc)
+
+
+@pytest.mark.parametrize("adapters", [1, 2])
+def test_dual_port_means_two_rails(pair, adapters):
+    with pair("ib_write_bw", "-O", "-n", 5, "-D", "1ms", adapters=adapters) as (_, client):
+        result = finish(client, 2 - adapters)
+    assert "needs two rails" in result.stderr if adapters == 1 else "; model1 port 1" in result.stdout
+
+
+def test_a_server_holds_its_client_to_what_it_was_asked():
+    for options, words in [
+        (["-w", "1e12"], "below the floor"),
+        (["--output", "latency"], "does not measure"),
+    ]:
+        with server(*options) as (process, name), started("perf", "send-bw", name, "-n", 5):
+            result = finish(process, 1)
+        assert words in result.stdout + result.stderr
 
 
 def test_there_is_no_falling_back_from_the_adapter():

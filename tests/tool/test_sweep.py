@@ -185,8 +185,14 @@ def test_a_run_serves_as_the_next_ones_baseline(tmp_path):
     assert "weir sweep pairs -s 4096" in other["error"]
 
 
+def test_a_baseline_that_compares_nothing_is_no_success(tmp_path):
+    report = against(earlier_run(tmp_path, "ab"), "cd", status=1)
+    assert report["problems"][0]["problem"] == "no pair could be compared with the baseline"
+    assert "is empty" in weir("sweep", "--local", 2, "--baseline", "", status=2).stderr
+
+
 def test_a_host_that_the_baseline_had_is_missed(tmp_path):
-    report = against(earlier_run(tmp_path, "abc"), "ca", status=1)
+    report = against(earlier_run(tmp_path, "Abc"), "Ca", status=1)
     assert report["baseline"] == {"compared": 2, "missing_hosts": ["b"]}
     assert [each["problem"] for each in report["problems"]] == ["1 host of the baseline took no part: b"]
 

@@ -28,9 +28,10 @@ void judge_wear(const EarlierLink& earlier, const Subnet& subnet, Cable& cable, 
     }
     for (const Port& port : cable.ends) {
         const auto& errors = earlier.errors[socket_of(subnet, port) == socket_of(earlier.ends[0]) ? 0 : 1];
+        if (!errors) continue;
         for (const Counter& counter : port.errors.value_or(std::vector<Counter>())) {
-            const auto found = errors.find(counter.name);
-            const uint32_t before = found == errors.end() ? 0 : found->second;
+            const auto found = errors->find(counter.name);
+            const uint32_t before = found == errors->end() ? 0 : found->second;
             if (!counter.physical || counter.total <= before) continue;
             cable.faults.push_back(fmt::format("{} was {}", counter.name, before));
             report.problem(fmt::format("{} has risen from the baseline's {} to {} at {}, on {}", counter.name,
@@ -51,8 +52,10 @@ Baseline read_baseline(const std::string& path) {
             for (const size_t side : {0, 1}) {
                 const Json& end = link.at(side == 0 ? "from" : "to");
                 taken.ends[side] = {end.at("description"), end.at("guid"), end.at("port"), end.at("lid")};
+                if (end.at("errors").is_null()) continue;
+                auto& errors = taken.errors[side].emplace();
                 for (const auto& counter : end.at("errors").items())
-                    taken.errors[side][counter.key()] = counter.value().at("total");
+                    errors[counter.key()] = counter.value().at("total");
             }
         }
         if (baseline.empty()) fail(WEIR_ERR_INVALID, "{} has no links: save a run that saw the subnet", path);

@@ -171,7 +171,8 @@ Json to_json(const Subnet& subnet, const Port& port) {
             {"lid", port.lid},
             {"active", port.active},
             {"errors", errors},
-            {"transmit_wait", {{"total", port.waits.total}, {"rise", port.waits.rise}}}};
+            {"transmit_wait",
+             port.errors ? Json{{"total", port.waits.total}, {"rise", port.waits.rise}} : Json()}};
 }
 
 void add_json(const Subnet& subnet, Json& json) {

@@ -136,7 +136,7 @@ void judge_missing(Subnet& subnet, Report& report);
 // A link of an earlier run.
 struct EarlierLink {
     std::array<PortName, 2> ends;
-    std::array<std::map<std::string, uint32_t>, 2> errors;  // by counter
+    std::array<std::optional<std::map<std::string, uint32_t>>, 2> errors;  // by counter, if they were read
     double gigabits_per_second;
 };
 using Baseline = std::vector<EarlierLink>;

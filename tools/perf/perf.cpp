@@ -30,6 +30,11 @@ struct Reply {
     Ports ports;
 };
 
+// The client keeps its worker open until this comes, since closing would fail the server's last receives.
+struct Farewell {
+    uint64_t version = protocol;
+};
+
 // What the client has measured, for a server that shows it too.
 struct Figures {
     uint64_t iterations;
@@ -68,13 +73,17 @@ std::string with_port(const std::string& host, uint64_t port) {
                                                 : fmt::format("{}:{}", host, port);
 }
 
+void require_figures_of(const Mode& mode, const PerfOptions& options) {
+    if (options.lone_figure && (options.lone_figure == Figure::latency) != mode.latency)
+        fail(WEIR_ERR_INVALID, "--output names a figure that {} does not measure", mode.name);
+    if (mode.latency && options.has_floor())
+        fail(WEIR_ERR_INVALID, "-w and -y are for the bandwidth modes only");
+}
+
 std::vector<Trial> trials_for(const PerfOptions& options) {
     if (!options.mode) fail(WEIR_ERR_INVALID, "name what to measure, as in `weir perf send-lat --local`");
     const Mode& mode = modes[*options.mode];
-    if (options.lone_figure && (options.lone_figure == Figure::latency) != mode.latency)
-        fail(WEIR_ERR_INVALID, "--output names a figure that {} does not measure", mode.name);
-    if (mode.latency && (options.least_bandwidth > 0 || options.least_million_messages > 0))
-        fail(WEIR_ERR_INVALID, "-w and -y are for the bandwidth modes only");
+    require_figures_of(mode, options);
     Trial trial{.operation = mode.operation,
                 .latency = mode.latency,
                 .bidirectional = options.bidirectional,
@@ -119,10 +128,13 @@ public:
         setup_.mode = *std::find_if(std::begin(modes), std::end(modes), [&](const Mode& mode) {
             return mode.operation == trial.operation && mode.latency == (trial.latency != 0);
         });
-        if (is_first) report_setup(setup_, report_);
+        if (is_first) {
+            require_what_was_asked();
+            report_setup(setup_, report_);
+        }
         report_measurement(setup_, result, report_);
         const std::string& path = setup_.options.perftest_json;
-        if (!path.empty()) OutputFile(path).write(perftest_json(setup_, result));
+        if (!path.empty()) OutputFile(path).write(perftest_json(setup_, result, report_));
     }
 
     void finish() {
@@ -131,6 +143,20 @@ public:
     }
 
 private:
+    // A server follows its client, which may have been told otherwise.
+    void require_what_was_asked() const {
+        const PerfOptions& options = setup_.options;
+        require_figures_of(setup_.mode, options);
+        if (options.mode && modes[*options.mode].name != std::string_view(setup_.mode.name)) {
+            fail(WEIR_ERR_INVALID, "the client runs {}, not {}: start the same test at both ends",
+                 setup_.mode.name, modes[*options.mode].name);
+        }
+        if (options.dual_port && std::min(setup_.ports_here.count(setup_.transport),
+                                          setup_.ports_there.count(setup_.transport)) < 2)
+            fail(WEIR_ERR_UNSUPPORTED,
+                 "-O needs two rails at each end: give it at both, and see `weir doctor`");
+    }
+
     Setup setup_;
     Report& report_;
 };
@@ -182,7 +208,9 @@ Service serve(MeetingPoint& meeting, weir_peer client, const Request& request, c
         Measurement result{trial.size, figures.iterations, figures.seconds, figures.messages_per_second};
         if (trial.latency) result.latency = figures.latency;
         display->show(trial, result, transport);
+        if (options.endless && !report->is_fine()) return service;
     }
+    meeting.send(client, Farewell{});
     if (display) display->finish();
     return service;
 }
@@ -234,6 +262,7 @@ public:
         } while (options_.endless && report_.is_fine());
         meeting.send(server, Trial{});
         display.finish();
+        meeting.receive<Farewell>(server, after(options_.timeout_seconds));
         endpoint_.reset();
         if (picture_) picture_.write(plot(display.setup(), results));
     }
@@ -265,7 +294,8 @@ void be_server(const PerfOptions& options, Report& report) {
                        modes[options.mode.value_or(0)].name, host_name(), meeting.port()));
     Request request;
     const weir_peer client = meeting.answer(request);
-    const bool shows = options.perftest_columns;
+    const bool shows = options.perftest_columns || options.has_floor() || options.lone_figure ||
+                       !options.perftest_json.empty();
     const Service service = serve(meeting, client, request, options, shows ? &report : nullptr);
     if (!shows)
         report.line("Served {} for {}, which has the results.", counted(service.trials, "size"),
@@ -312,7 +342,7 @@ void perf(const PerfOptions& options, Report& report) {
     begin_results(report);
     catch_interrupts();
     for (const std::string& text : options.remarks) remark(text);
-    const OutputFile early(options.perftest_json);  // a bad path fails before the work
+    const OutputFile early(options.perftest_json);  // so that no earlier result passes for this run's
     if (options.cpus.size() > (options.local ? 2 : 1)) {
         fail(WEIR_ERR_INVALID, "--cpus takes one CPU, or two with --local");
     }

@@ -62,10 +62,12 @@ std::string perftest_row(const Setup& setup, const Measurement& result) {
     });
 }
 
-std::string perftest_json(const Setup& setup, const Measurement& result) {
+std::string perftest_json(const Setup& setup, const Measurement& result, Report& report) {
     Json json = {{"test_info",
                   {{"test", setup.title()},
                    {"version", weir_version()},
+                   {"time", report.json()["time"]},
+                   {"problems", report.json()["problems"]},
                    {"client_ports", setup.ports_here.to_json(setup.transport)},
                    {"server_ports", setup.ports_there.to_json(setup.transport)}}}};
     for (const Column& column : columns_of(setup, result)) {

@@ -12,6 +12,6 @@ inline std::string perftest_rule() { return fmt::format("{:-<87}", ""); }
 
 void print_perftest_heading(const Setup& setup, Report& report);
 std::string perftest_row(const Setup& setup, const Measurement& result);
-std::string perftest_json(const Setup& setup, const Measurement& result);
+std::string perftest_json(const Setup& setup, const Measurement& result, Report& report);
 
 }  // namespace weir::tool

@@ -21,10 +21,11 @@ void require_like_run(const Json& earlier, const SweepOptions& options) {
 EarlierSweep read_earlier_sweep(const SweepOptions& options) {
     return read_earlier_run(options.baseline, "sweep", [&](const Json& earlier) {
         require_like_run(earlier, options);
-        const auto hosts = earlier.at("hosts").get<std::vector<std::string>>();
+        std::vector<std::string> hosts;
+        for (const Json& host : earlier.at("hosts")) hosts.push_back(lower_case(host.get<std::string>()));
         std::map<std::pair<std::string, std::string>, std::vector<EarlierSweep::Figures>> measured;
         for (const Json& result : earlier.at("results")) {
-            if (result.contains("error")) continue;
+            if (result.contains("error") || result.at("bytes_per_second").get<double>() <= 0) continue;
             measured[{hosts.at(number_at(result, "from")), hosts.at(number_at(result, "to"))}].push_back(
                 {result.at("transport"), result.at("bytes_per_second"), result.value("latency_ns", 0.0)});
         }
@@ -33,10 +34,10 @@ EarlierSweep read_earlier_sweep(const SweepOptions& options) {
         EarlierSweep sweep{.hosts = {hosts.begin(), hosts.end()}};
         for (auto& [ends, routes] : measured) {
             const auto middle = routes.begin() + std::ssize(routes) / 2;
-            std::nth_element(routes.begin(), middle, routes.end(), [](const auto& one, const auto& other) {
-                return one.bytes_per_second < other.bytes_per_second;
-            });
-            sweep.routes[ends] = *middle;
+            std::ranges::nth_element(routes, middle, {}, &EarlierSweep::Figures::latency_ns);
+            const double latency = middle->latency_ns;
+            std::ranges::nth_element(routes, middle, {}, &EarlierSweep::Figures::bytes_per_second);
+            sweep.routes[ends] = {middle->transport, middle->bytes_per_second, latency};
         }
         return sweep;
     });

@@ -120,10 +120,12 @@ void name_ports(const Survey& survey, const std::vector<Ports>& ports, Report& r
 void compare_with_baseline(const Survey& survey, Report& report) {
     if (!survey.baseline) return;
     std::set<std::string> missing = survey.baseline->hosts;
-    for (const std::string& host : survey.hosts) missing.erase(host);
+    for (const std::string& host : survey.hosts) missing.erase(lower_case(host));
     report.json()["baseline"] = {{"compared", survey.routes_in_baseline}, {"missing_hosts", missing}};
     report.line("  The baseline has {} of these {}.", survey.routes_in_baseline,
                 counted(survey.routes.size(), "direction"));
+    if (survey.routes_in_baseline == 0)
+        report.problem("no pair could be compared with the baseline", "give a baseline that has these hosts");
     if (missing.empty()) return;
     report.problem(fmt::format("{} of the baseline took no part: {}", counted(missing.size(), "host"),
                                join({missing.begin(), missing.end()}, ", ")),
@@ -163,7 +165,7 @@ void name_problems(const Survey& survey, Report& report) {
     if (survey.slow.empty() && !survey.routes.empty()) {
         report.line("");
         report.line("No pair is {:g} times worse than the median{}.", survey.options.threshold,
-                    survey.baseline ? " or the baseline" : "");
+                    survey.routes_in_baseline > 0 ? " or the baseline" : "");
         if (!survey.has_outside_yardstick)
             report.line(
                 "Pairs were only compared with each other. To find all slow, give --floor or --baseline.");

@@ -96,7 +96,8 @@ private:
 // Whether the baseline has the route's two hosts.
 bool hold_to_baseline(const Survey& survey, Route& route) {
     if (!survey.baseline) return false;
-    const auto found = survey.baseline->routes.find({survey.hosts[route.from], survey.hosts[route.to]});
+    const auto found = survey.baseline->routes.find(
+        {lower_case(survey.hosts[route.from]), lower_case(survey.hosts[route.to])});
     if (found == survey.baseline->routes.end()) return false;
     const EarlierSweep::Figures& earlier = found->second;
     route.fell_back |= route.transport == "tcp" && earlier.transport == "verbs";

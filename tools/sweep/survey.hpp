@@ -38,7 +38,7 @@ struct Typical {
     double latency_ns;
 };
 
-// An earlier run. Ranks move between runs, so it goes by hosts.
+// An earlier run. Ranks move between runs, so it goes by hosts, in lower case.
 struct EarlierSweep {
     struct Figures {
         std::string transport;
@@ -46,7 +46,7 @@ struct EarlierSweep {
         double latency_ns;
     };
     std::set<std::string> hosts;
-    std::map<std::pair<std::string, std::string>, Figures> routes;  // of the median route between two hosts
+    std::map<std::pair<std::string, std::string>, Figures> routes;  // the medians between two hosts
 };
 
 // A host or a rank that slow pairs have in common.
