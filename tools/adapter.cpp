@@ -60,8 +60,7 @@ Json survey_devices(Settings settings) {
     return read_report([&](char** text) { return weir_report_host(options.get(), text); });
 }
 
-std::optional<Adapter> chosen_adapter(const Settings& settings) {
-    const Json host = survey_devices(settings);
+std::optional<Adapter> chosen_adapter(const Json& host) {
     for (const Json& transport : host.at("transports")) {
         if (transport.at("name") != "verbs") continue;
         for (const auto& device : transport.at("devices").items()) {

@@ -23,6 +23,6 @@ struct Adapter {
 };
 
 // Nothing if this host has none that works.
-std::optional<Adapter> chosen_adapter(const Settings& settings);
+std::optional<Adapter> chosen_adapter(const Json& host);
 
 }  // namespace weir::tool

@@ -139,19 +139,12 @@ void show_mpi_settings(Report& report) {
 
 // The library lets a host do without an adapter, but whoever names one expects it to work.
 void judge_adapter(const Settings& settings, const Json& host, Report& report) {
-    const auto entry = [&](const char* list, const char* name) -> const Json& {
-        for (const Json& item : host.at(list)) {
-            if (item.at("name") == name) return item;
-        }
-        fail(WEIR_ERR_PROTOCOL, "the library's report lacks {}: install weir's library and command together",
-             name);
-    };
-    const Json& verbs = entry("transports", "verbs");
+    const Json& verbs = entry_of(host, "transports", "verbs");
     if (verbs.at("usable").get<bool>()) return;
     const std::string reason = text_at(verbs, "reason");
-    const std::string device = text_at(entry("settings", "WEIR_VERBS_DEVICE"), "value");
+    const std::string device = text_at(entry_of(host, "settings", "WEIR_VERBS_DEVICE"), "value");
     // Where WEIR_TRANSPORTS is set, the library has judged what it names, and the rest is not wanted.
-    const bool by_default = entry("settings", "WEIR_TRANSPORTS").at("source") == "default";
+    const bool by_default = entry_of(host, "settings", "WEIR_TRANSPORTS").at("source") == "default";
     if (!asks_for_adapter(settings) && (device.empty() || !by_default)) return;
     for (const Json& problem : host.at("problems")) {
         if (text_at(problem, "problem").ends_with(reason)) return;

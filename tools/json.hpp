@@ -32,6 +32,15 @@ auto read_earlier_run(const std::string& path, const char* command, Take&& take)
     }
 }
 
+// The item with this name, in one of the lists of a report on the host.
+inline const Json& entry_of(const Json& host, const char* list, const char* name) {
+    for (const Json& item : host.at(list)) {
+        if (item.at("name") == name) return item;
+    }
+    fail(WEIR_ERR_PROTOCOL, "the library's report lacks {}: install weir's library and command together",
+         name);
+}
+
 inline std::string text_at(const Json& object, const char* key) { return object.at(key).get<std::string>(); }
 inline uint64_t number_at(const Json& object, const char* key) { return object.at(key).get<uint64_t>(); }
 

@@ -127,7 +127,7 @@ void judge_queue_pairs(const PlanOptions& options, const Json& plan, Report& rep
     uint64_t limit = options.max_queue_pairs;
     std::string source = "--max-queue-pairs";
     if (limit == 0) {
-        const std::optional<Adapter> adapter = chosen_adapter(options.settings);
+        const std::optional<Adapter> adapter = chosen_adapter(survey_devices(options.settings));
         limit = (adapter ? adapter->max_queue_pairs : usual_limit) * rails;
         source = adapter ? "this host's " + adapter->name : "a usual adapter";
         if (rails > 1) source += fmt::format(", taken {} times,", rails);

@@ -1,6 +1,5 @@
 #include "tools/ports.hpp"
 
-#include "tools/adapter.hpp"
 #include "tools/json.hpp"
 #include "tools/text.hpp"
 
@@ -14,17 +13,13 @@ bool is_rail(const Json& facts, const std::string& prefix) {
 uint32_t fact_as_number(std::string_view text) { return static_cast<uint32_t>(parse_size(text)); }
 
 uint32_t mtu_ceiling(const Json& host) {
-    for (const Json& setting : host.at("settings")) {
-        if (setting.at("name") == "WEIR_VERBS_MTU" && setting.at("value") != "auto")
-            return fact_as_number(text_at(setting, "value"));
-    }
-    return UINT32_MAX;
+    const std::string value = text_at(entry_of(host, "settings", "WEIR_VERBS_MTU"), "value");
+    return value == "auto" ? UINT32_MAX : fact_as_number(value);
 }
 
 }  // namespace
 
-Ports Ports::survey(const Settings& settings) {
-    const Json host = survey_devices(settings);
+Ports Ports::of(const Json& host) {
     std::vector<Rail> found;
     for (const Json& transport : host.at("transports")) {
         const FixedText<8> name(text_at(transport, "name"));

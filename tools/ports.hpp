@@ -10,8 +10,8 @@ namespace weir::tool {
 // This travels.
 class Ports {
 public:
-    // The rails that a worker with these settings gets.
-    static Ports survey(const Settings& settings);
+    // The rails that a worker gets, by survey_devices().
+    static Ports of(const Json& host);
 
     // These take only the rails of one transport, and shared memory has none.
     size_t count(std::string_view transport) const;

@@ -1,5 +1,4 @@
 // From weir's completions to libfabric's.
-
 #include <span>
 
 #include "endpoint.hpp"

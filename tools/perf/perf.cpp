@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tools/adapter.hpp"
+#include "tools/json.hpp"
 #include "tools/meeting.hpp"
 #include "tools/perf/perftest_flags.hpp"
 #include "tools/perf/perftest_results.hpp"
@@ -55,14 +56,17 @@ Settings for_server(Settings settings) {
     return settings;
 }
 
-// The library would do without XRC, and the figures would pass for XRC's.
-Settings for_measuring(const Settings& settings) {
+// Opens the worker that is to be measured, and gives its rails.
+Ports open_measured(std::optional<Endpoint>& endpoint, const Settings& settings) {
+    const Json host = survey_devices(settings);
+    // The library would do without XRC, and the figures would pass for XRC's.
     if (std::find(settings.begin(), settings.end(), xrc_setting) != settings.end()) {
-        const std::optional<Adapter> adapter = chosen_adapter(settings);
+        const std::optional<Adapter> adapter = chosen_adapter(host);
         if (adapter && !adapter->has_xrc)
             fail(WEIR_ERR_UNSUPPORTED, "{} has no XRC: use -c RC", adapter->name);
     }
-    return without_fallback(settings);
+    endpoint.emplace(without_fallback(settings));
+    return Ports::of(host);
 }
 
 // Adds the port unless there is one, and the brackets that an IPv6 address needs.
@@ -178,8 +182,8 @@ Service serve(MeetingPoint& meeting, weir_peer client, const Request& request, c
     try {
         if (request.version != protocol)
             fail(WEIR_ERR_PROTOCOL, "client and server are different versions of weir");
-        reply.ports = Ports::survey(settings);
-        reply.address = endpoint.emplace(for_measuring(settings)).address();
+        reply.ports = open_measured(endpoint, settings);
+        reply.address = endpoint->address();
     } catch (const Error& error) {
         meeting.send(client, Reply{.refusal = FixedText<512>(error.what())});
         throw;
@@ -227,8 +231,7 @@ public:
             fail(WEIR_ERR_LIMIT, "the settings take over {} bytes: put some in each end's environment",
                  settings_capacity);
         }
-        ports_ = Ports::survey(settings);
-        endpoint_.emplace(for_measuring(settings));
+        ports_ = open_measured(endpoint_, settings);
         return {.address = endpoint_->address(),
                 .host = FixedText<64>(host_name()),
                 .settings = FixedText<settings_capacity>(shared),

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "tools/adapter.hpp"
+#include "tools/json.hpp"
 #include "tools/perf/bench.hpp"
 #include "tools/ports.hpp"
 #include "tools/process.hpp"
@@ -56,10 +57,10 @@ struct Entry {
 Entry enter(const SweepOptions& options, Place place, std::optional<Endpoint>& endpoint) {
     Entry entry{{sweep_protocol, place.rank, place.size, {}, FixedText<64>(host_name())}};
     try {
-        const std::optional<Adapter> adapter =
-            options.local ? std::nullopt : chosen_adapter(options.settings);
+        const Json host = survey_devices(options.settings);
+        const std::optional<Adapter> adapter = options.local ? std::nullopt : chosen_adapter(host);
         if (adapter) entry.member.link_rate = adapter->bytes_per_second;
-        entry.ports = Ports::survey(options.settings);
+        entry.ports = Ports::of(host);
         entry.member.address = endpoint.emplace(options.settings).address();
     } catch (const Error& error) {
         entry.member.failure = FixedText<256>(error.what());
