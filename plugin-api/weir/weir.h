@@ -54,7 +54,7 @@ typedef enum weir_status {
     WEIR_ERR_PEER_LOST = -8,   /* the peer died, or no path to it worked for PEER_TIMEOUT */
     WEIR_ERR_PEER_CLOSED = -9, /* the peer closed its worker */
     WEIR_ERR_PROTOCOL = -10,   /* the peer sent something malformed */
-    WEIR_ERR_ACCESS = -11,     /* a wrong key, a missing right or an access out of bounds */
+    WEIR_ERR_ACCESS = -11,     /* a wrong shared secret or region key, no right, or out of bounds */
     WEIR_ERR_TRUNCATED = -12,  /* the message was longer than the buffer, which holds its start */
     WEIR_ERR_CANCELED = -13,   /* by weir_cancel(), here or at the other end */
     WEIR_ERR_TIMEOUT = -14,    /* a deadline passed */
@@ -69,7 +69,7 @@ WEIR_API const char* weir_status_name(weir_status status);
 /* Why this thread's last failing call failed. Valid until its next call to weir. Never NULL. */
 WEIR_API const char* weir_last_error(void);
 
-/* The library's version, such as "1.0.0". */
+/* The library's version, such as "1.1.0". */
 WEIR_API const char* weir_version(void);
 
 /* ---- Contexts ---- */
@@ -112,12 +112,14 @@ typedef struct weir_worker weir_worker;
 #define WEIR_WORKER_WITHDRAWS 0x8u   /* a close cancels the sends that stay unmatched for half a second */
 /* Since 1.1, for the ranks of one job: no peer is treated as a client. See "Clients" below. */
 #define WEIR_WORKER_STRICT 0x10u
-/* Since 1.1: anyone may enter. Without this or WEIR_KEY, a worker may listen only on a loopback address. */
+/* Since 1.1: anyone may enter. Without this or a shared secret (WEIR_KEY), a worker may listen only on a
+ * loopback address. */
 #define WEIR_WORKER_PUBLIC 0x20u
 /* Since 1.1: the workers of this process that have this flag and the same `listen` share that port. Clients
  * that come by name are given to each in turn. */
 #define WEIR_WORKER_SHARES_PORT 0x40u
-/* Since 1.1: a new client waits at WEIR_EVENT_PEER_ASKS for weir_peer_admit(). Implies WEIR_WORKER_EVENTS. */
+/* Since 1.1: a new client waits at WEIR_EVENT_PEER_ASKS for weir_peer_admit(). Implies WEIR_WORKER_EVENTS,
+ * and excludes WEIR_WORKER_STRICT. */
 #define WEIR_WORKER_SCREENS 0x80u
 
 typedef struct weir_worker_options {
@@ -133,9 +135,9 @@ WEIR_API weir_status weir_worker_open(weir_context* context, const weir_worker_o
                                       weir_worker** worker);
 
 /* Cancels receives, delivers the sends and one-sided operations already accepted, and frees the worker with
- * its peers and regions, unless it is in use. A failure means that something may not have arrived, as a
- * completion that was never polled may have said. Those are dropped, and every buffer is the caller's again.
- */
+ * its peers and regions. Completions that were never polled are dropped, and every buffer is the caller's
+ * again. WEIR_ERR_INVALID means that the worker is in use, and stays open. Any other failure means that
+ * something may not have arrived, or repeats that of a dropped completion. */
 WEIR_API weir_status weir_worker_close(weir_worker* worker, int timeout_ms);
 
 /* The TCP port on which the worker listens by name. */
@@ -143,7 +145,8 @@ WEIR_API weir_status weir_worker_port(weir_worker* worker, uint16_t* port);
 
 /* ---- Addresses and peers ---- */
 
-/* Plain bytes, to be copied or stored anywhere. Whoever has them can send to the worker. */
+/* Plain bytes, to be copied or stored anywhere. Whoever has them can send to the worker, unless it has
+ * a shared secret that they lack. */
 #define WEIR_ADDRESS_SIZE 64
 #define WEIR_ADDRESS_TEXT_SIZE 96
 typedef struct weir_address {
@@ -162,11 +165,13 @@ WEIR_API weir_status weir_address_from_text(const char* text, weir_address* addr
  * gives WEIR_ERR_PEER_LOST.
  *
  * An operation on a peer dials it, a receive too once it has waited a little. If nothing listens there, it
- * fails with WEIR_ERR_UNREACHABLE (WEIR_ERR_PEER_LOST if the peer had been there, WEIR_ERR_ACCESS if WEIR_KEY
- * differs), and the next one dials afresh. Messages that have arrived whole can be received even after their
- * sender is lost; if one before them was lost, the first receive or probe to reach them fails once.
+ * fails with WEIR_ERR_UNREACHABLE (WEIR_ERR_PEER_LOST if the peer had been there, WEIR_ERR_ACCESS if the
+ * shared secret differs), and the next one dials afresh. Messages that have arrived whole can be received
+ * even after their sender is lost; if one before them was lost, the first receive or probe to reach them
+ * fails once.
  *
- * Clients. A guest, retained or not, is a client. It is held back once it has its share of messages waiting.
+ * Clients. A guest, retained or not, is a client, unless the worker has WEIR_WORKER_STRICT. It is held back
+ * once it has its share of messages waiting.
  * If it stalls in a large message while others wait, it loses the receives for any peer that it matched last,
  * unless they have WEIR_NO_CANCEL. That changes no order: it is as if those messages had yet to arrive.
  * A receive that a later match has overtaken cannot be taken back. If the stall lasts over a second and
@@ -175,7 +180,7 @@ WEIR_API weir_status weir_address_from_text(const char* text, weir_address* addr
 typedef uint64_t weir_peer;
 #define WEIR_ANY_PEER UINT64_MAX
 
-/* Does no I/O. The same worker gives the same handle again, a guest or this very worker included. */
+/* Does no I/O. Gives the handle that the peer already has, even as a guest. A worker may add itself. */
 WEIR_API weir_status weir_peer_add(weir_worker* worker, const weir_address* address, weir_peer* peer);
 
 /* A peer that is whichever worker listens at "host:port": the handle outlives restarts. Does no I/O. If that
@@ -237,7 +242,7 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
 #define WEIR_DELIVERED \
     0x10u                  /* send: complete when the peer holds the message; put: when it is visible there */
 #define WEIR_MATCHED 0x20u /* send: complete only after a receive has matched it */
-#define WEIR_NO_CANCEL 0x40u /* send, receive: cannot be canceled once begun; large sends are faster */
+#define WEIR_NO_CANCEL 0x40u /* send (faster, but no timeout), receive: cannot be canceled once begun */
 #define WEIR_CLAIM 0x80u     /* probe: take the message out of matching, for weir_receive_claimed() */
 #define WEIR_MULTIPLE \
     0x100u /* weir_receive: lay messages end to end until under `min_space` bytes are left */
@@ -326,15 +331,15 @@ WEIR_API weir_status weir_cancel(weir_worker* worker, void* user);
 
 /* ---- One-sided operations ----
  * They need no call at the target. Atomics to one peer apply in the order posted; nothing else is ordered
- * without a flush. A wrong key, a missing right or an access out of bounds fails that operation alone with
- * WEIR_ERR_ACCESS, and writes nothing. */
+ * without a flush. `key` is a region key. A wrong one, a missing right, an access out of bounds or an atomic
+ * that is not aligned fails that operation alone with WEIR_ERR_ACCESS, and writes nothing. */
 
 typedef struct weir_region weir_region;
 
 #define WEIR_ACCESS_READ 0x1u  /* gets, and atomics that fetch */
 #define WEIR_ACCESS_WRITE 0x2u /* puts, and atomics that change the value */
 
-#define WEIR_REGION_OWN_KEY 0x1u /* use `key` in place of a random one; it must be unused in this worker */
+#define WEIR_REGION_OWN_KEY 0x1u /* the region key is `key`, not random; it must be unused in this worker */
 
 typedef struct weir_region_options {
     size_t size;
@@ -348,9 +353,10 @@ typedef struct weir_region_options {
     uint64_t guard_mask;
 } weir_region_options;
 
-/* Opens memory to every peer that learns the key. It must stay mapped until the region is closed. Read-only
- * memory is refused for writing, with WEIR_ERR_ACCESS. Several workers may open the same memory under the
- * same key. An access to a mapped file that lacks the room or the bytes fails with WEIR_ERR_SYSTEM. */
+/* Opens memory to every peer that learns the region key. The memory must stay mapped until the region is
+ * closed. Read-only memory is refused for writing, with WEIR_ERR_ACCESS. Several workers may open the same
+ * memory under the same region key. An access to a named file, mapped shared or read-only, that lacks the
+ * room or the bytes fails with WEIR_ERR_SYSTEM. */
 WEIR_API weir_status weir_region_open(weir_worker* worker, void* memory, size_t length, uint32_t access,
                                       const weir_region_options* options, weir_region** region);
 WEIR_API weir_status weir_region_key(const weir_region* region, uint64_t* key);
@@ -423,7 +429,7 @@ typedef struct weir_atomic_args {
     weir_type type;
     const void* operand; /* copied; unused by WEIR_ATOMIC_LOAD */
     const void* compare; /* copied; for WEIR_ATOMIC_COMPARE_SWAP */
-    void* fetched;       /* the buffer that gets the earlier value, or NULL */
+    void* fetched;       /* gets the earlier value; may be NULL, except for WEIR_ATOMIC_LOAD */
 } weir_atomic_args;
 
 /* Acts on one naturally aligned value with a CPU instruction at the target, so it is atomic against every
@@ -433,7 +439,8 @@ WEIR_API weir_status weir_atomic(weir_worker* worker, weir_peer peer, uint64_t k
 
 /* Completes when the earlier one-sided operations to `peer`, or to all with WEIR_ANY_PEER, have ended and
  * their effects are visible there. Later ones to that peer start after it. It fails with WEIR_ERR_ACCESS if a
- * WEIR_QUIET put has been refused since the last one. */
+ * WEIR_QUIET put has been refused since the last flush, and with WEIR_ERR_PEER_LOST if the peer was lost
+ * before earlier puts were seen to land. */
 WEIR_API weir_status weir_flush(weir_worker* worker, weir_peer peer, void* user, const weir_options* options);
 
 /* ---- Completions ---- */
@@ -506,8 +513,9 @@ typedef struct weir_pin_options {
     uint64_t flags; /* none yet */
 } weir_pin_options;
 
-/* Registers memory with the context's devices ahead of use, and keeps it so, within half of MAX_PINNED. The
- * memory must stay mapped, with its pages, until the pin is closed. */
+/* Registers memory with the context's first verbs port ahead of use, and keeps it so, within half of
+ * MAX_PINNED. Without verbs it does nothing. The memory must stay mapped, with its pages, until the pin is
+ * closed. */
 WEIR_API weir_status weir_pin_open(weir_context* context, void* memory, size_t length,
                                    const weir_pin_options* options, weir_pin** pin);
 WEIR_API weir_status weir_pin_close(weir_pin* pin);
