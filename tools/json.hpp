@@ -1,7 +1,6 @@
-// Reading JSON: the library's reports, and what earlier runs printed.
+// Reading the library's reports, and the fields of any.
 #pragma once
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "tools/library.hpp"
@@ -17,21 +16,6 @@ Json read_report(Call&& call) {
     return Json::parse(text);
 }
 
-// Has `take` pick what it needs from a file that `weir COMMAND --json` wrote.
-template <typename Take>
-auto read_earlier_run(const std::string& path, const char* command, Take&& take) {
-    std::ifstream file(path);
-    if (!file) fail_errno("reading " + path);
-    try {
-        return take(Json::parse(file));
-    } catch (const Error&) {
-        throw;
-    } catch (const std::exception&) {
-        fail(WEIR_ERR_INVALID, "{} is no baseline: give a file that `weir {} --json` wrote, in UTF-8", path,
-             command);
-    }
-}
-
 // The item with this name, in one of the lists of a report on the host.
 inline const Json& entry_of(const Json& host, const char* list, const char* name) {
     for (const Json& item : host.at(list)) {
@@ -39,6 +23,12 @@ inline const Json& entry_of(const Json& host, const char* list, const char* name
     }
     fail(WEIR_ERR_PROTOCOL, "the library's report lacks {}: install weir's library and command together",
          name);
+}
+
+// What is wrong, without the JSON library's code for it.
+inline std::string explain_json_error(const Json::exception& error) {
+    const std::string_view sentence = error.what();
+    return std::string(sentence.substr(sentence.find(' ') + 1));
 }
 
 inline std::string text_at(const Json& object, const char* key) { return object.at(key).get<std::string>(); }

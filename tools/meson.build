@@ -18,7 +18,7 @@ tool_loops = static_library('tool-loops', 'perf/bench.cpp', 'perf/latency.cpp', 
 
 weir_command = executable('weir',
   'main.cpp', 'adapter.cpp', 'library.cpp', 'meeting.cpp', 'mpi.cpp', 'mpi_library.cpp', 'open_mpi_command.cpp',
-  'ports.cpp', 'process.cpp', 'report.cpp',
+  'ports.cpp', 'process.cpp', 'report.cpp', 'saved_run.cpp',
   'doctor.cpp', 'plan.cpp', 'run.cpp',
   'perf/perf.cpp', 'perf/perftest_results.cpp', 'perf/plot.cpp', 'perf/results.cpp',
   'stat/culprits.cpp', 'stat/cycle.cpp', 'stat/gather.cpp', 'stat/prometheus.cpp', 'stat/stat.cpp',

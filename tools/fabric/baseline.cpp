@@ -3,6 +3,7 @@
 
 #include "tools/fabric/subnet.hpp"
 #include "tools/json.hpp"
+#include "tools/saved_run.hpp"
 #include "tools/text.hpp"
 
 namespace weir::tool {
@@ -44,8 +45,8 @@ void judge_wear(const EarlierLink& earlier, const Subnet& subnet, Cable& cable, 
 }  // namespace
 
 Baseline read_baseline(const std::string& path) {
-    return read_earlier_run(path, "fabric", [&](const Json& earlier) {
-        Baseline baseline;
+    Baseline baseline;
+    read_saved_baseline(path, "fabric", [&](const Json& earlier) {
         for (const Json& link : earlier.at("links")) {
             EarlierLink& taken = baseline.emplace_back();
             taken.gigabits_per_second = link.at("gigabits_per_second");
@@ -59,8 +60,8 @@ Baseline read_baseline(const std::string& path) {
             }
         }
         if (baseline.empty()) fail(WEIR_ERR_INVALID, "{} has no links: save a run that saw the subnet", path);
-        return baseline;
     });
+    return baseline;
 }
 
 void judge_against(const Baseline& baseline, Subnet& subnet, Report& report) {

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "tools/process.hpp"
+#include "tools/saved_run.hpp"
 #include "tools/stat/stat.hpp"
 
 namespace weir::tool {
@@ -114,40 +115,26 @@ Census ask_processes(const std::vector<int>& pids, bool were_named) {
     return census;
 }
 
-// A file may hold several, one after another, as a parallel shell leaves them.
 Census read_reports(const std::vector<std::string>& paths) {
     Census census;
     std::set<std::string> met;
     const auto is_new = [&](const Json& process) { return met.insert(show_process_name(process)).second; };
     for (const std::string& path : paths) {
-        std::ifstream file(path);
-        if (!file) fail_errno("reading " + path);
-        try {
-            do {
-                Json report;
-                file >> report;
-                if (report.at("command") != "stat")
-                    fail(WEIR_ERR_INVALID, "{} is no report of `weir stat --json`", path);
-                const Json silent = report.value("silent", Json::array());
-                if (report.contains("error") && silent.empty()) {
-                    census.failures.push_back(
-                        fmt::format("a report in {} says: {}", path, text_at(report, "error")));
-                }
-                for (const Json& process : report.contains("error") ? report.value("processes", Json::array())
-                                                                    : report.at("processes")) {
-                    find_cycle(Json::array({process}));  // tries its parts, where a fault can name the file
-                    if (is_new(process)) census.processes.push_back(process);
-                }
-                for (const Json& process : silent) {
-                    if (is_new(process)) census.silent.push_back(process);
-                }
-            } while (!(file >> std::ws).eof());
-        } catch (const Error&) {
-            throw;
-        } catch (const std::exception&) {
-            fail(WEIR_ERR_INVALID, "{} is no report: give a file that `weir stat --json` wrote, in UTF-8",
-                 path);
-        }
+        read_saved_reports(path, "stat", [&](const Json& report) {
+            const Json silent = report.value("silent", Json::array());
+            if (report.contains("error") && silent.empty()) {
+                census.failures.push_back(
+                    fmt::format("a report in {} says: {}", path, text_at(report, "error")));
+            }
+            for (const Json& process : report.contains("error") ? report.value("processes", Json::array())
+                                                                : report.at("processes")) {
+                find_cycle(Json::array({process}));  // tries its parts, where a fault can name the file
+                if (is_new(process)) census.processes.push_back(process);
+            }
+            for (const Json& process : silent) {
+                if (is_new(process)) census.silent.push_back(process);
+            }
+        });
     }
     return census;
 }

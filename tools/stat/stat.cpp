@@ -260,7 +260,7 @@ void stat(const StatOptions& options, Report& report) try {
     if (is_job && !options.all) report.line("`weir stat PID` shows one process whole, and --all each.");
 } catch (const Json::exception& error) {
     fail(WEIR_ERR_INVALID, "a report in {} is damaged or from another version of weir: {}",
-         options.reports.empty() ? "a process" : join(options.reports, ", "), error.what());
+         options.reports.empty() ? "a process" : join(options.reports, ", "), explain_json_error(error));
 }
 
 }  // namespace weir::tool

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tools/json.hpp"
+#include "tools/saved_run.hpp"
 #include "tools/sweep/survey.hpp"
 #include "tools/text.hpp"
 
@@ -19,7 +20,8 @@ void require_like_run(const Json& earlier, const SweepOptions& options) {
 }  // namespace
 
 EarlierSweep read_earlier_sweep(const SweepOptions& options) {
-    return read_earlier_run(options.baseline, "sweep", [&](const Json& earlier) {
+    EarlierSweep sweep;
+    read_saved_baseline(options.baseline, "sweep", [&](const Json& earlier) {
         require_like_run(earlier, options);
         std::vector<std::string> hosts;
         for (const Json& host : earlier.at("hosts")) hosts.push_back(lower_case(host.get<std::string>()));
@@ -31,7 +33,7 @@ EarlierSweep read_earlier_sweep(const SweepOptions& options) {
         }
         if (measured.empty())
             fail(WEIR_ERR_INVALID, "{} has no results: save a run that measured some", options.baseline);
-        EarlierSweep sweep{.hosts = {hosts.begin(), hosts.end()}};
+        sweep.hosts = {hosts.begin(), hosts.end()};
         for (auto& [ends, routes] : measured) {
             const auto middle = routes.begin() + std::ssize(routes) / 2;
             std::ranges::nth_element(routes, middle, {}, &EarlierSweep::Figures::latency_ns);
@@ -39,8 +41,8 @@ EarlierSweep read_earlier_sweep(const SweepOptions& options) {
             std::ranges::nth_element(routes, middle, {}, &EarlierSweep::Figures::bytes_per_second);
             sweep.routes[ends] = {middle->transport, middle->bytes_per_second, latency};
         }
-        return sweep;
     });
+    return sweep;
 }
 
 }  // namespace weir::tool
