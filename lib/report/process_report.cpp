@@ -1,4 +1,6 @@
 // What the workers of a live process use, and what they wait for.
+#include <unordered_map>
+
 #include "lib/report/counters.hpp"
 #include "lib/report/inquiry.hpp"
 #include "lib/report/json.hpp"
@@ -11,17 +13,42 @@ namespace weir {
 namespace {
 
 constexpr size_t most_listed = 100;
+constexpr size_t most_other_peers = 4096;
 
-Json describe_wait(Worker& worker, Operation& operation, Time time) {
-    const Wait wait = explain_wait(worker, operation);
+// Enough to follow who waits for whom.
+Json outline_wait(Worker& worker, const Operation& operation) {
     return {{"operation", kind_name(operation.kind)},
             {"peer", operation.peer ? worker.names.describe(*operation.peer) : "any"},
-            {"tag", operation.kind <= WEIR_RECEIVE ? operation.tag : 0},  // never a key
+            {"tag", operation.kind <= WEIR_RECEIVE ? operation.tag : 0},  // never a region key
             {"ignore", operation.step == Step::posted ? operation.ignore : 0},
-            {"bytes", operation.buffer.size()},
-            {"seconds", static_cast<double>(time - operation.began) / second},
-            {"waiting_for", wait.what},
-            {"ceiling", wait.ceiling}};
+            {"seconds", static_cast<double>(now() - operation.began) / second}};
+}
+
+Json describe_wait(Worker& worker, Operation& operation) {
+    const Wait wait = explain_wait(worker, operation);
+    Json json = outline_wait(worker, operation);
+    json.update({{"bytes", operation.buffer.size()}, {"waiting_for", wait.what}, {"ceiling", wait.ceiling}});
+    return json;
+}
+
+// Any peer may be the one that closes a circle, so each that the listed waits leave out gets its oldest.
+void describe_other_peers(Worker& worker, std::span<Operation* const> listed,
+                          std::span<Operation* const> omitted, Json& report) {
+    std::unordered_map<const Peer*, const Operation*> oldest;
+    for (const Operation* each : omitted) {
+        if (!each->peer) continue;
+        const Operation*& kept = oldest[each->peer];
+        if (!kept || each->began < kept->began) kept = each;
+    }
+    for (const Operation* each : listed) oldest.erase(each->peer);
+    std::vector<const Operation*> others;
+    others.reserve(oldest.size());
+    for (const auto& [peer, operation] : oldest) others.push_back(operation);
+    std::ranges::sort(others, {}, &Operation::began);
+    others.resize(std::min(others.size(), most_other_peers));
+    report["other_peers_omitted"] = oldest.size() - others.size();
+    Json& list = report["other_peers"] = Json::array();
+    for (const Operation* each : others) list.push_back(outline_wait(worker, *each));
 }
 
 // The busiest, which are next in line for a connection.
@@ -61,9 +88,9 @@ Json describe_worker(Worker& worker) {
     std::sort(waiting.begin(), waiting.begin() + listed,
               [](const Operation* left, const Operation* right) { return left->began < right->began; });
     json["waits"] = Json::array();
-    for (size_t at = 0; at < listed; ++at)
-        json["waits"].push_back(describe_wait(worker, *waiting[at], now()));
+    for (size_t at = 0; at < listed; ++at) json["waits"].push_back(describe_wait(worker, *waiting[at]));
     json["waits_omitted"] = waiting.size() - listed;
+    describe_other_peers(worker, std::span(waiting).first(listed), std::span(waiting).subspan(listed), json);
 
     json["cold_peers"] = describe_cold_peers(worker);
     describe_clients(worker, most_listed, json);

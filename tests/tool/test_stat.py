@@ -145,6 +145,24 @@ def test_standing_receives_do_not_hide_a_deadlock():
     assert len(report["processes"]) == 1
 
 
+def test_waits_for_another_peer_do_not_hide_a_deadlock():
+    with Library() as library:
+        one, other, idle = library.worker(), library.worker(), library.worker()
+        to_idle, to_other = library.add(one, idle), library.add(one, other)
+        for _ in range(150):
+            library.post("receive", one, to_idle, 1)
+        weir("stat", os.getpid())  # waits are left out, but no peer is
+        for tag in (2, 3):
+            library.post("receive", one, to_other, tag)
+        library.post("receive", other, library.add(other, one), 2)
+        report = weir_json("stat", os.getpid(), status=1)
+        assert "that is a deadlock" in weir("stat", os.getpid(), status=1).stdout
+    assert report["deadlock"]
+    (worker,) = [each for each in report["processes"][0]["workers"] if each["waits_omitted"]]
+    assert (worker["waits_omitted"], worker["other_peers_omitted"]) == (52, 0)
+    assert [wait["tag"] for wait in worker["other_peers"]] == [2]
+
+
 def saved_rank(rank, awaits, **facts):
     """As a report of another host has it."""
     wait = {"operation": "receive", "peer": f"worker {awaits}", "tag": 0, "seconds": 1}
@@ -167,6 +185,22 @@ def test_a_circle_that_was_seen_only_once_is_not_called_sound(tmp_path):
     report = merge(tmp_path, {"processes": [saved_rank(0, 1)]}, {"processes": [saved_rank(1, 0)]}, status=1)
     assert "whether messages move" in report["problems"][0]["problem"]
     assert len(report["cycle"]) == 2
+
+
+@pytest.mark.parametrize("cut", [{"waits_omitted": 1}, {"other_peers": [], "other_peers_omitted": 1}])
+def test_a_report_that_is_cut_short_is_not_called_sound(tmp_path, cut):
+    ranks = [saved_rank(0, 1), saved_rank(1, None)]
+    ranks[0]["workers"][0] |= cut
+    (problem,) = merge(tmp_path, {"processes": ranks}, status=1)["problems"]
+    assert re.search(r"cannot be ruled out.*rank 0", problem["problem"])
+    ranks[0]["workers"][0]["still"] = False
+    merge(tmp_path, {"processes": ranks}, status=0)
+
+
+def test_a_culprit_is_found_among_the_other_peers(tmp_path):
+    ranks = [saved_rank(0, 1), saved_rank(1, None), saved_rank(2, None)]
+    ranks[0]["workers"][0]["other_peers"] = saved_rank(0, 2)["workers"][0]["waits"]
+    assert [each["rank"] for each in merge(tmp_path, {"processes": ranks}, status=0)["awaited"]] == [1, 2]
 
 
 def test_what_went_unseen_on_a_host_is_told(tmp_path):

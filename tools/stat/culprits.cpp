@@ -46,13 +46,13 @@ Parties find_parties(const Census& census) {
     for (const Json& process : census.processes) {
         const std::string own = place_of(process);
         for (const Json& worker : process.at("workers")) {
-            for (const Json& wait : worker.at("waits")) {
-                const std::string peer = text_at(wait, "peer");
+            for (const Json* wait : known_waits(worker)) {
+                const std::string peer = text_at(*wait, "peer");
                 parties[own].waits_for_any |= peer == "any";
                 if (peer == "any") continue;
                 const auto known = places.find(incarnation_in(peer));
                 Party& awaited = parties[known == places.end() ? place_in(peer) : known->second];
-                awaited.waits_on_it.emplace_back(&process, &wait);
+                awaited.waits_on_it.emplace_back(&process, wait);
                 awaited.waiters.insert(own);
                 parties[own].waits_for_one = true;
             }

@@ -15,7 +15,7 @@ public:
     explicit WaitGraph(const Json& processes) {
         for (const Json& process : processes) {
             for (const Json& worker : process.at("workers"))
-                workers_[text_at(worker, "incarnation")] = {&process, &worker};
+                workers_[text_at(worker, "incarnation")] = {&process, known_waits(worker)};
         }
     }
 
@@ -29,7 +29,7 @@ public:
 private:
     struct Worker {
         const Json* process;
-        const Json* report;
+        std::vector<const Json*> waits;
         enum { unseen, on_path, cleared } state = unseen;
         size_t next_wait = 0;
     };
@@ -50,9 +50,8 @@ private:
             next = nullptr;
             if (path_.empty()) break;
             Worker& last = *path_.back();
-            const Json& waits = last.report->at("waits");
-            if (last.next_wait < waits.size()) {
-                next = awaited(waits.at(last.next_wait++));
+            if (last.next_wait < last.waits.size()) {
+                next = awaited(*last.waits[last.next_wait++]);
             } else {
                 last.state = Worker::cleared;
                 path_.pop_back();
@@ -66,7 +65,7 @@ private:
         for (auto at = std::ranges::find(path_, &start); at != path_.end(); ++at) {
             const Json& process = *(*at)->process;
             const Json& next = *(at + 1 == path_.end() ? start : *at[1]).process;
-            const Json& wait = (*at)->report->at("waits").at((*at)->next_wait - 1);
+            const Json& wait = *(*at)->waits[(*at)->next_wait - 1];
             steps.push_back({{"pid", process.at("pid")},
                              {"waits_for", next.at("pid")},
                              {"wait", wait},
@@ -84,7 +83,9 @@ private:
 Json find_cycle_among_still(Json processes, bool if_unknown) {
     for (Json& process : processes) {
         for (Json& worker : process.at("workers")) {
-            if (!worker.value("still", if_unknown)) worker.at("waits").clear();
+            if (worker.value("still", if_unknown)) continue;
+            worker.at("waits").clear();
+            worker.erase("other_peers");
         }
     }
     return find_cycle(processes);
@@ -102,6 +103,28 @@ uint64_t traffic_of(const Json& worker) {
 }
 
 }  // namespace
+
+std::vector<const Json*> known_waits(const Json& worker) {
+    std::vector<const Json*> waits;
+    for (const Json& wait : worker.at("waits")) waits.push_back(&wait);
+    if (!worker.contains("other_peers")) return waits;
+    for (const Json& wait : worker.at("other_peers")) waits.push_back(&wait);
+    return waits;
+}
+
+std::vector<std::string> find_cut_short(const Json& processes) {
+    const auto may_hide_a_deadlock = [](const Json& worker) {
+        // An older library does not say whom the waits that it omits are for.
+        const char* omitted = worker.contains("other_peers") ? "other_peers_omitted" : "waits_omitted";
+        return worker.value(omitted, uint64_t{0}) > 0 && worker.value("still", true);
+    };
+    std::vector<std::string> names;
+    for (const Json& process : processes) {
+        if (std::ranges::any_of(process.at("workers"), may_hide_a_deadlock))
+            names.push_back(show_process_name(process));
+    }
+    return names;
+}
 
 Json find_cycle(const Json& processes) { return WaitGraph(processes).find_cycle(); }
 

@@ -174,6 +174,16 @@ void name_deadlock(const Json& cycle, Report& report) {
         "receives before waiting for sends");
 }
 
+void name_cut_short(const Json& processes, Report& report) {
+    std::vector<std::string> names = find_cut_short(processes);
+    if (names.empty()) return;
+    if (names.size() > steps_shown) names.resize(steps_shown), names.emplace_back("and more");
+    report.problem(fmt::format("a deadlock cannot be ruled out, since a report leaves out some of the peers "
+                               "that are waited for: that of {}",
+                               join(names, ", ")),
+                   "run `weir stat PID` on the peers, to see whether one waits for that process in turn");
+}
+
 bool waits_for_a_peer(const Json& processes) {
     for (const Json& process : processes) {
         for (const Json& worker : process.at("workers")) {
@@ -193,9 +203,10 @@ Census ask_host(const StatOptions& options, bool may_be_merged) {
     std::set<int> met;
     std::erase_if(pids, [&](int pid) { return !met.insert(pid).second; });
     Census first = ask_processes(pids, are_named);
-    if (options.prometheus ||
-        (may_be_merged ? !waits_for_a_peer(first.processes) : find_cycle(first.processes).empty()))
-        return first;
+    if (options.prometheus) return first;
+    const bool may_be_stuck =
+        may_be_merged ? waits_for_a_peer(first.processes) : !find_cycle(first.processes).empty();
+    if (!may_be_stuck && find_cut_short(first.processes).empty()) return first;
     std::this_thread::sleep_for(between_looks);
     Census second = ask_processes(pids, are_named);
     mark_still(first.processes, second.processes);
@@ -244,6 +255,7 @@ void stat(const StatOptions& options, Report& report) try {
     const Json suspect = stuck ? deadlock : find_possible_deadlock(census.processes);
     const Json cycle = suspect.empty() ? find_cycle(census.processes) : suspect;
     if (stuck) name_deadlock(cycle, report);
+    if (!stuck) name_cut_short(census.processes, report);
     if (!stuck && !suspect.empty()) {
         report.problem(
             "some processes wait for each other, and their reports do not show whether messages move",

@@ -43,6 +43,11 @@ struct RailCounter {
 };
 std::optional<RailCounter> as_rail_counter(const std::string& counter);
 
+// Those that a worker lists, and one for each other peer that it waits for.
+std::vector<const Json*> known_waits(const Json& worker);
+// Names the processes whose reports leave out a peer that is waited for, unless they were seen moving.
+std::vector<std::string> find_cut_short(const Json& processes);
+
 // Each step is a process and its wait for the next. Empty if no waits form a circle.
 Json find_cycle(const Json& processes);
 
