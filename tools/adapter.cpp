@@ -66,9 +66,9 @@ std::optional<Adapter> chosen_adapter(const Json& host) {
         for (const auto& device : transport.at("devices").items()) {
             const Json& facts = device.value();
             if (!facts.contains("chosen")) continue;
-            const std::string port = split(text_at(facts, "chosen"), ' ').back();  // of "mlx5_0 port 1"
             return Adapter{device.key(), parse_count(text_at(facts, "max_queue_pairs")),
-                           nominal_rate(device.key(), port), facts.at("xrc") == "yes"};
+                           nominal_rate(device.key(), text_at(facts, "chosen_port")),
+                           facts.at("xrc") == "yes"};
         }
     }
     return std::nullopt;

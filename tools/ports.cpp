@@ -6,15 +6,8 @@
 namespace weir::tool {
 namespace {
 
-bool is_rail(const Json& facts, const std::string& prefix) {
-    return facts.value(prefix + "rail", "").starts_with("position");
-}
-
-uint32_t fact_as_number(std::string_view text) { return static_cast<uint32_t>(parse_size(text)); }
-
-uint32_t mtu_ceiling(const Json& host) {
-    const std::string value = text_at(entry_of(host, "settings", "WEIR_VERBS_MTU"), "value");
-    return value == "auto" ? UINT32_MAX : fact_as_number(value);
+uint32_t number_in(const Json& facts, const std::string& name) {
+    return static_cast<uint32_t>(parse_count(facts.at(name).get<std::string>()));
 }
 
 }  // namespace
@@ -26,20 +19,18 @@ Ports Ports::of(const Json& host) {
         const Json devices = transport.value("devices", Json::object());
         for (const auto& device : devices.items()) {
             const Json& facts = device.value();
-            if (is_rail(facts, "")) {
+            // tcp gives its rails only in prose.
+            if (facts.value("rail", "").starts_with("position")) {
                 const std::vector<std::string> words = split(device.key(), ' ');  // "eth0 192.0.2.2"
                 found.push_back({name, FixedText<64>(words.front()), FixedText<48>(words.back()), 0, 0,
-                                 fact_as_number(text_at(facts, "mtu"))});
+                                 number_in(facts, "mtu")});
             }
             for (uint32_t port = 1; facts.contains(fmt::format("port{}.state", port)); ++port) {
-                const std::string prefix = fmt::format("port{}.", port);
-                if (!is_rail(facts, prefix)) continue;
-                // "GID index 0, fe80::1 (InfiniBand): ..."
-                const std::vector<std::string> gid = split(facts.value(prefix + "gid", ""), ' ');
-                found.push_back(
-                    {name, FixedText<64>(device.key()), FixedText<48>(gid.at(3)), port,
-                     fact_as_number(split(gid.at(2), ',').at(0)),
-                     std::min(fact_as_number(facts.value(prefix + "mtu", "")), mtu_ceiling(host))});
+                const std::string rail = fmt::format("port{}.rail_", port);
+                if (!facts.contains(rail + "position")) continue;
+                found.push_back({name, FixedText<64>(device.key()),
+                                 FixedText<48>(facts.at(rail + "gid").get<std::string>()), port,
+                                 number_in(facts, rail + "gid_index"), number_in(facts, rail + "mtu")});
             }
         }
     }

@@ -26,7 +26,7 @@ public:
         fact("max_queue_pairs", std::to_string(limits.max_qp));
         fact("max_cq_entries", std::to_string(limits.max_cqe));
         for (int number = 1; number <= limits.phys_port_cnt; ++number) {
-            survey_port(*adapter, number);
+            survey_port(*adapter, number, ranking ? position_in(*ranking, number) : std::nullopt);
             if (ranking) fact(fmt::format("port{}.rail", number), ranking->verdict(name_, number));
         }
     }
@@ -57,7 +57,22 @@ private:
         sink_.fact(&sink_, name_.c_str(), name.c_str(), value.c_str());
     }
 
-    void survey_port(ibv_context& context, uint8_t number) {
+    std::optional<size_t> position_in(const Ranking& ranking, uint8_t number) const {
+        const std::vector<Ranking::Rail>& rails = ranking.rails();
+        const auto found = std::ranges::find_if(
+            rails, [&](const Ranking::Rail& rail) { return rail.device == name_ && rail.port == number; });
+        return found == rails.end() ? std::nullopt : std::optional<size_t>(found - rails.begin());
+    }
+
+    // Plain values for programs, of which "gid" and "rail" are the prose.
+    void survey_rail(const std::string& prefix, const Port& port, size_t position) {
+        fact(prefix + "rail_position", std::to_string(position));
+        fact(prefix + "rail_gid_index", std::to_string(port.primary().index));
+        fact(prefix + "rail_gid", describe(port.primary().gid));
+        fact(prefix + "rail_mtu", std::to_string(mtu_bytes(port.attributes().active_mtu)));
+    }
+
+    void survey_port(ibv_context& context, uint8_t number, std::optional<size_t> position) {
         const std::string prefix = fmt::format("port{}.", number);
         ibv_port_attr attributes{};
         if (ibv_query_port(&context, number, &attributes) != 0) return;
@@ -68,10 +83,14 @@ private:
         fact(prefix + "max_message", std::to_string(attributes.max_msg_sz));
         if (attributes.lid != 0) fact(prefix + "lid", std::to_string(attributes.lid));
         try {
-            const Port port(context, number, settings_);
+            Port port(context, number, settings_);
+            // A subnet in WEIR_VERBS_DEVICE decides which GID a rail has.
+            if (position && !port.choose_sources(settings_.selection()))
+                fail(WEIR_ERR_SYSTEM, "{} has just lost its address", port.name());
             fact(prefix + "megabits_per_second", std::to_string(port.megabits()));
             fact(prefix + "gid", port.explain_gid());
             fact(prefix + "pkey", fmt::format("{:#06x}", port.pkey()));
+            if (position) survey_rail(prefix, port, *position);
         } catch (const Error& error) {
             fact(prefix + "unusable", error.what());
         }
@@ -127,8 +146,9 @@ void survey(const weir_host& host, weir_sink& sink) {
     if (!ranking) return;
     try {
         const Device device(host, ranking, std::countr_zero(ranking->best()));
-        sink.fact(&sink, ibv_get_device_name(device.context().device), "chosen",
-                  device.port().name().c_str());
+        const char* name = ibv_get_device_name(device.context().device);
+        sink.fact(&sink, name, "chosen", device.port().name().c_str());
+        sink.fact(&sink, name, "chosen_port", std::to_string(device.port().number()).c_str());
         surveyor.check_memory(device);
     } catch (const Error& error) {
         surveyor.problem(error);

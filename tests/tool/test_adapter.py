@@ -115,3 +115,19 @@ def test_plan_assumes_a_usual_adapter_where_none_works():
     report = weir_json("plan", "--ranks", "1M", "--ranks-per-node", 16384, status=1, **model(port="down"))
     assert f"needs {report['node']['queue_pairs']} queue pairs" in complaints(report)[0]
     assert report["max_queue_pairs"] == 262144
+
+
+def test_a_rails_facts_are_plain_values():
+    transports = weir_json("doctor", WEIR_MAX_RAILS=1, WEIR_VERBS_MTU=512, **model(adapters=2))["transports"]
+    ((rail, spare),) = [each["devices"].values() for each in transports if each["name"] == "verbs"]
+    assert [rail["chosen_port"], rail["port1.rail_position"], rail["port1.rail_mtu"]] == ["1", "0", "512"]
+    assert f"GID index {rail['port1.rail_gid_index']}, {rail['port1.rail_gid']} (" in rail["port1.gid"]
+    assert "port1.rail_position" not in spare
+
+
+def test_a_rail_has_the_gid_that_its_subnet_chooses():
+    adapter = model(link="roce", gids="v2/127.0.0.1,v2/127.0.0.2")
+    for index, address in enumerate(["127.0.0.1", "127.0.0.2"]):
+        report = weir_json("perf", *QUICK, "--local", "-d", f"{address}/32", **adapter)
+        (port,) = report["client_ports"]
+        assert port["gid_index"] == index and port["gid"].endswith(address)
