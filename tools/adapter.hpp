@@ -18,7 +18,7 @@ Json survey_devices(Settings settings);
 struct Adapter {
     std::string name;
     uint64_t max_queue_pairs;
-    double bytes_per_second;  // its link's nominal rate; 0 if that is unknown
+    double bytes_per_second;  // its port's nominal rate; 0 if that is unknown
     bool has_xrc;
 };
 

@@ -252,7 +252,7 @@ void define(Command command, SweepOptions& options) {
                   "Pairs at a time (all; with --local, half the cores)");
     command->add_option("--threshold", options.threshold, "Slow is this many times worse than the median (2)")
         ->type_name("FACTOR");
-    command.value("--floor", "RATE", "Slow is also below this, as in 80Gb/s (from the link's rate)",
+    command.value("--floor", "RATE", "Slow is also below this, as in 80Gb/s (from the port's rate)",
                   [&](Text typed) { options.floor = parse_rate(typed); });
     command.baseline(options.baseline);
     command.time("--timeout", options.timeout_seconds, "How long to wait for a rank that is missing (60 s)");
@@ -302,13 +302,13 @@ void define(Command command, FabricOptions& options) {
     command.time("--interval", options.interval_seconds, "How long to watch the error counters (2 s)");
     command.count("--threshold", options.threshold, 1, UINT32_MAX,
                   "Old physical errors that make a fault (100)");
-    command.count("--flaps", options.flaps, 1, UINT32_MAX, "Old outages of a link that make a fault (10)");
+    command.count("--flaps", options.flaps, 1, UINT32_MAX, "Old outages of a cable that make a fault (10)");
     command.baseline(options.baseline);
     command.text("--width", "WIDTH", options.width,
-                 "What every link should have, such as 4x (what most have)");
+                 "What every cable should have, such as 4x (what most have)");
     command.text("--speed", "SPEED", options.speed,
-                 "What every link should have, such as HDR (what most have)");
-    command.flag("-a,--all", options.all, "List the sound links of a large subnet too");
+                 "What every cable should have, such as HDR (what most have)");
+    command.flag("-a,--all", options.all, "List the sound cables of a large subnet too");
     command
         .value("--dot", "[FILE]", "Draw the subnet for Graphviz", [&](Text typed) { options.dot = typed; })
         ->expected(0, 1);

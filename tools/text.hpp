@@ -18,7 +18,7 @@ double parse_rate(std::string_view text);  // 10GiB/s or 80Gb/s, as bytes a seco
 std::string show_bytes(double bytes);  // 1.5 MiB
 std::string show_rate(double bytes_per_second);
 std::string show_time(double nanoseconds);
-std::string counted(uint64_t count, std::string_view noun);  // 1 link, 2 links
+std::string counted(uint64_t count, std::string_view noun);  // 1 cable, 2 cables
 
 std::string lower_case(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);

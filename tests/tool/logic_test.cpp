@@ -153,8 +153,8 @@ TEST_F(Verdicts, ASecondMeasurementClearsNoise) {
 }
 
 TEST_F(Verdicts, RanksThatShareALinkAreNotHeldToAllOfIt) {
-    survey.link_rates.assign(8, 2.5e9);
-    survey.record({0, 2, "verbs", 2.5e9, 1000});  // it happened to have the link to itself
+    survey.port_rates.assign(8, 2.5e9);
+    survey.record({0, 2, "verbs", 2.5e9, 1000});  // it happened to have the cable to itself
     measure([](uint32_t, uint32_t) { return false; });
     EXPECT_TRUE(survey.slow.empty());
     options.parallel = 1;
@@ -199,7 +199,7 @@ TEST_F(Cluster, SlowEverywhereShowsAgainstTheLinksRateUnlessAFloorIsGiven) {
     EXPECT_TRUE(survey.slow.empty());
     EXPECT_FALSE(survey.has_outside_yardstick);
 
-    survey.link_rates.assign(6, 12.5e9);
+    survey.port_rates.assign(6, 12.5e9);
     survey.judge();
     EXPECT_TRUE(survey.slow_everywhere);
     EXPECT_TRUE(survey.suspects.empty());
@@ -212,7 +212,7 @@ TEST_F(Cluster, SlowEverywhereShowsAgainstTheLinksRateUnlessAFloorIsGiven) {
 }
 
 TEST_F(Cluster, SmallMessagesAndFloodsAreNotHeldToTheLinksRate) {
-    survey.link_rates.assign(6, 12.5e9);
+    survey.port_rates.assign(6, 12.5e9);
     options.size = 4096;
     measure(std::vector(6, 1e9));
     EXPECT_TRUE(survey.slow.empty());

@@ -92,13 +92,14 @@ def test_sweep_names_a_host_that_falls_back_to_tcp(tmp_path):
     assert "host c is reached over tcp" in complaints(report)[0]
 
 
-def test_sweep_holds_pairs_to_the_links_rate(tmp_path):
+def test_sweep_holds_pairs_to_the_ports_rate(tmp_path):
     port = tmp_path / "class/infiniband/model0/ports/1"
     port.mkdir(parents=True)
     (port / "rate").write_text("8e15 Gb/sec (4X EDR)\n")
     arguments = ["-d", "model0", "-s", "64k", "-D", "1ms", *NOTHING_IS_SLOW]
     report = sweep(tmp_path, *arguments, SYSFS_PATH=tmp_path)
     assert "slow everywhere" in complaints(report)[0]
+    assert "that its port offers" in complaints(report)[1]
     assert all(result["expected_bytes_per_second"] == pytest.approx(1e24) for result in report["results"])
 
 

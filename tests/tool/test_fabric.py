@@ -19,7 +19,7 @@ HOSTILE_SHOWN = 'x"];a->b[ <i>&amp;\\N \\x1b[2J \\xff\\'
 
 
 def topology(degraded="", description="node4"):
-    """Two switches, two cables between them and two adapters on each. `degraded` describes node3's link."""
+    """Two switches, two cables between them and two adapters on each. `degraded` describes node3's cable."""
     cables = [
         ("leaf1", 1, "node1", 1), ("leaf1", 2, "node2", 1), ("leaf2", 1, "node3", 1), ("leaf2", 2, "node4", 1),
         ("leaf1", 7, "leaf2", 7), ("leaf1", 8, "leaf2", 8),
@@ -162,7 +162,7 @@ def test_a_switch_that_does_not_answer(subnet):
         (7, "no answer"),
         (8, "no answer"),
     ]
-    assert complaints(report)[0].startswith(f"{full_name(sound, 'leaf1', 7)} has a link, but")
+    assert complaints(report)[0].startswith(f"{full_name(sound, 'leaf1', 7)} is up, but")
     assert subnet.run("--dot", status=1).stdout.count("no answer") == 2
 
 
@@ -195,11 +195,11 @@ def test_a_lost_leaf(subnet):
         each for each in complaints(subnet.report("--baseline", baseline, status=1)) if "baseline" in each
     ]
     assert len(links) == 2
-    assert f"{full_name(sound, 'leaf1', 7)} to {full_name(sound, 'leaf2', 7)}" in links[0]
+    assert f"the cable from {full_name(sound, 'leaf1', 7)} to {full_name(sound, 'leaf2', 7)}" in links[0]
     assert nodes.startswith("3 nodes") and all(name in nodes for name in ["leaf2", "node3", "node4"])
 
     subnet.set_counter('"leaf1"[7]', "LinkDownedCounter", 1)  # as a real port counts
-    assert complaints(subnet.report(status=1))[0].startswith(f"{full_name(sound, 'leaf1', 7)} had a link")
+    assert complaints(subnet.report(status=1))[0].startswith(f"{full_name(sound, 'leaf1', 7)} was up and")
 
 
 @pytest.mark.parametrize("content", ["", "[]", '{"links": []}', '{"links": [{"from": 1}]}'])

@@ -19,7 +19,7 @@ Socket socket_of(const Subnet& subnet, const Port& port) {
     return {show_guid(subnet.nodes[port.node].guid), port.number};
 }
 
-void judge_wear(const EarlierLink& earlier, const Subnet& subnet, Cable& cable, Report& report) {
+void judge_wear(const EarlierCable& earlier, const Subnet& subnet, Cable& cable, Report& report) {
     if (cable.gigabits_per_second() < earlier.gigabits_per_second) {
         cable.faults.emplace_back("slower than the baseline");
         report.problem(
@@ -47,11 +47,11 @@ void judge_wear(const EarlierLink& earlier, const Subnet& subnet, Cable& cable, 
 Baseline read_baseline(const std::string& path) {
     Baseline baseline;
     read_saved_baseline(path, "fabric", [&](const Json& earlier) {
-        for (const Json& link : earlier.at("links")) {
-            EarlierLink& taken = baseline.emplace_back();
-            taken.gigabits_per_second = link.at("gigabits_per_second");
+        for (const Json& cable : earlier.at("links")) {
+            EarlierCable& taken = baseline.emplace_back();
+            taken.gigabits_per_second = cable.at("gigabits_per_second");
             for (const size_t side : {0, 1}) {
-                const Json& end = link.at(side == 0 ? "from" : "to");
+                const Json& end = cable.at(side == 0 ? "from" : "to");
                 taken.ends[side] = {end.at("description"), end.at("guid"), end.at("port"), end.at("lid")};
                 if (end.at("errors").is_null()) continue;
                 auto& errors = taken.errors[side].emplace();
@@ -59,7 +59,8 @@ Baseline read_baseline(const std::string& path) {
                     errors[counter.key()] = counter.value().at("total");
             }
         }
-        if (baseline.empty()) fail(WEIR_ERR_INVALID, "{} has no links: save a run that saw the subnet", path);
+        if (baseline.empty())
+            fail(WEIR_ERR_INVALID, "{} has no cables: save a run that saw the subnet", path);
     });
     return baseline;
 }
@@ -72,19 +73,19 @@ void judge_against(const Baseline& baseline, Subnet& subnet, Report& report) {
         cables[{socket_of(subnet, cable.ends[0]), socket_of(subnet, cable.ends[1])}] = &cable;
 
     std::map<std::string, std::string> gone;  // descriptions by GUID
-    for (const EarlierLink& link : baseline) {
-        const auto& [near, far] = link.ends;
+    for (const EarlierCable& cable : baseline) {
+        const auto& [near, far] = cable.ends;
         if (const auto found = cables.find({socket_of(near), socket_of(far)}); found != cables.end()) {
-            judge_wear(link, subnet, *found->second, report);
+            judge_wear(cable, subnet, *found->second, report);
             continue;
         }
-        for (const PortName& end : link.ends) {
+        for (const PortName& end : cable.ends) {
             if (!present.contains(end.guid)) gone[end.guid] = end.description;
         }
-        // A link between two nodes that are both out of sight may well be sound.
+        // A cable between two nodes that are both out of sight may well be sound.
         if (!present.contains(near.guid) && !present.contains(far.guid)) continue;
         report.problem(
-            fmt::format("the link from {} to {} is in the baseline, but is gone", near.str(), far.str()),
+            fmt::format("the cable from {} to {} is in the baseline, but is gone", near.str(), far.str()),
             "check the cable, and the power at both ends; if the change is meant, save a new baseline");
     }
     if (gone.empty()) return;
@@ -96,7 +97,7 @@ void judge_against(const Baseline& baseline, Subnet& subnet, Report& report) {
     if (names.size() < gone.size()) names.push_back(fmt::format("and {} more", gone.size() - names.size()));
     report.problem(fmt::format("{} of the baseline cannot be reached: {}", counted(gone.size(), "node"),
                                join(names, ", ")),
-                   "begin with the links that are gone");
+                   "begin with the cables that are gone");
 }
 
 }  // namespace weir::tool

@@ -1,4 +1,4 @@
-// The subnet in Graphviz's language, with faulty links in red.
+// The subnet in Graphviz's language, with faulty cables in red.
 #include "tools/fabric/subnet.hpp"
 #include "tools/text.hpp"
 

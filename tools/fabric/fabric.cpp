@@ -1,4 +1,4 @@
-// weir fabric: judges each link of the subnet, and reports.
+// weir fabric: judges each cable of the subnet, and reports.
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -36,14 +36,14 @@ std::optional<Grade> parse_grade(std::span<const Grade> grades, const std::strin
     fail(WEIR_ERR_INVALID, "'{}' is not a {}: choose from {}", typed, aspect, join(names, ", "));
 }
 
-// The grade at which most links run; of equally common ones, the best.
+// The grade at which most cables run; of equally common ones, the best.
 Grade usual_grade(const Subnet& subnet, const Aspect& aspect) {
-    std::map<unsigned, size_t> links;
+    std::map<unsigned, size_t> cables;
     for (const Cable& cable : subnet.cables)
-        ++links[best_of(aspect.grades, (cable.ends[0].*aspect.masks).active).bit];
+        ++cables[best_of(aspect.grades, (cable.ends[0].*aspect.masks).active).bit];
     Grade usual = aspect.grades[0];
     for (const Grade& grade : aspect.grades) {
-        if (links[grade.bit] >= links[usual.bit]) usual = grade;
+        if (cables[grade.bit] >= cables[usual.bit]) usual = grade;
     }
     return usual;
 }
@@ -73,7 +73,7 @@ void judge_grades(Subnet& subnet, const Aspect& aspect, Report& report) {
         const Grade expected = aspect.required.value_or(supported.value < usual.value ? supported : usual);
         const Port& held_back = cable.ends[near.enabled & expected.bit ? 1 : 0];
         falls_short(
-            expected, aspect.required ? "you asked for" : "links like it here run at",
+            expected, aspect.required ? "you asked for" : "cables like it here run at",
             expected.value > supported.value
                 ? "one of the two ports cannot do that: move the cable, or replace the device"
                 : fmt::format("{} is set to less: see `ibportstate {} {}`, raise it there and reset the port",
@@ -99,7 +99,7 @@ void judge_errors(const Subnet& subnet, Cable& cable, const Port& port, const Fa
         if (counter.rise > 0) {
             state = fmt::format("rose by {} to {}", counter.rise, counter.total);
             fix = counter.physical ? "clean, reseat or replace the cable; if that fails, try another port"
-                                   : "look for a bad link, congestion, or a wrong route or partition nearby";
+                                   : "look for a bad cable, congestion, or a wrong route or partition nearby";
         } else if (counter.total == counter.ceiling) {
             state = fmt::format("is stuck at its ceiling of {}", counter.total);
         } else if ((counter.physical && counter.total >= options.threshold) ||
@@ -115,9 +115,9 @@ void judge_errors(const Subnet& subnet, Cable& cable, const Port& port, const Fa
 }
 
 void judge_states(Subnet& subnet, Report& report) {
-    const auto has_link = [](const LooseEnd& end) { return end.has_link; };
-    if (subnet.cables.empty() && std::none_of(subnet.loose_ends.begin(), subnet.loose_ends.end(), has_link))
-        report.problem("this port has no link", "check its cable, and the switch's port");
+    const auto is_up = [](const LooseEnd& end) { return end.is_up; };
+    if (subnet.cables.empty() && std::none_of(subnet.loose_ends.begin(), subnet.loose_ends.end(), is_up))
+        report.problem("this port is down", "check its cable, and the switch's port");
     if (!subnet.manager) {
         report.problem("no subnet manager answers, so ports that come up get no address and no routes",
                        "start one, for example with `systemctl start opensm`, or enable a switch's own");
@@ -219,7 +219,7 @@ void print(const Subnet& subnet, bool all, Report& report) {
     });
     report.line(
         "{}, {}, {}; {}", counted(switches, "switch"), counted(subnet.nodes.size() - switches, "end node"),
-        counted(subnet.cables.size(), "link"),
+        counted(subnet.cables.size(), "cable"),
         subnet.manager ? fmt::format("subnet manager at LID {}", subnet.manager->lid) : "no subnet manager");
     report.stamp();
     report.line("Seen from {}", subnet.origin);
@@ -237,7 +237,7 @@ void print(const Subnet& subnet, bool all, Report& report) {
     const size_t left_out = subnet.cables.size() - (rows.size() - 1);
     report.line("");
     if (rows.size() > 1) report.table("<><>><><", rows);
-    if (left_out > 0) report.line("  {} without a blemish: --all lists them", counted(left_out, "link"));
+    if (left_out > 0) report.line("  {} without a blemish: --all lists them", counted(left_out, "cable"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What a survey should have found and did not: nodes that are silent, and ports that have lost their links.
+// What a survey should have found and did not: nodes that are silent, and ports that have gone down.
 
 #include "tools/fabric/subnet.hpp"
 #include "tools/text.hpp"
@@ -26,10 +26,10 @@ void judge_missing(Subnet& subnet, Report& report) {
     }
     for (LooseEnd& end : subnet.loose_ends) {
         const Port& port = end.port;
-        if (end.has_link) {
+        if (end.is_up) {
             end.fault = "no answer";
             report.problem(
-                fmt::format("{} has a link, but the node at its other end does not answer, so that "
+                fmt::format("{} is up, but the node at its cable's other end does not answer, so that "
                             "node and what lies beyond it were not checked",
                             name_of(subnet, port)),
                 "follow the cable, and restart the switch or the host's driver there; if it has "
@@ -38,7 +38,7 @@ void judge_missing(Subnet& subnet, Report& report) {
             // Only this counter tells a port that has lost its neighbour from one that never had any.
             end.fault = "link lost";
             report.problem(
-                fmt::format("{} had a link and has lost it: it has gone down {}", name_of(subnet, port),
+                fmt::format("{} was up and is now down: it has gone down {}", name_of(subnet, port),
                             counted(times, "time")),
                 fmt::format("check the cable, and the power at its other end; if the port is meant "
                             "to be empty, clear its counters with `perfquery -R {} {}`",

@@ -13,7 +13,7 @@
 
 namespace weir::tool {
 
-// A link's width or its lanes' speed. Sets of them are masks, laid out as in PortInfo.
+// A cable's width or its lanes' speed. Sets of them are masks, laid out as in PortInfo.
 struct Grade {
     unsigned bit;
     const char* name;
@@ -42,7 +42,7 @@ struct Masks {
 struct Counter {
     const char* name;
     bool physical;  // a fault of the cable or the port, as opposed to one of traffic or routing
-    bool outage;    // each count is a time that the link went down or had to retrain
+    bool outage;    // each count is a time that the port went down or had to retrain
     uint32_t ceiling;
     uint32_t total;
     uint32_t rise;
@@ -86,7 +86,7 @@ struct Cable {
 // A port at which the walk found no neighbour.
 struct LooseEnd {
     Port port;
-    bool has_link;
+    bool is_up;
     bool disabled;
     std::string fault;  // a few words, if it is a problem
 };
@@ -124,7 +124,7 @@ inline std::string name_of(const Subnet& subnet, const Port& port) {
 }
 
 inline std::string name_of(const Subnet& subnet, const Cable& cable) {
-    return fmt::format("the link from {} to {}", name_of(subnet, cable.ends[0]),
+    return fmt::format("the cable from {} to {}", name_of(subnet, cable.ends[0]),
                        name_of(subnet, cable.ends[1]));
 }
 
@@ -133,13 +133,13 @@ Subnet survey(const FabricOptions& options);
 
 void judge_missing(Subnet& subnet, Report& report);
 
-// A link of an earlier run.
-struct EarlierLink {
+// A cable of an earlier run.
+struct EarlierCable {
     std::array<PortName, 2> ends;
     std::array<std::optional<std::map<std::string, uint32_t>>, 2> errors;  // by counter, if they were read
     double gigabits_per_second;
 };
-using Baseline = std::vector<EarlierLink>;
+using Baseline = std::vector<EarlierCable>;
 Baseline read_baseline(const std::string& path);
 void judge_against(const Baseline& baseline, Subnet& subnet, Report& report);
 

@@ -11,7 +11,7 @@ void report_down_ports(const Subnet& subnet, Report& report) {
     Json& json = report.json()["down_ports"] = Json::array();
     std::map<size_t, std::vector<std::string>> by_node;
     for (const LooseEnd& end : subnet.loose_ends) {
-        if (end.has_link) continue;
+        if (end.is_up) continue;
         const Node& node = subnet.nodes[end.port.node];
         json.push_back({{"guid", show_guid(node.guid)},
                         {"description", node.description},

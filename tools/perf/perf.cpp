@@ -44,7 +44,7 @@ struct Figures {
     Latency latency;
 };
 
-// A client chooses the path and the budgets, but no file, library or key of the server's.
+// A client chooses the path and the budgets, but no file, library or shared secret of the server's.
 bool client_may_set(std::string_view setting) {
     return setting.starts_with("TRANSPORTS=") || setting.starts_with("VERBS_") ||
            setting.starts_with("MAX_") || setting.starts_with("DSCP=") ||

@@ -15,7 +15,7 @@ struct Member {
     weir_address address;
     FixedText<64> host;
     FixedText<256> failure;  // why it has no worker, and so only looks on
-    double link_rate = 0;    // nominal, in bytes a second; 0 if that is unknown
+    double port_rate = 0;    // nominal, in bytes a second; 0 if that is unknown
 
     bool takes_part() const { return failure.str().empty(); }
 };

@@ -151,12 +151,12 @@ void name_problems(const Survey& survey, Report& report) {
         report.problem(
             fmt::format("{} is in {} slow pairs, of the {} that it is part of", suspect.name,
                         suspect.slow_pairs, suspect.pairs),
-            "run `weir doctor` there, look for other load on it, and check its link with `weir fabric`");
+            "run `weir doctor` there, look for other load on it, and check its cable with `weir fabric`");
     }
     const size_t named = std::min<size_t>(survey.slow.size(), 10);
     for (size_t index = 0; index < named; ++index) {
         report.problem(survey.describe(*survey.slow[index]),
-                       "measure these two alone with `weir perf`, and check the links between them");
+                       "measure these two alone with `weir perf`, and check the cables between them");
     }
     if (named < survey.slow.size()) {
         report.problem(fmt::format("{} more pairs are slow", survey.slow.size() - named),

@@ -48,10 +48,10 @@ public:
         return ranks_on_.size() == 1 || survey_.crosses_hosts(route);
     }
 
-    // Only large messages, between two hosts that do nothing else, can fill a link. A floor takes its place.
-    double link_rate(const Route& route) const {
+    // Only large messages, between two hosts that do nothing else, can fill a cable. A floor takes its place.
+    double port_rate(const Route& route) const {
         constexpr uint64_t least_size = 64 << 10;
-        const std::vector<double>& rates = survey_.link_rates;
+        const std::vector<double>& rates = survey_.port_rates;
         if (!is_alone(route) || route.transport != "verbs" || rates.empty()) return 0;
         if (options_.floor || options_.size < least_size) return 0;
         return std::min(rates[route.from], rates[route.to]) / sharers(route);
@@ -68,7 +68,7 @@ public:
         raise(Yardstick::median, median);
         const double best = is_alone(route) ? best_.at(route.transport) / sharers(route) : 0;
         if (best >= options_.threshold * median) raise(Yardstick::best, best);
-        raise(Yardstick::link, link_rate(route));
+        raise(Yardstick::port, port_rate(route));
         // A floor allows no margin: weighted so, to be below it is to be past the threshold.
         if (is_subject(route) && route.bytes_per_second < options_.floor.value_or(0))
             raise(Yardstick::floor, options_.floor.value_or(0), options_.threshold);
@@ -80,7 +80,7 @@ private:
         return options_.pattern == Pattern::pairs && survey_.crosses_hosts(route);
     }
 
-    // How many pairs may have been using one of the route's links at once.
+    // How many pairs may have been using one of the route's ports at once.
     double sharers(const Route& route) const {
         const uint64_t ranks =
             std::max(ranks_on_.at(survey_.hosts[route.from]), ranks_on_.at(survey_.hosts[route.to]));
@@ -179,7 +179,7 @@ void Survey::judge() {
         if (!route.error.empty()) continue;
         const Typical& norm = typical[route.transport];
         yardsticks.apply(route, norm.bytes_per_second);
-        has_outside_yardstick |= yardsticks.link_rate(route) > 0;
+        has_outside_yardstick |= yardsticks.port_rate(route) > 0;
         route.latency_excess = norm.latency_ns > 0 ? route.latency_ns / norm.latency_ns : 1;
         routes_in_baseline += hold_to_baseline(*this, route);
     }
@@ -224,8 +224,8 @@ std::string Survey::describe(const Route& route) const {
         text += fmt::format(" (below the floor of {})", expected);
     } else if (route.yardstick == Yardstick::baseline) {
         text += compared(route.bandwidth_shortfall, "the baseline's " + expected);
-    } else if (route.yardstick == Yardstick::link) {
-        text += compared(route.bandwidth_shortfall, fmt::format("the {} that its link offers", expected));
+    } else if (route.yardstick == Yardstick::port) {
+        text += compared(route.bandwidth_shortfall, fmt::format("the {} that its port offers", expected));
     } else {
         text += compared(route.bandwidth_shortfall,
                          route.yardstick == Yardstick::best ? "the best pair" : "typical");

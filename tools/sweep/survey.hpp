@@ -11,7 +11,7 @@
 namespace weir::tool {
 
 // What a route's bandwidth is held against.
-enum class Yardstick { median, best, link, floor, baseline };
+enum class Yardstick { median, best, port, floor, baseline };
 
 // One direction between two ranks.
 struct Route {
@@ -61,7 +61,7 @@ struct Survey {
     const SweepOptions& options;
     std::vector<std::string> hosts;  // by rank
     std::map<std::pair<uint32_t, uint32_t>, Route> routes;
-    std::vector<double> link_rates;            // by rank: nominal, or 0
+    std::vector<double> port_rates;            // by rank: nominal, or 0
     std::map<uint32_t, std::string> left_out;  // the ranks that have no worker, and why
 
     std::optional<EarlierSweep> baseline;

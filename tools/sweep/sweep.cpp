@@ -59,7 +59,7 @@ Entry enter(const SweepOptions& options, Place place, std::optional<Endpoint>& e
     try {
         const Json host = survey_devices(options.settings);
         const std::optional<Adapter> adapter = options.local ? std::nullopt : chosen_adapter(host);
-        if (adapter) entry.member.link_rate = adapter->bytes_per_second;
+        if (adapter) entry.member.port_rate = adapter->bytes_per_second;
         entry.ports = Ports::of(host);
         entry.member.address = endpoint.emplace(options.settings).address();
     } catch (const Error& error) {
@@ -164,7 +164,7 @@ private:
         }
         for (const Member& member : members) {
             survey_.hosts.push_back(member.host.str());
-            survey_.link_rates.push_back(member.link_rate);
+            survey_.port_rates.push_back(member.port_rate);
             if (!member.takes_part()) survey_.left_out[member.rank] = member.failure.str();
         }
         for (uint32_t rank = 1; rank < size_; ++rank) meeting_.send_all(followers_[rank], std::span(members));
@@ -214,7 +214,7 @@ private:
         }
     }
 
-    // A launcher places its ranks. Local ones are placed here: two on one core would look like a slow link.
+    // A launcher places its ranks. Local ones are placed here: two on one core would look like a slow cable.
     int cpu_for(size_t turn) const { return options_.local ? cpus_[turn % cpus_.size()] : -1; }
 
     void measure_together(const std::map<uint32_t, Order>& orders) {
@@ -233,7 +233,7 @@ private:
         }
     }
 
-    // Noise passes, and a bad link stays: what seemed slow is measured again, in other company.
+    // Noise passes, and a bad cable stays: what seemed slow is measured again, in other company.
     std::vector<Pair> slow_pairs() {
         survey_.judge();
         std::vector<Pair> pairs;
@@ -306,7 +306,7 @@ SweepOptions completed(SweepOptions options, uint32_t size) {
     if (options.root >= size)
         fail(WEIR_ERR_INVALID, "--root is {}, but the last rank is {}", options.root, size - 1);
     if (options.seconds == 0) options.seconds = options.pattern == Pattern::pairs ? 0.05 : 1;
-    // Ranks that wait for a core would look like a slow link.
+    // Ranks that wait for a core would look like a slow cable.
     if (options.parallel == 0)
         options.parallel = options.local ? std::max<size_t>(usable_cpus().size() / 2, 1) : size;
     if (options.local) options.settings = on_loopback(options.settings);
