@@ -367,19 +367,40 @@ void stand_in_for_perftest(std::vector<char*>& arguments, PerfOptions& options) 
     options.settings = {"TRANSPORTS=verbs", "MAX_RAILS=1"};
 }
 
+// perftest's getopt takes any beginning of a long option that only one has. Gives the mistake, if any.
+std::string expand_abbreviations(const CLI::App& perf, std::vector<std::string>& words) {
+    std::vector<std::string> names;
+    for (const CLI::Option* option : perf.get_options())
+        names.insert(names.end(), option->get_lnames().begin(), option->get_lnames().end());
+    for (std::string& word : words) {
+        if (word == "--") break;
+        if (!word.starts_with("--")) continue;
+        const std::string typed = word.substr(2, word.find('=') - 2);
+        const std::vector<std::string> meant = long_options_meant(typed, names);
+        if (meant.empty()) continue;
+        const auto is_alias = [&](Text name) { return perf.get_option("--" + name)->check_lname(meant[0]); };
+        if (!std::ranges::all_of(meant, is_alias))
+            return fmt::format("--{} is ambiguous: it may be --{}", typed, join(meant, " or --"));
+        word.replace(2, typed.size(), meant[0]);
+    }
+    return "";
+}
+
 int execute(std::vector<char*> arguments) {
     CLI::App app(help::program.summary, help::program.name);
     Options options;
     stand_in_for_perftest(arguments, options.perf);
     define(app, options);
 
+    std::vector<std::string> words(arguments.begin() + !arguments.empty(), arguments.end());
     std::string mistake;
+    if (options.perf.perftest_columns) mistake = expand_abbreviations(*app.get_subcommand("perf"), words);
     try {
-        app.parse(static_cast<int>(arguments.size()), arguments.data());
+        app.parse(std::vector<std::string>(words.rbegin(), words.rend()));  // CLI11 takes them from the back
     } catch (const CLI::Success& request) {
         return app.exit(request);
     } catch (const CLI::ParseError& error) {
-        mistake = error.what();
+        if (mistake.empty()) mistake = error.what();
     }
     const CLI::App* chosen = app.get_subcommands().empty() ? nullptr : app.get_subcommands()[0];
     if (!chosen && mistake.empty()) {

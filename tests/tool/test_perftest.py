@@ -83,6 +83,16 @@ def test_a_usual_command_line(pair, tmp_path):
     assert f"server: model0 port 1, GID index 0, {far['gid']}, MTU 1024" in result.stdout
 
 
+def test_long_options_may_be_cut_short(pair):
+    with pair("ib_write_bw", "--it=7", "--si", 512, "--bi", "--report_g", "--com") as (_, client):
+        text = finish(client).stdout
+    heading, (row,) = table(text)
+    assert (heading, row[:2]) == (BANDWIDTH.replace("MB", "Gb"), [512, 7])
+    assert "both ways" in text
+    assert weir("--ver", link="ib_send_bw").stdout == weir("--version").stdout
+    assert "--dur" in weir("perf", "send-bw", "--local", "--dur=1", status=2).stderr
+
+
 def test_it_runs_until_interrupted(pair):
     with pair("ib_send_bw", "--run_infinitely", "-D", "20ms", "--output", "bandwidth") as (_, client):
         assert all(float(client.stdout.readline()) > 0 for _ in range(3))
@@ -129,6 +139,8 @@ def test_there_is_no_falling_back_from_the_adapter():
         (["--use_cuda=0"], "--use_cuda cannot apply: weir perf measures buffers"),
         (["--pkey_index", 1], "VERBS_PKEY"),
         (["--tclass", 256], "0 to 255"),
+        (["--du=5"], "--du is ambiguous: it may be --duration or --dualport"),
+        (["--rate_l=5"], "--rate_limit cannot apply"),
     ],
 )
 def test_a_flag_that_asks_for_another_measurement_is_refused(options, cause):

@@ -63,6 +63,19 @@ std::span<const ForeignFlag> foreign_flags() {
     return flags;
 }
 
+std::vector<std::string> long_options_meant(std::string_view typed, const std::vector<std::string>& names) {
+    // perftest lacks these, so they must not make ambiguous what a script has always typed.
+    constexpr std::string_view own[] = {"bind",   "cpus",         "interface", "json",    "local",
+                                        "plot",   "report-gbits", "set",       "timeout", "transport",
+                                        "verify", "wait",         "warmup"};
+    std::vector<std::string> meant;
+    for (const std::string& name : names) {
+        if (name == typed) return {name};
+        if (name.starts_with(typed) && std::ranges::count(own, name) == 0) meant.push_back(name);
+    }
+    return meant;
+}
+
 // The byte's two lowest bits are the adapter's, for congestion marks.
 std::string setting_for_traffic_class(std::string_view typed) {
     const uint64_t byte = parse_count(typed);

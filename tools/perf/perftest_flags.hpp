@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 namespace weir::tool {
 
@@ -17,6 +18,9 @@ struct ForeignFlag {
 };
 
 std::span<const ForeignFlag> foreign_flags();
+
+// Those of weir perf's long options, given as `names`, that getopt would take `typed` for in perftest.
+std::vector<std::string> long_options_meant(std::string_view typed, const std::vector<std::string>& names);
 
 // Each of these takes a value as it was typed, and gives the setting that stands for it.
 std::string setting_for_traffic_class(std::string_view typed);
