@@ -290,7 +290,7 @@ void define(Command command, StatOptions& options) {
         ->expected(1, -1)
         ->allow_extra_args()
         ->excludes("pid");
-    command.flag("-a,--all", options.all, "Show each process whole, with every wait and counter");
+    command.flag("-a,--all", options.all, "Show each process whole, with more waits and every counter");
     command.flag("--prometheus", options.prometheus, "Print Prometheus's text format")
         ->excludes("--json")
         ->excludes("--merge");
