@@ -32,17 +32,23 @@ void locate(weir_link* link, const weir_part* advertised, weir_location* locatio
     });
 }
 
+std::optional<size_t> position_among(const std::vector<weir_rail>& rails, const Interface& interface) {
+    const auto rail = std::ranges::find_if(rails, [&](const weir_rail& each) {
+        return interface.name == each.name && std::ranges::equal(interface.address.mapped(), each.place);
+    });
+    return rail == rails.end() ? std::nullopt : std::optional<size_t>(rail - rails.begin());
+}
+
 std::string explain_rail(const Interface& interface, const std::vector<Interface>& chosen,
                          const std::vector<weir_rail>& rails, bool is_set) {
-    const auto rail =
-        std::ranges::find_if(rails, [&](const weir_rail& each) { return interface.name == each.name; });
     const IpAddress ip = interface.address.mapped();
-    if (rail != rails.end() && std::ranges::equal(ip, rail->place))
-        return fmt::format("position {}, by {}", rail - rails.begin(),
+    const bool has_rail =
+        std::ranges::any_of(rails, [&](const weir_rail& each) { return interface.name == each.name; });
+    if (const auto position = position_among(rails, interface))
+        return fmt::format("position {}, by {}", *position,
                            is_set ? "WEIR_TCP_INTERFACE" : "role, speed and MTU");
     if (std::ranges::any_of(chosen, [&](const Interface& each) { return each.address.mapped() == ip; }))
-        return rail == rails.end() ? "passed over: WEIR_MAX_RAILS are better"
-                                   : "a further address of that rail";
+        return has_rail ? "a further address of that rail" : "passed over: WEIR_MAX_RAILS are better";
     return is_set ? "passed over: WEIR_TCP_INTERFACE leaves it out"
                   : "passed over: it is unlikely to lead to another host";
 }
@@ -77,6 +83,8 @@ void Endpoint::check_usable(const weir_host& host) {
 void Endpoint::survey(const weir_host& host, weir_sink& sink) {
     for (const Interface& interface : list_interfaces()) {
         const std::string device = fmt::format("{} {}", interface.name, interface.address.host());
+        sink.fact(&sink, device.c_str(), "interface", interface.name.c_str());
+        sink.fact(&sink, device.c_str(), "address", interface.address.host().c_str());
         sink.fact(&sink, device.c_str(), "role", describe(interface.role));
         if (interface.megabits > 0)
             sink.fact(&sink, device.c_str(), "megabits_per_second",
@@ -94,8 +102,11 @@ void Endpoint::survey(const weir_host& host, weir_sink& sink) {
     const std::vector<weir_rail> rails =
         rails_at(all_chosen, addresses_of(all_chosen), host.number(&host, "MAX_RAILS"));
     for (const Interface& each : list_interfaces()) {
-        sink.fact(&sink, fmt::format("{} {}", each.name, each.address.host()).c_str(), "rail",
+        const std::string device = fmt::format("{} {}", each.name, each.address.host());
+        sink.fact(&sink, device.c_str(), "rail",
                   explain_rail(each, all_chosen, rails, *wanted != '\0').c_str());
+        if (const auto position = position_among(rails, each))
+            sink.fact(&sink, device.c_str(), "rail_position", std::to_string(*position).c_str());
     }
     const Interface& chosen = all_chosen.front();
     if (*wanted == '\0' && chosen.role == Interface::Role::bridge) {

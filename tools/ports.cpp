@@ -19,11 +19,9 @@ Ports Ports::of(const Json& host) {
         const Json devices = transport.value("devices", Json::object());
         for (const auto& device : devices.items()) {
             const Json& facts = device.value();
-            // tcp gives its rails only in prose.
-            if (facts.value("rail", "").starts_with("position")) {
-                const std::vector<std::string> words = split(device.key(), ' ');  // "eth0 192.0.2.2"
-                found.push_back({name, FixedText<64>(words.front()), FixedText<48>(words.back()), 0, 0,
-                                 number_in(facts, "mtu")});
+            if (facts.contains("rail_position")) {
+                found.push_back({name, FixedText<64>(text_at(facts, "interface")),
+                                 FixedText<48>(text_at(facts, "address")), 0, 0, number_in(facts, "mtu")});
             }
             for (uint32_t port = 1; facts.contains(fmt::format("port{}.state", port)); ++port) {
                 const std::string rail = fmt::format("port{}.rail_", port);
