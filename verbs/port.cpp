@@ -107,8 +107,9 @@ Port::Port(ibv_context& context, uint8_t number, const Settings& settings)
     }
     if (attributes_.state != IBV_PORT_ACTIVE) {
         fail(WEIR_ERR_SYSTEM, "{} is {}: {}", name_, verbs::describe(attributes_.state),
-             attributes_.state == IBV_PORT_DOWN ? "check its cable, its switch port and `ip link`"
-                                                : "it has a link but no subnet manager; start opensm");
+             attributes_.state == IBV_PORT_DOWN
+                 ? "check its cable, its switch port and `ip link`"
+                 : "its cable is up but there is no subnet manager; start opensm");
     }
     if (attributes_.active_mtu < IBV_MTU_512) {
         fail(WEIR_ERR_UNSUPPORTED, "{} has an MTU of 256 bytes; raise it to 512 or more", name_);

@@ -25,7 +25,7 @@ weir_status weir_worker_counter(weir_worker* handle, const char* name, uint64_t*
         required(value, "value");
         const Counters counters = read_counters(worker);
         const auto found = std::find_if(counters.begin(), counters.end(),
-                                        [&](const auto& each) { return each.first == wanted; });
+                                        [&](const auto& each) { return lower_case(each.first) == wanted; });
         if (found == counters.end())
             fail(WEIR_ERR_NOT_FOUND, "this worker has no counter '{}'; weir(7) lists them",
                  wanted.substr(0, 80));

@@ -40,7 +40,7 @@ wire::Atomic atomic_frame(const Operation& operation) {
 
 std::string_view explain(wire::Refusal refusal) {
     switch (refusal) {
-        case wire::Refusal::unknown_key: return "the key names no open region there";
+        case wire::Refusal::unknown_key: return "the region key names no open region there";
         case wire::Refusal::no_right: return "the region was not opened for this kind of access";
         case wire::Refusal::out_of_bounds: return "the access is outside the region's bounds";
         case wire::Refusal::misaligned: return "the value is not aligned to its size";
