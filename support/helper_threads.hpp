@@ -29,6 +29,9 @@ public:
         bool has_ended(std::chrono::microseconds patience = {}) const {
             return result_.wait_for(patience) == std::future_status::ready;
         }
+        // If its turn has not come it ends now, and is never run.
+        void withdraw() { task_.reset(); }
+        void await() const { result_.wait(); }
         // Throws what the call threw.
         Result take() { return result_.get(); }
 

@@ -37,6 +37,8 @@ static_assert(sizeof(Address) == WEIR_MAX_PART);
 
 // The way to a peer: its address, and the local GID from which it is reached.
 struct Path {
+    bool needs_arp() const { return peer.network != Network::infiniband; }
+
     Address peer;
     int gid_index;
 };

@@ -7,16 +7,9 @@ namespace weir::verbs {
 
 namespace {
 
-// About as long as an ARP that is answered takes. The helper thread may need the caller's processor.
-constexpr Time patience_for_arp = 2 * millisecond;
-// After that wait was in vain there is none for this long, so that many vanished hosts cost no more than one.
-constexpr Time impatience = 100 * millisecond;
-// The adapter's traffic does not keep the kernel's entry alive, so its answer is trusted only briefly.
-constexpr Time answer_lifetime = 3 * second;
 constexpr Time refresh_age = second;
 constexpr Time search_lifetime = 10 * second;
 constexpr Time collection_period = 50 * millisecond;
-constexpr int most_lost_arps = 3;
 constexpr size_t most_searches = 1024;
 
 MadeHandle create_handle(ibv_pd* pd, ibv_ah_attr vector) {
@@ -48,7 +41,7 @@ AddressHandles::Entry* AddressHandles::find(const Path& path) {
 }
 
 MadeHandle AddressHandles::make(const Path& path) {
-    if (!needs_arp(path)) return create_handle(&device_.pd(), device_.port().vector(path));
+    if (!path.needs_arp()) return create_handle(&device_.pd(), device_.port().vector(path));
     Search& search = search_for(path);
     if (!search.made) pursue(path, search);
     if (search.made) return *std::exchange(search.made, std::nullopt);
@@ -57,7 +50,7 @@ MadeHandle AddressHandles::make(const Path& path) {
 }
 
 bool AddressHandles::is_pending(const Path& path) noexcept try {
-    if (!needs_arp(path) || index_.contains(key_of(path))) return false;
+    if (!path.needs_arp() || index_.contains(key_of(path))) return false;
     Search& search = search_for(path);
     if (!search.made) pursue(path, search);
     return !search.made && search.timeouts < most_lost_arps;
@@ -65,20 +58,10 @@ bool AddressHandles::is_pending(const Path& path) noexcept try {
     return false;  // find() meets the same lack
 }
 
-Neighbour AddressHandles::resolve(const Path& path) noexcept try {
-    if (!needs_arp(path)) return Neighbour::resolved;
-    Search& search = search_for(path);
-    if (now() >= search.resolved_until) pursue(path, search);
-    if (now() < search.resolved_until) return Neighbour::resolved;
-    return search.timeouts < most_lost_arps ? Neighbour::pending : Neighbour::silent;
-} catch (const std::exception&) {
-    return Neighbour::silent;  // there is no memory or no thread to ask with
-}
-
 void AddressHandles::refresh(const Path& path) noexcept try {
-    if (!needs_arp(path) || !index_.contains(key_of(path))) return;
+    if (!path.needs_arp() || !index_.contains(key_of(path))) return;
     Search& search = search_for(path);
-    if (now() + answer_lifetime >= search.resolved_until + refresh_age) start(path, search);
+    if (now() >= search.answered_at + refresh_age) start(path, search);
 } catch (const std::exception&) {
     // The old handle stays.
 }
@@ -107,10 +90,8 @@ void AddressHandles::start(const Path& path, Search& search) {
 // The kernel asks once by ARP, which may be lost. So it is asked for as long as an answer is wanted.
 void AddressHandles::pursue(const Path& path, Search& search) {
     start(path, search);
-    const Time time = now(), end = search.started_at + patience_for_arp;
-    if (search.timeouts > 0 || time >= end || time < impatient_until_) return;
-    if (!search.errand->has_ended(std::chrono::microseconds((end - time) / microsecond)))
-        impatient_until_ = end + impatience;
+    if (search.timeouts > 0) return;
+    patience_.await(*search.errand, search.started_at);
     collect(key_of(path), search);
 }
 
@@ -119,7 +100,7 @@ void AddressHandles::collect(const Key& key, Search& search) {
         MadeHandle made = std::exchange(search.errand, std::nullopt)->take();
         const bool timed_out = !made.handle && made.error == ETIMEDOUT;
         search.timeouts = timed_out ? search.timeouts + 1 : 0;
-        search.resolved_until = timed_out ? 0 : now() + answer_lifetime;
+        search.answered_at = timed_out ? 0 : now();
         if (!timed_out) search.made = std::move(made);
     }
     const auto cached = search.made ? index_.find(key) : index_.end();
@@ -142,7 +123,7 @@ void AddressHandles::advance(Time now) noexcept {
 
 void AddressHandles::forget(const Path& path) {
     const auto found = index_.find(key_of(path));
-    if (!needs_arp(path) || found == index_.end() || found->second->sends > 0) return;
+    if (!path.needs_arp() || found == index_.end() || found->second->sends > 0) return;
     entries_.erase(found->second);
     index_.erase(found);
 }

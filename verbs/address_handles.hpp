@@ -1,8 +1,7 @@
 // A capped cache of address handles: one for each port that datagrams went to lately.
 //
-// On RoCE the kernel needs the peer's MAC to make one, and also to connect a queue pair. If it has none, it
-// waits up to a second for ARP. So helper threads make the handles, and a new one shows that a queue pair can
-// be connected without that wait.
+// On RoCE the kernel needs the peer's MAC to make one. If it has none, it waits up to a second for ARP. So
+// helper threads make the handles.
 #pragma once
 
 #include <list>
@@ -10,13 +9,10 @@
 #include <tuple>
 
 #include "verbs/agenda.hpp"
+#include "verbs/arp_patience.hpp"
 #include "verbs/device.hpp"
 
 namespace weir::verbs {
-
-// What the kernel has lately said of a peer's MAC. InfiniBand's peers are always resolved. So is one with no
-// route, since connecting to it fails at once.
-enum class Neighbour { resolved, pending, silent };
 
 // As a task, it collects what the helper threads have made.
 class AddressHandles final : Task {
@@ -28,16 +24,15 @@ public:
         uint32_t sends = 0;  // in flight; the handle must outlive them
     };
 
-    AddressHandles(const Device& device, Agenda& agenda, size_t limit)
-        : device_(device), agenda_(agenda), limit_(limit) {}
+    AddressHandles(const Device& device, Agenda& agenda, ArpPatience& patience, size_t limit)
+        : device_(device), agenda_(agenda), patience_(patience), limit_(limit) {}
 
     // Null while every handle is in use. Fails if the kernel finds no route, and with WEIR_AGAIN while it is
     // still looking.
     Entry* find(const Path& path);
     // Whether find() would say WEIR_AGAIN.
     bool is_pending(const Path& path) noexcept;
-    // Asks the kernel again, unless its last answer is recent.
-    Neighbour resolve(const Path& path) noexcept;
+
     // A handle holds a MAC, and the host may have come back with another. This has an old handle replaced,
     // which serves meanwhile.
     void refresh(const Path& path) noexcept;
@@ -55,11 +50,10 @@ private:
         int timeouts = 0;                // in a row
         Time wanted_at = 0;
         Time started_at = 0;
-        Time resolved_until = 0;
+        Time answered_at = 0;
     };
 
     static Key key_of(const Path& path) { return {path.peer.gid, uint16_t{path.peer.lid}, path.gid_index}; }
-    static bool needs_arp(const Path& path) { return path.peer.network != Network::infiniband; }
     void advance(Time now) noexcept override;
     MadeHandle make(const Path& path);
     Search& search_for(const Path& path);
@@ -70,12 +64,12 @@ private:
 
     const Device& device_;
     Agenda& agenda_;
+    ArpPatience& patience_;
     size_t limit_;
     size_t peak_ = 0;
     std::list<Entry> entries_;  // least recently used first
     std::map<Key, std::list<Entry>::iterator> index_;
     std::map<Key, Search> searches_;
-    Time impatient_until_ = 0;
 };
 
 }  // namespace weir::verbs

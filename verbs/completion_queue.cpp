@@ -43,8 +43,11 @@ std::span<const ibv_wc> CompletionQueue::arm() {
 }
 
 int CompletionQueue::close_channel(ibv_comp_channel* channel) {
-    ForkRegistry::instance().remove(channel->fd, false);
-    return ibv_destroy_comp_channel(channel);
+    const int descriptor = channel->fd;
+    ForkRegistry::instance().remove(descriptor, false);
+    const int error = ibv_destroy_comp_channel(channel);
+    if (error) close(descriptor);  // libibverbs will not let go of an adapter that was taken away
+    return error;
 }
 
 // Each arm() gives at most one event, and the watch is level-triggered, so one read is enough.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "verbs/domain.hpp"
 #include "verbs/endpoint.hpp"
 
 namespace weir::verbs {

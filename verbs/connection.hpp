@@ -96,8 +96,4 @@ private:
     Time stalled_since_ = 0;
 };
 
-struct Registration : weir_registration {
-    MrHandle region;
-};
-
 }  // namespace weir::verbs

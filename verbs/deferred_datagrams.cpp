@@ -22,10 +22,6 @@ void DeferredDatagrams::add(const Path& path, const Datagram& datagram) noexcept
     // Lost.
 }
 
-bool DeferredDatagrams::contains(const Datagram& datagram) const {
-    return std::ranges::any_of(waiting_, [&](const Deferred& each) { return each.is_repeated_by(datagram); });
-}
-
 void DeferredDatagrams::advance(Time now) noexcept {
     waiting_.remove_if([&](const Deferred& each) { return now >= each.since + longest_deferral; });
     std::list<Deferred> ready;  // apart, since resuming one may add another

@@ -20,7 +20,6 @@ public:
 
     // It takes the place of one that it repeats. It may be lost, as any datagram may.
     void add(const Path& path, const Datagram& datagram) noexcept;
-    bool contains(const Datagram& datagram) const;
 
 private:
     struct Deferred {

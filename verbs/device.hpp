@@ -1,4 +1,4 @@
-// One rail of a context: a port and its adapter, shared by the workers. It is the transport's domain.
+// A port and its open adapter, shared by a context's workers.
 #pragma once
 
 #include <atomic>
@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "support/descriptor.hpp"
 #include "support/helper_threads.hpp"
 #include "verbs/handles.hpp"
 #include "verbs/live_port.hpp"
@@ -24,7 +25,6 @@ public:
     // Opens the rail at a position, or fails with the reason for rejecting each port.
     Device(const weir_host& host, std::shared_ptr<const Ranking> ranking, uint32_t position);
 
-    const std::shared_ptr<const Ranking>& ranking() const { return ranking_; }
     std::string name() const { return ranking_->rails()[position_].name(); }
     const Settings& settings() const { return settings_; }
     ibv_context& context() const { return *adapter_; }
@@ -32,9 +32,12 @@ public:
     const Port& port() const { return port_.get(); }
     ibv_pd& pd() const { return *pd_; }
     ibv_mr* register_memory(void* memory, size_t length, unsigned access) const;
-    // On RoCE, making an address handle may wait a second for ARP.
+    // On RoCE, making an address handle and connecting a queue pair may each wait a second for ARP. They
+    // have separate threads, since vanished hosts can keep those of the first kind busy.
     using HandleMakers = HelperThreads<MadeHandle>;
+    using Connectors = HelperThreads<int>;
     HandleMakers& handle_makers() const { return handle_makers_; }
+    Connectors& connectors() const { return connectors_; }
     int numa_node() const { return numa_node_; }
     ibv_xrcd* xrcd() const { return xrcd_.get(); }
     uint32_t xrc_domain() const { return xrc_domain_; }
@@ -48,6 +51,9 @@ public:
     // The same, but cheap enough to call before each use of the port.
     void catch_up();
     void require_usable() const;  // fails with WEIR_ERR_SYSTEM
+    // Nothing of it will work again. The descriptor is readable from then on.
+    bool has_failed() const { return port_.is_dead(); }
+    int failure_notice() const { return failure_notice_.get(); }
     bool reports_last_receive() const { return reports_last_receive_.load(std::memory_order_relaxed); }
 
 private:
@@ -65,12 +71,14 @@ private:
     ibv_device_attr limits_;
     LivePort port_;
     int numa_node_;
+    Descriptor failure_notice_;
     std::atomic<Time> next_look_ = 0;
     PdHandle pd_;
     std::unique_ptr<ibv_xrcd, XrcdCloser> xrcd_;
     uint32_t xrc_domain_ = 0;
     std::atomic<bool> reports_last_receive_ = false;
     mutable HandleMakers handle_makers_;  // last, so that they end first
+    mutable Connectors connectors_;
 };
 
 }  // namespace weir::verbs

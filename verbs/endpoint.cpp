@@ -15,10 +15,10 @@ constexpr int most_rounds = 16;  // enough to answer a mailbox full of dials
 
 }  // namespace
 
-Endpoint::Endpoint(Device& on, const weir_core& worker, Share share)
+Endpoint::Endpoint(Device& on, const weir_core& worker, const Sizes& fitted)
     : device(on),
       core(worker),
-      sizes(Sizes::fit(device.settings(), device.limits(), device.xrcd() != nullptr, share)),
+      sizes(fitted),
       charge(device.settings().host, sizes.fixed_bytes()),
       slots(device.settings().host, sizes),
       pool(device, sizes.pool_bytes(), IBV_ACCESS_LOCAL_WRITE),
@@ -26,7 +26,7 @@ Endpoint::Endpoint(Device& on, const weir_core& worker, Share share)
       cq(device, core, sizes.cq_entries),
       receives(device, domain.pd(), cq, pool, Kind::frame, sizes.private_receives(), sizes),
       agenda(core),
-      mailbox(device, cq, agenda, pool, sizes),
+      mailbox(device, cq, agenda, arp_patience, pool, sizes),
       xrc(sizes.xrc ? std::make_unique<Xrc>(*this) : nullptr),
       past_epochs_(std::clamp(4 * sizes.queue_pairs, 128U, 4096U)) {
     if (device.xrcd() && !xrc) {
@@ -118,6 +118,10 @@ void Endpoint::remove(Link& link) {
     if (links_.bucket_count() > 512 + 8 * links_.size()) guarded(&no_memory, [&] { links_.rehash(0); });
 }
 
+void Endpoint::break_links() {
+    for (const auto& [epoch, link] : links_) link->check_adapter();
+}
+
 // Pairs are shared with links that others dial, and those always come to the primary GID.
 Link& Endpoint::connect(const weir_dial& request, weir_owner* owner) {
     const Path path = path_for(request);
@@ -164,7 +168,6 @@ void Endpoint::hear(const Datagram& datagram) {
     const auto found = links_.find(datagram.epoch);
     if (found != links_.end()) {
         Link& link = *found->second;
-        if (link.would_connect(datagram) && !may_connect(link.path(), datagram)) return;
         const Message message = datagram.message;
         if (message == Message::accept || message == Message::refuse || message == Message::bound)
             pacer.note_answer();
@@ -194,24 +197,12 @@ void Endpoint::hear_stranger(const Datagram& datagram) {
         return;
     if (memory_of(datagram.epoch) == datagram.epoch) return answer(Message::closed);
     if (unanswered_ >= most_unanswered) return answer(Message::wait);
-    if (carrier == Carrier::rc && !may_connect(path, datagram)) return;
 
     Link& link = add(carrier, path, datagram.epoch);
     link.note_request(datagram.terms);
     ++unanswered_;
     (link.is_cold() ? core.requested_cold : core.requested)(&core, &link, datagram.greeting,
                                                             datagram.greeting_length);
-}
-
-// If not yet, the datagram is heard again later. A dialler that asks again meanwhile is told to wait, or it
-// would take this worker for silent.
-bool Endpoint::may_connect(const Path& path, const Datagram& datagram) {
-    const Neighbour neighbour = mailbox.resolve(path);
-    if (neighbour != Neighbour::pending) return neighbour == Neighbour::resolved;
-    if (datagram.message == Message::request && unresolved_.contains(datagram))
-        mailbox.send(path, {.message = Message::wait, .epoch = other_end(datagram.epoch)});
-    unresolved_.add(path, datagram);
-    return false;
 }
 
 // ---- Progress ----
@@ -277,29 +268,28 @@ void Endpoint::tick(Time now) {
     poll();
 }
 
-void Endpoint::report(weir_sink& sink) const {
-    const auto number = [&](const char* name, uint64_t value) { sink.number(&sink, name, value); };
-    number("queue_pairs.used", slots.used());
-    number("queue_pairs.peak", slots.peak());
-    number("queue_pairs.limit", slots.limit());
-    number("address_handles.used", mailbox.handles().used());
-    number("address_handles.peak", mailbox.handles().peak());
-    number("address_handles.limit", mailbox.handles().limit());
-    number("cq_entries.used", sizes.cq_entries - works.left());
-    number("cq_entries.peak", sizes.cq_entries - sizes.works() + works.peak());
-    number("cq_entries.limit", sizes.cq_entries);
-    number("signalled", counts.signalled);
-    number("send_stalls", counts.send_stalls);
-    number("datagrams", mailbox.sent());
-    number("resends", counts.resends);
-    number("pooled_bytes", counts.pooled_bytes);
-    number("receive_buffers", receives.buffers() + (xrc ? xrc->receives.buffers() : 0));
-    number("reposts", receives.reposts() + (xrc ? xrc->receives.reposts() : 0));
-    number("receive_stalls", receives.stalls() + (xrc ? xrc->receives.stalls() : 0));
-    number("xrc.initiators", slots.count(Use::initiator));
-    number("xrc.targets", slots.count(Use::target));
-    number("xrc.rebuilds", xrc ? xrc->rebuilds : 0);
-    number("xrc.replays", xrc ? xrc->replays : 0);
+Endpoint::Counters Endpoint::counters() const {
+    return {{{"queue_pairs.used", slots.used()},
+             {"queue_pairs.peak", slots.peak()},
+             {"queue_pairs.limit", slots.limit()},
+             {"address_handles.used", mailbox.handles().used()},
+             {"address_handles.peak", mailbox.handles().peak()},
+             {"address_handles.limit", mailbox.handles().limit()},
+             {"cq_entries.used", sizes.cq_entries - works.left()},
+             {"cq_entries.peak", sizes.cq_entries - sizes.works() + works.peak()},
+             {"cq_entries.limit", sizes.cq_entries},
+             {"signalled", counts.signalled},
+             {"send_stalls", counts.send_stalls},
+             {"datagrams", mailbox.sent()},
+             {"resends", counts.resends},
+             {"pooled_bytes", counts.pooled_bytes},
+             {"receive_buffers", receives.buffers() + (xrc ? xrc->receives.buffers() : 0)},
+             {"reposts", receives.reposts() + (xrc ? xrc->receives.reposts() : 0)},
+             {"receive_stalls", receives.stalls() + (xrc ? xrc->receives.stalls() : 0)},
+             {"xrc.initiators", slots.count(Use::initiator)},
+             {"xrc.targets", slots.count(Use::target)},
+             {"xrc.rebuilds", xrc ? xrc->rebuilds : 0},
+             {"xrc.replays", xrc ? xrc->replays : 0}}};
 }
 
 }  // namespace weir::verbs

@@ -27,7 +27,7 @@ public:
         uint64_t pooled_bytes = 0;
     };
 
-    Endpoint(Device& on, const weir_core& worker, Share share);
+    Endpoint(Device& on, const weir_core& worker, const Sizes& fitted);
     Endpoint(const Endpoint&) = delete;
     ~Endpoint();
 
@@ -36,6 +36,8 @@ public:
     Link& connect(const weir_dial& dial, weir_owner* owner);
     Link& connect_cold(const weir_dial& dial, weir_owner* owner);
     void remove(Link& link);
+    bool has_links() const { return !links_.empty(); }
+    void break_links();
     void answered() { --unanswered_; }
     // How long to expect a peer to take over a datagram. A few late answers must not make every wait long.
     Time xrc_answer_time() const {
@@ -50,7 +52,8 @@ public:
     }
     bool arm();  // false if poll() has work
     void tick(Time now);
-    void report(weir_sink& sink) const;
+    using Counters = std::array<std::pair<const char*, uint64_t>, 21>;
+    Counters counters() const;
 
     // The parts that links work with, in the order of their making.
     Device& device;
@@ -67,6 +70,7 @@ public:
     Agenda agenda;
     Pacer pacer{agenda};
     SilentPeers silent_peers{std::clamp(4 * sizes.queue_pairs, 64U, 1024U)};
+    ArpPatience arp_patience;
     Mailbox mailbox;
     Courier courier{agenda, mailbox, sizes};
     std::unique_ptr<Xrc> xrc;
@@ -88,7 +92,6 @@ private:
     void hear_packet(std::span<const std::byte> bytes);
     void hear(const Datagram& datagram);
     void hear_stranger(const Datagram& datagram);
-    bool may_connect(const Path& path, const Datagram& datagram);
     Link& add(Carrier carrier, const Path& path, uint64_t epoch);
     Link& dial(Carrier carrier, const Path& path, const weir_dial& dial, weir_owner* owner);
     void follow_port();
@@ -99,10 +102,6 @@ private:
     uint64_t& memory_of(uint64_t epoch) { return past_epochs_[epoch / 2 % past_epochs_.size()]; }
 
     Leftovers leftovers_;
-    // Those that would connect a queue pair to a peer whose MAC the kernel is still looking for.
-    DeferredDatagrams unresolved_{
-        agenda, [this](const Path& path) { return mailbox.resolve(path) == Neighbour::pending; },
-        [this](const Path& /*path*/, const Datagram& datagram) { hear(datagram); }};
     std::vector<Connection*> connections_;  // by index
     uint32_t indices_ = 0;                  // its size, which each frame asks
     std::vector<uint32_t> free_indices_;

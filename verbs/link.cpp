@@ -63,7 +63,7 @@ void Link::note_request(const Terms& terms) {
 }
 
 // The dialler's repeats may not get into a crowded mailbox, and a dial that it has given up is accepted in
-// vain. Each of these also has the peer's MAC looked up again, so that a late accept() finds it.
+// vain.
 void Link::keep_dialler_waiting(Time now) {
     if (peer_closed_) return;
     send(Message::wait);
@@ -77,14 +77,17 @@ void Link::accept(weir_owner* owner, const void* reply, size_t length) {
         endpoint_.answered();
         return fail(WEIR_ERR_PEER_LOST, "the peer gave up its dial");
     }
-    if (peer_.carrier == Carrier::rc && endpoint_.mailbox.resolve(path_) != Neighbour::resolved)
-        weir::fail(WEIR_AGAIN, "the kernel has lost the MAC of {} since it dialled", describe(path_.peer));
     acquire(false);
     open();
     owner_ = owner;
     endpoint_.answered();
     write_greeting(Message::accept, reply, length);
-    endpoint_.mailbox.send(path_, greeting_);
+    if (!is_joining()) answer_request();
+}
+
+void Link::answer_request() {
+    if (requested() || is_joining()) return send(Message::wait);
+    if (carrying()) endpoint_.mailbox.send(path_, greeting_);
 }
 
 void Link::refuse(const void* reply, size_t length) {
@@ -123,16 +126,10 @@ void Link::hear(const Datagram& datagram) {
         if (phase_ == Phase::dialling) fail(WEIR_AGAIN, "the peer dropped the dial");
         if (carrying()) fail(WEIR_ERR_PEER_LOST, "the peer closed its end of the connection");
     } else if (datagram.message == Message::request) {
-        if (requested()) send(Message::wait);
-        if (carrying()) endpoint_.mailbox.send(path_, greeting_);
+        answer_request();
     } else if (phase_ == Phase::dialling) {
         hear_answer(datagram);
     }
-}
-
-bool Link::would_connect(const Datagram& datagram) const {
-    return phase_ == Phase::dialling && datagram.message == Message::accept &&
-           greeting_.terms.carrier == Carrier::rc;
 }
 
 void Link::hear_answer(const Datagram& datagram) {
@@ -167,7 +164,8 @@ void Link::reject_frame(size_t length) {
 // ---- The end ----
 
 void Link::check_adapter() {
-    if (endpoint_.cq.ruined()) fail(WEIR_ERR_PEER_LOST, "the local adapter has failed; see dmesg");
+    if (endpoint_.cq.ruined() || endpoint_.device.has_failed())
+        fail(WEIR_ERR_PEER_LOST, "the local adapter has failed; see dmesg");
 }
 
 void Link::record_failure(weir_status status, fmt::string_view cause, fmt::format_args args) {

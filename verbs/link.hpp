@@ -31,9 +31,8 @@ public:
     void refuse(const void* reply, size_t length);
     void close(bool graceful);
     virtual void probe() = 0;
+    void check_adapter();
     virtual void hear(const Datagram& datagram);
-    // Whether hearing this may connect a queue pair.
-    virtual bool would_connect(const Datagram& datagram) const;
 
     template <typename... Args>
     void fail(weir_status status, fmt::format_string<Args...> cause, const Args&... args) {
@@ -47,7 +46,8 @@ protected:
     // Takes the queue pairs that the link needs, or fails and takes nothing.
     virtual void acquire(bool dialling) = 0;
     virtual void state_terms(Terms& terms) const = 0;
-    virtual void join() = 0;  // peer_ is known
+    virtual void join() = 0;                           // peer_ is known
+    virtual bool is_joining() const { return false; }  // its end is not ready for the peer yet
     virtual void end_dial() = 0;
     // Sees that what was committed is delivered, and says whether it has been.
     virtual bool flush() = 0;
@@ -57,9 +57,9 @@ protected:
 
     bool ask(Time now) override;
     void ask_when_due(Time now);
+    void answer_request();
     void send(Message message, const Binding& binding = {});
     bool is_acceptor() const { return epoch_ & 1; }
-    void check_adapter();
 
     void deliver(const std::byte* frame, size_t length) {
         if (length - 1 >= max_frame) [[unlikely]]

@@ -42,7 +42,7 @@ void LivePort::note_dead_adapter() {
     const std::lock_guard lock(mutex_);
     dead_ = true;
     usable_ = false;
-    fault_ = fmt::format("the adapter of {} has failed; see dmesg, and open the context again", get().name());
+    fault_ = fmt::format("the adapter of {} has failed; see dmesg", get().name());
 }
 
 std::string LivePort::fault() const {

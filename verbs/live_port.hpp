@@ -19,6 +19,7 @@ public:
     const Port& get() const { return *present_.load(std::memory_order_acquire); }
     void read_again();
     void note_dead_adapter();
+    bool is_dead() const { return dead_; }
     bool usable() const { return usable_.load(std::memory_order_acquire); }
     std::string fault() const;  // why not, and the remedy
 
@@ -31,7 +32,7 @@ private:
     mutable std::mutex mutex_;
     std::list<Port> states_;  // each distinct one so far, since another thread may still be reading it
     std::string fault_;
-    bool dead_ = false;
+    std::atomic<bool> dead_ = false;
     std::atomic<const Port*> present_;
     std::atomic<bool> usable_ = true;
 };

@@ -28,8 +28,8 @@ std::optional<Datagram> Mailbox::parse(std::span<const std::byte> bytes) {
     return datagram;
 }
 
-Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, Pool& pool,
-                 const Sizes& sizes)
+Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, ArpPatience& patience,
+                 Pool& pool, const Sizes& sizes)
     : device_(device),
       cq_(cq),
       agenda_(agenda),
@@ -38,7 +38,8 @@ Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda
       longest_(sizes.datagram),
       sends_(sizes.datagram_sends),
       backlog_limit_(std::clamp(sizes.max_links(), 256U, 4096U)),
-      handles_(device, agenda, sizes.queue_pairs > 0 ? sizes.queue_pairs : handles_with_no_connections),
+      handles_(device, agenda, patience,
+               sizes.queue_pairs > 0 ? sizes.queue_pairs : handles_with_no_connections),
       unaddressed_(
           agenda, [this](const Path& path) { return handles_.is_pending(path); },
           [this](const Path& path, const Datagram& datagram) { send(path, datagram); }) {

@@ -19,7 +19,8 @@ namespace weir::verbs {
 // As a task, it restarts the queue pair after an error, which one bad datagram can cause.
 class Mailbox final : Task {
 public:
-    Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, Pool& pool, const Sizes& sizes);
+    Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, ArpPatience& patience,
+            Pool& pool, const Sizes& sizes);
 
     Address address(int gid_index) const;
     // The queue pair names its partition by an index, which may have moved.
@@ -30,8 +31,6 @@ public:
     // Fails if there is no route.
     void check_route(const Path& path);
     void forget_route(const Path& path) { handles_.forget(path); }
-    // Connect a queue pair only to a peer that is resolved, or the kernel may wait for ARP.
-    Neighbour resolve(const Path& path) noexcept { return handles_.resolve(path); }
     void send(const Path& path, Datagram datagram) noexcept;
     // For senders that do their own waiting. False means later; one with no route counts as sent, and lost.
     bool try_send(const Path& path, std::span<const std::byte> head,

@@ -3,10 +3,10 @@ if not ibverbs.found()
 endif
 
 transports += shared_module('weir-verbs',
-  'adapter.cpp', 'live_port.cpp', 'ranking.cpp',
-  'address.cpp', 'address_handles.cpp', 'cold_link.cpp', 'completion_queue.cpp', 'connection.cpp', 'courier.cpp',
-  'deferred_datagrams.cpp', 'packet_stream.cpp', 'device.cpp', 'endpoint.cpp', 'link.cpp',
-  'mailbox.cpp', 'pinned.cpp', 'port.cpp', 'queue_pair.cpp', 'rc_link.cpp', 'receive_queue.cpp',
-  'send_queue.cpp', 'sizes.cpp', 'slots.cpp', 'survey.cpp', 'transport.cpp', 'xrc_link.cpp', 'xrc_route.cpp',
+  'adapter.cpp', 'address.cpp', 'address_handles.cpp', 'cold_link.cpp', 'completion_queue.cpp', 'connection.cpp',
+  'courier.cpp', 'deferred_datagrams.cpp', 'device.cpp', 'domain.cpp', 'endpoint.cpp', 'lasting_endpoint.cpp',
+  'link.cpp', 'live_port.cpp', 'mailbox.cpp', 'packet_stream.cpp', 'pinned.cpp', 'port.cpp', 'queue_pair.cpp',
+  'ranking.cpp', 'rc_link.cpp', 'receive_queue.cpp', 'send_queue.cpp', 'sizes.cpp', 'slots.cpp', 'survey.cpp',
+  'transport.cpp', 'xrc_link.cpp', 'xrc_route.cpp',
   dependencies: [support, ibverbs, dependency('numa')],
   kwargs: transport_module)

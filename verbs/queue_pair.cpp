@@ -16,6 +16,34 @@ uint8_t timeout_exponent(Time window) {
     return std::clamp(bits - 1, 1, 31);
 }
 
+// The kernel ignores the attributes that an XRC initiator or target doesn't have.
+ibv_qp_attr attributes_for(const Device& device, const Path& path, const Pairing& pairing) {
+    const int most_reads = std::max(device.limits().max_qp_init_rd_atom, 1);
+    return {.path_mtu = device.port().mtu(path),
+            .rq_psn = pairing.receive_psn & 0xffffff,
+            .sq_psn = pairing.send_psn,
+            .dest_qp_num = pairing.remote_number & 0xffffff,
+            .ah_attr = device.port().vector(path),
+            .max_rd_atomic = static_cast<uint8_t>(std::min<int>(pairing.remote_reads, most_reads)),
+            .max_dest_rd_atomic = device.reads_served(),
+            .min_rnr_timer = rnr_wait_160_us,
+            .timeout = timeout_exponent(device.settings().retry_window),
+            .retry_cnt = retries,
+            .rnr_retry = rnr_for_ever};
+}
+
+int connect(ibv_qp& qp, ibv_qp_attr attributes) {
+    attributes.qp_state = IBV_QPS_RTR;
+    if (const int error = ibv_modify_qp(&qp, &attributes,
+                                        IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                                            IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))
+        return error;
+    attributes.qp_state = IBV_QPS_RTS;
+    return ibv_modify_qp(&qp, &attributes,
+                         IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                             IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
 }  // namespace
 
 void initialise(const Device& device, ibv_qp& qp) {
@@ -27,42 +55,49 @@ void initialise(const Device& device, ibv_qp& qp) {
     if (const int error = ibv_modify_qp(&qp, &attributes, mask)) fail_errno("preparing a queue pair", error);
 }
 
-// The kernel ignores the attributes that an XRC initiator or target doesn't have.
-void connect(const Device& device, ibv_qp& qp, const Path& path, const Pairing& pairing) {
-    const int most_reads = std::max(device.limits().max_qp_init_rd_atom, 1);
-    ibv_qp_attr attributes{
-        .qp_state = IBV_QPS_RTR,
-        .path_mtu = device.port().mtu(path),
-        .rq_psn = pairing.receive_psn & 0xffffff,
-        .sq_psn = pairing.send_psn,
-        .dest_qp_num = pairing.remote_number & 0xffffff,
-        .ah_attr = device.port().vector(path),
-        .max_rd_atomic = static_cast<uint8_t>(std::min<int>(pairing.remote_reads, most_reads)),
-        .max_dest_rd_atomic = device.reads_served(),
-        .min_rnr_timer = rnr_wait_160_us,
-        .timeout = timeout_exponent(device.settings().retry_window),
-        .retry_cnt = retries,
-        .rnr_retry = rnr_for_ever};
-    // On RoCE the kernel has just given a helper thread the peer's MAC. If it has dropped that since, it asks
-    // once by ARP, which may be lost.
-    constexpr int most_arps = 3;
-    int error = ETIMEDOUT;
-    for (int asked = 0; asked < most_arps && error == ETIMEDOUT; ++asked) {
-        error = ibv_modify_qp(&qp, &attributes,
-                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                                  IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+Connecting::Connecting(const Device& device, ArpPatience& patience, ibv_qp& qp, const Path& path,
+                       const Pairing& pairing)
+    : device_(device), qp_(qp), path_(path), attributes_(attributes_for(device, path, pairing)) {
+    if (path.needs_arp()) {
+        start();
+        patience.await(*errand_, started_at_);
+    } else {
+        error_ = connect(qp, attributes_);
     }
-    attributes.qp_state = IBV_QPS_RTS;
-    if (!error) {
-        error = ibv_modify_qp(&qp, &attributes,
-                              IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                                  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+Connecting::~Connecting() {
+    if (!give_up()) errand_->await();
+}
+
+void Connecting::start() {
+    Device::Connectors::Errand errand(
+        [&qp = qp_, attributes = attributes_] { return connect(qp, attributes); });
+    device_.connectors().start(errand, lost_arps_ > 0);
+    errand_ = std::move(errand);
+}
+
+bool Connecting::is_done() {
+    if (errand_) {
+        if (!errand_->has_ended()) return false;
+        error_ = std::exchange(errand_, std::nullopt)->take();
+        if (error_ == ETIMEDOUT && ++lost_arps_ < most_lost_arps) return start(), false;
     }
-    if (error) {
-        fail(WEIR_ERR_UNREACHABLE,
-             "connecting a queue pair to {}: {}; check the route to that address, and WEIR_VERBS_GID_INDEX",
-             device.port().describe(path), describe_errno(error));
-    }
+    if (error_ == 0) return true;
+    fail(WEIR_ERR_UNREACHABLE,
+         "connecting a queue pair to {}: {}; check the route to that address, and WEIR_VERBS_GID_INDEX",
+         device_.port().describe(path_), describe_errno(error_));
+}
+
+bool Connecting::give_up() {
+    if (!errand_) return true;
+    errand_->withdraw();
+    return errand_->has_ended();
+}
+
+Time Connecting::next_look(Time now) const {
+    const Time waited = now - std::min(now, started_at_);
+    return now + std::clamp(waited / 4, 200 * microsecond, 10 * millisecond);
 }
 
 int move_to(ibv_qp& qp, ibv_qp_state state) {

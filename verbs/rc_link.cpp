@@ -31,6 +31,14 @@ void RcLink::join() {
     inlines_tiny_ = quick_limit_ >= ShortFrame::largest_tiny;
 }
 
+void RcLink::tend(Time now) {
+    if (!is_joining()) return;
+    weir_reason reason;
+    if (guarded(&reason, [&] { own_queue_.keep_connecting(now); }) != WEIR_OK)
+        return fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
+    if (is_acceptor() && !is_joining()) answer_request();
+}
+
 void RcLink::send_probe() {
     if (Work* work = take_probe()) own_queue_.post(*work);
 }

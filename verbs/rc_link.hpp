@@ -16,6 +16,8 @@ private:
     void acquire(bool dialling) override;
     void state_terms(Terms& terms) const override;
     void join() override;
+    bool is_joining() const override { return own_queue_.connecting(); }
+    void tend(Time now) override;
     void end_dial() override { slot_->end_dial(); }
     void send_probe() override;
     void halt() override { own_queue_.halt(); }

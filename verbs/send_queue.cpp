@@ -56,7 +56,15 @@ void SendQueue::create(ibv_qp_type type) {
 
 void SendQueue::connect(const Path& path, uint32_t remote_number, uint32_t receive_psn,
                         uint8_t remote_reads) {
-    verbs::connect(endpoint_.device, *qp_, path, {remote_number, psn_, receive_psn, remote_reads});
+    connecting_ = std::make_unique<Connecting>(endpoint_.device, endpoint_.arp_patience, *qp_, path,
+                                               Pairing{remote_number, psn_, receive_psn, remote_reads});
+    stage_ = Stage::connecting;
+    keep_connecting(now());
+}
+
+void SendQueue::keep_connecting(Time now) {
+    if (!connecting_->is_done()) return endpoint_.agenda.at(task_, connecting_->next_look(now));
+    connecting_.reset();
     stage_ = Stage::connected;
     room_ = depth_;
     until_signal_ = std::min(signal_interval, room_);
@@ -102,8 +110,8 @@ void SendQueue::halt() {
         stopped_at_ = now();
         stage_ = Stage::stopping;
     } else {
-        qp_.reset();
-        stage_ = Stage::absent;
+        stage_ = Stage::unconnected;
+        halted(now());
     }
     endpoint_.agenda.soon(task_);
 }
@@ -112,7 +120,15 @@ void SendQueue::halt() {
 // leaves them behind on Soft-RoCE. So the completion queue is drained both before and after.
 bool SendQueue::halted(Time now) {
     const CompletionQueue& cq = endpoint_.cq;
-    if (stage_ == Stage::stopping) {
+    if (stage_ == Stage::unconnected) {
+        if (connecting_ && !connecting_->give_up()) {
+            endpoint_.agenda.at(task_, connecting_->next_look(now));
+            return false;
+        }
+        connecting_.reset();
+        qp_.reset();
+        stage_ = Stage::absent;
+    } else if (stage_ == Stage::stopping) {
         if (!took_last_receive(now)) {
             endpoint_.agenda.at(task_, now + 200 * microsecond);
             return false;

@@ -28,7 +28,11 @@ public:
         : endpoint_(endpoint), owner_(owner), task_(task) {}
 
     void create(ibv_qp_type type);
+    // Each fails if the queue pair cannot be connected. While connecting(), call keep_connecting() from the
+    // owner's advance().
     void connect(const Path& path, uint32_t remote_number, uint32_t receive_psn, uint8_t remote_reads);
+    void keep_connecting(Time now);
+    bool connecting() const { return stage_ == Stage::connecting; }
     bool exists() const { return stage_ != Stage::absent; }
     bool connected() const { return stage_ == Stage::connected; }
     uint32_t number() const { return number_; }
@@ -56,11 +60,12 @@ public:
     // done with every request and no completion is left, and unfinished() gives the requests in order.
     void halt();
     bool halting() const { return stage_ > Stage::connected; }
+    bool awaits_helper() const { return stage_ == Stage::unconnected; }  // destroying it now would block
     bool halted(Time now);
     Work* unfinished() { return works_.pop_front(); }
 
 private:
-    enum class Stage { absent, created, connected, stopping, draining, destroyed };
+    enum class Stage { absent, created, connecting, connected, unconnected, stopping, draining, destroyed };
     static constexpr uint32_t signal_interval = 16;
 
     void post_signalled(Work& work);
@@ -89,6 +94,7 @@ private:
     Task& task_;
     std::atomic<bool> last_receive_taken_ = false;
     QpHandle qp_;
+    std::unique_ptr<Connecting> connecting_;
     ibv_qp_ex* extended_ = nullptr;  // the same, where it takes the ibv_wr calls
     WorkList works_;
     ibv_send_wr* refused_ = nullptr;

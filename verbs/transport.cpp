@@ -3,14 +3,14 @@
 #include <weir/transport.h>
 
 #include "verbs/cold_link.hpp"
-#include "verbs/endpoint.hpp"
+#include "verbs/lasting_endpoint.hpp"
 #include "verbs/survey.hpp"
 
 namespace weir::verbs {
 namespace {
 
-Device& unwrap(weir_domain* domain) { return *reinterpret_cast<Device*>(domain); }
-Endpoint& unwrap(weir_endpoint* endpoint) { return *reinterpret_cast<Endpoint*>(endpoint); }
+Domain& unwrap(weir_domain* domain) { return *reinterpret_cast<Domain*>(domain); }
+LastingEndpoint& unwrap(weir_endpoint* endpoint) { return *reinterpret_cast<LastingEndpoint*>(endpoint); }
 Link& unwrap(weir_link* link) { return Link::of(link); }
 
 // The core says nothing of a transport that the host simply lacks, but whoever has an adapter expects it to
@@ -28,7 +28,7 @@ weir_status domain_open(const weir_host* host, weir_domain** domain, weir_reason
         const Settings settings(*host);
         const auto ranking = std::make_shared<const Ranking>(settings);
         try {
-            *domain = reinterpret_cast<weir_domain*>(new Device(*host, ranking, 0));
+            *domain = reinterpret_cast<weir_domain*>(new Domain(*host, ranking, 0));
         } catch (const Error& error) {
             if (ranking->is_hopeless()) warn_once(settings, error);
             throw;
@@ -44,9 +44,8 @@ uint32_t count_domains(weir_domain* first, uint32_t* best) {
 
 weir_status domain_open_at(weir_domain* first, uint32_t position, weir_domain** domain, weir_reason* reason) {
     return guarded(reason, [&] {
-        const Device& sibling = unwrap(first);
-        *domain =
-            reinterpret_cast<weir_domain*>(new Device(sibling.settings().host, sibling.ranking(), position));
+        const Domain& sibling = unwrap(first);
+        *domain = reinterpret_cast<weir_domain*>(new Domain(sibling.host(), sibling.ranking(), position));
     });
 }
 
@@ -54,10 +53,9 @@ weir_status endpoint_open(weir_domain* domain, const weir_endpoint_options* opti
                           weir_endpoint** endpoint, weir_reason* reason) {
     return guarded(reason, [&] {
         const Share share{options->rails, (options->flags & WEIR_RAIL_ADVERTISED) != 0};
-        unwrap(domain).catch_up();
-        auto* opened = new Endpoint(unwrap(domain), *options->core, share);
-        info->part = opened->address().part();
-        info->max_links = opened->sizes.max_links();
+        auto* opened = new LastingEndpoint(unwrap(domain), *options->core, share);
+        info->part = opened->get().address().part();
+        info->max_links = opened->get().sizes.max_links();
         info->flags = WEIR_ENDPOINT_SILENT_DEAD | WEIR_ENDPOINT_ROUTED;
         *endpoint = reinterpret_cast<weir_endpoint*>(opened);
     });
@@ -66,7 +64,7 @@ weir_status endpoint_open(weir_domain* domain, const weir_endpoint_options* opti
 template <auto make>
 weir_status connect(weir_endpoint* endpoint, const weir_dial* dial, weir_owner* owner, weir_link** link,
                     weir_reason* reason) {
-    return guarded(reason, [&] { *link = &(unwrap(endpoint).*make)(*dial, owner); });
+    return guarded(reason, [&] { *link = &(unwrap(endpoint).get().*make)(*dial, owner); });
 }
 
 weir_status accept(weir_link* link, weir_owner* owner, const void* reply, size_t length,
@@ -80,15 +78,7 @@ void probe(weir_link* link) { unwrap(link).probe(); }
 
 weir_status register_memory(weir_domain* domain, void* memory, size_t length, uint32_t access,
                             weir_registration** registration) {
-    unsigned flags = 0;
-    if (access & WEIR_REGISTER_LOCAL_WRITE) flags |= IBV_ACCESS_LOCAL_WRITE;
-    if (access & WEIR_REGISTER_REMOTE_READ) flags |= IBV_ACCESS_REMOTE_READ;
-    if (access & WEIR_REGISTER_REMOTE_WRITE) flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
-    MrHandle region(unwrap(domain).register_memory(memory, length, flags));
-    if (!region) return errno == ENOMEM ? WEIR_ERR_LIMIT : WEIR_ERR_SYSTEM;
-    const uint32_t key = region->rkey;
-    *registration = new (std::nothrow) Registration{{key}, std::move(region)};
-    return *registration ? WEIR_OK : WEIR_ERR_NO_MEMORY;
+    return unwrap(domain).register_memory(memory, length, access, registration);
 }
 
 template <typename Report>
@@ -129,8 +119,8 @@ constexpr weir_transport transport{
     .probe = probe,
     .register_memory = register_memory,
     .deregister_memory =
-        [](weir_domain*, weir_registration* registration) {
-            delete static_cast<Registration*>(registration);
+        [](weir_domain* domain, weir_registration* registration) {
+            unwrap(domain).deregister_memory(static_cast<Registration*>(registration));
         },
     .write = [](weir_link* link,
                 const weir_transfer* it) { return Connection::of(link).transfer(IBV_WR_RDMA_WRITE, *it); },

@@ -19,8 +19,22 @@ Xrc::Xrc(Endpoint& endpoint)
     : receives(endpoint.device, endpoint.domain.pd(), endpoint.cq, endpoint.pool, Kind::shared_frame,
                endpoint.sizes.shared_receives(), endpoint.sizes),
       probe_page(endpoint.device, whole_pages(1), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
-      lag(endpoint.device.settings().peer_timeout / 8) {
+      lag(endpoint.device.settings().peer_timeout / 8),
+      agenda_(endpoint.agenda) {
     if (const int error = ibv_get_srq_num(receives.get(), &number)) fail_errno("naming an XRC queue", error);
+}
+
+// The error state hands back any half-filled buffer, perhaps a neighbour's.
+void Xrc::discard(std::unique_ptr<XrcTarget> target) noexcept {
+    if (!target->connecting) return void(move_to(*target->qp, IBV_QPS_ERR));
+    weir_reason no_memory;  // then its destructor waits
+    guarded(&no_memory, [&] { discarded_.push_back(std::move(target)); });
+    advance(now());
+}
+
+void Xrc::advance(Time now) noexcept {
+    std::erase_if(discarded_, [](const auto& target) { return target->connecting->give_up(); });
+    if (!discarded_.empty()) agenda_.at(*this, discarded_.back()->connecting->next_look(now));
 }
 
 XrcLink::XrcLink(Endpoint& endpoint, const Path& path, uint64_t epoch, uint32_t index)
@@ -127,12 +141,6 @@ void XrcLink::hear(const Datagram& datagram) {
     endpoint_.agenda.soon(*this);
 }
 
-bool XrcLink::would_connect(const Datagram& datagram) const {
-    if (!route_ || !carrying()) return false;
-    if (datagram.binding.target == 0) return datagram.message == Message::bind;
-    return datagram.message == Message::bound && !queue_->connected();
-}
-
 bool XrcLink::ask(Time now) {
     if (outbound_ == Outbound::binding && !route_->ending()) {
         weir_reason reason;
@@ -224,6 +232,7 @@ void XrcLink::post_probe() {
 }
 
 void XrcLink::tend(Time now) {
+    if (target_ && target_->connecting) keep_connecting_target(now);
     if (outbound_ != Outbound::binding || route_->ending()) return;
     if (peer_is_silent(now)) {
         return fail(WEIR_ERR_PEER_LOST,
@@ -239,7 +248,7 @@ void XrcLink::tend(Time now) {
 void XrcLink::hear_bound(const Binding& answer) {
     if (outbound_ != Outbound::binding || route_->ending() || !queue_->exists()) return;
     note_answer();
-    if (!queue_->connected() && route_->is(answer))
+    if (!route_->has_target() && route_->is(answer))
         route_->offer_target(*this, answer.target, peer_.reads_served);
     if (!queue_->connected() || !route_->is(answer)) return;
     outbound_ = Outbound::bound;
@@ -286,7 +295,9 @@ void XrcLink::hear_bind(const Binding& request) {
         inbound_pair_ = request;
         set_unhoused(request.target == 0);
     }
-    if (inbound_pair_.target == 0) seek_target(request.insist);
+    if (inbound_pair_.target != 0) return send(Message::bound, inbound_pair_);
+    if (!target_) seek_target(request.insist);
+    if (target_) return keep_connecting_target(now());
     if (carrying()) send(Message::bound, inbound_pair_);
 }
 
@@ -295,15 +306,15 @@ void XrcLink::seek_target(bool insist) {
     const Device& device = endpoint_.device;
     weir_reason reason;
     const weir_status status = guarded(&reason, [&] {
-        target_.emplace(endpoint_.slots, received_);
+        target_ = std::make_unique<XrcTarget>(endpoint_.slots, received_);
         ibv_qp_init_attr_ex attributes{
             .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = device.xrcd()};
         target_->qp.reset(created(ibv_create_qp_ex(&device.context(), &attributes), "an XRC target"));
         initialise(device, *target_->qp);
-        connect(device, *target_->qp, path(), {inbound_pair_.initiator, 0, inbound_pair_.psn, 0});
+        target_->connecting.emplace(device, endpoint_.arp_patience, *target_->qp, path(),
+                                    Pairing{inbound_pair_.initiator, 0, inbound_pair_.psn, 0});
     });
     if (status == WEIR_OK) {
-        inbound_pair_.target = target_->qp->qp_num;
         Hook<Xrc>::unlink();
         xrc.hosts.push_back(*this);
         return set_unhoused(false);
@@ -314,6 +325,18 @@ void XrcLink::seek_target(bool insist) {
     if (!insist) return;
     xrc.claimants.include(*this);
     xrc.hosts.front().evict_target(now());
+}
+
+// The peer hears of the target only once it can be used.
+void XrcLink::keep_connecting_target(Time now) {
+    weir_reason reason;
+    bool is_done = false;
+    if (guarded(&reason, [&] { is_done = target_->connecting->is_done(); }) != WEIR_OK)
+        return fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
+    if (!is_done) return endpoint_.agenda.at(*this, target_->connecting->next_look(now));
+    target_->connecting.reset();
+    inbound_pair_.target = target_->qp->qp_num;
+    send(Message::bound, inbound_pair_);
 }
 
 // Each target keeps its place until it has been of use, so workers that compete for one all get on. The
@@ -331,15 +354,12 @@ void XrcLink::evict_target(Time now) {
 void XrcLink::pass_target_on() {
     drop_target();
     set_unhoused(carrying());
-    XrcLink* next = endpoint_.xrc->claimants.pop_front();
-    if (next && endpoint_.mailbox.resolve(next->path()) == Neighbour::resolved)
+    if (XrcLink* next = endpoint_.xrc->claimants.pop_front())
         next->hear_bind({next->inbound_pair_.generation});
 }
 
-// The error state hands back any half-filled buffer, perhaps a neighbour's.
 void XrcLink::drop_target() {
-    if (target_) move_to(*target_->qp, IBV_QPS_ERR);
-    target_.reset();
+    if (target_) endpoint_.xrc->discard(std::move(target_));
     inbound_pair_.target = 0;
     Hook<Xrc>::unlink();
 }
@@ -359,6 +379,7 @@ void XrcLink::halt() {
 // Requests can be taken out of a pair only by breaking it, so they are let finish if others use it.
 bool XrcLink::halted(Time now) {
     if (!route_) return true;
+    if (queue_->awaits_helper()) return endpoint_.agenda.at(*this, now + closing_pause), false;
     if (works_ > 0 && !route_->shared()) route_->abandon("its last link ended");
     if (works_ > 0 || route_->hosted_by(*this)) {
         endpoint_.agenda.at(*this, route_->flush(now));

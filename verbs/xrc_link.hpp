@@ -16,10 +16,24 @@
 
 namespace weir::verbs {
 
+// The far end of a remote worker's pair.
+struct XrcTarget {
+    XrcTarget(Slots& slots, uint64_t frames) : slot(slots, Use::target), frames_before(frames) {}
+    Slot slot;
+    QpHandle qp;
+    std::optional<Connecting> connecting;
+    uint64_t frames_before;
+    Time made = now();
+    Time notice_given = never;
+};
+
 // An endpoint's shared XRC state.
-class Xrc {
+class Xrc final : Task {
 public:
     explicit Xrc(Endpoint& endpoint);
+
+    // Keeps it for as long as a helper thread is connecting it.
+    void discard(std::unique_ptr<XrcTarget> target) noexcept;
 
     ReceiveQueue receives;
     uint32_t number = 0;  // of the receive queue
@@ -33,6 +47,12 @@ public:
     uint32_t dials = 0;
     uint64_t rebuilds = 0;
     uint64_t replays = 0;  // links that broke with their pair, whose sessions repeat what was lost
+
+private:
+    void advance(Time now) noexcept override;
+
+    Agenda& agenda_;
+    std::vector<std::unique_ptr<XrcTarget>> discarded_;
 };
 
 class XrcLink final : public Connection, public Hook<XrcRoute>, public Hook<Xrc> {
@@ -53,14 +73,6 @@ private:
         uint64_t epoch;  // the receiver's: queue numbers and links' indices are reused
         uint64_t sequence;
     };
-    struct Target {
-        Target(Slots& slots, uint64_t frames) : slot(slots, Use::target), frames_before(frames) {}
-        Slot slot;
-        QpHandle qp;
-        uint64_t frames_before;
-        Time made = now();
-        Time notice_given = never;
-    };
     enum class Outbound { unbound, binding, bound, finishing, finished };
 
     void acquire(bool dialling) override;
@@ -69,7 +81,6 @@ private:
     void end_dial() override;
     void leave_route();
     void hear(const Datagram& datagram) override;
-    bool would_connect(const Datagram& datagram) const override;
     bool ask(Time now) override;
     void begin_asking(Time longest_pause);
     void note_answer();
@@ -86,6 +97,7 @@ private:
     void receive_shared(const std::byte* frame, uint32_t length) override;
     void hear_bind(const Binding& request);
     void seek_target(bool insist);
+    void keep_connecting_target(Time now);
     void evict_target(Time now);
     void pass_target_on();
     void drop_target();
@@ -105,7 +117,7 @@ private:
     Binding inbound_pair_{};  // its target is 0 once nothing can come through it for this link
     uint64_t received_ = 0;
     bool unhoused_ = false;
-    std::optional<Target> target_;  // unless a neighbour owns it
+    std::unique_ptr<XrcTarget> target_;  // unless a neighbour owns it
 };
 
 }  // namespace weir::verbs

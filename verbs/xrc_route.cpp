@@ -28,7 +28,7 @@ bool XrcRoute::shared() {
 // Each peer that is asked makes a target, and only the first is used, so one is asked at first. Since any may
 // be stopped or gone, the others follow, faster and faster.
 Time XrcRoute::take_turn(Time now) {
-    if (queue_.connected()) return now;
+    if (has_target()) return now;
     if (now < next_turn_) return next_turn_;
     next_turn_ = now + 4 * endpoint_.xrc_answer_time() / ++turns_;
     return now;
@@ -41,14 +41,19 @@ void XrcRoute::offer_target(XrcLink& host, uint32_t target, uint8_t reads_served
         for (XrcLink& link : links_) endpoint_.agenda.soon(link);
         return;
     }
-    weir_reason reason;
-    if (guarded(&reason, [&] { queue_.connect(host.path(), target, 0, reads_served); }) != WEIR_OK) {
-        host.fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
-        return abandon("it could not be connected");
-    }
     target_ = target;
     host_ = &host;
-    unbind_links();  // so that those that wait ask again, for this target
+    advance_connection([&] { queue_.connect(host.path(), target, 0, reads_served); });
+}
+
+template <typename Step>
+void XrcRoute::advance_connection(Step step) {
+    weir_reason reason;
+    if (guarded(&reason, step) != WEIR_OK) {
+        host_->fail(WEIR_ERR_PEER_LOST, "{}", reason.text);
+        return abandon("it could not be connected");
+    }
+    if (queue_.connected()) unbind_links();  // so that those that wait ask again, for this target
 }
 
 void XrcRoute::unbind_links() {
@@ -117,6 +122,7 @@ void XrcRoute::watch_for_stall(Time now) {
 }
 
 void XrcRoute::advance(Time now) noexcept {
+    if (queue_.connecting()) advance_connection([&] { queue_.keep_connecting(now); });
     if (retiring_) queue_.idle() ? retire() : endpoint_.agenda.at(*this, flush(now));
     if (!queue_.halting()) return watch_for_stall(now);
     if (!queue_.halted(now)) return;

@@ -33,6 +33,7 @@ public:
     bool is(const Binding& pair) const {
         return pair.generation == generation_ && (pair.target == target_ || target_ == 0);
     }
+    bool has_target() const { return target_ != 0; }
     bool hosted_by(const XrcLink& link) const { return host_ == &link; }
     bool ending() const { return retiring_ || queue_.halting(); }
 
@@ -49,6 +50,8 @@ public:
 private:
     void advance(Time now) noexcept override;
     void queue_failed(const Work* culprit, ibv_wc_status status) override;
+    template <typename Step>
+    void advance_connection(Step step);
     void unbind_links();
 
     Endpoint& endpoint_;

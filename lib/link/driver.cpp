@@ -119,8 +119,8 @@ Driver::~Driver() {
     transport_.domain_close(domain_);
 }
 
-void Driver::enable_rdma(const std::shared_ptr<PinBudget>& budget, bool cache) {
-    registrar_.emplace(transport_, domain_, budget, cache);
+void Driver::enable_rdma(const std::shared_ptr<PinBudget>& budget, Caching caching) {
+    registrar_.emplace(transport_, domain_, budget, caching);
 }
 
 }  // namespace weir

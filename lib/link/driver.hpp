@@ -30,7 +30,7 @@ public:
     Driver& operator=(const Driver&) = delete;
     ~Driver();
 
-    void enable_rdma(const std::shared_ptr<PinBudget>& budget, bool cache);
+    void enable_rdma(const std::shared_ptr<PinBudget>& budget, Caching caching);
 
     const std::string& name() const { return name_; }
     const weir_transport& transport() const { return transport_; }

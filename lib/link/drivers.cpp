@@ -33,9 +33,12 @@ Drivers::Drivers(Host& host)
     const auto first =
         std::ranges::find_if(chosen_, [](const auto& each) { return each->transport().register_memory; });
     if (first == chosen_.end()) return;
+    const Caching caching = !settings.number("REGISTRATION_CACHE") ? Caching::off
+                            : settings.number("GUARD_PAGES")       ? Caching::checked
+                                                                   : Caching::unchecked;
     for (const auto& driver : chosen_) {
         if (driver->name() != (*first)->name()) continue;
-        driver->enable_rdma(host.budget, settings.number("REGISTRATION_CACHE"));
+        driver->enable_rdma(host.budget, caching);
         registrars_.push_back(driver->registrar());
     }
     if (const std::string why = registrar()->why_uncached(); !why.empty()) host.log(WEIR_LOG_INFO, "{}", why);

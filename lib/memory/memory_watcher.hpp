@@ -4,7 +4,7 @@
 // free() with the allocator's lock held. So the reader is a thread of its own that takes no lock, allocates
 // nothing and only writes to a ring, which the cache empties before each look-up.
 //
-// One change raises no event and can't be probed: madvise(MADV_GUARD_INSTALL) on pages that were registered.
+// One change raises no event and can't be probed: see guard_pages.hpp.
 #pragma once
 
 #include <array>

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "lib/memory/guard_pages.hpp"
 #include "lib/memory/memory_watcher.hpp"
 
 namespace weir {
@@ -11,11 +12,13 @@ void Pin::GiveBack::operator()(Registration::Claim* claim) const noexcept {
 }
 
 Registrar::Registrar(const weir_transport& transport, weir_domain* domain, std::shared_ptr<PinBudget> budget,
-                     bool cache)
+                     Caching caching)
     : transport_(transport),
       domain_(domain),
       budget_(std::move(budget)),
-      why_uncached_(cache ? budget_->start_watching() : "WEIR_REGISTRATION_CACHE is off; set it to yes") {
+      why_uncached_(caching == Caching::off ? "WEIR_REGISTRATION_CACHE is off; set it to yes"
+                                            : budget_->start_watching()),
+      checks_for_guard_pages_(caching == Caching::checked && kernel_has_guard_pages()) {
     const std::lock_guard lock(budget_->mutex_);
     budget_->registrars_.push_back(*this);
 }
@@ -31,7 +34,7 @@ Pin Registrar::pin(void* memory, size_t length, uint32_t access) noexcept try {
     if (pages.empty()) return {};
     const bool watched = why_uncached_.empty() && budget_->watch(pages);
     std::unique_lock lock(budget_->mutex_);
-    if (Registration* found = find(pages, access, watched || is_kept_elsewhere(pages))) {
+    if (Registration* found = find(pages, access, watched)) {
         ++counters_.hits;
         if (found->users++ == 0) budget_->remove_idle(*found);
         return Pin(found->user);
@@ -45,7 +48,7 @@ Pin Registrar::pin(void* memory, size_t length, uint32_t access) noexcept try {
     // The probe can't tell whose userfaultfd has the pages; asking for them again can.
     const bool is_safe = watched && budget_->watcher_->watch(pages);
     const std::lock_guard again(budget_->mutex_);
-    if (is_safe || is_kept_elsewhere(pages)) remember(*made);
+    if (is_safe || is_kept(pages)) remember(*made);
     return pin;
 } catch (const std::bad_alloc&) {
     return {};
@@ -68,7 +71,7 @@ Pin Registrar::keep(void* memory, size_t length) noexcept {
     if (!made) made = make(pages.address(), pages.size(), 0, true);  // read-only memory can still be sent
     if (!made) return {};
     const std::lock_guard lock(budget_->mutex_);
-    forget_elsewhere(pages);  // they may be stale in a way that only a probe shows
+    forget_everywhere(pages);  // they may be stale in a way that only a probe shows
     kept_.push_back(*made);
     return Pin(made->keeper);
 }
@@ -102,7 +105,7 @@ Registration* Registrar::make(void* memory, size_t length, uint32_t access, bool
 void Registrar::drop(Registration::Claim& claim) noexcept {
     Registration& registration = claim.registration;
     std::unique_lock lock(budget_->mutex_);
-    if (&claim == &registration.keeper) kept_.remove(registration), forget_elsewhere(registration.pages);
+    if (&claim == &registration.keeper) kept_.remove(registration), forget_everywhere(registration.pages);
     if (--registration.users > 0) return;
     if (registration.cached) return budget_->add_idle(registration);
     lock.unlock();
@@ -114,29 +117,35 @@ void Registrar::drop(Registration::Claim& claim) noexcept {
 
 Registration* Registrar::find(Pages pages, uint32_t access, bool watched) {
     for (Registration& kept : kept_) {
-        if (kept.pages.contains(pages) && kept.allows(access)) return &kept;
+        if (kept.pages.contains(pages) && kept.allows(access) && !kept.handle->revoked) return &kept;
     }
-    if (!watched) return nullptr;
+    const bool pages_stay = is_kept(pages);
+    if (!watched && !pages_stay) return nullptr;
     budget_->apply_changes();
-    return index_.serving(pages, access);
+    const bool must_check = checks_for_guard_pages_ && !pages_stay;
+    while (Registration* cached = index_.serving(pages, access)) {
+        if (!cached->handle->revoked && (!must_check || are_unchanged_since(cached->faults, pages)))
+            return cached;
+        ++counters_.invalidated;
+        forget(*cached);
+    }
+    return nullptr;
 }
 
 // The keeper's word that the pages stay holds for every device. The others cache them, so they take no
-// lasting room.
-bool Registrar::is_kept_elsewhere(Pages pages) {
-    for (Registrar& other : budget_->registrars_) {
-        if (&other == this) continue;
-        for (const Registration& kept : other.kept_) {
+// lasting room; and so does the keeper's own, after a reset.
+bool Registrar::is_kept(Pages pages) {
+    for (Registrar& registrar : budget_->registrars_) {
+        for (const Registration& kept : registrar.kept_) {
             if (kept.pages.contains(pages)) return true;
         }
     }
     return false;
 }
 
-void Registrar::forget_elsewhere(Pages pages) {
-    for (Registrar& other : budget_->registrars_) {
-        if (&other == this) continue;
-        while (Registration* cached = other.index_.overlapping(pages)) other.forget(*cached);
+void Registrar::forget_everywhere(Pages pages) {
+    for (Registrar& registrar : budget_->registrars_) {
+        while (Registration* cached = registrar.index_.overlapping(pages)) registrar.forget(*cached);
     }
 }
 
@@ -145,6 +154,7 @@ void Registrar::remember(Registration& registration) {
     forget_served_by(registration.pages, registration.access);
     index_.insert(registration);
     registration.cached = true;
+    if (checks_for_guard_pages_) registration.faults = page_faults();
 }
 
 // One that is in use stays registered, and charged, until its last user drops it.

@@ -14,11 +14,14 @@
 
 namespace weir {
 
+// Checking for guard pages costs hits, so a program may say that it has none.
+enum class Caching { off, checked, unchecked };
+
 // Thread-safe, and must outlive its Pins. An empty Pin means "copy instead". `access` is WEIR_REGISTER_*.
 class Registrar : public Hook<> {
 public:
     Registrar(const weir_transport& transport, weir_domain* domain, std::shared_ptr<PinBudget> budget,
-              bool cache);
+              Caching caching);
     Registrar(const Registrar&) = delete;
     Registrar& operator=(const Registrar&) = delete;
     ~Registrar();
@@ -50,8 +53,8 @@ private:
 
     // These need the budget's mutex.
     Registration* find(Pages pages, uint32_t access, bool watched);
-    bool is_kept_elsewhere(Pages pages);
-    void forget_elsewhere(Pages pages);
+    bool is_kept(Pages pages);
+    void forget_everywhere(Pages pages);
     void remember(Registration& registration);
     void forget(Registration& registration);
     void forget_served_by(Pages pages, uint32_t access);
@@ -60,6 +63,7 @@ private:
     weir_domain* const domain_;
     const std::shared_ptr<PinBudget> budget_;
     const std::string why_uncached_;
+    const bool checks_for_guard_pages_;
     RegistrationIndex index_;
     List<Registration> kept_;
     Counters counters_{};

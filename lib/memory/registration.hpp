@@ -27,6 +27,7 @@ struct Registration : Hook<> {
     weir_registration* handle = nullptr;
     size_t users = 1;
     bool cached = false;
+    uint64_t faults = 0;  // the process's page faults when it was cached
     Claim user{*this};
     Claim keeper{*this};
 
@@ -45,9 +46,16 @@ public:
     }  // with its first device
     const weir_registration* on(const Registrar& registrar) const {
         for (const Pin* pin = this; pin && *pin; pin = pin->next_.get()) {
-            if (&pin->claim_->registration.owner == &registrar) return pin->get();
+            if (&pin->claim_->registration.owner == &registrar && !pin->get()->revoked) return pin->get();
         }
         return nullptr;
+    }
+    void drop(const Registrar& registrar) noexcept {
+        if (next_) next_->drop(registrar);
+        if (next_ && !*next_) next_.reset();
+        if (!*this || &claim_->registration.owner != &registrar) return;
+        const std::unique_ptr<Pin> rest = std::move(next_);
+        *this = rest ? std::move(*rest) : Pin();
     }
     // `other` has one registration or none. It is dropped if memory has run out.
     void add(Pin other) noexcept {

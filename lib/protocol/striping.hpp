@@ -46,7 +46,10 @@ public:
         for (const Link* stripe : link.stripes()) {
             Driver& driver = stripe->rail().driver;
             if (!is_peers(*stripe) || !driver.registrar()) continue;
-            if (!pin.on(*driver.registrar())) pin.add(make(*driver.registrar()));
+            if (!pin.on(*driver.registrar())) {
+                pin.drop(*driver.registrar());  // one that was revoked
+                pin.add(make(*driver.registrar()));
+            }
             if (const weir_registration* made = pin.on(*driver.registrar())) {
                 keys.head.code |= 1U << driver.position();
                 keys.keys[driver.position()] = made->remote_key;

@@ -276,7 +276,8 @@ Flow Regions::send_lease(RmaChannel& link) {
             link.max_rdma() && region.length > 0 ? link.rail().driver.registrar() : nullptr;
         if (registrar && !region.pin.on(*registrar)) {
             if (region.lessees.empty())
-                region.pin = {};  // it may fit only once, and has moved to another rail
+                region.pin = {};          // it may fit only once, and has moved to another rail
+            region.pin.drop(*registrar);  // one that was revoked
             region.pin.add(expose(*registrar));
         }
         if (const weir_registration* exposed = registrar ? region.pin.on(*registrar) : nullptr) {

@@ -114,9 +114,21 @@ std::optional<Death> Liveness::judge_round(const Session& session) {
 bool Liveness::is_believed(const Session& session, const Rail& rail) const {
     // Separate fabrics may use the same addresses.
     if (rail.has_own_domain() && (rail.driver.siblings() > 1 || session.ports_)) return false;
+    // An adapter that has been reset deals out its queue pairs' numbers anew, so a kernel is the better
+    // witness.
+    if (rail.is_silent() && rail_to_kernel(session)) return false;
     if (!rail.reaches_kernels()) return session.is_live() && rail.index + 1 == session.last_rail_;
     return session.trust_ == Session::Trust::verified ||
            (session.trust_ == Session::Trust::unknown && !refusals_mislead_ && !session.is_elsewhere_);
+}
+
+Rail* Liveness::rail_to_kernel(const Session& session) const {
+    if (session.trust_ == Session::Trust::misleading) return nullptr;
+    const Address& address = peers_.address(session.handle());
+    for (const auto& rail : rails_) {
+        if (rail->reaches_kernels() && address.part(rail->transport.id)) return rail.get();
+    }
+    return nullptr;
 }
 
 void Liveness::trust(Session& session, const Rail& rail) {

@@ -73,6 +73,8 @@ public:
     static void trust(Session& session, const Rail& rail);
     void distrust(Session& session, bool was_refused);
 
+    // Null if none is known to lead there.
+    Rail* rail_to_kernel(const Session& session) const;
     Time dial_timeout(const Session& session);
     // Stands still while this process does, provided that it is read several times a second otherwise.
     Time awake_clock();

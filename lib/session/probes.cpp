@@ -14,12 +14,8 @@ constexpr Time goodbye_timeout = 200 * millisecond;
 
 Rail& Probes::rail_for(const Session& session) {
     Rail& last = rails_[session.last_rail_ - 1];
-    if (!last.is_silent() || session.trust_ == Session::Trust::misleading) return last;
-    const Address& address = peers_.address(session.handle_);
-    for (const auto& rail : rails_) {
-        if (rail->reaches_kernels() && address.part(rail->transport.id)) return *rail;
-    }
-    return last;
+    Rail* const to_kernel = last.is_silent() ? liveness_.rail_to_kernel(session) : nullptr;
+    return to_kernel ? *to_kernel : last;
 }
 
 void Probes::send(Session& session, Errand errand, Rail& rail) {

@@ -215,7 +215,10 @@ typedef struct weir_dial {
 /* The start of a transport's registration object. Peers name its bytes by their virtual addresses. */
 typedef struct weir_registration {
     uint64_t remote_key;
-    uint64_t reserved[3]; /* zero */
+    /* Since 1.1. The transport may set it while the domain has no link, as when its device is reset. The core
+     * then only deregisters this one, and makes another. */
+    uint64_t revoked;
+    uint64_t reserved[2]; /* zero */
 } weir_registration;
 
 typedef struct weir_transfer {

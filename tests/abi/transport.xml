@@ -274,7 +274,10 @@
         <var-decl name='remote_key' type-id='9c313c2d' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='64'>
-        <var-decl name='reserved' type-id='c5bff621' visibility='default'/>
+        <var-decl name='revoked' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='reserved' type-id='c1c22e6c' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_sink' size-in-bits='256' is-struct='yes' visibility='default' id='e91431ec'>
@@ -455,8 +458,8 @@
     <array-type-def dimensions='1' type-id='149c6638' size-in-bits='32' id='8141bf33'>
       <subrange length='2' type-id='f0981eeb' id='52efc4ef'/>
     </array-type-def>
-    <array-type-def dimensions='1' type-id='9c313c2d' size-in-bits='192' id='c5bff621'>
-      <subrange length='3' type-id='f0981eeb' id='56f209d2'/>
+    <array-type-def dimensions='1' type-id='9c313c2d' size-in-bits='128' id='c1c22e6c'>
+      <subrange length='2' type-id='f0981eeb' id='52efc4ef'/>
     </array-type-def>
     <array-type-def dimensions='1' type-id='b96825af' size-in-bits='128' id='fa9986a5'>
       <subrange length='16' type-id='f0981eeb' id='848d0938'/>

@@ -9,8 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Longer than weir trusts the kernel to keep an entry.
-constexpr auto trust_ended = 3200ms;
 // Longer than weir uses a handle in handshakes before it makes another.
 constexpr auto handle_aged = 1100ms;
 
@@ -36,6 +34,15 @@ struct Arp : testing::Test {
 };
 
 struct ArpOnEachCarrier : Arp, testing::WithParamInterface<bool> {
+    // Gives another worker on the node of one that `old` has traded with, and whose MAC the kernel has
+    // dropped.
+    Worker& replace(Worker& old, Worker& gone, int node) {
+        trade(old, gone);
+        gone.close();
+        table.expire(node);
+        return fabric.add(node, carrier);
+    }
+
     const Settings carrier = GetParam() ? with_xrc : Settings{};
 };
 
@@ -64,39 +71,44 @@ TEST_P(ArpOnEachCarrier, ASlowAnswerHoldsUpNobodyElseAndStillGivesAConnection) {
     EXPECT_EQ(a.counter("verbs.cold.messages_sent"), 0U);
 }
 
-// Each worker has a handle for the other's node already, so nothing but the connection needs the MAC. The
-// carriers share a test because they share the wait.
-TEST_F(Arp, AnEntryThatHasExpiredIsSoughtAgainBeforeAQueuePairIsConnected) {
-    struct Case {
-        Settings carrier;
-        bool dials;  // the worker that has the old handle
-    };
-    const Case cases[] = {{{}, true}, {{}, false}, {with_xrc, true}, {with_xrc, false}};
-    for (const Case& each : cases) {
-        Worker &old = add_node(each.carrier), &gone = add_node(each.carrier);
-        trade(old, gone);
-        gone.close();
-    }
-    idle(fabric.job(), trust_ended);
-
-    for (int index = 0; const Case& each : cases) {
-        SCOPED_TRACE(index);
-        Worker& old = fabric[2 * index];
-        const int node = 2 * index++ + 1;
-        Worker& fresh = fabric.add(node, each.carrier);
-        table.expire(node);
+// One worker has a handle for the other's node already, so nothing but the connection needs the MAC. The
+// kernel has dropped that, and the first ARP is lost.
+TEST_P(ArpOnEachCarrier, ConnectingAQueuePairHoldsUpNobodyElse) {
+    for (const bool dials : {true, false}) {
+        SCOPED_TRACE(dials);
+        Worker &old = add_node(carrier), &bystander = add_node(carrier);
+        const int node = nodes;
+        Worker& fresh = replace(old, add_node(carrier), node);
         table.lose(node, 1);
         table.hold(node);
-        const auto [from, to] = each.dials ? std::pair(&old, &fresh) : std::pair(&fresh, &old);
+        const auto [from, to] = dials ? std::pair(&old, &fresh) : std::pair(&fresh, &old);
         const Operation receive = to->receive(*from, 2, 8);
         from->send(*to, 2, pattern(8));
         await_arp(node, 2);
-        idle(fabric.job(), 30ms);
+        trade(old, bystander);
         table.release(node);
         EXPECT_EQ(receive.succeed().bytes, pattern(8));
         connect(*from, *to);
         EXPECT_EQ(table.counts(node).arps, 3);
     }
+}
+
+// Its queue pairs are still in a helper thread's hands, and so are counted, until the kernel lets that go.
+TEST_P(ArpOnEachCarrier, APeerThatClosesWhileItIsBeingConnectedHoldsUpNobodyAndLeavesNothing) {
+    Worker &old = add_node(carrier), &bystander = add_node(carrier);
+    const int node = nodes;
+    Worker& fresh = replace(old, add_node(carrier), node);
+    table.hold(node);
+    const Operation send = fresh.send(old, 2, pattern(8), {.flags = WEIR_DELIVERED});
+    await_arp(node, 2);
+    idle(fabric.job(), 30ms);
+    fresh.close();
+    trade(old, bystander);
+    bystander.close();
+    idle(fabric.job(), 30ms);
+    EXPECT_GT(old.counter("verbs.queue_pairs.used"), 0U);
+    table.release(node);
+    fabric.job().until([&] { return old.counter("verbs.queue_pairs.used") == 0; });
 }
 
 TEST_F(Arp, AHostThatReturnsWithAnotherMacIsAnswered) {

@@ -74,7 +74,7 @@ struct Wire : Rig {
 
     uint64_t registrations(const std::string& kind) const { return near.counter("registrations." + kind); }
 
-    const Settings settings{"TRANSPORTS=verbs"};
+    const Settings settings{"TRANSPORTS=verbs", "GUARD_PAGES=no"};  // or any page fault would cost a hit
     Context far_context{settings};
     Job job{0, settings};
     Worker& near;

@@ -16,6 +16,7 @@
 #include <random>
 #include <thread>
 
+#include "lib/memory/guard_pages.hpp"
 #include "support/descriptor.hpp"
 #include "tests/memory/sandbox.hpp"
 #include "tests/memory/scenarios.hpp"
@@ -60,8 +61,8 @@ const weir_transport fake{
         }};
 
 struct Device : Rig {
-    explicit Device(size_t pages = 1024, bool cache = true)
-        : budget(PinBudget::share(pages * page)), registrar(fake, &domain, budget, cache) {}
+    explicit Device(size_t pages = 1024, Caching caching = Caching::unchecked)
+        : budget(PinBudget::share(pages * page)), registrar(fake, &domain, budget, caching) {}
 
     Pin pin(Memory memory, uint32_t access = 0) {
         return registrar.pin(memory.data(), memory.size(), access);
@@ -214,7 +215,7 @@ TEST(Cache, ExposedMemoryIsExactAndNeverShared) {
 
 TEST(Cache, KeptMemoryServesWithTheCacheOffUntilDropped) {
     const Mapping memory(4 * page);
-    Device device(16, false);
+    Device device(16, Caching::off);
     EXPECT_NE(device.registrar.why_uncached().find("WEIR_REGISTRATION_CACHE"), std::string::npos);
     Pin kept = device.keep(memory);
     EXPECT_TRUE(device.hits(pages_of(memory, 1), receiving));
@@ -259,7 +260,65 @@ TEST(Cache, RandomUseKeepsEveryPromise) {
     EXPECT_LE(device.budget->peak(), pages * page);
 }
 
+TEST(Cache, WhatTheDeviceHasRevokedIsMadeAgain) {
+    const Mapping memory(3 * page);
+    Device device;
+    const Pin kept = device.keep(pages_of(memory, 0));
+    Pin cached = device.pin(pages_of(memory, 1));
+    Pin exposed = device.expose(pages_of(memory, 2), receiving);
+    for (const Pin* pin : std::array<const Pin*, 3>{&kept, &cached, &exposed}) {
+        const_cast<weir_registration*>(pin->get())->revoked = 1;
+        EXPECT_EQ(pin->on(device.registrar), nullptr);
+    }
+    cached = Pin();
+    for (const size_t index : {0, 1}) {
+        EXPECT_FALSE(device.hits(pages_of(memory, index)));
+        EXPECT_TRUE(device.hits(pages_of(memory, index)));
+    }
+    Device other;
+    exposed.add(other.expose(pages_of(memory, 2), receiving));
+    exposed.drop(device.registrar);
+    EXPECT_NE(exposed.on(other.registrar), nullptr);
+    EXPECT_EQ(device.domain.pinned, 3 * page);
+}
+
 // ---- Invalidation ----
+
+// Any page fault costs a hit, and a process has some as it warms up.
+bool comes_to_hit(Device& device, Memory memory) {
+    for (int tries = 0; tries < 1000; ++tries) {
+        if (device.hits(memory, receiving)) return true;
+    }
+    return false;
+}
+
+// An older kernel refuses the advice, and then there is nothing to notice.
+TEST(Cache, APageThatAGuardHasDiscardedIsNoticedWhetherOrNotItIsBack) {
+    constexpr int guard_install = 102, guard_remove = 103;
+    const Mapping memory(3000 * page);
+    Device device(4096, Caching::checked);
+    for (const size_t index : {0, 1500, 2999}) {
+        for (const bool comes_back : {false, true}) {
+            std::memset(memory.data(), 1, memory.size());
+            ASSERT_TRUE(comes_to_hit(device, memory));
+            const Memory victim = pages_of(memory, index);
+            const bool is_discarded = madvise(victim.data(), page, guard_install) == 0;
+            EXPECT_EQ(is_discarded, kernel_has_guard_pages());
+            if (is_discarded) must(madvise(victim.data(), page, guard_remove) == 0);
+            if (comes_back) victim[0] = 2;
+            EXPECT_EQ(device.hits(memory, receiving), !is_discarded) << index << comes_back;
+        }
+    }
+}
+
+TEST(Cache, KeptMemoryHitsDespitePageFaults) {
+    const Mapping memory(page), fresh(page);
+    Device keeper(16, Caching::checked), other(16, Caching::checked);
+    const Pin kept = keeper.keep(memory);
+    other.pin(memory);
+    fresh[0] = 1;
+    EXPECT_TRUE(keeper.hits(memory) && other.hits(memory));
+}
 
 using PageChange = testing::TestWithParam<Scenario>;
 using CachedKind = testing::TestWithParam<Scenario>;

@@ -110,6 +110,7 @@ __be64 ibv_get_device_guid(ibv_device* device) {
 ibv_context* ibv_open_device(ibv_device* device) {
     Context* opened = create(__func__, [&] {
         const int node = chosen_node(index_of(device));
+        require(!settings_of(node).fatal, EIO, "the adapter has failed");
         enrol_process();
         auto made = std::make_unique<Context>();
         made->node = node;

@@ -9,7 +9,7 @@ on_model = {
 
 test('verbs', executable('verbs-tests',
     'addressing_test.cpp', 'failure_test.cpp', 'pacer_test.cpp', 'packet_stream_test.cpp', 'ports_test.cpp',
-    'queues_test.cpp', 'xrc_test.cpp', '../../verbs/packet_stream.cpp',
+    'queues_test.cpp', 'reset_test.cpp', 'xrc_test.cpp', '../../verbs/packet_stream.cpp',
     dependencies: fabric),
   suite: 'model', kwargs: on_model)
 test('verbs-rails', executable('verbs-rails-tests', 'rails_test.cpp', dependencies: fabric),

@@ -189,7 +189,7 @@ TEST_P(Queues, EachSendIsPostedByItsOwnCall) {
 }
 
 TEST_P(Queues, ALargePayloadMovesByRdmaAndIsRegisteredOnce) {
-    fabric.add_nodes(2, 1, GetParam());
+    fabric.add_nodes(2, 1, GetParam() + Settings{"GUARD_PAGES=no"});  // or any page fault would cost a hit
     const Bytes source = pattern(MiB);
     Bytes sink(MiB);
     const auto send = [&] {

@@ -1,0 +1,41 @@
+// A worker's place on one rail, as the core holds it. When the adapter fails, the endpoint's links break and
+// it is closed. Another is opened once the adapter is back, and peers learn its address as they would a new
+// LID.
+#pragma once
+
+#include "verbs/domain.hpp"
+#include "verbs/endpoint.hpp"
+
+namespace weir::verbs {
+
+class LastingEndpoint : weir_watcher {
+public:
+    LastingEndpoint(Domain& domain, const weir_core& core, Share share);
+    LastingEndpoint(const LastingEndpoint&) = delete;
+    ~LastingEndpoint() { watch_for_failure(false); }
+
+    // Fails with WEIR_ERR_SYSTEM while there is none.
+    Endpoint& get();
+
+    bool poll() { return endpoint_ && endpoint_->poll(); }
+    bool arm() { return !endpoint_ || endpoint_->arm(); }
+    void tick(Time now);
+    weir_rail rail() { return endpoint_ ? last_rail_ = endpoint_->rail() : last_rail_; }
+    void report(weir_sink& sink) const;
+
+private:
+    static void on_failure(weir_watcher* watcher, uint32_t events);
+    weir_status watch_for_failure(bool wanted);
+    void open();
+    void close();
+
+    Domain& domain_;
+    const weir_core& core_;
+    Domain::Use device_;
+    const Sizes sizes_;  // the core has counted on them
+    std::optional<Endpoint> endpoint_;
+    weir_rail last_rail_{};
+    Endpoint::Counters last_counters_{};
+};
+
+}  // namespace weir::verbs
