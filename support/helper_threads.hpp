@@ -54,13 +54,15 @@ public:
     // One that is likely to be slow goes behind the others.
     void start(const Errand& errand, bool is_likely_slow = false) {
         const std::lock_guard lock(shared_->mutex);
+        // First, so that an errand whose start has failed is never run.
+        if (shared_->threads < most_threads &&
+            shared_->idle <= shared_->fresh.size() + shared_->slow.size()) {
+            const SignalsBlocked blocked;
+            std::thread([shared = shared_] { shared->serve(); }).detach();
+            ++shared_->threads;
+        }
         (is_likely_slow ? shared_->slow : shared_->fresh).push_back(errand.task_);
         shared_->changed.notify_one();
-        if (shared_->threads == most_threads || shared_->idle >= shared_->fresh.size() + shared_->slow.size())
-            return;
-        const SignalsBlocked blocked;
-        std::thread([shared = shared_] { shared->serve(); }).detach();
-        ++shared_->threads;
     }
 
 private:

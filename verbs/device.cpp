@@ -68,6 +68,12 @@ Device::Device(const weir_host& host, std::shared_ptr<const Ranking> ranking, ui
     pthread_once(&once, [] { pthread_atfork(hide_mappings_from_child, nullptr, nullptr); });
     pd_.reset(created(ibv_alloc_pd(adapter_.get()), "a protection domain"));
     if (!settings_.xrc_domain.empty()) open_xrc_domain();
+}
+
+void Device::announce() const {
+    if (!settings_.xrc_domain.empty() && !xrcd_)
+        settings_.log(WEIR_LOG_WARNING,
+                      fmt::format("{} lacks XRC, so it will use RC; unset WEIR_XRC_DOMAIN", port().name()));
     settings_.log(WEIR_LOG_INFO, fmt::format("verbs uses {} with pkey {:#06x} and {}", port().name(),
                                              port().pkey(), port().explain_gid()));
 }
@@ -82,11 +88,7 @@ void Device::open_xrc_domain() {
              "WEIR_XRC_DOMAIN: can't open \"{}\": {}; name a file that this node's processes share", path,
              describe_errno(errno));
     }
-    if (!(limits_.device_cap_flags & IBV_DEVICE_XRC)) {
-        settings_.log(WEIR_LOG_WARNING,
-                      fmt::format("{} lacks XRC, so it will use RC; unset WEIR_XRC_DOMAIN", port().name()));
-        return;
-    }
+    if (!(limits_.device_cap_flags & IBV_DEVICE_XRC)) return;
     ibv_xrcd_init_attr attributes{
         .comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, .fd = file.get(), .oflags = O_CREAT};
     xrcd_.reset(created(ibv_open_xrcd(adapter_.get(), &attributes), "an XRC domain"));
@@ -105,9 +107,11 @@ uint8_t Device::reads_served() const { return std::min(limits_.max_qp_rd_atom, 1
 
 uint32_t Device::max_transfer() const { return std::min(port().attributes().max_msg_sz, 1U << 30); }
 
+// Once the adapter has failed, destroying a queue pair no longer waits for its events, so none is read.
 void Device::collect_events() {
+    const std::lock_guard lock(events_mutex_);
     ibv_async_event event{};
-    while (ibv_get_async_event(adapter_.get(), &event) == 0) {
+    while (!has_failed() && ibv_get_async_event(adapter_.get(), &event) == 0) {
         if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED && event.element.qp->qp_context) {
             static_cast<std::atomic<bool>*>(event.element.qp->qp_context)->store(true);
             reports_last_receive_.store(true, std::memory_order_relaxed);
@@ -120,11 +124,10 @@ void Device::collect_events() {
     }
     // The kernel has taken the adapter away, with or without an event.
     weir_reason no_memory;
-    if (errno == EIO) guarded(&no_memory, [&] { follow(IBV_EVENT_DEVICE_FATAL); });
+    if (!has_failed() && errno == EIO) guarded(&no_memory, [&] { follow(IBV_EVENT_DEVICE_FATAL); });
 }
 
 void Device::follow(ibv_event_type event) {
-    if (has_failed()) return;
     const auto identity = [&] {
         return std::tuple(port().primary().gid, port().attributes().lid, port().pkey());
     };

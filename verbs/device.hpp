@@ -25,6 +25,8 @@ public:
     // Opens the rail at a position, or fails with the reason for rejecting each port.
     Device(const weir_host& host, std::shared_ptr<const Ranking> ranking, uint32_t position);
 
+    void announce() const;  // apart, since a helper thread may not log
+
     std::string name() const { return ranking_->rails()[position_].name(); }
     const Settings& settings() const { return settings_; }
     ibv_context& context() const { return *adapter_; }
@@ -72,6 +74,7 @@ private:
     LivePort port_;
     int numa_node_;
     Descriptor failure_notice_;
+    std::mutex events_mutex_;
     std::atomic<Time> next_look_ = 0;
     PdHandle pd_;
     std::unique_ptr<ibv_xrcd, XrcdCloser> xrcd_;

@@ -31,11 +31,11 @@ public:
     const weir_host& host() const { return host_; }
     const std::shared_ptr<const Ranking>& ranking() const { return ranking_; }
 
-    // Fails with WEIR_ERR_SYSTEM while the adapter is out. Each such call also takes a step to bring it back.
+    // Fails while the adapter is out. Each such call also takes a step to bring it back.
     Use use();
-    // The same for a worker that opens, which can wait for one such step.
+    // The same for a worker that opens, which can wait for a fresh try.
     Use use_patiently();
-    [[noreturn]] void fail_for_outage() const;
+    [[noreturn]] void fail_for_outage();
 
     weir_status register_memory(void* memory, size_t length, uint32_t access,
                                 weir_registration** made) noexcept;
@@ -44,7 +44,11 @@ public:
 private:
     using Openers = HelperThreads<std::unique_ptr<Device>>;
 
-    void mend();
+    // Null while the adapter is out. A try that began before `stale` is made again at once.
+    Use try_use(Time stale = 0);
+    Use hold();
+    bool collect_try();
+    void begin_try();
 
     const weir_host& host_;
     const std::shared_ptr<const Ranking> ranking_;
@@ -53,7 +57,8 @@ private:
     std::unique_ptr<Device> device_;
     size_t uses_ = 0;
     List<Registration> registrations_;
-    Time next_try_ = 0;
+    Time tried_at_ = 0;
+    weir_reason obstacle_{"see dmesg"};  // to the last try
     Openers openers_;
     std::optional<Openers::Errand> opening_;
 };

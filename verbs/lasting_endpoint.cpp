@@ -57,8 +57,18 @@ void LastingEndpoint::tick(Time now) {
         last_counters_ = endpoint_->counters();
         close();
     }
-    weir_reason not_yet;
-    if (guarded(&not_yet, [&] { device_ = domain_.use(), open(); }) == WEIR_OK) return;
+    reopen(now);
+}
+
+// The adapter's own failure has been logged, but what keeps a worker from one that is back has not.
+void LastingEndpoint::reopen(Time now) {
+    weir_reason reason;
+    if (guarded(&reason, [&] { device_ = domain_.use(), open(); }) == WEIR_OK) return void(obstacle_ = {});
+    if (device_) device_->collect_events();  // it may have failed again
+    const weir_log_level level = device_ && !device_->has_failed() ? WEIR_LOG_WARNING : WEIR_LOG_INFO;
+    if (std::string_view(reason.text) != obstacle_.text)
+        domain_.host().log(&domain_.host(), level, reason.text);
+    obstacle_ = reason;
     close();
     core_.wake_at(&core_, now + look_for_adapter);
 }

@@ -27,6 +27,7 @@ private:
     static void on_failure(weir_watcher* watcher, uint32_t events);
     weir_status watch_for_failure(bool wanted);
     void open();
+    void reopen(Time now);
     void close();
 
     Domain& domain_;
@@ -34,6 +35,7 @@ private:
     Domain::Use device_;
     const Sizes sizes_;  // the core has counted on them
     std::optional<Endpoint> endpoint_;
+    weir_reason obstacle_{};  // to reopening, as last logged
     weir_rail last_rail_{};
     Endpoint::Counters last_counters_{};
 };

@@ -26,7 +26,7 @@ struct Load {
     Direction direction = Direction::write;
     wire::Slice heading{};  // without RDMA: that of its first slice
     uint64_t address = 0;   // with RDMA: where its first byte is at the peer
-    wire::Keys keys{};
+    HeldKeys keys{};
     size_t cut = 0;
     uint32_t flights = 0;
     bool is_readable = false;  // there

@@ -42,6 +42,12 @@ enum class Step : uint8_t {
 };
 
 // What only an operation that takes several steps needs.
+// A peer's remote keys. Its adapter may have been reset before a later stripe opened, so those may not use
+// them.
+struct HeldKeys : wire::Keys {
+    uint32_t stripes_opened;
+};
+
 struct Transfer {
     uint64_t done = 0;                 // bytes moved
     uint64_t cleared = 0;              // bytes that may be moved so far
@@ -50,7 +56,7 @@ struct Transfer {
     uint64_t unreported = 0;           // bytes written or sliced that no Written frame has told of
     uint64_t remote_address = 0;       // of the buffer's first byte
     uint64_t remote_key = 0;           // of a fetch: where the pledge is
-    std::unique_ptr<wire::Keys> keys;  // of that clearance, for stripes
+    std::unique_ptr<HeldKeys> keys;    // of that clearance, for stripes
     std::unique_ptr<Coverage> sliced;  // of a receive or a get
     uint64_t region = 0;               // the serial of the one in which a put's slices have landed
     Pledge pledge;

@@ -151,9 +151,9 @@ void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
     transfer.rdma_link = clearance.head.flags & wire::ClearToSend::rdma ? link.serial() : 0;
     transfer.remote_address = clearance.address - transfer.done;
     transfer.remote_key = clearance.key;
-    transfer.keys.reset(keys && (clearance.head.flags & wire::ClearToSend::striped) ? new (std::nothrow)
-                                                                                          wire::Keys(*keys)
-                                                                                    : nullptr);
+    transfer.keys.reset(keys && (clearance.head.flags & wire::ClearToSend::striped)
+                            ? new (std::nothrow) HeldKeys{*keys, link.stripes_opened()}
+                            : nullptr);
     if (clearance.length == 0) return transfers_.end(*operation);
     operation->step = Step::streaming;
     transfers_.resume(*operation);

@@ -28,7 +28,8 @@ Channel& link_of(const Channel& stripe) { return Channel::of(stripe.main_connect
 
 const weir_registration* pin_for(const Channel& stripe, const Load& load) {
     const Registrar* registrar = stripe.rail().driver.registrar();
-    const bool has_key = load.keys.head.code >> stripe.far_port() & 1;
+    const bool has_key =
+        (load.keys.head.code >> stripe.far_port() & 1) && stripe.stripes_opened() <= load.keys.stripes_opened;
     return has_key && stripe.max_rdma() ? load.operation->transfer.pin.on(*registrar) : nullptr;
 }
 
@@ -108,7 +109,7 @@ size_t Striping::start_slices(Channel& link, Operation& operation, uint64_t most
 }
 
 size_t Striping::start_rdma(Channel& link, Operation& operation, uint64_t most, Direction direction,
-                            uint64_t address, const wire::Keys& keys, bool is_readable) {
+                            uint64_t address, const HeldKeys& keys, bool is_readable) {
     const uint64_t share = share_among(count_own(link));
     if (std::popcount(keys.head.code) < 2 || share == 0) return 0;
     const uint32_t access = direction == Direction::read ? WEIR_REGISTER_LOCAL_WRITE : 0;

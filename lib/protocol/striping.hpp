@@ -25,7 +25,7 @@ public:
     // `heading` names the place, but for `at`.
     size_t start_slices(Channel& link, Operation& operation, uint64_t most, wire::Slice heading);
     size_t start_rdma(Channel& link, Operation& operation, uint64_t most, Direction direction,
-                      uint64_t address, const wire::Keys& keys, bool is_readable = false);
+                      uint64_t address, const HeldKeys& keys, bool is_readable = false);
     // Its puts and gets start no more slices, and go on some other way.
     void on_revoke(Channel& link, uint64_t key);
     // Whether this Withdraw must wait, since the peer would take it to mean that nothing more can come.

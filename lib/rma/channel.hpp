@@ -13,8 +13,7 @@ inline bool within(uint64_t base, uint64_t size, uint64_t offset, uint64_t lengt
 }
 
 struct HeldLease : wire::Lease {
-    wire::Keys keys;
-    uint32_t stripes_opened;  // when it was asked for
+    HeldKeys keys;  // as of when it was asked for
 };
 
 class AsInitiator {

@@ -246,8 +246,9 @@ Flow Initiator::start_access(RmaChannel& link, Operation& operation) {
     AsInitiator& own = link.initiator;
     const auto lease = find_lease(own.leases_, operation.key());
     // One has no keys for stripes that have opened since.
-    const bool lacks_lease = lease == own.leases_.end() || (lease->stripes_opened != link.stripes_opened() &&
-                                                            operation.buffer.size() >= Striping::least_load);
+    const bool lacks_lease =
+        lease == own.leases_.end() || (lease->keys.stripes_opened != link.stripes_opened() &&
+                                       operation.buffer.size() >= Striping::least_load);
     // A connection that is draining may never answer, and frames need no lease.
     if (link.max_rdma() && link.state() == Link::State::open && lacks_lease) {
         if (own.lease_asked_) return Flow::idle;
@@ -444,8 +445,9 @@ void Initiator::on_lease(RmaChannel& link, const wire::Lease& lease) {
     const std::optional<wire::Keys> keys = Striping::take_keys(link);
     std::erase_if(own.leases_, [&](const wire::Lease& older) { return older.key == lease.key; });
     if (own.leases_.size() == most_leases) own.leases_.erase(own.leases_.begin());
-    own.leases_.push_back({lease, keys && (lease.head.flags & wire::Lease::striped) ? *keys : wire::Keys{},
-                           own.stripes_opened_});
+    own.leases_.push_back(
+        {lease,
+         {keys && (lease.head.flags & wire::Lease::striped) ? *keys : wire::Keys{}, own.stripes_opened_}});
     sessions_.wake(link);
 }
 

@@ -33,7 +33,7 @@ public:
         rail().port_counters(port()).striped_bytes += length;
     }
     // How many of its own it has had.
-    uint32_t stripes_opened() const { return stripes_opened_; }
+    uint32_t stripes_opened() const { return stripes_opened_; }  // of a stripe: up to itself
 
     // It is open, and its own Open has gone.
     bool is_flowing() const { return state() == State::open && said_ == Said::open; }

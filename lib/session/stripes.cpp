@@ -160,7 +160,7 @@ Pumped Stripes::pump(Connection& stripe) {
         if (stripe.tell(wire::Join{.response = handshake_.response(stripe.nonce_)}) == Flow::blocked)
             return {.again = true};
         links_.open(stripe);
-        ++stripe.main_connection().stripes_opened_;
+        stripe.stripes_opened_ = ++stripe.main_connection().stripes_opened_;
     }
     Pumped pumped;
     for (int round = 0; round < slices_per_pump && stripe.is_up(); ++round) {

@@ -215,8 +215,10 @@ typedef struct weir_dial {
 /* The start of a transport's registration object. Peers name its bytes by their virtual addresses. */
 typedef struct weir_registration {
     uint64_t remote_key;
-    /* Since 1.1. The transport may set it while the domain has no link, as when its device is reset. The core
-     * then only deregisters this one, and makes another. */
+    /* Since 1.1; an older core ignores it. Zero at first. The transport may set it for good, as when its
+     * device is reset, on any thread, but only while every link of the domain has been closed(), and ordered
+     * before any later link. The core then uses neither it nor its key, and still deregisters it, perhaps
+     * much later. */
     uint64_t revoked;
     uint64_t reserved[2]; /* zero */
 } weir_registration;

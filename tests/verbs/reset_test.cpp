@@ -33,9 +33,10 @@ protected:
         });
     }
 
-    void TearDown() override { EXPECT_EQ(fabric.job().total("peers.lost"), 0U); }
+    void TearDown() override { EXPECT_LE(fabric.job().total("peers.lost"), closed); }
 
     Fabric fabric;
+    uint64_t closed = 0;  // workers
 };
 INSTANTIATE_TEST_SUITE_P(Kinds, Reset, testing::Values(Settings{}, with_xrc),
                          [](const auto& test) { return test.param.empty() ? "Rc" : "Xrc"; });
@@ -87,6 +88,17 @@ TEST_P(Reset, AContextThatHadNoWorkerFindsOutWhenOneOpens) {
     Worker &one = add(0), &other = add(1);
     trade(one, other, MiB);
     EXPECT_EQ(fabric.lines_logged(0, "has failed"), 1U);
+}
+
+TEST_P(Reset, AWorkerThatOpensLongAfterTheLastHasClosedFindsItBack) {
+    const Settings both{"TRANSPORTS=verbs,tcp"};
+    Worker &gone = add(0, both), &other = add(1, both);
+    fail(0, [&] { trade(gone, other); });
+    gone.close(), ++closed;
+    set_failed(0, false);
+    Worker& late = add(0, both);
+    trade(late, other);
+    EXPECT_EQ(late.transport_to(other), "verbs");
 }
 
 TEST_P(Reset, OneOfTwoAdaptersReturnsToItsStripes) {
