@@ -10,6 +10,9 @@ namespace weir::tcp {
 
 class Batching {
 public:
+    // More would save little, and a long burst would look like a caller that had gone away.
+    static constexpr uint32_t most_frames = 256;
+
     bool is_on() const { return trials_left_ == 0; }
 
     // A frame waits, or has just been written where it would have waited.

@@ -20,6 +20,7 @@ void Link::note_answer() { endpoint_.routes_.note_answer(peer()); }
 weir_status Link::judge_dial(weir_status status) noexcept { return endpoint_.routes_.judge(route_, status); }
 
 void Link::start(stream::Enclosures*) {
+    stop_pacing_if_local(socket());
     note_answer();
     unwatch();
     update_interest();
@@ -79,6 +80,8 @@ void Link::dispatch(bool is_full) {
     if (blocked_) return;
     Batching& batching = endpoint_.batching_;
     const bool is_follower = std::exchange(last_burst_, endpoint_.polls_) == endpoint_.polls_;
+    followers_ = is_follower ? followers_ + 1 : 0;
+    is_full |= followers_ % Batching::most_frames == Batching::most_frames - 1;
     if (is_full || !is_follower || !batching.is_on()) attempt([&] { write(); });
     if (is_full) {
         batching.note_flush();

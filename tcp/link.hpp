@@ -60,6 +60,7 @@ private:
     Inbox inbox_;
     std::unique_ptr<Outbox> outbox_;
     Pulse pulse_;
+    uint32_t followers_ = 0;   // records after the first of the last burst
     uint64_t last_burst_ = 0;  // the endpoint's count of polls at its last frame
     uint64_t receipts_awaited_ = 0;
     uint32_t interest_ = 0;  // the events that the endpoint's epoll reports

@@ -101,6 +101,13 @@ bool was_refused_by_icmp(int socket) {
     return state.tcpi_segs_out > 0 && state.tcpi_segs_in == 0;
 }
 
+void stop_pacing_if_local(int socket) {
+    const Address peer = Address::peer_of(socket);
+    if (!peer.is_loopback() && peer.mapped() != Address::bound_to(socket).mapped()) return;
+    constexpr std::string_view plainest = "reno";  // every kernel has it, and allows it to any user
+    setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, plainest.data(), plainest.size());
+}
+
 bool await_departure(int socket) {
     if (queued_bytes(socket, SIOCOUTQNSD) == 0) return true;
     set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1);

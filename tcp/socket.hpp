@@ -29,6 +29,10 @@ void begin_connecting(int socket, const Address& address);
 // After ECONNREFUSED: whether it came from an ICMP message, as firewalls send, and not from a reset.
 bool was_refused_by_icmp(int socket);
 
+// Within a host nothing can be congested, and an algorithm that paces, as BBR does, would cost a timer for
+// each segment. Other connections keep the system's choice.
+void stop_pacing_if_local(int socket);
+
 // Whether all that was written has left for the peer. If not, the socket is next writable when it has.
 bool await_departure(int socket);
 // Makes close() send a reset, which leaves no TIME_WAIT, unless that would lose bytes that are still wanted.

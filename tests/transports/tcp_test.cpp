@@ -78,6 +78,29 @@ TEST_F(Tcp, ABurstSharesACallOnlyWhileItsSenderPollsSoonAfter) {
     for (int round = 0; round < 20; ++round) EXPECT_EQ(writes_for_burst(1ms), 8U);
 }
 
+TEST_F(Tcp, ALongBurstLeavesInBatchesWithNoPoll) {
+    const Ends link = join(a, b);
+    // Each round teaches it that a poll follows soon, unless this thread was held up.
+    drive({&b}, [&] {
+        a.step();
+        const uint64_t before = a.counter("writes");
+        for (int i = 0; i < 600; ++i) link.near.send("x");
+        const uint64_t writes = a.counter("writes") - before;
+        a.step();
+        return writes == 3;
+    });
+}
+
+TEST_F(Tcp, AConnectionWithinTheHostIsNotPaced) {
+    join(a, b);
+    for (const auto end : {getsockname, getpeername}) {
+        char name[16] = "";
+        socklen_t size = sizeof name;
+        getsockopt(sockets_with(end, b.info.port).at(0), IPPROTO_TCP, TCP_CONGESTION, name, &size);
+        EXPECT_STREQ(name, "reno");
+    }
+}
+
 TEST_F(Tcp, LentPagesAreDoneOnlyOnceTheReceiverHasThem) {
     const Ends link = join(a, b);
     const std::string payload = pattern(256 << 10);
