@@ -82,7 +82,7 @@ public:
     Credits credits{context.settings, sessions, peers, names, rails, operations, context.log};
     Transfers transfers{operations, sessions, *context.budget};
     Striping striping{transfers, sessions, stripes};
-    Placements placements{operations, transfers, striping, sessions, single_copy_};
+    Placements placements{operations, transfers, striping, sessions, peers, single_copy_};
     Receiver receiver{operations, completions, credits, placements, sessions, pace};
     Endings endings{operations, receiver, sessions};
     Buffering buffering{operations};

@@ -184,8 +184,11 @@ weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, con
         const CriticalSection section;
         check_memory(memory, length);
         auto opened = std::make_unique<weir_pin>(weir_pin{context, {}});
-        if (Registrar* registrar = length > 0 ? context.drivers.registrar() : nullptr) {
-            opened->pin = registrar->keep(memory, length);
+        if (length > 0 && context.drivers.registrar()) {
+            // One port is enough, but the first may be out.
+            for (Registrar* registrar : context.drivers.registrars()) {
+                if (!opened->pin) opened->pin = registrar->keep(memory, length);
+            }
             if (!opened->pin) {
                 fail(WEIR_ERR_LIMIT,
                      "{} bytes cannot be kept registered: they are not writable memory, or pass half "

@@ -9,7 +9,9 @@ constexpr size_t largest_fetch = 256 << 10;
 }  // namespace
 
 void Placements::draw(Operation& receive, uint64_t send, const wire::Offer& offer) {
-    const bool fetches = offer.pledge && single_copy_ && !receive.buffer.is_vector();
+    // A read waits for the sender's page faults, and one client's must not hold up the others.
+    const bool fetches =
+        offer.pledge && single_copy_ && !receive.buffer.is_vector() && !peers_.is_client(*receive.peer);
     receive.transfer.remote = send;
     receive.transfer.remote_address = offer.address;
     receive.transfer.remote_key = offer.pledge;

@@ -9,11 +9,12 @@ namespace weir {
 class Placements {
 public:
     Placements(Operations& operations, Transfers& transfers, Striping& striping, Sessions& sessions,
-               bool single_copy)
+               Peers& peers, bool single_copy)
         : operations_(operations),
           transfers_(transfers),
           striping_(striping),
           sessions_(sessions),
+          peers_(peers),
           single_copy_(single_copy) {}
 
     // The receive has matched the rendezvous `send`.
@@ -39,6 +40,7 @@ private:
     Transfers& transfers_;
     Striping& striping_;
     Sessions& sessions_;
+    Peers& peers_;
     const bool single_copy_;
 };
 

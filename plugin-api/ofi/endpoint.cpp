@@ -265,10 +265,16 @@ void Endpoint::forget(fi_addr_t index) {
 
 // ---- Posting ----
 
-// Hosts try again only after FI_EAGAIN. If room never comes, the one line says what they wait for.
+// Hosts try again only after FI_EAGAIN. If room never comes, the one line says what they wait for. An MPI
+// library would try for ever, so there it becomes an error.
 int Endpoint::on_refusal(weir_status status) noexcept {
     if (status != WEIR_AGAIN && status != WEIR_ERR_LIMIT) return complain(status);
-    if (status == WEIR_ERR_LIMIT && !std::exchange(has_told_of_limit_, true)) complain(status);
+    if (status == WEIR_ERR_LIMIT) {
+        constexpr Time longest_at_limit = 10 * second;
+        if (at_limit_since_ == 0) at_limit_since_ = now();
+        if (under_mpi_ && now() - at_limit_since_ > longest_at_limit) return complain(status);
+        if (!std::exchange(has_told_of_limit_, true)) complain(status);
+    }
     // Room comes as completions are taken, which such a program need not do before it tries again.
     if (domain().progresses_alone) attempt([&] { return collect(), 0; });
     return -FI_EAGAIN;

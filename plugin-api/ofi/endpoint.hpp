@@ -112,9 +112,10 @@ public:
 
     // What a call that posts an operation returns.
     int posted(weir_status status) {
-        if (status == WEIR_OK) [[likely]]
-            return 0;
-        return on_refusal(status);
+        if (status != WEIR_OK) [[unlikely]]
+            return on_refusal(status);
+        at_limit_since_ = 0;
+        return 0;
     }
 
     // `post` takes the options. Those that will complete are held to the transmit queue's size, since a
@@ -207,6 +208,7 @@ private:
     const uint32_t receive_flags_ = WEIR_NO_CANCEL | (under_mpi_ ? WEIR_PERSISTENT : 0);
     bool aborted_ = false;
     bool has_told_of_limit_ = false;
+    Time at_limit_since_ = 0;  // with nothing accepted since
 };
 
 inline uint64_t usual(fid_ep* endpoint) { return Endpoint::of(endpoint).default_transmit_flags(); }

@@ -1,5 +1,7 @@
 """Every part of MPI that weir's own components for Open MPI serve."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from jobs import MiB, Stack, each_open_mpi, each_stack, each_transport
 
@@ -70,7 +72,12 @@ def test_a_program_that_has_disconnected_may_die():
 
 @pytest.mark.slow
 def test_receives_past_the_budget_end_the_job_and_name_the_setting():
-    stack = Stack("ompi4", "shmem")
-    result = stack.attempt(stack.case_command(1, "post-many 2000"), seconds=60, WEIR_MAX_OPERATIONS="1024")
-    assert result.returncode not in (0, 124)
-    assert "raise WEIR_MAX_OPERATIONS" in result.stderr
+    """MPICH stands for the provider. Each waits 10 s for room, so they wait together."""
+
+    def post_many(stack):
+        return stack.attempt(stack.case_command(2, "post-many 2000"), seconds=60, WEIR_MAX_OPERATIONS="1024")
+
+    with ThreadPoolExecutor() as pool:
+        for result in pool.map(post_many, [Stack("ompi4", "shmem"), Stack("mpich", "shmem")]):
+            assert result.returncode not in (0, 124)
+            assert "raise WEIR_MAX_OPERATIONS" in result.stderr

@@ -148,6 +148,10 @@ TEST(Clients, TheirBytesErrorsAndBacklogAreCounted) {
     EXPECT_EQ(info.flags, WEIR_PEER_CLIENT);
     EXPECT_EQ(info.bytes_received, 300 * KiB + 300 + 5000);
     EXPECT_EQ(info.errors, 1u);
+    if (transport() == "shmem") {
+        EXPECT_EQ(server.counter("shmem.single_copy_bytes"), 0u)
+            << "it would wait for the client's page faults";
+    }
     EXPECT_EQ(info.messages_waiting, 3u);
     EXPECT_EQ(info.operations, 1u);
     if (transport() != "verbs") {
