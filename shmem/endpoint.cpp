@@ -6,6 +6,8 @@ namespace weir::shmem {
 namespace {
 
 constexpr size_t max_hot = 16;
+// A record is missed only by a reader that cools at that very moment, so checking for it need not be prompt.
+constexpr int polls_to_confirm = 16;
 constexpr int polls_to_cool = 4096;
 
 void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
@@ -82,8 +84,11 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
         cool_idle();
         inbox_.show_life();
     }
-    if (stalled_.empty() && stalled_cold_.empty() && written_.empty())
-        polls_to_chores_ = std::exchange(polls_to_cooling_, 0);
+    if (stalled_.empty() && stalled_cold_.empty()) {
+        polls_to_chores_ =
+            written_.empty() ? polls_to_cooling_ : std::min(polls_to_cooling_, polls_to_confirm);
+        polls_to_cooling_ -= polls_to_chores_;
+    }
     if (!has_notices()) return moved;
     deliver_notices();
     return true;
@@ -125,7 +130,7 @@ bool Endpoint::resume_stalled() {
     return moved;
 }
 
-// Finishes what Link::announce() began, for links that have had a whole poll with nothing new.
+// Finishes what Link::announce() began, for links that have had nothing new since the last call.
 void Endpoint::confirm_written() {
     for (Link& link : written_) {
         if (std::exchange(link.just_written_, false)) continue;

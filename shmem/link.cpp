@@ -100,7 +100,11 @@ void Link::begin_reading() {
     just_read_ = true;
 }
 
+// Where the two ends trade one record for another, looking for a second would take the line that the peer is
+// about to write. It is done now and then all the same, or a faster peer would be left ever further behind.
 void Link::receive() {
+    constexpr uint8_t turns_per_full_one = 8;
+    if (std::exchange(has_spoken_, false) && ++turns_ % turns_per_full_one != 0) return receive_one();
     begin_reading();
     if (reader_->deliver(owner())) tell_of_room();
 }
@@ -108,6 +112,7 @@ void Link::receive() {
 // A long one may get a long answer, which needs the latest word on room.
 void Link::receive_one() {
     begin_reading();
+    has_spoken_ = false;
     const bool is_short = reader_->is_next_short();
     if (!is_short) prefetch_line(&writer_->channel().ring_read);
     const bool gave_room = reader_->deliver_one(owner());
@@ -214,7 +219,7 @@ bool Link::resume() {
 // Without a fence this can miss a reader that stops polling at the same moment. So the endpoint looks again,
 // behind one fence, when the burst is over.
 [[gnu::always_inline]] inline void Link::announce() {
-    just_written_ = true;
+    just_written_ = has_spoken_ = true;
     if (!endpoint_.written_.contains(*this)) [[unlikely]] {
         endpoint_.written_.push_back(*this);
         endpoint_.hasten_chores();

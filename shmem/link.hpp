@@ -74,6 +74,8 @@ private:
     Endpoint& endpoint_;
     bool just_written_ = false;
     bool just_read_ = false;
+    bool has_spoken_ = false;  // since it last read
+    uint8_t turns_ = 0;
     bool hot_ = false;
     uint8_t button_ = 0;
     size_t room_wanted_ = 0;  // by the call that last got "again"

@@ -36,12 +36,12 @@ template <Reader::Amount amount>
     return Step::go_on;
 }
 
-// Room is given for the records before it, so that the store travels while this one is copied.
+// Room is given for the records before it, so that the store travels while this one is copied. The next line
+// is left alone, since its writer may have claimed it.
 bool Reader::deliver_one(weir_owner* owner) {
     const bool is_room_due = read_ - returned_ >= ring_share;
     if (is_room_due) give_room();
     if (take_record<Amount::one>(owner) == Step::give_room) return give_room(), true;
-    __builtin_prefetch(channel_.ring_at(read_));
     return is_room_due;
 }
 

@@ -21,9 +21,9 @@ struct worker_lock {
     bool is_shared;
 };
 extern struct worker_lock worker_lock;
-void lock_among_threads(void);
-bool try_lock_among_threads(void);
-void unlock_among_threads(void);
+__attribute__((cold)) void lock_among_threads(void);
+__attribute__((cold)) bool try_lock_among_threads(void);
+__attribute__((cold)) void unlock_among_threads(void);
 
 static inline bool enter_alone(void) {
     if (worker_lock.first_thread != __builtin_thread_pointer()) return false;
@@ -43,20 +43,20 @@ static inline void leave_among_threads(void) {
 // Above 1 only in a signal handler that has interrupted a call, as one that finalizes and exits may.
 extern int calls_under_way;
 
-static inline void lock_worker(void) {
-    if (opal_using_threads() && !enter_alone()) lock_among_threads();
+static inline __attribute__((always_inline)) void lock_worker(void) {
+    if (OPAL_UNLIKELY(opal_using_threads()) && !enter_alone()) lock_among_threads();
     ++calls_under_way;
 }
 
-static inline bool try_lock_worker(void) {
-    if (opal_using_threads() && !enter_alone() && !try_lock_among_threads()) return false;
+static inline __attribute__((always_inline)) bool try_lock_worker(void) {
+    if (OPAL_UNLIKELY(opal_using_threads()) && !enter_alone() && !try_lock_among_threads()) return false;
     ++calls_under_way;
     return true;
 }
 
-static inline weir_status unlock_worker(weir_status status) {
+static inline __attribute__((always_inline)) weir_status unlock_worker(weir_status status) {
     --calls_under_way;
-    if (opal_using_threads()) leave_among_threads();
+    if (OPAL_UNLIKELY(opal_using_threads())) leave_among_threads();
     return status;
 }
 
