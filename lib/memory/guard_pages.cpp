@@ -11,6 +11,8 @@ namespace {
 
 constexpr int guard_install = 102;  // Linux 6.13
 
+}  // namespace
+
 bool are_present(Pages pages) {
     std::array<unsigned char, 2048> states;
     const auto is_present = [](unsigned char state) { return state & 1; };
@@ -23,8 +25,6 @@ bool are_present(Pages pages) {
     }
     return true;
 }
-
-}  // namespace
 
 // Advice that the kernel knows succeeds on an empty range.
 bool kernel_has_guard_pages() { return madvise(nullptr, 0, guard_install) == 0; }

@@ -9,6 +9,7 @@ namespace weir {
 
 bool kernel_has_guard_pages();
 uint64_t page_faults();  // of the whole process so far
+bool are_present(Pages pages);
 bool are_unchanged_since(uint64_t faults, Pages pages);
 
 }  // namespace weir

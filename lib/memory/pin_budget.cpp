@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/memory/guard_pages.hpp"
 #include "lib/memory/mappings.hpp"
 #include "lib/memory/memory_watcher.hpp"
 #include "lib/memory/registrar.hpp"
@@ -41,6 +42,14 @@ void PinBudget::release(size_t bytes) {
 void PinBudget::sweep() {
     const std::lock_guard lock(mutex_);
     apply_changes();
+}
+
+void PinBudget::before_neighbour_reads(Pages pages) {
+    const std::lock_guard lock(mutex_);
+    bool is_cached = false;
+    for (const Registrar& registrar : registrars_)
+        is_cached |= registrar.checks_for_guard_pages_ && registrar.index_.overlapping(pages);
+    if (is_cached && !are_present(pages)) invalidate(pages);
 }
 
 size_t PinBudget::room() const {

@@ -26,6 +26,10 @@ public:
     // Deregisters memory that has been freed. Each pin() and charge() does so too.
     void sweep();
 
+    // Another process's read would bring back a page that a guard had discarded, by a fault that is not
+    // counted here.
+    void before_neighbour_reads(Pages pages);
+
     size_t room() const;  // counting what eviction would free
     size_t used() const;
     size_t peak() const;
