@@ -104,18 +104,20 @@ void Domain::begin_try() {
 }
 
 weir_status Domain::register_memory(void* memory, size_t length, uint32_t access,
-                                    weir_registration** made) noexcept {
-    weir_reason unused;
-    return guarded(&unused, [&] {
-        const Use device = use();
-        auto registration = std::make_unique<Registration>();
-        registration->region.reset(
-            created(device->register_memory(memory, length, flags_for(access)), "a registration"));
-        registration->remote_key = registration->region->rkey;
-        const std::lock_guard lock(mutex_);
-        registrations_.push_back(*registration);
-        *made = registration.release();
-    });
+                                    weir_registration** made) noexcept try {
+    const Use device = try_use();
+    if (!device) return WEIR_AGAIN;
+    auto registration = std::make_unique<Registration>();
+    registration->region.reset(device->register_memory(memory, length, flags_for(access)));
+    if (!registration->region)
+        return errno == ENOMEM ? WEIR_ERR_LIMIT : errno == EIO ? WEIR_AGAIN : WEIR_ERR_SYSTEM;
+    registration->remote_key = registration->region->rkey;
+    const std::lock_guard lock(mutex_);
+    registrations_.push_back(*registration);
+    *made = registration.release();
+    return WEIR_OK;
+} catch (const std::exception&) {
+    return WEIR_ERR_NO_MEMORY;
 }
 
 // That can be slow, so it holds the device and not the lock.

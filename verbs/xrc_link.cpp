@@ -388,7 +388,8 @@ bool XrcLink::halted(Time now) {
     }
     if (inbound_pair_.target != 0 && peer_is_silent(now)) cut_off();
     if (inbound_pair_.target == 0 && target_) pass_target_on();
-    if (inbound_pair_.target != 0 || outbound_ != Outbound::finished) {
+    // Even one that has finished may have posted a probe for another.
+    if (inbound_pair_.target != 0 || outbound_ != Outbound::finished || works_ > 0) {
         ask_when_due(now);
         return false;
     }

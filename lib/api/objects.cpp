@@ -184,17 +184,17 @@ weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, con
         const CriticalSection section;
         check_memory(memory, length);
         auto opened = std::make_unique<weir_pin>(weir_pin{context, {}});
-        if (length > 0 && context.drivers.registrar()) {
-            // One port is enough, but the first may be out.
-            for (Registrar* registrar : context.drivers.registrars()) {
-                if (!opened->pin) opened->pin = registrar->keep(memory, length);
-            }
-            if (!opened->pin) {
+        // One port is enough. While all are out, the pin does nothing.
+        for (Registrar* registrar : context.drivers.registrars()) {
+            if (length == 0 || opened->pin) break;
+            std::optional<Pin> kept = registrar->keep(memory, length);
+            if (!kept) {
                 fail(WEIR_ERR_LIMIT,
                      "{} bytes cannot be kept registered: they are not writable memory, or pass half "
                      "of WEIR_MAX_PINNED ({} of {} are in use); raise that and `ulimit -l`",
                      length, context.budget->used(), context.budget->limit());
             }
+            opened->pin = std::move(*kept);
         }
         ++context.users;
         *pin = opened.release();

@@ -64,12 +64,14 @@ bool Registrar::could_expose(size_t length) const {
     return length <= budget_->limit_ / 2 - budget_->lasting_bytes_;
 }
 
-Pin Registrar::keep(void* memory, size_t length) noexcept {
+std::optional<Pin> Registrar::keep(void* memory, size_t length) noexcept {
     const Pages pages = Pages::holding(memory, length);
-    Registration* made =
-        make(pages.address(), pages.size(), WEIR_REGISTER_LOCAL_WRITE | WEIR_REGISTER_REMOTE_WRITE, true);
+    bool is_out = false;
+    Registration* made = make(pages.address(), pages.size(),
+                              WEIR_REGISTER_LOCAL_WRITE | WEIR_REGISTER_REMOTE_WRITE, true, &is_out);
+    if (is_out) return Pin();
     if (!made) made = make(pages.address(), pages.size(), 0, true);  // read-only memory can still be sent
-    if (!made) return {};
+    if (!made) return std::nullopt;
     const std::lock_guard lock(budget_->mutex_);
     forget_everywhere(pages);  // they may be stale in a way that only a probe shows
     kept_.push_back(*made);
@@ -83,7 +85,8 @@ Registrar::Counters Registrar::counters() const {
 }
 
 // Registering is slow, so other threads may use the cache meanwhile.
-Registration* Registrar::make(void* memory, size_t length, uint32_t access, bool lasting) noexcept {
+Registration* Registrar::make(void* memory, size_t length, uint32_t access, bool lasting,
+                              bool* is_out) noexcept {
     const Pages pages = Pages::holding(memory, length);
     std::unique_ptr<Registration> made(new (std::nothrow) Registration{{}, *this, pages, access, lasting});
     std::unique_lock lock(budget_->mutex_);
@@ -94,6 +97,7 @@ Registration* Registrar::make(void* memory, size_t length, uint32_t access, bool
         status = transport_.register_memory(domain_, memory, length, access, &made->handle);
         lock.lock();
     } while (status == WEIR_ERR_LIMIT && budget_->evict(pages.size()));
+    if (is_out) *is_out = status == WEIR_AGAIN;
     if (status != WEIR_OK) {
         budget_->give_back(pages.size(), lasting);
         return nullptr;

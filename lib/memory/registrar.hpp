@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include <optional>
 #include "lib/memory/pin_budget.hpp"
 #include "lib/memory/registration.hpp"
 #include "lib/memory/registration_index.hpp"
@@ -34,7 +35,8 @@ public:
     Pin expose(void* memory, size_t length, uint32_t access) noexcept;
     bool could_expose(size_t length) const;
     // Serves pin() until dropped, with or without the cache, on the caller's word that the pages stay.
-    Pin keep(void* memory, size_t length) noexcept;
+    // The Pin is empty while the device is out, and absent if the memory is refused.
+    std::optional<Pin> keep(void* memory, size_t length) noexcept;
 
     struct Counters {
         uint64_t made, hits, invalidated, evicted;
@@ -48,7 +50,8 @@ private:
     friend class PinBudget;
     friend class Pin;
 
-    Registration* make(void* memory, size_t length, uint32_t access, bool lasting) noexcept;
+    Registration* make(void* memory, size_t length, uint32_t access, bool lasting,
+                       bool* is_out = nullptr) noexcept;
     void drop(Registration::Claim& claim) noexcept;
 
     // These need the budget's mutex.

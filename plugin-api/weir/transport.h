@@ -331,9 +331,9 @@ typedef struct weir_transport {
     void (*probe)(weir_link* link);
 
     /* Optional, all or none; a context uses them on its most preferred transport that has them.
-     * register_memory() gives WEIR_ERR_LIMIT when the system will pin no more.
-     * write() and read() give WEIR_OK, and later done(token), or WEIR_AGAIN. A frame or read() that follows
-     * a write() on one link finds its bytes in place. The length may be 0. */
+     * register_memory() gives WEIR_ERR_LIMIT when the system will pin no more, and WEIR_AGAIN while its
+     * device is out. write() and read() give WEIR_OK, and later done(token), or WEIR_AGAIN. A frame or read()
+     * that follows a write() on one link finds its bytes in place. The length may be 0. */
     weir_status (*register_memory)(weir_domain* domain, void* memory, size_t length, uint32_t access,
                                    weir_registration** registration);
     void (*deregister_memory)(weir_domain* domain, weir_registration* registration);

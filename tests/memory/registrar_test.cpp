@@ -70,7 +70,7 @@ struct Device : Rig {
     Pin expose(Memory memory, uint32_t access) {
         return registrar.expose(memory.data(), memory.size(), access);
     }
-    Pin keep(Memory memory) { return registrar.keep(memory.data(), memory.size()); }
+    Pin keep(Memory memory) { return registrar.keep(memory.data(), memory.size()).value_or(Pin()); }
 
     bool hits(Memory memory, uint32_t access = 0) {
         const uint64_t before = ticks;

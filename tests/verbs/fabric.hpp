@@ -43,6 +43,9 @@ public:
     void add_nodes(int nodes, int workers_each, const Settings& settings);
     Worker& operator[](size_t rank) { return (*job_)[rank]; }
     Job& job() { return *job_; }
+    const Context& context(int node, const Settings& settings) const {
+        return contexts_.at({node, settings});
+    }
     size_t lines_logged(int node, const std::string& words) const;
 
 private:

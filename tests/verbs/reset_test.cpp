@@ -113,6 +113,26 @@ TEST_P(Reset, OneOfTwoAdaptersReturnsToItsStripes) {
     }
 }
 
+TEST_P(Reset, MemoryThatIsPinnedWhileItIsOutIsSentByRdmaAfterwards) {
+    const Settings both{"TRANSPORTS=verbs,tcp"};
+    Worker &one = fabric.add(0, GetParam() + both), &other = add(1, both);
+    const Context& context = fabric.context(0, GetParam() + both);
+    fail(0, [&] { trade(one, other); });
+    Bytes memory = pattern(MiB);
+    weir_pin* pin = nullptr;
+    ASSERT_EQ(weir_pin_open(context, memory.data(), MiB, nullptr, &pin), WEIR_OK) << weir_last_error();
+    set_failed(0, false);
+    until_it_carries(0, [&] {
+        const Operation receive = other.receive(one, 1, MiB);
+        one.post([&](void* user) {
+               return weir_send(one, one.peer(other), 1, memory.data(), MiB, user, nullptr);
+           })
+            .succeed();
+        EXPECT_TRUE(receive.succeed().bytes == memory);
+    });
+    weir_pin_close(pin);
+}
+
 TEST_P(Reset, WorkersAndTheirContextCloseWhileItIsOut) {
     const Settings both{"TRANSPORTS=verbs,tcp"};
     Worker &one = add(0, both), &other = add(1, both);

@@ -1,4 +1,5 @@
 // What sharing a pair adds: a neighbour's death or leaving, and competing for targets.
+#include <thread>
 #include "tests/verbs/fabric.hpp"
 
 namespace weir::test {
@@ -94,6 +95,37 @@ TEST_P(Leaving, ALinkThatIsBrokenOffBreaksNoOther) {
         for (const Operation& send : stream.sends) send.wait();
     }
     expect_no_other_link_broke();
+}
+
+// The last frames in a pair are seen out by a probe, which a link that has finished may post for another. It
+// must outlive that, or the probe's end finds freed memory.
+TEST(Xrc, ALinkOutlivesTheProbeThatItPostsForAnother) {
+    using namespace std::chrono_literals;
+    Fabric fabric;
+    Worker& hub = fabric.add(0, with_xrc + Settings{"VERBS_TIMEOUT=4s"});
+    const Settings hasty =
+        with_xrc + Settings{"VERBS_TIMEOUT=50ms"};  // so they finish while that probe is out
+    Worker &first = fabric.add(1, hasty), &last = fabric.add(1, hasty);
+    for (Worker* peer : {&first, &last}) connect(hub, *peer);
+    Worker& bystander = fabric.add(0, with_xrc);  // a pair that is not shared would be broken at once
+    for (Worker* peer : {&first, &last}) connect(bystander, *peer);
+    idle(fabric.job(), 120ms);
+    for (int count = 0; count < 21; ++count) trade(hub, first);  // so that nothing to the last is outstanding
+
+    model().drop_packets(0, 1, true);
+
+    std::vector<std::jthread> leavers;
+    for (Worker* peer : {&last, &first}) {
+        leavers.emplace_back(weir_peer_disconnect, static_cast<weir_worker*>(*peer), peer->peer(hub));
+        for (const auto end = std::chrono::steady_clock::now() + 10ms;
+             std::chrono::steady_clock::now() < end;)
+            hub.poll();
+    }
+    eventually([&] { return hub.poll(), hub.counter("verbs.connections.used") == 0; });
+    leavers.clear();
+    model().drop_packets(0, 1, false);
+    Worker& newcomer = fabric.add(1, with_xrc);
+    trade(hub, newcomer);
 }
 
 TEST(Xrc, ABrokenPairBreaksOnlyTheLinksWithRequestsInIt) {
