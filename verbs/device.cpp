@@ -4,10 +4,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include <sys/eventfd.h>
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+
+#include "support/descriptor.hpp"
 
 namespace weir::verbs {
 namespace {
@@ -62,8 +63,7 @@ Device::Device(const weir_host& host, std::shared_ptr<const Ranking> ranking, ui
       adapter_(open_named(rail_at(*ranking_, position).device)),
       limits_(query_limits(*adapter_)),
       port_(*adapter_, ranking_->rails()[position].port, settings_),
-      numa_node_(ranking_->rails()[position].numa_node),
-      failure_notice_(Descriptor::open("creating an eventfd", [] { return eventfd(0, EFD_CLOEXEC); })) {
+      numa_node_(ranking_->rails()[position].numa_node) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, [] { pthread_atfork(hide_mappings_from_child, nullptr, nullptr); });
     pd_.reset(created(ibv_alloc_pd(adapter_.get()), "a protection domain"));
@@ -132,12 +132,7 @@ void Device::follow(ibv_event_type event) {
         return std::tuple(port().primary().gid, port().attributes().lid, port().pkey());
     };
     const auto before = identity();
-    if (event == IBV_EVENT_DEVICE_FATAL) {
-        port_.note_dead_adapter();
-        eventfd_write(failure_notice_.get(), 1);
-    } else {
-        port_.read_again();
-    }
+    event == IBV_EVENT_DEVICE_FATAL ? port_.note_dead_adapter() : port_.read_again();
 
     weir_log_level level = WEIR_LOG_WARNING;
     std::string consequence;

@@ -6,7 +6,6 @@
 #include <optional>
 #include <span>
 
-#include "support/descriptor.hpp"
 #include "support/helper_threads.hpp"
 #include "verbs/handles.hpp"
 #include "verbs/live_port.hpp"
@@ -52,10 +51,8 @@ public:
     void collect_events();
     // The same, but cheap enough to call before each use of the port.
     void catch_up();
-    void require_usable() const;  // fails with WEIR_ERR_SYSTEM
-    // Nothing of it will work again. The descriptor is readable from then on.
-    bool has_failed() const { return port_.is_dead(); }
-    int failure_notice() const { return failure_notice_.get(); }
+    void require_usable() const;                         // fails with WEIR_ERR_SYSTEM
+    bool has_failed() const { return port_.is_dead(); }  // nothing of it will work again
     bool reports_last_receive() const { return reports_last_receive_.load(std::memory_order_relaxed); }
 
 private:
@@ -73,7 +70,6 @@ private:
     ibv_device_attr limits_;
     LivePort port_;
     int numa_node_;
-    Descriptor failure_notice_;
     std::mutex events_mutex_;
     std::atomic<Time> next_look_ = 0;
     PdHandle pd_;

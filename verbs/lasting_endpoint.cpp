@@ -1,7 +1,5 @@
 #include "verbs/lasting_endpoint.hpp"
 
-#include <sys/epoll.h>
-
 namespace weir::verbs {
 namespace {
 
@@ -11,8 +9,7 @@ constexpr Time look_for_adapter = 250 * millisecond;
 }  // namespace
 
 LastingEndpoint::LastingEndpoint(Domain& domain, const weir_core& core, Share share)
-    : weir_watcher{on_failure},
-      domain_(domain),
+    : domain_(domain),
       core_(core),
       device_(domain.use_patiently()),
       sizes_(Sizes::fit(device_->settings(), device_->limits(), device_->xrcd() != nullptr, share)) {
@@ -24,27 +21,17 @@ Endpoint& LastingEndpoint::get() {
     return *endpoint_;
 }
 
-void LastingEndpoint::open() {
-    last_rail_ = endpoint_.emplace(*device_, core_, sizes_).rail();
-    if (const weir_status status = watch_for_failure(true); status != WEIR_OK)
-        fail(status, "the adapter can't be watched; raise fs.epoll.max_user_watches");
-}
-
 void LastingEndpoint::close() {
-    watch_for_failure(false);
     endpoint_.reset();
     device_.reset();
 }
 
-weir_status LastingEndpoint::watch_for_failure(bool wanted) {
-    return device_ ? core_.watch(&core_, device_->failure_notice(), wanted ? +EPOLLIN : 0, this) : WEIR_OK;
-}
-
-// Whichever worker learns of the failure, all must let go.
-void LastingEndpoint::on_failure(weir_watcher* watcher, uint32_t /*events*/) {
-    auto& self = static_cast<LastingEndpoint&>(*watcher);
-    self.watch_for_failure(false);
-    self.tick(now());
+// The core asks every few seconds, so an idle worker also lets go of an adapter that has failed.
+weir_rail LastingEndpoint::rail() {
+    if (!endpoint_) return last_rail_;
+    last_rail_ = endpoint_->rail();
+    if (device_->has_failed()) core_.wake_at(&core_, 0);
+    return last_rail_;
 }
 
 void LastingEndpoint::tick(Time now) {

@@ -8,11 +8,10 @@
 
 namespace weir::verbs {
 
-class LastingEndpoint : weir_watcher {
+class LastingEndpoint {
 public:
     LastingEndpoint(Domain& domain, const weir_core& core, Share share);
     LastingEndpoint(const LastingEndpoint&) = delete;
-    ~LastingEndpoint() { watch_for_failure(false); }
 
     // Fails with WEIR_ERR_SYSTEM while there is none.
     Endpoint& get();
@@ -20,13 +19,11 @@ public:
     bool poll() { return endpoint_ && endpoint_->poll(); }
     bool arm() { return !endpoint_ || endpoint_->arm(); }
     void tick(Time now);
-    weir_rail rail() { return endpoint_ ? last_rail_ = endpoint_->rail() : last_rail_; }
+    weir_rail rail();
     void report(weir_sink& sink) const;
 
 private:
-    static void on_failure(weir_watcher* watcher, uint32_t events);
-    weir_status watch_for_failure(bool wanted);
-    void open();
+    void open() { last_rail_ = endpoint_.emplace(*device_, core_, sizes_).rail(); }
     void reopen(Time now);
     void close();
 
