@@ -17,9 +17,11 @@ public:
     explicit TwoRails(const Settings& more = {}) {
         network.add_second_rail();
         const Settings settings = Settings{"TRANSPORTS=tcp"} + more;
+        // A context's progress thread stays in the namespace where it began, and may be the one that dials.
+        network.enter(0);
+        job_.emplace(0, settings);
         network.enter(1);
         far_context_.emplace(settings);
-        job_.emplace(0, settings);
         job_->join(0, nullptr, *far_context_);
         network.enter(0);
         job_->join();
