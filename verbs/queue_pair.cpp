@@ -81,8 +81,8 @@ bool Connecting::is_done() {
     if (errand_) {
         if (!errand_->has_ended()) return false;
         error_ = std::exchange(errand_, std::nullopt)->take();
-        if (error_ == ETIMEDOUT && ++lost_arps_ < most_lost_arps) return start(), false;
     }
+    if (error_ == ETIMEDOUT && ++lost_arps_ < most_lost_arps) return start(), false;
     if (error_ == 0) return true;
     fail(WEIR_ERR_UNREACHABLE,
          "connecting a queue pair to {}: {}; check the route to that address, and WEIR_VERBS_GID_INDEX",
