@@ -2,6 +2,7 @@
 // need the caller's processor.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 #include "support/clock.hpp"
@@ -9,6 +10,12 @@
 namespace weir::verbs {
 
 inline constexpr int most_lost_arps = 3;  // in a row; the kernel asks only once for each call
+
+// When to see again whether a helper thread has its answer: the longer it has taken, the less often.
+inline Time next_look_for_arp(Time since, Time now) {
+    const Time waited = now - std::min(now, since);
+    return now + std::clamp(waited / 4, 200 * microsecond, 10 * millisecond);
+}
 
 class ArpPatience {
 public:

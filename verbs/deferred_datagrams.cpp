@@ -1,14 +1,12 @@
 #include "verbs/deferred_datagrams.hpp"
 
-#include <algorithm>
+#include "verbs/arp_patience.hpp"
 
 namespace weir::verbs {
 namespace {
 
 constexpr size_t most_deferred = 256;
 constexpr Time longest_deferral = 2 * second;  // outlasts one lost ARP
-constexpr Time shortest_look = 200 * microsecond;
-constexpr Time longest_look = 10 * millisecond;
 
 }  // namespace
 
@@ -17,7 +15,7 @@ void DeferredDatagrams::add(const Path& path, const Datagram& datagram) noexcept
         waiting_.remove_if([&](const Deferred& each) { return each.is_repeated_by(datagram); });
     if (waiting_.size() >= most_deferred) waiting_.pop_front();
     waiting_.push_back({path, datagram, now()});
-    if (!repeats) agenda_.at(*this, waiting_.back().since + shortest_look);
+    if (!repeats) agenda_.at(*this, next_look_for_arp(waiting_.back().since, waiting_.back().since));
 } catch (const std::bad_alloc&) {
     // Lost.
 }
@@ -29,10 +27,7 @@ void DeferredDatagrams::advance(Time now) noexcept {
         const auto each = next++;
         if (!must_wait_(each->path)) ready.splice(ready.end(), waiting_, each);
     }
-    if (!waiting_.empty()) {
-        const Time waited = now - std::min(now, waiting_.back().since);
-        agenda_.at(*this, now + std::clamp(waited / 4, shortest_look, longest_look));
-    }
+    if (!waiting_.empty()) agenda_.at(*this, next_look_for_arp(waiting_.back().since, now));
     for (const Deferred& each : ready) resume_(each.path, each.datagram);
 }
 

@@ -95,11 +95,6 @@ bool Connecting::give_up() {
     return errand_->has_ended();
 }
 
-Time Connecting::next_look(Time now) const {
-    const Time waited = now - std::min(now, started_at_);
-    return now + std::clamp(waited / 4, 200 * microsecond, 10 * millisecond);
-}
-
 int move_to(ibv_qp& qp, ibv_qp_state state) {
     ibv_qp_attr attributes{.qp_state = state};
     return ibv_modify_qp(&qp, &attributes, IBV_QP_STATE);

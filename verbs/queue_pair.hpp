@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+
 #include "verbs/arp_patience.hpp"
 #include "verbs/device.hpp"
 
@@ -33,7 +34,7 @@ public:
     bool is_done();
     // Says whether the queue pair is the caller's again.
     bool give_up();
-    Time next_look(Time now) const;
+    Time next_look(Time now) const { return next_look_for_arp(started_at_, now); }
 
 private:
     void start();

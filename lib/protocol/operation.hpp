@@ -41,13 +41,13 @@ enum class Step : uint8_t {
     ended        // waits only for memory for its completion
 };
 
-// What only an operation that takes several steps needs.
 // A peer's remote keys. Its adapter may have been reset before a later stripe opened, so those may not use
 // them.
 struct HeldKeys : wire::Keys {
     uint32_t stripes_opened;
 };
 
+// What only an operation that takes several steps needs.
 struct Transfer {
     uint64_t done = 0;                 // bytes moved
     uint64_t cleared = 0;              // bytes that may be moved so far
