@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "lib/memory/guard_pages.hpp"
 #include "lib/memory/mappings.hpp"
 #include "lib/memory/memory_watcher.hpp"
 #include "lib/memory/registrar.hpp"
@@ -42,14 +41,6 @@ void PinBudget::release(size_t bytes) {
 void PinBudget::sweep() {
     const std::lock_guard lock(mutex_);
     apply_changes();
-}
-
-void PinBudget::before_neighbour_reads(Pages pages) {
-    const std::lock_guard lock(mutex_);
-    bool is_cached = false;
-    for (const Registrar& registrar : registrars_)
-        is_cached |= registrar.checks_for_guard_pages_ && registrar.index_.overlapping(pages);
-    if (is_cached && !are_present(pages)) invalidate(pages);
 }
 
 size_t PinBudget::room() const {
@@ -104,8 +95,9 @@ void PinBudget::remove_idle(Registration& registration) {
     idle_bytes_ -= registration.pages.size();
 }
 
-std::string PinBudget::start_watching() try {
+std::string PinBudget::start_watching(bool for_guard_pages) try {
     const std::lock_guard lock(mutex_);
+    if (for_guard_pages && !page_table_) page_table_.emplace();
     if (!watcher_) watcher_ = std::make_unique<MemoryWatcher>();
     return {};
 } catch (const std::exception& error) {

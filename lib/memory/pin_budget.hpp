@@ -3,8 +3,10 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
+#include "lib/memory/guard_pages.hpp"
 #include "lib/memory/registration.hpp"
 
 namespace weir {
@@ -26,10 +28,6 @@ public:
     // Deregisters memory that has been freed. Each pin() and charge() does so too.
     void sweep();
 
-    // Another process's read would bring back a page that a guard had discarded, by a fault that is not
-    // counted here.
-    void before_neighbour_reads(Pages pages);
-
     size_t room() const;  // counting what eviction would free
     size_t used() const;
     size_t peak() const;
@@ -38,7 +36,7 @@ public:
 private:
     friend class Registrar;
 
-    std::string start_watching();  // gives the reason why not
+    std::string start_watching(bool for_guard_pages);  // gives the reason why not
     bool watch(Pages pages);
 
     // These need the mutex. Its holder may allocate and deregister, since the watcher never takes it.
@@ -59,6 +57,7 @@ private:
     List<Registration> idle_;  // least recently used first
     List<Registrar> registrars_;
     std::unique_ptr<MemoryWatcher> watcher_;  // set once
+    std::optional<PageTable> page_table_;     // likewise
 };
 
 }  // namespace weir

@@ -16,9 +16,9 @@ Registrar::Registrar(const weir_transport& transport, weir_domain* domain, std::
     : transport_(transport),
       domain_(domain),
       budget_(std::move(budget)),
+      checks_for_guard_pages_(caching == Caching::checked && kernel_has_guard_pages()),
       why_uncached_(caching == Caching::off ? "WEIR_REGISTRATION_CACHE is off; set it to yes"
-                                            : budget_->start_watching()),
-      checks_for_guard_pages_(caching == Caching::checked && kernel_has_guard_pages()) {
+                                            : budget_->start_watching(checks_for_guard_pages_)) {
     const std::lock_guard lock(budget_->mutex_);
     budget_->registrars_.push_back(*this);
 }
@@ -128,7 +128,8 @@ Registration* Registrar::find(Pages pages, uint32_t access, bool watched) {
     budget_->apply_changes();
     const bool must_check = checks_for_guard_pages_ && !pages_stay;
     while (Registration* cached = index_.serving(pages, access)) {
-        if (!cached->handle->revoked && (!must_check || are_unchanged_since(cached->faults, pages)))
+        if (!cached->handle->revoked &&
+            (!must_check || budget_->page_table_->is_unchanged_since(cached->faults, pages)))
             return cached;
         ++counters_.invalidated;
         forget(*cached);

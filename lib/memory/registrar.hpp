@@ -65,8 +65,8 @@ private:
     const weir_transport& transport_;
     weir_domain* const domain_;
     const std::shared_ptr<PinBudget> budget_;
-    const std::string why_uncached_;
     const bool checks_for_guard_pages_;
+    const std::string why_uncached_;
     RegistrationIndex index_;
     List<Registration> kept_;
     Counters counters_{};

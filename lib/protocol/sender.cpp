@@ -109,7 +109,6 @@ Flow Sender::announce(Channel& link, Operation& operation) {
     } frame{request, {}};
     const bool offers = may_offer(link, operation);
     if (offers) {
-        pins_.before_neighbour_reads(Pages::holding(operation.buffer.data(), operation.buffer.size()));
         frame.offer = {reinterpret_cast<uintptr_t>(operation.buffer.data()),
                        operation.transfer.pledge.give(wire::pledge_for(link.peer().id(), operation.id()))};
     }

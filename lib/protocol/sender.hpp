@@ -11,13 +11,12 @@ namespace weir {
 class Sender {
 public:
     Sender(Operations& operations, Transfers& transfers, Striping& striping, Endings& endings,
-           Buffering& buffering, PinBudget& pins, const Pace& pace, bool single_copy)
+           Buffering& buffering, const Pace& pace, bool single_copy)
         : operations_(operations),
           transfers_(transfers),
           striping_(striping),
           endings_(endings),
           buffering_(buffering),
-          pins_(pins),
           pace_(pace),
           single_copy_(single_copy) {}
 
@@ -43,7 +42,6 @@ private:
     Striping& striping_;
     Endings& endings_;
     Buffering& buffering_;
-    PinBudget& pins_;
     const Pace& pace_;
     const bool single_copy_;
 };

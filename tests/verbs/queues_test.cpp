@@ -1,6 +1,5 @@
 // Queue sizes, pinned memory and the work done for each message.
 
-#include <sys/mman.h>
 #include "tests/verbs/fabric.hpp"
 
 namespace weir::test {
@@ -215,35 +214,6 @@ TEST_P(Queues, ALargePayloadMovesByRdmaAndIsRegisteredOnce) {
     if (fabric[0].counter("registrations.hits") > 0) {
         EXPECT_EQ(after.registrations, before.registrations);
     }
-}
-
-// An older kernel refuses the advice, and then there is nothing to notice.
-TEST(GuardPages, OneIsNoticedBeforeANeighbourReadsTheBuffer) {
-    constexpr int guard_install = 102, guard_remove = 103;
-    Fabric fabric;
-    Worker &sender = fabric.add(0, {"TRANSPORTS=shmem,verbs"}),
-           &neighbour = fabric.add(0, {"TRANSPORTS=shmem,verbs"});
-    Worker& far = fabric.add(1);
-    Bytes buffer = pattern(MiB);
-    const auto send_to = [&](Worker& to) {
-        const Operation receive = to.receive(sender, 1, MiB);
-        sender
-            .post([&](void* user) {
-                return weir_send(sender, sender.peer(to), 1, buffer.data(), MiB, user, nullptr);
-            })
-            .succeed();
-        EXPECT_TRUE(receive.succeed().bytes == buffer);
-    };
-    send_to(far);
-    send_to(neighbour);
-    const uint64_t before = sender.counter("registrations.invalidated");
-    const size_t page = getpagesize();
-    void* victim = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&buffer[MiB / 2]) / page * page);
-    const bool is_discarded =
-        madvise(victim, page, guard_install) == 0 && madvise(victim, page, guard_remove) == 0;
-    const bool is_cached = !mentions(host_report(), {"register their memory each time"});
-    send_to(neighbour);
-    EXPECT_EQ(sender.counter("registrations.invalidated") > before, is_discarded && is_cached);
 }
 
 }  // namespace
