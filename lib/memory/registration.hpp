@@ -41,15 +41,22 @@ public:
     Pin() = default;
 
     explicit operator bool() const { return claim_ != nullptr; }
-    const weir_registration* get() const {
-        return claim_ ? claim_->registration.handle : nullptr;
-    }  // with its first device
+    // With its first device.
+    const weir_registration* get() const { return claim_ ? claim_->registration.handle : nullptr; }
     const weir_registration* on(const Registrar& registrar) const {
         for (const Pin* pin = this; pin && *pin; pin = pin->next_.get()) {
             if (&pin->claim_->registration.owner == &registrar && !pin->get()->revoked) return pin->get();
         }
         return nullptr;
     }
+    // Gives its registration with that device, or null. One that is missing or revoked is make(registrar).
+    template <typename Make>
+    const weir_registration* ensure(Registrar& registrar, Make&& make) noexcept {
+        if (!on(registrar)) drop(registrar), add(make(registrar));
+        return on(registrar);
+    }
+
+private:
     void drop(const Registrar& registrar) noexcept {
         if (next_) next_->drop(registrar);
         if (next_ && !*next_) next_.reset();
@@ -66,7 +73,6 @@ public:
         last->reset(new (std::nothrow) Pin(std::move(other)));
     }
 
-private:
     friend class Registrar;
     struct GiveBack {
         void operator()(Registration::Claim* claim) const noexcept;

@@ -119,8 +119,8 @@ size_t Striping::start_rdma(Channel& link, Operation& operation, uint64_t most, 
     Pin& pin = operation.transfer.pin;
     for (const Link* stripe : link.stripes()) {
         Registrar* registrar = stripe->rail().driver.registrar();
-        if (is_own(*stripe) && registrar && !pin.on(*registrar))
-            pin.add(registrar->pin(bytes.data(), length, access));
+        if (is_own(*stripe) && registrar)
+            pin.ensure(*registrar, [&](Registrar& each) { return each.pin(bytes.data(), length, access); });
     }
     return start(link, {.operation = &operation,
                         .bytes = bytes,

@@ -46,11 +46,7 @@ public:
         for (const Link* stripe : link.stripes()) {
             Driver& driver = stripe->rail().driver;
             if (!is_peers(*stripe) || !driver.registrar()) continue;
-            if (!pin.on(*driver.registrar())) {
-                pin.drop(*driver.registrar());  // one that was revoked
-                pin.add(make(*driver.registrar()));
-            }
-            if (const weir_registration* made = pin.on(*driver.registrar())) {
+            if (const weir_registration* made = pin.ensure(*driver.registrar(), make)) {
                 keys.head.code |= 1U << driver.position();
                 keys.keys[driver.position()] = made->remote_key;
             }

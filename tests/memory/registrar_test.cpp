@@ -6,7 +6,10 @@
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include <atomic>
@@ -276,8 +279,10 @@ TEST(Cache, WhatTheDeviceHasRevokedIsMadeAgain) {
         EXPECT_TRUE(device.hits(pages_of(memory, index)));
     }
     Device other;
-    exposed.add(other.expose(pages_of(memory, 2), receiving));
-    exposed.drop(device.registrar);
+    EXPECT_NE(exposed.ensure(other.registrar,
+                             [&](Registrar&) { return other.expose(pages_of(memory, 2), receiving); }),
+              nullptr);
+    EXPECT_EQ(exposed.ensure(device.registrar, [](Registrar&) { return Pin(); }), nullptr);
     EXPECT_NE(exposed.on(other.registrar), nullptr);
     EXPECT_EQ(device.domain.pinned, 3 * page);
 }
@@ -292,21 +297,59 @@ bool comes_to_hit(Device& device, Memory memory) {
     return false;
 }
 
+// A child that reads this process's memory. Asking it causes no page fault here.
+class Debugger {
+public:
+    Debugger() {
+        must(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends_.data()) == 0);
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+        if ((pid_ = fork()) == 0) serve();
+        close(ends_[1]);
+    }
+    Debugger(const Debugger&) = delete;
+    ~Debugger() { close(ends_[0]), waitpid(pid_, nullptr, 0); }
+
+    void read(void* address) const {
+        ssize_t got = 0;
+        must(send(ends_[0], &address, sizeof address, 0) > 0 && recv(ends_[0], &got, sizeof got, 0) > 0 &&
+             got == 1);
+    }
+
+private:
+    [[noreturn]] void serve() const {
+        close(ends_[0]);
+        char byte = 0;
+        for (iovec to{&byte, 1}, from = to; recv(ends_[1], &from.iov_base, sizeof from.iov_base, 0) > 0;) {
+            const ssize_t got = process_vm_readv(getppid(), &to, 1, &from, 1, 0);
+            send(ends_[1], &got, sizeof got, 0);
+        }
+        _exit(0);
+    }
+
+    std::array<int, 2> ends_{};
+    pid_t pid_ = 0;
+};
+
 // An older kernel refuses the advice, and then there is nothing to notice.
 TEST(Cache, APageThatAGuardHasDiscardedIsNoticedWhetherOrNotItIsBack) {
     constexpr int guard_install = 102, guard_remove = 103;
     const Mapping memory(3000 * page);
     Device device(4096, Caching::checked);
+    const Debugger debugger;
+    const std::pair<const char*, std::function<void(Memory)>> touches[] = {
+        {"nothing", [](Memory) {}},
+        {"a write", [](Memory victim) { victim[0] = 2; }},
+        {"another process's read", [&](Memory victim) { debugger.read(victim.data()); }}};
     for (const size_t index : {0, 1500, 2999}) {
-        for (const bool comes_back : {false, true}) {
+        for (const auto& [what_follows, touch] : touches) {
             std::memset(memory.data(), 1, memory.size());
             ASSERT_TRUE(comes_to_hit(device, memory));
             const Memory victim = pages_of(memory, index);
             const bool is_discarded = madvise(victim.data(), page, guard_install) == 0;
             EXPECT_EQ(is_discarded, kernel_has_guard_pages());
             if (is_discarded) must(madvise(victim.data(), page, guard_remove) == 0);
-            if (comes_back) victim[0] = 2;
-            EXPECT_EQ(device.hits(memory, receiving), !is_discarded) << index << comes_back;
+            touch(victim);
+            EXPECT_EQ(device.hits(memory, receiving), !is_discarded) << index << ", " << what_follows;
         }
     }
 }
