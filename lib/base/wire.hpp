@@ -39,6 +39,8 @@ enum class Kind : uint8_t {
     atomic,
     fence,
     result,
+    usage,
+
     // These concern one connection, and end with it.
     open,
     ack,
@@ -48,7 +50,6 @@ enum class Kind : uint8_t {
     lease,
     revoke,
     revoked,
-    usage,
     port,
     keys,
     // These are a stripe's.

@@ -72,7 +72,7 @@ void Dispatcher::on_close(Connection& connection, bool drained) noexcept {
     to_.credits.on_close(link, drained);
     to_.regions.on_close(link);
     if (drained) return;
-    Initiator::on_broken(link);
+    to_.initiator.on_broken(link);
     to_.transfers.on_broken(link);
 }
 

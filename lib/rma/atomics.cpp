@@ -1,8 +1,13 @@
 #include "lib/rma/atomics.hpp"
 
+#include <array>
 #include <atomic>
 #include <bit>
+#include <cstring>
+#include <mutex>
 #include <type_traits>
+
+#include "support/per_process.hpp"
 
 namespace weir {
 namespace {
@@ -42,6 +47,21 @@ uint64_t apply(weir_atomic_op op, void* target, uint64_t operand, uint64_t compa
     return present;
 }
 
+struct UnalignedValues {
+    std::mutex mutex;
+};
+
+// A processor may have no instruction for these, or one that stalls all its cores.
+[[gnu::noinline]] uint64_t apply_unaligned(weir_atomic_op op, weir_type type, void* target, uint64_t operand,
+                                           uint64_t compare) {
+    const std::lock_guard lock(per_process<UnalignedValues>().mutex);
+    alignas(uint64_t) std::array<std::byte, sizeof(uint64_t)> copy{};
+    std::memcpy(copy.data(), target, size_of(type));
+    const uint64_t earlier = apply_atomic(op, type, copy.data(), operand, compare);
+    if (op != WEIR_ATOMIC_LOAD) std::memcpy(target, copy.data(), size_of(type));
+    return earlier;
+}
+
 }  // namespace
 
 const char* atomic_fault(uint32_t op, uint32_t type) {
@@ -54,6 +74,8 @@ const char* atomic_fault(uint32_t op, uint32_t type) {
 uint64_t apply_atomic(weir_atomic_op op, weir_type type, void* target, uint64_t operand, uint64_t compare) {
     constexpr decltype(&apply<float>) by_type[] = {apply<int32_t>,  apply<uint32_t>, apply<int64_t>,
                                                    apply<uint64_t>, apply<float>,    apply<double>};
+    if (!is_aligned(target, type)) [[unlikely]]
+        return apply_unaligned(op, type, target, operand, compare);
     return by_type[type](op, target, operand, compare);
 }
 

@@ -12,7 +12,11 @@ inline size_t size_of(weir_type type) {
     return type == WEIR_INT32 || type == WEIR_UINT32 || type == WEIR_FLOAT ? 4 : 8;
 }
 
-// Gives the earlier value. `target` is aligned.
+inline bool is_aligned(const void* value, weir_type type) {
+    return reinterpret_cast<uintptr_t>(value) % size_of(type) == 0;
+}
+
+// Gives the earlier value.
 uint64_t apply_atomic(weir_atomic_op op, weir_type type, void* target, uint64_t operand, uint64_t compare);
 
 }  // namespace weir

@@ -26,6 +26,7 @@ struct Get {
 struct Atomic {
     static constexpr uint8_t fetch = 0x1;
     static constexpr uint8_t guarded = 0x2;
+    static constexpr uint8_t unaligned = 0x4;  // the value may be
     Head<Kind::atomic> head;
     uint32_t op;    // a weir_atomic_op
     uint32_t type;  // a weir_type

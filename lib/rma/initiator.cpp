@@ -27,7 +27,8 @@ bool is_flush(const Operation& operation) {
 
 wire::Atomic atomic_frame(const Operation& operation) {
     const uint8_t flags = (operation.buffer.data() ? wire::Atomic::fetch : 0) |
-                          (operation.flags & WEIR_GUARDED ? wire::Atomic::guarded : 0);
+                          (operation.flags & WEIR_GUARDED ? wire::Atomic::guarded : 0) |
+                          (operation.flags & WEIR_UNALIGNED ? wire::Atomic::unaligned : 0);
     return {.head = {.flags = flags},
             .op = operation.transfer.atomic_op,
             .type = operation.transfer.atomic_type,
@@ -393,7 +394,7 @@ void Initiator::call_for_usage() {
 
 Flow Initiator::send_usage(RmaChannel& link) {
     AsInitiator& own = link.initiator;
-    if (link.tell(own.usage_.back()) == Flow::blocked) return Flow::blocked;
+    if (link.post(own.usage_.back()) == Flow::blocked) return Flow::blocked;
     own.usage_.pop_back();
     own.usage_due_ = !own.usage_.empty();
     return Flow::moved;
@@ -464,6 +465,14 @@ Flow Initiator::confirm_revocation(RmaChannel& link) {
     if (link.tell(wire::Revoked{.key = *link.initiator.revoked_due_}) == Flow::blocked) return Flow::blocked;
     link.initiator.revoked_due_.reset();
     return Flow::moved;
+}
+
+void Initiator::on_broken(RmaChannel& link) noexcept {
+    Peer& peer = link.peer();
+    peer.unflushed |= link.initiator.unflushed_;
+    for (const wire::Usage& usage : link.initiator.usage_) {
+        if (peer.is_live()) best_effort([&] { operations_.note(peer, usage); });
+    }
 }
 
 void Initiator::on_end(Peer& peer) {

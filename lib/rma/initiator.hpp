@@ -45,7 +45,7 @@ public:
     // RDMA writes are in place once the peer has closed the connection that they came by, as it has before it
     // opens another.
     static void on_open(Peer& peer) { peer.unflushed = false; }
-    static void on_broken(RmaChannel& link) { link.peer().unflushed |= link.initiator.unflushed_; }
+    void on_broken(RmaChannel& link) noexcept;
     static void on_end(Peer& peer);
 
 private:

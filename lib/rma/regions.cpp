@@ -245,7 +245,7 @@ void Regions::on_atomic(RmaChannel& link, const wire::Atomic& atomic) {
         (fetches ? WEIR_ACCESS_READ : 0) | (op == WEIR_ATOMIC_LOAD ? 0 : WEIR_ACCESS_WRITE);
     const Found found = reach(atomic.key, atomic.offset, size_of(type), access);
     if (!found.region) return answer(link.peer(), atomic.operation, found.refusal);
-    if (reinterpret_cast<uintptr_t>(found.at) % size_of(type))
+    if (!is_aligned(found.at, type) && !(atomic.head.flags & wire::Atomic::unaligned))
         return answer(link.peer(), atomic.operation, refuse(*found.region, Refusal::misaligned).refusal);
     const uint64_t mask = atomic.head.flags & wire::Atomic::guarded ? found.region->guard_mask : 0;
     if (mask && (__atomic_load_n(found.region->guard, __ATOMIC_ACQUIRE) & mask))
@@ -274,13 +274,9 @@ Flow Regions::send_lease(RmaChannel& link) {
         };
         Registrar* const registrar =
             link.max_rdma() && region.length > 0 ? link.rail().driver.registrar() : nullptr;
-        if (registrar && !region.pin.on(*registrar)) {
-            if (region.lessees.empty())
-                region.pin = {};          // it may fit only once, and has moved to another rail
-            region.pin.drop(*registrar);  // one that was revoked
-            region.pin.add(expose(*registrar));
-        }
-        if (const weir_registration* exposed = registrar ? region.pin.on(*registrar) : nullptr) {
+        // It may fit only once, and have moved to another rail.
+        if (registrar && !region.pin.on(*registrar) && region.lessees.empty()) region.pin = {};
+        if (const weir_registration* exposed = registrar ? region.pin.ensure(*registrar, expose) : nullptr) {
             lease = {{.code = static_cast<uint16_t>(region.access)},
                      region.key,
                      region.base,
@@ -297,7 +293,7 @@ Flow Regions::send_lease(RmaChannel& link) {
                 lease.head.flags = wire::Lease::striped;
             }
             region.lessees.insert(&link);
-            link.target.has_leases_ = true;
+            link.target.has_leases_ = region.was_leased = has_leased_ = true;
         }
     }
     if (link.tell(lease) == Flow::blocked) return Flow::blocked;
@@ -322,12 +318,13 @@ void Regions::on_close(RmaChannel& link) noexcept {
     closings_.on_close(link);
 }
 
+// It may be of an earlier link.
 void Regions::on_usage(RmaChannel& link, const wire::Usage& usage) {
-    if (!link.target.has_leases_) return;
+    if (!has_leased_) return;
     add_reported(link.peer().tally.bytes_received, usage.bytes_written);
     add_reported(link.peer().tally.bytes_sent, usage.bytes_read);
     const auto found = regions_.find(usage.key);
-    if (found == regions_.end() || !found->second->lessees.contains(&link)) return;
+    if (found == regions_.end() || !found->second->was_leased) return;
     weir_region_info& traffic = found->second->traffic;
     add_reported(traffic.puts, usage.puts);
     add_reported(traffic.gets, usage.gets);

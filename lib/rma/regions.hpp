@@ -69,6 +69,7 @@ private:
     Sessions& sessions_;
     std::unordered_map<uint64_t, std::unique_ptr<Region>> regions_;
     uint64_t opened_ = 0;
+    bool has_leased_ = false;
     std::unordered_map<const Peer*, uint64_t> interrupted_;  // where its put began, while it has no link
     Region* recent_ = nullptr;                               // the last that was found
 };

@@ -255,6 +255,9 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
 /* atomic, since 1.1: while the region's guard is up, do nothing and complete with WEIR_AGAIN. Nothing tells
  * when the guard comes down. */
 #define WEIR_GUARDED 0x800u
+/* atomic, since 1.1: take a value that is not aligned too. Such a value is changed under a lock of the
+ * target's process, so it is atomic only against other atomics that this process serves. */
+#define WEIR_UNALIGNED 0x1000u
 
 #define WEIR_INJECT_SIZE 128
 #define WEIR_MAX_SEGMENTS 1024
@@ -332,7 +335,8 @@ WEIR_API weir_status weir_cancel(weir_worker* worker, void* user);
 /* ---- One-sided operations ----
  * They need no call at the target. Atomics to one peer apply in the order posted; nothing else is ordered
  * without a flush. `key` is a region key. A wrong one, a missing right, an access out of bounds or an atomic
- * that is not aligned fails that operation alone with WEIR_ERR_ACCESS, and writes nothing. */
+ * that is not aligned and lacks WEIR_UNALIGNED fails that operation alone with WEIR_ERR_ACCESS, and writes
+ * nothing. */
 
 typedef struct weir_region weir_region;
 
@@ -371,8 +375,8 @@ WEIR_API weir_status weir_region_close(weir_region* region);
  * options it takes only `label`. */
 WEIR_API weir_status weir_region_post_close(weir_region* region, void* user, const weir_options* options);
 
-/* Since 1.1. The adapter serves RDMA unseen, so that counts once its peer has reported it: within 2 s, and
- * never if their connection breaks first. */
+/* Since 1.1. The adapter serves RDMA unseen, so that counts once its peer has reported it: within 2 s, unless
+ * that peer dies first. */
 typedef struct weir_region_info {
     size_t size;
     uint64_t puts;

@@ -16,7 +16,7 @@ sessions = executable('sessions',
 everywhere = {
   'ledger': [ledger, 'Ledger.*'],
   'sessions-ends': [sessions, '*/Departed.*:Close.*:DeadPeers.*:Gap.*'],
-  'sessions-transfers': [sessions, '*/ClosingRegion.*:*/GivenUp.*:*Retained*:Flood.*'],
+  'sessions-transfers': [sessions, '*/ClosingRegion.*:*/GivenUp.*:*Retained*:Flood.*:Traffic.*'],
   'sessions-stopped-ledger': [ledger, 'StoppedLedger.*'],
   'sessions-stops': [sessions, 'Stop.*'],
 }

@@ -42,6 +42,25 @@ TEST(RelayedTransfer, GoesOnThoughOnlyOneEndLearnsOfAReset) {
     });
 }
 
+TEST(Traffic, OfARegionIsCountedThoughItsConnectionsBreak) {
+    const Breaker breaker;
+    Job job(2, alone());
+    const Region region(job[0], Bytes(64 * KiB));
+    constexpr uint64_t rounds = 5;
+    for (uint64_t round = 0; round < rounds; ++round) {
+        job[1].put(job[0], region.key, 0, pattern(64 * KiB), {.flags = WEIR_DELIVERED}).succeed();
+        job[1].get(job[0], region.key, 0, KiB).succeed();
+        const uint64_t resumed = job[1].counter("sessions.resumed");
+        EXPECT_GT(breaker.break_all(), 0U);
+        job[1].send(job[0], 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+        EXPECT_GT(job[1].counter("sessions.resumed"), resumed);
+    }
+    check(job[1].close());
+    const weir_region_info traffic = region.traffic();
+    EXPECT_EQ((std::array{traffic.puts, traffic.gets, traffic.bytes_written, traffic.bytes_read}),
+              (std::array{rounds, rounds, rounds * 64 * KiB, rounds * KiB}));
+}
+
 // The parameter says whether the connection breaks just before the region closes.
 class ClosingRegion : public testing::TestWithParam<bool> {};
 
