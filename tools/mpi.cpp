@@ -56,11 +56,8 @@ std::vector<MpiSettings> mpi_settings() {
           {"FI_PROVIDER", "weir"},
           {"FI_WEIR_EXPECTED", "1"}}},
         open_mpi,
-        // MPICH would hand unaligned atomics to the provider. MPIR_CVAR_NOLOCAL is left to the user, since it
-        // hides the ranks of a node from each other.
-        {"mpich",
-         "MPICH and MVAPICH",
-         {{"MPIR_CVAR_CH4_NETMOD", "ofi"}, {"MPIR_CVAR_CH4_OFI_ENABLE_ATOMICS", "0"}}},
+        // MPIR_CVAR_NOLOCAL is left to the user, since it hides the ranks of a node from each other.
+        {"mpich", "MPICH and MVAPICH", {{"MPIR_CVAR_CH4_NETMOD", "ofi"}}},
         {"intel_mpi", "Intel MPI", {{"I_MPI_FABRICS", "ofi"}, {"I_MPI_OFI_PROVIDER", "weir"}}},
     };
 }

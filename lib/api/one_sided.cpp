@@ -134,7 +134,7 @@ weir_status weir_getv(weir_worker* worker, weir_peer peer, uint64_t key, uint64_
                                          const weir_options* given) {
     return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
-        check_flags(options.flags, WEIR_QUIET | WEIR_GUARDED, "an atomic");
+        check_flags(options.flags, WEIR_QUIET | WEIR_GUARDED | WEIR_UNALIGNED, "an atomic");
         return pushed(worker, worker.initiator.atomic(worker.peer(peer), key, offset,
                                                       sized(&required(args, "args")), user, options));
     });

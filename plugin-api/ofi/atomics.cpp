@@ -98,8 +98,10 @@ ssize_t apply(fid_ep* endpoint, Target target, fi_datatype type, fi_op operation
         const weir_options options =
             self.transmit_options(FI_ATOMIC | (family == plain ? FI_WRITE : FI_READ), flags & ~FI_INJECT);
         return self.post_one_sided(options, [&](const weir_options* labelled) {
+            weir_options anywhere = *labelled;
+            anywhere.flags |= WEIR_UNALIGNED;  // libfabric asks for no alignment
             return weir_atomic(self.worker(), peer, target.key, target.offset, &*arguments, context,
-                               labelled);
+                               &anywhere);
         });
     });
 }

@@ -104,14 +104,12 @@ static bool offer_components(int major) {
 
 // With the settings of `weir run`, ob1 then sends through btl/ofi, or as it usually does if there is none.
 // mtl/ofi would be faster, but it mishandles matched receives and cancelled sends.
-static void prefer_provider(int major) {
+static void prefer_provider(void) {
     exclude("OMPI_MCA_osc", "ucx", "sm,weir");
     exclude("OMPI_MCA_btl", "uct,openib", "self");
     // Shared memory then ranks below btl/ofi, and still above tcp.
     setenv("OMPI_MCA_btl_vader_exclusivity", "512", 0);
     setenv("OMPI_MCA_btl_sm_exclusivity", "512", 0);
-    // Version 4's osc/rdma hands on atomics that are not aligned. Its osc/pt2pt refuses threads.
-    if (major == 4 && !is_on("ompi_mpi_thread_multiple")) setenv("OMPI_MCA_osc_rdma_priority", "1", 0);
 }
 
 // The job then runs as it would have without `weir run`.
@@ -152,10 +150,9 @@ static void choose_door(void) {
         setenv("OMPI_MCA_pml", "ob1", 1);
         return withdraw();
     }
-    const int major = major_version();
-    door = offer_components(major) ? NATIVE : PROVIDER;
+    door = offer_components(major_version()) ? NATIVE : PROVIDER;
     setenv("OMPI_MCA_pml", door == PROVIDER ? "^cm,ucx" : may_yet_find_gpu() ? "weir,ob1" : "weir", 1);
-    if (!is_set_to("OMPI_MCA_pml", "weir")) return prefer_provider(major);
+    if (!is_set_to("OMPI_MCA_pml", "weir")) return prefer_provider();
     choose("OMPI_MCA_osc", "sm,weir");
     if (is_set_to("OMPI_MCA_osc", "sm,weir")) choose("OMPI_MCA_btl", "self");  // another osc needs its BTLs
 }

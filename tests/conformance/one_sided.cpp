@@ -353,6 +353,46 @@ TEST_F(Atomics, ApplyInTheOrderPosted) {
     for (uint64_t i = 0; i < fetched.size(); ++i) ASSERT_EQ(fetched[i], i);
 }
 
+TEST_F(Atomics, AValueThatIsNotAlignedIsTakenOnlyOnRequest) {
+    for (uint64_t offset = 1; offset < 8; ++offset) {
+        const uint64_t start = UINT64_MAX >> 8, raised = start + 1;
+        Bytes expected(region.bytes.size(), 9);
+        std::memcpy(&expected[offset], &start, sizeof start);
+        std::ranges::copy(expected, region.bytes.begin());
+        EXPECT_EQ(a.atomic(b, region.key, offset, add_one).wait().status, WEIR_ERR_ACCESS);
+        EXPECT_EQ(region.bytes, expected);
+
+        uint64_t fetched = 0;
+        weir_atomic_args fetching = add_one;
+        fetching.fetched = &fetched;
+        a.atomic(b, region.key, offset, fetching, {.flags = WEIR_UNALIGNED}).succeed();
+        std::memcpy(&expected[offset], &raised, sizeof raised);
+        EXPECT_EQ(fetched, start);
+        EXPECT_EQ(region.bytes, expected);
+    }
+}
+
+TEST(Contention, WorkersThatServeOneUnalignedValueCountExactly) {
+    const size_t each = scaled(3000), offset = 60;
+    alignas(64) std::array<std::byte, 128> memory{};
+    const auto count = [&] {
+        Rig job;
+        const auto options = sized<weir_region_options>({.flags = WEIR_REGION_OWN_KEY, .key = 7});
+        weir_region* region = nullptr;
+        check(weir_region_open(job[0], memory.data(), memory.size(), read_write, &options, &region));
+        for (size_t n = 1; n <= each; ++n) {
+            job[1].atomic(job[0], options.key, offset, add_one, {.flags = WEIR_QUIET | WEIR_UNALIGNED});
+            if (n % 200 == 0 || n == each) job[1].flush(job[0]).succeed();
+        }
+    };
+    std::jthread other([&] { EXPECT_NO_THROW(count()); });
+    count();
+    other.join();
+    uint64_t total = 0;
+    std::memcpy(&total, &memory[offset], sizeof total);
+    EXPECT_EQ(total, 2 * each);
+}
+
 TEST(Contention, PeersAndTheTargetsOwnAtomicsCountExactly) {
     const size_t peers = 3;
     const size_t each = scaled(3000);

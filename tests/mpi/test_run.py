@@ -72,6 +72,11 @@ def test_components_for_another_version_give_way_to_the_provider(host, tree):
     assert "Open MPI uses the libfabric provider, since weir" in result.stderr
 
 
+@each_open_mpi
+def test_the_provider_takes_an_unaligned_atomic_from_a_program_with_threads(host, tree):
+    Job(attempt(host, "threads 10 unaligned", tree=tree), "tcp").assert_carried(2 * 10)
+
+
 @pytest.mark.slow
 def test_a_release_with_other_objects_gets_the_provider():
     result = attempt(OTHER_RELEASE, DELICATE, WEIR_LOG="info")
