@@ -7,6 +7,7 @@ namespace weir::tcp {
 namespace {
 
 constexpr size_t record_count = 2048;
+constexpr size_t most_refusals = 4096;
 constexpr Time failure_span = 30 * second;
 
 size_t slot_of(const IpAddress& ip) {
@@ -30,6 +31,21 @@ Routes::Record* Routes::place_for(const Address& address) noexcept {
     Record& record = records_[slot_of(address.mapped())];
     if (record.ip != address.mapped()) record = {address.mapped()};
     return &record;
+}
+
+bool Routes::has_refused(const Address& address) const {
+    const auto found = refused_at_.find({address.mapped(), address.port()});
+    return found != refused_at_.end() && now() - found->second <= failure_span;
+}
+
+bool Routes::note_refusal(const Address& address) noexcept {
+    const Time time = now();
+    if (refused_at_.size() == most_refusals)
+        std::erase_if(refused_at_, [&](const auto& each) { return time - each.second > failure_span; });
+    weir_reason no_memory;
+    return refused_at_.size() < most_refusals && guarded(&no_memory, [&] {
+                                                     refused_at_[{address.mapped(), address.port()}] = time;
+                                                 }) == WEIR_OK;
 }
 
 bool Routes::is_on_own_subnet(const Address& address) const {
@@ -56,12 +72,14 @@ Routes::Choice Routes::choose(const weir_part& part) {
     if (!std::ranges::all_of(addresses, is_ours)) std::erase_if(addresses, is_ours);
     std::ranges::stable_sort(addresses, {}, [&](const Address& each) {
         const Record record = recall(each);
-        return std::tuple(record.failed_at, !record.has_answered, !is_on_own_subnet(each));
+        return std::tuple(record.failed_at, !is_likely(each), has_refused(each), !record.has_answered,
+                          !is_on_own_subnet(each));
     });
     Choice choice{addresses.front(), addresses.size() == 1};
     for (const Address& rival : std::span(addresses).subspan(1)) {
         const Record record = recall(rival);
         choice.has_untried_rival |= record.failed_at == 0;
+        choice.has_likely_rival |= record.failed_at == 0 && is_likely(rival) && !has_refused(rival);
         choice.has_silent_rival |= record.failed_at != 0 && record.was_silent;
     }
     return choice;
@@ -69,6 +87,7 @@ Routes::Choice Routes::choose(const weir_part& part) {
 
 void Routes::note_answer(const Address& address) noexcept {
     if (Record* record = place_for(address)) record->has_answered = true, record->failed_at = 0;
+    refused_at_.erase({address.mapped(), address.port()});
 }
 
 void Routes::note_failure(const Address& address, bool was_silent) noexcept {
@@ -76,11 +95,12 @@ void Routes::note_failure(const Address& address, bool was_silent) noexcept {
 }
 
 // An IP that has never answered may be a stranger's here, so its refusal counts only if all the others agree.
+// That of one which has may be a firewall's, so the other likely ways are asked first.
 weir_status Routes::judge(const Choice& choice, weir_status status) noexcept {
     const bool is_refusal = status == WEIR_ERR_NOT_FOUND;
-    if (choice.is_sole || status == WEIR_AGAIN || status == WEIR_ERR_LIMIT ||
-        (is_refusal && recall(choice.address).has_answered))
-        return status;
+    if (choice.is_sole || status == WEIR_AGAIN || status == WEIR_ERR_LIMIT) return status;
+    if (is_refusal && recall(choice.address).has_answered)
+        return choice.has_likely_rival && note_refusal(choice.address) ? WEIR_AGAIN : status;
     note_failure(choice.address, !is_refusal);
     if (choice.has_untried_rival) return WEIR_AGAIN;
     return is_refusal && choice.has_silent_rival ? WEIR_ERR_UNREACHABLE : status;

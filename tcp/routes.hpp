@@ -2,6 +2,8 @@
 // seen not to.
 #pragma once
 
+#include <map>
+
 #include "support/clock.hpp"
 #include "tcp/interfaces.hpp"
 
@@ -15,6 +17,7 @@ public:
         bool has_untried_rival = false;
         bool has_silent_rival = false;
         bool is_dialled = true;
+        bool has_likely_rival = false;  // which has neither failed nor refused
     };
 
     explicit Routes(std::vector<Interface> own) : own_(std::move(own)) {}
@@ -42,11 +45,18 @@ private:
     Record recall(const Address& address) const;
     Record* place_for(const Address& address) noexcept;
     void note_failure(const Address& address, bool was_silent) noexcept;
+    bool has_refused(const Address& address) const;
+    bool note_refusal(const Address& address) noexcept;  // false if there is no room
+    bool is_likely(const Address& address) const {
+        return recall(address).has_answered || is_on_own_subnet(address);
+    }
     bool is_on_own_subnet(const Address& address) const;
     bool is_own(const Address& address) const;
 
     const std::vector<Interface> own_;
     std::vector<Record> records_;  // made only once this host or a peer has several IPs
+    // By port, since a dead worker's refusal says nothing of the way to its neighbours.
+    std::map<std::pair<IpAddress, uint16_t>, Time> refused_at_;
 };
 
 }  // namespace weir::tcp

@@ -11,7 +11,12 @@ public:
     TwoHosts(const std::function<void(const Network&)>& wire, Settings settings) {
         wire(network);
         settings.emplace_back("TRANSPORTS=tcp");
-        server.emplace(Responder::Options{.settings = settings, .prepare = [&] { network.enter(1); }});
+        // Under another host name, so that its kernel is not asked about it directly.
+        const auto move_away = [&] {
+            network.enter(1);
+            if (unshare(CLONE_NEWUTS) != 0 || sethostname("far", 3) != 0) fail_errno("renaming the host");
+        };
+        server.emplace(Responder::Options{.settings = settings, .prepare = move_away});
         network.enter(0);
         context_.emplace(settings);
         client.emplace(*context_);
@@ -89,6 +94,32 @@ TEST(Networks, ASessionMovesToTheOtherWhenOneGoesSilent) {
         hosts.network.cut_off(1, true);
         EXPECT_TRUE(hosts.trade());
         EXPECT_TRUE(hosts.path().starts_with("10.99.0.2:")) << hosts.path();
+    });
+}
+
+TEST(Networks, AFirewallThatResetsOnOneLosesNoPeerAndHidesNoKill) {
+    isolated([] {
+        enter_sandbox();
+        TwoHosts hosts(add_cable, {"TCP_INTERFACE=eth0,data*"});
+        EXPECT_TRUE(hosts.trade());
+        EXPECT_TRUE(hosts.path().starts_with("10.77.0.2:")) << hosts.path();
+        // The server must not be the one to find the way.
+        shell(
+            "nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; };"
+            "add rule ip wall in tcp flags == syn drop'");
+        hosts.network.run(
+            1,
+            "nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; };"
+            "add rule ip wall in iifname eth0 meta l4proto tcp reject with tcp reset'");
+        EXPECT_TRUE(hosts.trade());
+        EXPECT_TRUE(hosts.path().starts_with("10.99.0.2:")) << hosts.path();
+        EXPECT_EQ(hosts.client->counter("peers.lost"), 0U);
+
+        const Operation receive = hosts.client->receive(hosts.peer, Responder::unheard, 8);
+        hosts.server->kill();
+        const Completion& ending = receive.wait();
+        EXPECT_EQ(ending.status, WEIR_ERR_PEER_LOST);
+        EXPECT_TRUE(mentions(ending.why, "it has ended"));
     });
 }
 
