@@ -9,9 +9,8 @@ namespace weir::verbs {
 
 class DeviceList {
 public:
-    DeviceList() : devices_(ibv_get_device_list(&count_), ibv_free_device_list) {
-        if (!devices_ && errno != ENOSYS) fail_errno("listing the RDMA devices");
-    }
+    DeviceList();
+
     std::span<ibv_device*> all() const {
         return {devices_.get(), devices_ ? static_cast<size_t>(count_) : 0};
     }
