@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "shmem/layout.hpp"
-#include "shmem/processor.hpp"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -44,11 +43,12 @@ void copy_piece(std::byte* to, const std::byte* from, size_t length, [[maybe_unu
         return;
     }
     if (__builtin_cpu_supports("avx2")) {
-        const bool streaming = way == Stores::streaming;
         done = std::min(length, -reinterpret_cast<uintptr_t>(to) % line_size);
         std::memcpy(to, from, done);
-        const auto copy = has_slow_mesh() ? (streaming ? copy_strands<4, true> : copy_strands<4, false>)
-                                          : (streaming ? copy_strands<1, true> : copy_strands<1, false>);
+        const auto copy = way == Stores::vector      ? copy_strands<1, false>
+                          : way == Stores::strands   ? copy_strands<4, false>
+                          : way == Stores::streaming ? copy_strands<1, true>
+                                                     : copy_strands<4, true>;
         done += copy(to + done, from + done, length - done);
     }
 #endif
@@ -70,12 +70,12 @@ void StorePolicy::end_lap(Time cost) {
     const bool is_fresh = laps_ == settling_laps;
     Time& own = costs_[way_];
     own = 1 + (is_fresh ? cost : (3 * own + cost) / 4);
-    if (laps_ >= steady_laps) {
-        do last_forgotten_ = (last_forgotten_ + 1) % ways_;
+    if (laps_ >= steady_laps_) {
+        do last_forgotten_ = (last_forgotten_ + 1) % ways_.size();
         while (last_forgotten_ == way_);
         costs_[last_forgotten_] = 0;
     }
-    const auto* cheapest = std::min_element(costs_.begin(), costs_.begin() + ways_);
+    const auto* cheapest = std::min_element(costs_.begin(), costs_.begin() + ways_.size());
     if (*cheapest + (is_fresh ? 0 : *cheapest / 8) >= own) return;
     way_ = cheapest - costs_.begin();
     laps_ = 0;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "support/clock.hpp"
 
@@ -13,7 +14,9 @@ namespace weir::shmem {
 enum class Stores : uint8_t {
     string,     // one instruction, which may overwrite whole lines without fetching them
     vector,     // through the caches
-    streaming,  // past them
+    strands,    // the same in four stretches side by side, for where lines are slow to come
+    streaming,  // past the caches
+    streaming_strands,
 };
 
 void copy_piece(std::byte* to, const std::byte* from, size_t length, Stores way);
@@ -35,25 +38,28 @@ private:
 };
 
 // Which stores are fastest depends on the processor, and on whether the two cores share a cache. Threads
-// move, so the writer now and then tries another way for a few laps, and keeps to the cheapest.
+// move, so it now and then tries another way for a few laps, and keeps to the cheapest.
 class StorePolicy {
 public:
-    // It chooses among the ways up to `last`.
-    explicit StorePolicy(Stores last) : ways_(static_cast<uint8_t>(last) + 1) {}
+    static constexpr size_t most_ways = 5;
 
-    Stores way() const { return static_cast<Stores>(way_); }
+    // It keeps to a way for `steady_laps` between trials. `ways` must outlast it.
+    StorePolicy(std::span<const Stores> ways, unsigned steady_laps)
+        : ways_(ways), steady_laps_(steady_laps) {}
+
+    Stores way() const { return ways_[way_]; }
 
     void end_lap(Time cost);
 
 private:
     static constexpr unsigned settling_laps = 3;  // the reader's figure trails by up to two
-    static constexpr unsigned steady_laps = 128;
 
-    uint8_t ways_;
+    std::span<const Stores> ways_;
+    unsigned steady_laps_;
     uint8_t way_ = 0;
     uint8_t last_forgotten_ = 0;
-    unsigned laps_ = 0;            // since the last change
-    std::array<Time, 3> costs_{};  // smoothed, as last seen; 0 has a way tried
+    unsigned laps_ = 0;                    // since the last change
+    std::array<Time, most_ways> costs_{};  // smoothed, as last seen; 0 has a way tried
 };
 
 }  // namespace weir::shmem

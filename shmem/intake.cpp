@@ -3,17 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "shmem/copy.hpp"
-#include "shmem/processor.hpp"
 #include "support/error.hpp"
 
 namespace weir::shmem {
-namespace {
-
-// About what a core keeps in its caches. Streaming from 1 MiB on slows a program that reads what it receives.
-constexpr size_t cache_share = 4 * 1024 * 1024;
-
-}  // namespace
 
 void Intake::reject(Stamp stamp) const {
     fail(on_corruption_, "the shared ring is corrupt: a record of kind {} and length {} is out of place",
@@ -30,7 +22,7 @@ void write_heading(void* body, const weir_bulk& bulk) {
 uint64_t Intake::take(Stamp stamp, const std::byte* body, weir_owner* owner) {
     const size_t length = stamp.length;
     if (stamp.kind == Stamp::Kind::piece && expects(length) && length <= frame_limit)
-        return land(body, length, owner), 0;
+        return land(body, length, owner, Stores::vector), 0;
 
     uint64_t total = 0;
     if (stamp.kind != Stamp::Kind::bulk || !is_idle() || length - sizeof total > WEIR_MAX_HEADER)
@@ -42,21 +34,17 @@ uint64_t Intake::take(Stamp stamp, const std::byte* body, weir_owner* owner) {
     return total;
 }
 
-// What lands behind a cache's worth would only push that out, so it goes straight to memory, unfetched.
-void Intake::place_piece(std::byte* place, const std::byte* piece, size_t length) {
-    if (place != run_end_) run_start_ = place;
-    run_end_ = place + length;
-    const bool overflows = static_cast<size_t>(place - run_start_) >= cache_share;
-    copy_piece(place, piece, length, overflows && has_slow_mesh() ? Stores::streaming : Stores::vector);
-}
-
-void Intake::land(const std::byte* piece, size_t length, weir_owner* owner) {
+void Intake::land(const std::byte* piece, size_t length, weir_owner* owner, Stores way) {
     payload_left_ -= length;
     while (length > 0) {
         size_t room = payload_left_ + length;
         auto* place = static_cast<std::byte*>(core_.landing(owner, &room));
         room = std::min(room, length);
-        if (place) place_piece(place, piece, room);
+        if (place) {
+            if (place != run_end_) run_start_ = place;
+            run_end_ = place + room;
+            copy_piece(place, piece, room, way);
+        }
         core_.landed(owner, room);
         piece += room;
         length -= room;

@@ -3,6 +3,7 @@
 
 #include <weir/transport.h>
 
+#include "shmem/copy.hpp"
 #include "shmem/layout.hpp"
 
 namespace weir::shmem {
@@ -24,15 +25,16 @@ public:
     // 0.
     uint64_t take(Stamp stamp, const std::byte* body, weir_owner* owner);
     // A piece that is expected.
-    void land(const std::byte* piece, size_t length, weir_owner* owner);
+    void land(const std::byte* piece, size_t length, weir_owner* owner, Stores way);
+    // How many bytes have landed one behind another.
+    size_t run_length() const { return run_end_ - run_start_; }
 
 private:
-    void place_piece(std::byte* place, const std::byte* piece, size_t length);
     [[noreturn]] void reject(Stamp stamp) const;
 
     size_t payload_left_ = 0;
     const weir_core& core_;
-    const std::byte* run_start_ = nullptr;  // of the bytes that have landed one behind another
+    const std::byte* run_start_ = nullptr;
     const std::byte* run_end_ = nullptr;
     const weir_status on_corruption_;
 };

@@ -1,16 +1,7 @@
-// What differs between processors when two cores pass cache lines.
+// Passing cache lines between cores.
 #pragma once
 
 namespace weir::shmem {
-
-// Intel's cores pass lines through a slow mesh, so it pays to ask for several at a time.
-inline bool has_slow_mesh() {
-#ifdef __x86_64__
-    return __builtin_cpu_is("intel");
-#else
-    return false;
-#endif
-}
 
 // Takes a line from the other cores, for a store that is to come.
 inline void claim_line(const void* address) {

@@ -13,6 +13,9 @@ constexpr size_t ring_share = ring_size / 4;
 constexpr size_t lane_share = lane_size / 8;
 // Of a lone frame, so much is fetched while the core looks for its receive.
 constexpr size_t early_bytes = 1024;
+// About what a core keeps in its caches. What lands behind that would only push it out, and so may go
+// straight to memory. Streaming from 1 MiB on slows a program that reads what it receives.
+constexpr size_t cache_share = 4 * 1024 * 1024;
 static_assert(ring_share + 2 * record_size(frame_limit) <= ring_size && lane_share + lane_piece <= lane_size);
 
 }  // namespace
@@ -92,10 +95,14 @@ bool Reader::prefers_fetch(size_t length) {
 
 void Reader::take_lane_piece(size_t length, weir_owner* owner) {
     past_lane_ = 0;
+    auto& [policy, timer] = intake_.run_length() < cache_share ? into_cache_ : past_cache_;
     const Time start = now();
-    intake_.land(channel_.lane_at(lane_read_), length, owner);
+    intake_.land(channel_.lane_at(lane_read_), length, owner, policy.way());
     lane_read_ += whole_lines(length);
-    if (timer_.add(length, now() - start)) channel_.lap_cost.store(timer_.cost(), std::memory_order_relaxed);
+    if (timer.add(length, now() - start)) {
+        channel_.lap_cost.store(timer.cost(), std::memory_order_relaxed);
+        policy.end_lap(timer.cost());
+    }
     // The writer can free the lane only once it knows that it is empty.
     if (intake_.is_idle()) channel_.lane_read.store(lane_read_, std::memory_order_release);
 }

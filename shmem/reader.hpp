@@ -36,6 +36,18 @@ private:
     enum class Amount { one, share };
     enum class Step { go_on, give_room, stop };
 
+    // One way of taking pieces out of the lane, and the search for a better.
+    struct Unloader {
+        // Unlike the writer's, so that their trials do not always fall together.
+        static constexpr unsigned steady_laps = 301;
+
+        explicit Unloader(std::span<const Stores> ways) : policy(ways, steady_laps) {}
+
+        StorePolicy policy;
+        LapTimer timer{lane_size};
+    };
+    static constexpr Stores ways[] = {Stores::vector, Stores::strands, Stores::streaming_strands};
+
     template <Amount amount>
     Step take_record(weir_owner* owner);
     void count(size_t payload);
@@ -54,7 +66,8 @@ private:
     Lanes& lanes_;
     uint64_t lane_read_ = 0;
     uint64_t lane_returned_ = 0;
-    LapTimer timer_{lane_size};
+    Unloader into_cache_{std::span(ways).first(2)};
+    Unloader past_cache_{ways};
     size_t past_lane_ = 0;  // bytes in a row that came through the ring although the lane was open
     size_t to_fetch_ = 0;   // before the lane is tried again
 };

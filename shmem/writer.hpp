@@ -61,6 +61,10 @@ public:
     void write_piece();
 
 private:
+    static constexpr Stores ways[] = {Stores::string, Stores::vector, Stores::strands, Stores::streaming,
+                                      Stores::streaming_strands};
+    static constexpr unsigned steady_laps = 128;
+
     void claim_record(size_t size);
     bool leave_lane() override;
     bool lane_usable() const { return has_lane() && channel_.lane_open.load(std::memory_order_relaxed); }
@@ -76,13 +80,13 @@ private:
     bool is_answer_next_ = false;
     uint8_t long_copies_ = 0;
     LapTimer ring_timer_{ring_size};
-    StorePolicy ring_policy_{Stores::vector};
+    StorePolicy ring_policy_{std::span(ways).first(3), steady_laps};
 
     Lanes& lanes_;
     uint64_t lane_written_ = 0;
     uint64_t lane_read_ = 0;
     LapTimer lane_timer_{lane_size};
-    StorePolicy lane_policy_{Stores::streaming};
+    StorePolicy lane_policy_{ways, steady_laps};
 };
 
 }  // namespace weir::shmem

@@ -26,12 +26,15 @@ TEST(Copy, OfAMessageIsExact) {
 }
 
 TEST(Copy, OfAPieceIsExact) {
-    for (const Stores way : {Stores::string, Stores::vector, Stores::streaming}) {
+    for (const Stores way :
+         {Stores::string, Stores::vector, Stores::strands, Stores::streaming, Stores::streaming_strands}) {
         for (const size_t length : {0, 1, 63, 64, 65, 255, 256, 257, 511, 4097, 32768}) {
             expect_exact(length, [&](auto... arguments) { copy_piece(arguments..., way); });
         }
     }
 }
+
+constexpr Stores three_ways[] = {Stores::string, Stores::vector, Stores::strands};
 
 int laps_by_cheapest(StorePolicy& policy, const std::array<Time, 3>& costs) {
     int laps = 0;
@@ -44,7 +47,7 @@ int laps_by_cheapest(StorePolicy& policy, const std::array<Time, 3>& costs) {
 }
 
 TEST(StorePolicy, FollowsTheCheapestWay) {
-    StorePolicy policy(Stores::streaming);
+    StorePolicy policy(three_ways, 128);
     EXPECT_GT(laps_by_cheapest(policy, {60, 50, 80}), 1900);
     EXPECT_GT(laps_by_cheapest(policy, {150, 190, 80}), 1900);
     // Nothing shows that another way has become cheaper, until it is tried again.
@@ -52,7 +55,7 @@ TEST(StorePolicy, FollowsTheCheapestWay) {
 }
 
 TEST(StorePolicy, TriesOnlyTheWaysThatItWasGiven) {
-    StorePolicy policy(Stores::vector);
+    StorePolicy policy({three_ways, 2}, 128);
     EXPECT_EQ(laps_by_cheapest(policy, {60, 50, 10}), 0);
 }
 
