@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <span>
 
-#include "verbs/device.hpp"
+#include "verbs/mlx5/completion_ring.hpp"
+#include "verbs/thread_domain.hpp"
 
 namespace weir::verbs {
 
@@ -14,14 +16,17 @@ class CompletionQueue : weir_watcher {
 public:
     static constexpr int batch = 32;
 
-    CompletionQueue(const Device& device, const weir_core& core, uint32_t entries);
+    CompletionQueue(const Device& device, const ThreadDomain& domain, const weir_core& core,
+                    uint32_t entries);
     CompletionQueue(const CompletionQueue&) = delete;
     ~CompletionQueue();
 
     ibv_cq* get() const { return cq_.get(); }
+    // Null where libibverbs drives the queues.
+    mlx5::CompletionRing* ring() { return ring_ ? &*ring_ : nullptr; }
 
     // Polling is in two steps, so that finding nothing costs little. The result lasts until the next poll.
-    int fetch() { return ibv_poll_cq(cq_.get(), batch, polled_.data()); }
+    int fetch() { return ring_ ? ring_->poll(polled_) : ibv_poll_cq(cq_.get(), batch, polled_.data()); }
     std::span<const ibv_wc> fetched(int count) {
         count_ = count;
         ++(count < batch ? dry_polls_ : full_polls_);
@@ -47,6 +52,7 @@ private:
     const weir_core& core_;
     Handle<ibv_comp_channel, close_channel> channel_;
     CqHandle cq_;
+    std::optional<mlx5::CompletionRing> ring_;
     uint64_t entries_;
     uint64_t dry_polls_ = 0;
     uint64_t full_polls_ = 0;

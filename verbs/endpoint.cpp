@@ -23,10 +23,10 @@ Endpoint::Endpoint(Device& on, const weir_core& worker, const Sizes& fitted)
       slots(device.settings().host, sizes),
       pool(device, sizes.pool_bytes(), IBV_ACCESS_LOCAL_WRITE),
       works(pool, sizes),
-      cq(device, core, sizes.cq_entries),
+      cq(device, domain, core, sizes.cq_entries),
       receives(device, domain.pd(), cq, pool, Kind::frame, sizes.private_receives(), sizes),
       agenda(core),
-      mailbox(device, cq, agenda, arp_patience, pool, sizes),
+      mailbox(device, domain.pd(), cq, agenda, arp_patience, pool, sizes),
       xrc(sizes.xrc ? std::make_unique<Xrc>(*this) : nullptr),
       past_epochs_(std::clamp(4 * sizes.queue_pairs, 128U, 4096U)) {
     if (device.xrcd() && !xrc) {

@@ -28,7 +28,7 @@ std::optional<Datagram> Mailbox::parse(std::span<const std::byte> bytes) {
     return datagram;
 }
 
-Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, ArpPatience& patience,
+Mailbox::Mailbox(const Device& device, ibv_pd& pd, CompletionQueue& cq, Agenda& agenda, ArpPatience& patience,
                  Pool& pool, const Sizes& sizes)
     : device_(device),
       cq_(cq),
@@ -49,9 +49,12 @@ Mailbox::Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda
     ibv_qp_init_attr attributes{.send_cq = cq.get(),
                                 .recv_cq = cq.get(),
                                 .cap = {sizes.datagram_sends, sizes.datagram_receives, 1, 1, 0},
-                                .qp_type = IBV_QPT_UD,
-                                .sq_sig_all = 1};
-    qp_.reset(created(ibv_create_qp(&device.pd(), &attributes), "a UD queue pair"));
+                                .qp_type = IBV_QPT_UD};
+    qp_.reset(created(ibv_create_qp(&pd, &attributes), "a UD queue pair"));
+    if (cq.ring()) {
+        send_ring_.emplace(*qp_, *cq.ring());
+        cq.ring()->add(receive_ring_.emplace(*qp_), qp_->qp_num);
+    }
     if (const int error = start()) fail_errno("starting a UD queue pair", error);
 }
 
@@ -65,6 +68,7 @@ Address Mailbox::address(int gid_index) const {
 int Mailbox::start() {
     const Port& port = device_.port();
     pkey_index_ = port.pkey_index();
+    if (send_ring_) send_ring_->restart(), receive_ring_->restart();
     ibv_qp_attr attributes{
         .qp_state = IBV_QPS_INIT, .qkey = qkey, .pkey_index = port.pkey_index(), .port_num = port.number()};
     int error =
@@ -104,6 +108,7 @@ int Mailbox::post_receive(Letter& letter) {
     ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer + before_routing_header),
                   static_cast<uint32_t>(routing_header + longest_), key_};
     ibv_recv_wr request{.wr_id = request_id(&letter, Kind::datagram), .sg_list = &piece, .num_sge = 1};
+    if (receive_ring_) return receive_ring_->post(request), 0;
     ibv_recv_wr* refused = nullptr;
     return ibv_post_recv(qp_.get(), &request, &refused);
 }
@@ -152,9 +157,13 @@ bool Mailbox::try_send(const Path& path, std::span<const std::byte> head,
     std::ranges::copy(rest, std::ranges::copy(head, letter.buffer).out);
     ibv_sge piece{reinterpret_cast<uint64_t>(letter.buffer), static_cast<uint32_t>(head.size() + rest.size()),
                   key_};
-    ibv_send_wr request{
-        .wr_id = request_id(&letter, Kind::datagram), .sg_list = &piece, .num_sge = 1, .opcode = IBV_WR_SEND};
+    ibv_send_wr request{.wr_id = request_id(&letter, Kind::datagram),
+                        .sg_list = &piece,
+                        .num_sge = 1,
+                        .opcode = IBV_WR_SEND,
+                        .send_flags = IBV_SEND_SIGNALED};
     request.wr.ud = {letter.handle->handle.get(), path.peer.mailbox, qkey};
+    if (send_ring_) return send_ring_->post(request), true;
     ibv_send_wr* refused = nullptr;
     if (ibv_post_send(qp_.get(), &request, &refused) != 0) stop();
     return true;

@@ -11,6 +11,7 @@
 #include "verbs/completion_queue.hpp"
 #include "verbs/datagram.hpp"
 #include "verbs/deferred_datagrams.hpp"
+#include "verbs/mlx5/send_ring.hpp"
 #include "verbs/pinned.hpp"
 #include "verbs/sizes.hpp"
 
@@ -19,7 +20,7 @@ namespace weir::verbs {
 // As a task, it restarts the queue pair after an error, which one bad datagram can cause.
 class Mailbox final : Task {
 public:
-    Mailbox(const Device& device, const CompletionQueue& cq, Agenda& agenda, ArpPatience& patience,
+    Mailbox(const Device& device, ibv_pd& pd, CompletionQueue& cq, Agenda& agenda, ArpPatience& patience,
             Pool& pool, const Sizes& sizes);
 
     Address address(int gid_index) const;
@@ -81,6 +82,8 @@ private:
     // These go last, or a crowd that is told to wait would hold up the handshakes that it waits for.
     std::deque<Waiting> waits_;
     DeferredDatagrams unaddressed_;  // until their handles are made
+    std::optional<mlx5::SendRing> send_ring_;
+    std::optional<mlx5::DatagramReceiveRing> receive_ring_;
     QpHandle qp_;
     std::optional<uint64_t> restart_mark_;
 };

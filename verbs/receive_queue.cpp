@@ -23,7 +23,7 @@ ibv_srq* create_shared(const Device& device, ibv_pd& pd, ibv_cq* cq, uint32_t bu
 
 }  // namespace
 
-ReceiveQueue::ReceiveQueue(const Device& device, ibv_pd& pd, const CompletionQueue& cq, Pool& pool, Kind kind,
+ReceiveQueue::ReceiveQueue(const Device& device, ibv_pd& pd, CompletionQueue& cq, Pool& pool, Kind kind,
                            uint32_t buffers, const Sizes& sizes)
     : device_(device),
       cq_(cq),
@@ -41,16 +41,22 @@ ReceiveQueue::ReceiveQueue(const Device& device, ibv_pd& pd, const CompletionQue
                             .sg_list = &pieces_[index],
                             .num_sge = 1};
     }
+    if (cq.ring()) cq.ring()->add(ring_.emplace(*srq_));
     add_buffers(pool, buffers);
+}
+
+int ReceiveQueue::post(ibv_recv_wr& chain) {
+    if (ring_) return ring_->post(chain), 0;
+    ibv_recv_wr* refused = nullptr;
+    return ibv_post_srq_recv(srq_.get(), &chain, &refused);
 }
 
 void ReceiveQueue::add_buffers(Pool& pool, uint32_t count) {
     for (; count > 0; --count, ++buffers_) {
         const uint64_t id = request_id(pool.carve(buffer_bytes_), kind_);
         ibv_sge piece{id & ~kind_mask, buffer_bytes_, pool.region().lkey};
-        ibv_recv_wr request{.wr_id = id, .sg_list = &piece, .num_sge = 1}, *refused = nullptr;
-        if (const int error = ibv_post_srq_recv(srq_.get(), &request, &refused))
-            fail_errno("posting a receive buffer", error);
+        ibv_recv_wr request{.wr_id = id, .sg_list = &piece, .num_sge = 1};
+        if (const int error = post(request)) fail_errno("posting a receive buffer", error);
     }
 }
 
@@ -77,8 +83,7 @@ void ReceiveQueue::repost() {
     for (uint32_t index = 0; !extensions_.empty() && index < batch_; ++index)
         pieces_[index].lkey = key_of(pieces_[index].addr);
     // There is room for every buffer, so only a dead device refuses, and then the links break.
-    ibv_recv_wr* refused = nullptr;
-    ibv_post_srq_recv(srq_.get(), requests_.data(), &refused);
+    post(requests_.front());
     vacant_ = requests_.data();
     ++reposts_;
 

@@ -14,7 +14,7 @@ namespace weir::verbs {
 class ReceiveQueue {
 public:
     // Kind::shared_frame makes it an XRC queue.
-    ReceiveQueue(const Device& device, ibv_pd& pd, const CompletionQueue& cq, Pool& pool, Kind kind,
+    ReceiveQueue(const Device& device, ibv_pd& pd, CompletionQueue& cq, Pool& pool, Kind kind,
                  uint32_t buffers, const Sizes& sizes);
     ReceiveQueue(const ReceiveQueue&) = delete;
 
@@ -48,6 +48,7 @@ private:
     void add_buffers(Pool& pool, uint32_t count);
     void grow() noexcept;
     uint32_t key_of(uint64_t address) const;
+    int post(ibv_recv_wr& chain);
     void repost();
 
     const Device& device_;
@@ -60,6 +61,7 @@ private:
     uint32_t most_buffers_;
     const uint32_t batch_;
     SrqHandle srq_;
+    std::optional<mlx5::SharedReceiveRing> ring_;
 
     uint32_t streak_ = 0;  // buffers taken since the completion queue last ran dry
     uint64_t episode_ = 0;

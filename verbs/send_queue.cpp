@@ -44,8 +44,10 @@ void SendQueue::create(ibv_qp_type type) {
         if (qp || errno != EINVAL || wanted == 0) break;
     }
     initialise(device, *created(qp.get(), "a queue pair"));
+    static_assert(Sizes::most_inline <= mlx5::SendRing::most_inline);
+    if (endpoint_.cq.ring()) ring_.emplace(*qp, *endpoint_.cq.ring());
     qp_ = std::move(qp);
-    extended_ = attributes.send_ops_flags ? ibv_qp_to_qp_ex(qp_.get()) : nullptr;
+    extended_ = attributes.send_ops_flags && !ring_ ? ibv_qp_to_qp_ex(qp_.get()) : nullptr;
     depth_ = std::min(attributes.cap.max_send_wr, 2 * endpoint_.sizes.depth);
     inline_bytes_ = std::min(attributes.cap.max_inline_data, Sizes::most_inline);
     number_ = qp_->qp_num;
@@ -127,6 +129,7 @@ bool SendQueue::halted(Time now) {
         }
         connecting_.reset();
         qp_.reset();
+        ring_.reset();
         stage_ = Stage::absent;
     } else if (stage_ == Stage::stopping) {
         if (!took_last_receive(now)) {
@@ -137,6 +140,7 @@ bool SendQueue::halted(Time now) {
         stage_ = Stage::draining;
     } else if (stage_ == Stage::draining && cq.passed(mark_)) {
         endpoint_.disposal.destroy(std::move(qp_));
+        ring_.reset();
         mark_ = cq.mark();
         stage_ = Stage::destroyed;
     } else if (stage_ == Stage::destroyed && cq.passed(mark_)) {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "verbs/agenda.hpp"
+#include "verbs/mlx5/send_ring.hpp"
 #include "verbs/queue_pair.hpp"
 #include "verbs/work.hpp"
 
@@ -51,7 +52,7 @@ public:
         --until_signal_;
         works_.push_back(work);
         ++in_flight_;
-        extended_ ? ring_for_frame(work) : ring(work);
+        ring_for_frame(work);
     }
 
     void complete(Work& last, ibv_wc_status status);
@@ -72,12 +73,16 @@ private:
     bool took_last_receive(Time now);
 
     void ring(Work& work) {
+        if (ring_) return ring_->post(work);
         if (ibv_post_send(qp_.get(), &work, &refused_) != 0) [[unlikely]]
             owner_.queue_failed(nullptr, IBV_WC_GENERAL_ERR);
     }
 
-    // An inline one, unsignalled. These calls have less to find out.
-    void ring_for_frame(Work& work) {
+    // An inline one, unsignalled, about which there is less to find out.
+    [[gnu::always_inline]] void ring_for_frame(Work& work) {
+        if (ring_ && work.piece.length <= mlx5::SendRing::in_one_block)
+            return ring_->post_short(work.wr_id, work.imm_data, work.bytes, work.piece.length);
+        if (!extended_) return ring(work);
         ibv_qp_ex* qp = extended_;
         ibv_wr_start(qp);
         qp->wr_id = work.wr_id;
@@ -93,9 +98,10 @@ private:
     Owner& owner_;
     Task& task_;
     std::atomic<bool> last_receive_taken_ = false;
+    std::optional<mlx5::SendRing> ring_;  // outlasts the queue pair
     QpHandle qp_;
     std::unique_ptr<Connecting> connecting_;
-    ibv_qp_ex* extended_ = nullptr;  // the same, where it takes the ibv_wr calls
+    ibv_qp_ex* extended_ = nullptr;  // the same, where it takes the ibv_wr calls and has no ring
     WorkList works_;
     ibv_send_wr* refused_ = nullptr;
     uint32_t in_flight_ = 0;

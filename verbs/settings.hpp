@@ -32,6 +32,7 @@ struct Settings {
     int64_t hop_limit = number("VERBS_HOP_LIMIT");
     int64_t dscp = number("DSCP");
     int64_t buffers = number("VERBS_BUFFERS");
+    bool direct = number("VERBS_DIRECT") != 0;
     int64_t max_rails = number("MAX_RAILS");
     int64_t max_connections = number("MAX_CONNECTIONS");
     int64_t max_cold_peers = number("MAX_COLD_PEERS");

@@ -16,6 +16,7 @@ public:
         if (threads_) parent_.reset(ibv_alloc_parent_domain(&device.context(), &both));
     }
 
+    bool exists() const { return parent_ != nullptr; }
     ibv_pd& pd() const { return parent_ ? *parent_ : plain_; }
 
 private:

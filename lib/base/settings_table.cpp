@@ -34,6 +34,7 @@ std::span<const SettingRule> setting_rules() {
         {"VERBS_GID_INDEX", count, "auto", "0", "255", "the port's GID"},
         {"VERBS_PKEY", count, "auto", "1", "0xffff", "the partition key, by value"},
         {"VERBS_MTU", bytes, "auto", "512", "4096", "the most that a packet carries"},
+        {"VERBS_DIRECT", toggle, "yes", "", "", "drive an mlx5 adapter's queues without libmlx5"},
         {"VERBS_SERVICE_LEVEL", count, "0", "0", "15", "the InfiniBand service level or RoCE priority"},
         {"VERBS_HOP_LIMIT", count, "255", "1", "255", "the hop limit of routed packets"},
         {"VERBS_TIMEOUT", duration, "500 ms", "1 ms", "1 h", "how long the adapter retries a packet in all"},

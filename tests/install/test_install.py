@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 SOURCE = Path(__file__).resolve().parents[2]
 HELLO = Path(__file__).with_name("hello.c")
 UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true"]
-THIRD_PARTY = ["fabric", "fmt", "ibmad", "ibnetdisc", "ibverbs", "jemalloc", "numa", "sodium"]
+THIRD_PARTY = ["fabric", "fmt", "ibmad", "ibnetdisc", "ibverbs", "jemalloc", "mlx5", "numa", "sodium"]
 # Nothing of the build under test may stand in for what was installed.
 FOREIGN = ("WEIR_", "FI_", "OMPI_", "GIT_", "DEB", "LD_LIBRARY_PATH", "LD_PRELOAD", "PKG_CONFIG_")
 LOOPBACK = {"WEIR_TCP_INTERFACE": "lo", "OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl": "self"}

@@ -1,4 +1,4 @@
-// What a test can ask the rig.
+// What a test can ask of the rig.
 #pragma once
 
 #include <cstdint>
@@ -15,5 +15,9 @@ struct Counts {
 
 }  // namespace mlx5_rig
 
-// The rig is preloaded and not linked, so find this with dlsym.
+// The rig is preloaded and not linked, so find these with dlsym.
 extern "C" void mlx5_rig_counts(mlx5_rig::Counts* counts);
+// Gives the adapter a turn.
+extern "C" void mlx5_rig_run();
+// As the kernel does at a reset: the open contexts lose their objects, and their commands fail with EIO.
+extern "C" void mlx5_rig_reset();

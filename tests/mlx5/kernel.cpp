@@ -114,12 +114,24 @@ private:
     std::span<std::byte> response_;
 };
 
-void Kernel::close(int descriptor) {
-    const auto is_its = [&](const auto& each) { return each.second.context == descriptor; };
+void Kernel::destroy_objects(int context) {
+    const auto is_its = [&](const auto& each) { return each.second.context == context; };
     std::erase_if(adapter.qps, is_its);
     std::erase_if(adapter.srqs, is_its);
     std::erase_if(adapter.cqs, is_its);
     std::erase_if(adapter.regions, is_its);
+}
+
+void Kernel::reset() {
+    for (auto& [descriptor, context] : contexts_) {
+        destroy_objects(descriptor);
+        if (!std::exchange(context.is_cut_off, true) && context.async_file)
+            context.async_file->post({0, IBV_EVENT_DEVICE_FATAL});
+    }
+}
+
+void Kernel::close(int descriptor) {
+    destroy_objects(descriptor);
     for (auto& [number, cq] : adapter.cqs) {
         if (cq.channel && cq.channel->reader() == descriptor) cq.channel = nullptr;
     }
@@ -128,6 +140,7 @@ void Kernel::close(int descriptor) {
 }
 
 int Kernel::execute(int descriptor, const ib_uverbs_cmd_hdr& header) {
+    if (contexts_.at(descriptor).is_cut_off) return EIO;
     if (header.command & IB_USER_VERBS_CMD_FLAG_EXTENDED) return EOPNOTSUPP;
     try {
         dispatch(header.command, Command(descriptor, contexts_.at(descriptor).driver, header));

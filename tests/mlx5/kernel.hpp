@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "tests/mlx5/adapter.hpp"
-#include "tests/mlx5/counts.hpp"
+#include "tests/mlx5/controls.hpp"
 
 namespace mlx5_rig {
 
@@ -16,6 +16,7 @@ public:
     void open(int descriptor, Driver driver) { contexts_[descriptor].driver = driver; }
     // Of a device file or a channel.
     void close(int descriptor);
+    void reset();
     // Gives 0 or an errno.
     int execute(int descriptor, const ib_uverbs_cmd_hdr& header);
 
@@ -29,9 +30,11 @@ private:
     struct Context {
         Driver driver;
         std::optional<AsyncFile> async_file;
+        bool is_cut_off = false;
     };
     class Command;
 
+    void destroy_objects(int context);
     void dispatch(uint32_t number, const Command& command);
     void get_context(const Command& command);
     void register_memory(const Command& command);

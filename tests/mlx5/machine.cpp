@@ -68,6 +68,11 @@ void Machine::keep_running() {
     }
 }
 
+void Machine::reset() {
+    const std::lock_guard lock(mutex_);
+    kernel_.reset();
+}
+
 Counts Machine::counts() {
     const std::lock_guard lock(mutex_);
     Counts counts = kernel_.counts;
@@ -78,3 +83,5 @@ Counts Machine::counts() {
 }  // namespace mlx5_rig
 
 void mlx5_rig_counts(mlx5_rig::Counts* counts) { *counts = mlx5_rig::Machine::instance().counts(); }
+void mlx5_rig_run() { mlx5_rig::Machine::instance().run_adapter(); }
+void mlx5_rig_reset() { mlx5_rig::Machine::instance().reset(); }

@@ -23,6 +23,7 @@ public:
     int execute(int descriptor, const ib_uverbs_cmd_hdr& header);
     // Gives the adapter a turn, unless it is having one. That makes no system call.
     void run_adapter();
+    void reset();
     Counts counts();
 
     std::atomic<uint64_t> wr_batches = 0;

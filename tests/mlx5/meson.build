@@ -22,6 +22,8 @@ but_other_processes = '-Remote.*'
 foreach name, run : {
   # That one sleeps for 4 s on timers of the core's, which are the same on the model.
   'rc': [but_other_processes + ':ColdPeers.ADormantSession*', {}],
+  # Datagrams take the same calls on the other rigs.
+  'rc-by-libmlx5': [but_other_processes + ':ColdPeers.*', {'WEIR_VERBS_DIRECT': 'no'}],
   # ColdPeers sets ceilings of a few connections, and is left out with XRC on the model too.
   'xrc': [but_other_processes + ':ColdPeers.*', {'WEIR_XRC_DOMAIN': meson.current_source_dir() / 'meson.build'}],
 }
@@ -30,4 +32,7 @@ foreach name, run : {
 endforeach
 
 test('providers', executable('providers-tests', 'providers_test.cpp', dependencies: [harness, dependency('dl')]),
+  env: on_mlx5, kwargs: with_rig)
+test('mlx5-rings',
+  executable('rings-tests', 'rings_test.cpp', mlx5_rings, dependencies: [support, gtest, dependency('dl'), ibverbs, libmlx5]),
   env: on_mlx5, kwargs: with_rig)

@@ -2,10 +2,11 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
+#include <malloc.h>
 #include <fstream>
 
 #include "tests/harness/harness.hpp"
-#include "tests/mlx5/counts.hpp"
+#include "tests/mlx5/controls.hpp"
 
 namespace weir::test {
 namespace {
@@ -30,17 +31,17 @@ int mappings_of_the_device() {
     return count;
 }
 
-TEST(Mlx5, ConnectionsUseAThreadDomainAndTheWrCalls) {
-    for (const Settings& carrier : {Settings{}, Settings{"XRC_DOMAIN=/proc/self/exe"}}) {
+TEST(Mlx5, ConnectionsUseAThreadDomainAndTheCheapestWayOfPosting) {
+    for (const std::string setting : {"VERBS_DIRECT=yes", "VERBS_DIRECT=no", "XRC_DOMAIN=/proc/self/exe"}) {
         const mlx5_rig::Counts before = counts();
-        Job job(2, carrier);
+        Job job(2, {setting});
         for (int message = 0; message < 32; ++message) pass_message(job);
         const mlx5_rig::Counts after = counts();
-        EXPECT_EQ(job[0].counter("verbs.xrc.initiators"), carrier.size());
+        EXPECT_EQ(job[0].counter("verbs.xrc.initiators"), setting.starts_with("XRC"));
         EXPECT_GE(after.connected_queue_pairs - before.connected_queue_pairs, 2U);
         EXPECT_EQ(after.in_thread_domains - before.in_thread_domains,
                   after.connected_queue_pairs - before.connected_queue_pairs);
-        EXPECT_GT(after.wr_batches - before.wr_batches, 16U);
+        EXPECT_EQ(after.wr_batches - before.wr_batches > 16, setting != "VERBS_DIRECT=yes") << setting;
     }
 }
 
@@ -52,6 +53,22 @@ TEST(Mlx5, AForkedChildHasNoMappingOfTheDevice) {
     Child child([](Channel& parent) { parent.tell(mappings_of_the_device()); });
     EXPECT_EQ(child.hear<int>(), 0);
     pass_message(job);
+}
+
+TEST(Mlx5, AResetLeavesNothingOfTheOldQueues) {
+    const auto reset = reinterpret_cast<decltype(&mlx5_rig_reset)>(dlsym(RTLD_DEFAULT, "mlx5_rig_reset"));
+    Job job(2, {"TRANSPORTS=verbs,tcp"});
+    const auto heap_after_reset = [&] {
+        const uint64_t before = counts().connected_queue_pairs;
+        reset();
+        job.until([&] { return pass_message(job), counts().connected_queue_pairs >= before + 2; });
+        const struct mallinfo2 heap = mallinfo2();
+        return heap.uordblks + heap.hblkhd;
+    };
+    pass_message(job);
+    const size_t first = heap_after_reset();
+    EXPECT_LT(heap_after_reset(), first + 64 * KiB);
+    EXPECT_EQ(std::getenv("RDMAV_ALLOW_DISASSOC_DESTROY"), nullptr);
 }
 
 // It sends at most 96 bytes inline, and refuses more without setting errno.

@@ -1,6 +1,7 @@
-// Two taps on the way into libmlx5, each of which passes its call on.
+// Two taps, each of which passes its call on.
 #include <dlfcn.h>
 
+#include <weir/weir.h>
 #include <string_view>
 #include <utility>
 
@@ -19,13 +20,14 @@ bool is_mlx5(const ibv_context& context) {
     return std::string_view(context.device->name).starts_with("mlx5");
 }
 
-std::atomic<decltype(ibv_context_ops::poll_cq)> provider_poll;
 std::atomic<decltype(ibv_qp_ex::wr_complete)> provider_complete;
 
-// So that a test does not wait for the adapter's thread to get a processor.
-int poll_after_adapter(ibv_cq* cq, int room, ibv_wc* completions) {
+// So that a test does not wait for the adapter's thread to get a processor. Callgrind is told to skip this.
+[[gnu::noinline]] weir_status poll_after_adapter(weir_worker* worker, weir_completion* completions,
+                                                 size_t room, size_t* count) {
+    static const auto poll = reinterpret_cast<decltype(&weir_poll)>(dlsym(RTLD_NEXT, "weir_poll"));
     mlx5_rig::Machine::instance().run_adapter();
-    return provider_poll.load()(cq, room, completions);
+    return poll(worker, completions, room, count);
 }
 
 int count_and_complete(ibv_qp_ex* qp) {
@@ -35,10 +37,8 @@ int count_and_complete(ibv_qp_ex* qp) {
 
 }  // namespace
 
-ibv_context* ibv_open_device(ibv_device* device) {
-    ibv_context* context = real(ibv_open_device, "ibv_open_device")(device);
-    if (context && is_mlx5(*context)) provider_poll = std::exchange(context->ops.poll_cq, poll_after_adapter);
-    return context;
+weir_status weir_poll(weir_worker* worker, weir_completion* completions, size_t capacity, size_t* count) {
+    return poll_after_adapter(worker, completions, capacity, count);
 }
 
 // libmlx5 puts its own function back at each change of state, so the tap goes on after it.
