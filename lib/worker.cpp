@@ -79,6 +79,7 @@ void Worker::close(Time deadline) {
     operations.for_each([&](Operation& operation) {
         if (operation.kind == WEIR_RECEIVE) endings.stop(operation, WEIR_ERR_CANCELED);
     });
+    initiator.drop_delayed_usage();
     receiver.discard_messages(nullptr);
 
     // Peers that have had everything get their goodbyes, even if others keep the worker to its deadline.

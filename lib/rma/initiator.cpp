@@ -456,6 +456,7 @@ void Initiator::on_lease(RmaChannel& link, const wire::Lease& lease) {
 void Initiator::on_revoke(RmaChannel& link, const wire::Revoke& revoke) {
     std::erase_if(link.initiator.leases_, [&](const wire::Lease& lease) { return lease.key == revoke.key; });
     link.initiator.revoked_due_ = revoke.key;
+    link.initiator.usage_due_ = !link.initiator.usage_.empty();  // before the key may be another region's
     striping_.on_revoke(link, revoke.key);
     sessions_.wake(link);
 }
@@ -470,9 +471,16 @@ Flow Initiator::confirm_revocation(RmaChannel& link) {
 void Initiator::on_broken(RmaChannel& link) noexcept {
     Peer& peer = link.peer();
     peer.unflushed |= link.initiator.unflushed_;
-    for (const wire::Usage& usage : link.initiator.usage_) {
-        if (peer.is_live()) best_effort([&] { operations_.note(peer, usage); });
-    }
+    if (!peer.is_live() || sessions_.is_closing()) return;
+    for (const wire::Usage& usage : link.initiator.usage_)
+        best_effort([&] { operations_.note(peer, usage); });
+}
+
+void Initiator::drop_delayed_usage() {
+    operations_.for_each([&](Operation& each) {
+        if (each.step == Step::noting && static_cast<wire::Kind>(*each.buffer.data()) == wire::Kind::usage)
+            operations_.release(each);
+    });
 }
 
 void Initiator::on_end(Peer& peer) {

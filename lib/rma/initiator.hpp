@@ -46,6 +46,8 @@ public:
     // opens another.
     static void on_open(Peer& peer) { peer.unflushed = false; }
     void on_broken(RmaChannel& link) noexcept;
+    // A worker that closes does not wait for a connection just to send counts.
+    void drop_delayed_usage();
     static void on_end(Peer& peer);
 
 private:

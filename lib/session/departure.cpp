@@ -36,7 +36,7 @@ bool Departure::part(Connection& link) {
     if (link.state() == Link::State::open) {
         exchange_.drain(link);
     } else if (link.state() == Link::State::draining) {
-        if (link.said_ == Connection::Said::bye && link.retention_.empty() &&
+        if (link.said_ == Connection::Said::bye && !link.retention_.matters() &&
             now() - link.since() > bye_patience)
             sessions_.drop(link);
     } else if (!sessions_.is_interrupted(*link.session_)) {

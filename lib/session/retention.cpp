@@ -60,6 +60,8 @@ Retention& Retention::operator=(Retention&& other) noexcept {
     std::swap(confirmed_, other.confirmed_);
     std::swap(gone_, other.gone_);
     std::swap(watched_, other.watched_);
+    std::swap(usage_from_, other.usage_from_);
+    std::swap(usage_to_, other.usage_to_);
     std::swap(oldest_, other.oldest_);
     std::swap(head_, other.head_);
     std::swap(tail_, other.tail_);
@@ -96,6 +98,10 @@ void Retention::append(Bytes record, bool watched) {
     const uint32_t length = record.size() | (watched ? watched_bit : 0);
     std::memcpy(place, record.data(), record.size());
     std::memcpy(place + offsetof(wire::AnyHead, taken), &length, sizeof length);
+    if (static_cast<wire::Kind>(record.front()) == wire::Kind::usage) {
+        if (usage_to_ != sent_) usage_from_ = sent_;
+        usage_to_ = sent_ + 1;
+    }
     ++sent_;
     watched_ += watched;
 }

@@ -30,12 +30,13 @@ bool Sessions::needs_connection(Session& session) {
 
 bool Sessions::is_interrupted(const Session& session) const {
     const auto found = interruptions_.find(&session);
-    return found != interruptions_.end() && !found->second.retention.empty();
+    if (found == interruptions_.end()) return false;
+    return is_closing() ? found->second.retention.matters() : !found->second.retention.empty();
 }
 
 bool Sessions::has_interruptions() const {
     return std::any_of(interruptions_.begin(), interruptions_.end(),
-                       [](const auto& each) { return !each.second.retention.empty(); });
+                       [&](const auto& each) { return is_interrupted(*each.first); });
 }
 
 // ---- Connections ----

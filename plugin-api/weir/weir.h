@@ -256,7 +256,7 @@ WEIR_API weir_status weir_peer_query(weir_worker* worker, weir_peer peer, weir_p
  * when the guard comes down. */
 #define WEIR_GUARDED 0x800u
 /* atomic, since 1.1: take a value that is not aligned too. Such a value is changed under a lock of the
- * target's process, so it is atomic only against other atomics that this process serves. */
+ * target's process, so it is atomic only against other atomics on the same value that this process serves. */
 #define WEIR_UNALIGNED 0x1000u
 
 #define WEIR_INJECT_SIZE 128
@@ -375,8 +375,9 @@ WEIR_API weir_status weir_region_close(weir_region* region);
  * options it takes only `label`. */
 WEIR_API weir_status weir_region_post_close(weir_region* region, void* user, const weir_options* options);
 
-/* Since 1.1. The adapter serves RDMA unseen, so that counts once its peer has reported it: within 2 s, unless
- * that peer dies first. */
+/* Since 1.1. The adapter serves RDMA unseen, so that counts once its peer has reported it, as one that runs
+ * does within 2 s. It is lost if that peer first dies, disconnects, or closes while it is cut off. These are
+ * counts of traffic: what weir repeats after a broken connection may count again. */
 typedef struct weir_region_info {
     size_t size;
     uint64_t puts;
@@ -437,7 +438,8 @@ typedef struct weir_atomic_args {
 } weir_atomic_args;
 
 /* Acts on one naturally aligned value with a CPU instruction at the target, so it is atomic against every
- * transport and the target's own atomics. Completes when it has been applied. */
+ * transport and the target's own atomics; for any other, see WEIR_UNALIGNED. Completes when it has been
+ * applied. */
 WEIR_API weir_status weir_atomic(weir_worker* worker, weir_peer peer, uint64_t key, uint64_t offset,
                                  const weir_atomic_args* args, void* user, const weir_options* options);
 

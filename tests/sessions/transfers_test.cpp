@@ -52,13 +52,37 @@ TEST(Traffic, OfARegionIsCountedThoughItsConnectionsBreak) {
         job[1].get(job[0], region.key, 0, KiB).succeed();
         const uint64_t resumed = job[1].counter("sessions.resumed");
         EXPECT_GT(breaker.break_all(), 0U);
-        job[1].send(job[0], 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
-        EXPECT_GT(job[1].counter("sessions.resumed"), resumed);
+        job.until([&] {
+            job[1].send(job[0], 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+            return job[1].counter("sessions.resumed") > resumed;
+        });
     }
     check(job[1].close());
     const weir_region_info traffic = region.traffic();
     EXPECT_EQ((std::array{traffic.puts, traffic.gets, traffic.bytes_written, traffic.bytes_read}),
               (std::array{rounds, rounds, rounds * 64 * KiB, rounds * KiB}));
+}
+
+// Over RDMA, the close has the counts still to send, and the target cannot confirm them.
+TEST(Traffic, ThatIsUnreportedHoldsUpNoClose) {
+    for (const bool breaks : {false, true}) {
+        const Breaker breaker;
+        Child target([](Channel& parent) {
+            Job job(1, alone());
+            const Region region(job[0], Bytes(64 * KiB));
+            parent.tell(job[0].address());
+            parent.tell(region.key);
+            job.until([&] { return parent.has_news(); });
+        });
+        Job job(1, alone());
+        const weir_peer peer = job[0].add(target.hear<weir_address>());
+        const auto key = target.hear<uint64_t>();
+        for (int round = 0; round < 3; ++round) job[0].get(peer, key, 0, 64 * KiB).succeed();
+        job[0].send(peer, 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+        target.stop();
+        if (breaks) breaker.break_all(), idle(job[0], 50 * millisecond);
+        EXPECT_EQ(job[0].close(), WEIR_OK) << breaks << weir_last_error();
+    }
 }
 
 // The parameter says whether the connection breaks just before the region closes.
