@@ -15,6 +15,7 @@ constexpr size_t max_spare_outboxes = 32;
 
 // For a dial while another of the peer's IPs is yet to be tried.
 constexpr uint64_t hasty_timeout_ms = 400;
+constexpr uint64_t last_chance_ms = 1400;  // where the other addresses have refused; outlasts one lost SYN
 
 std::vector<Interface> interfaces_of(const weir_host& host, int family = AF_UNSPEC) {
     return choose_interfaces(host.text(&host, "TCP_INTERFACE"), family);
@@ -103,7 +104,9 @@ weir_link* Endpoint::connect(const weir_dial& request, weir_owner* owner) {
             continue;
         }
         weir_dial timed = request;
-        if (route.has_untried_rival) timed.timeout_ms = std::min(timed.timeout_ms, hasty_timeout_ms);
+        if (route.has_untried_rival)
+            timed.timeout_ms =
+                std::min(timed.timeout_ms, route.has_fresh_rival ? hasty_timeout_ms : last_chance_ms);
         return dial(std::make_unique<Link>(*this, std::move(socket), route), timed, owner);
     }
 }

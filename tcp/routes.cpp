@@ -79,7 +79,9 @@ Routes::Choice Routes::choose(const weir_part& part) {
     for (const Address& rival : std::span(addresses).subspan(1)) {
         const Record record = recall(rival);
         choice.has_untried_rival |= record.failed_at == 0;
-        choice.has_likely_rival |= record.failed_at == 0 && is_likely(rival) && !has_refused(rival);
+        const bool is_fresh = record.failed_at == 0 && !has_refused(rival);
+        choice.has_fresh_rival |= is_fresh;
+        choice.has_likely_rival |= is_fresh && is_likely(rival);
         choice.has_silent_rival |= record.failed_at != 0 && record.was_silent;
     }
     return choice;

@@ -17,7 +17,8 @@ public:
         bool has_untried_rival = false;
         bool has_silent_rival = false;
         bool is_dialled = true;
-        bool has_likely_rival = false;  // which has neither failed nor refused
+        bool has_fresh_rival = false;   // which has neither failed nor refused
+        bool has_likely_rival = false;  // among those
     };
 
     explicit Routes(std::vector<Interface> own) : own_(std::move(own)) {}

@@ -89,7 +89,9 @@ void Probes::dial(Rail& rail, Probe& probe) {
     }
     store_.give(link);
     if (outcome.starved) return;
-    outcome.status == WEIR_AGAIN ? remove(probe) : on_failure(probe, outcome.status, outcome.reason.text);
+    outcome.status == WEIR_AGAIN&& probe.errand != Errand::verify
+        ? remove(probe)
+        : on_failure(probe, outcome.status, outcome.reason.text);
 }
 
 void Probes::on_reply(Probe& probe, const wire::Reply& reply) {
@@ -140,7 +142,8 @@ void Probes::on_failure(Probe& probe, weir_status status, std::string_view cause
 
     if (Connection* link = session->link_; link && link->state() >= Link::State::open) {
         if (errand == Errand::go_back && status == WEIR_ERR_UNSUPPORTED) link->next_return_ = 0;
-        if (errand != Errand::verify || !link->is_up() || status == WEIR_AGAIN) return;
+        if (errand != Errand::verify || !link->is_up()) return;
+        if (status == WEIR_AGAIN) return void(link->verifying_ = false);  // the next goes to another address
         // The peer may have died this moment. Only if it still answers is the address at fault.
         link->verdict_on_address_ = status;
         return exchange_.signal(*link, wire::Ack::ping);
