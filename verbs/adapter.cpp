@@ -21,10 +21,11 @@ void start_libibverbs() {
     char** original = environ;
     for (char** each = original; each && *each; ++each) longer.push_back(*each);
     longer.insert(longer.end(), {variable, nullptr});
+    const std::vector<char*> untouched = longer;
     std::atomic_ref(environ).store(longer.data());
     if (ibv_device** devices = ibv_get_device_list(nullptr)) ibv_free_device_list(devices);
     char** lent = longer.data();
-    std::atomic_ref(environ).compare_exchange_strong(lent, original);
+    if (longer == untouched) std::atomic_ref(environ).compare_exchange_strong(lent, original);
 }
 
 ibv_device** list_devices(int& count) {

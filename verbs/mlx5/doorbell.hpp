@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdlib>
 #include <cstring>
 #include <span>
 
@@ -42,9 +43,12 @@ inline void write_register(void* place, uint64_t bits) {
 // Given it whole (BlueFlame), it need not, but then no other thread may be writing there.
 class Doorbell {
 public:
-    explicit Doorbell(bool is_private) : is_private_(is_private) {}
+    explicit Doorbell(bool is_private) {
+        const char* shut_up = std::getenv("MLX5_SHUT_UP_BF");  // libmlx5's own switch
+        has_blue_flame_ = is_private && (!shut_up || std::strcmp(shut_up, "0") == 0);
+    }
 
-    void learn(const mlx5dv_qp& qp) { half_ = is_private_ ? qp.bf.size : 0; }
+    void learn(const mlx5dv_qp& qp) { half_ = has_blue_flame_ ? qp.bf.size : 0; }
 
     [[gnu::always_inline]] void ring(void* place, std::span<const Block> request) {
         void* half = static_cast<std::byte*>(place) + offset_;
@@ -61,7 +65,7 @@ public:
     }
 
 private:
-    const bool is_private_;
+    bool has_blue_flame_;
     uint32_t half_ = 0;  // bytes, or 0 without BlueFlame
     uint32_t offset_ = 0;
 };
