@@ -144,23 +144,28 @@ uint32_t Ranking::best() const {
     return bits;
 }
 
-std::string Ranking::verdict(const std::string& device, uint8_t port) const {
+std::optional<size_t> Ranking::position_of(const std::string& device, uint8_t port) const {
     const auto rail = std::ranges::find(rails_, rail_name(device, port), &Rail::name);
-    if (rail == rails_.end()) {
+    return rail == rails_.end() ? std::nullopt : std::optional<size_t>(rail - rails_.begin());
+}
+
+std::string Ranking::verdict(const std::string& device, uint8_t port) const {
+    const std::optional<size_t> found = position_of(device, port);
+    if (!found) {
         auto why = passed_over_.find(rail_name(device, port));
         if (why == passed_over_.end()) why = passed_over_.find(device);
         return "passed over: " +
                (why == passed_over_.end() ? "WEIR_VERBS_DEVICE leaves it out" : why->second);
     }
-    const size_t position = rail - rails_.begin();
+    const size_t position = *found;
     const auto& [first_place, first_merit] = rails_.front().standing;
-    const auto& [place, merit] = rail->standing;
+    const auto& [place, merit] = rails_[position].standing;
     const char* why = "is further from this CPU than another";
     if (merit[2] != first_merit[2]) why = "has a smaller MTU than the first";
     if (merit[1] != first_merit[1]) why = "has a worse kind of GID than the first";
     if (merit[0] != first_merit[0]) why = "is slower than the first";
     if (place != first_place) why = "comes later in WEIR_VERBS_DEVICE";
-    return fmt::format("position {} ({}): {}", position, rail->merits,
+    return fmt::format("position {} ({}): {}", position, rails_[position].merits,
                        best() >> position & 1 ? "second to none, so workers advertise it"
                                               : fmt::format("for striping and failover, since it {}", why));
 }

@@ -40,6 +40,7 @@ public:
     // A bit for each position that is second to none for the calling thread.
     uint32_t best() const;
     // Why the port is a rail, or is not.
+    std::optional<size_t> position_of(const std::string& device, uint8_t port) const;
     std::string verdict(const std::string& device, uint8_t port) const;
 
 private:

@@ -126,7 +126,8 @@ Sizes Sizes::fit(const Settings& settings, const ibv_device_attr& limits, bool x
         fail(
             WEIR_ERR_LIMIT,
             "a verbs worker needs at least {} KiB of pinned memory, and only {} KiB is left under the limit; "
-            "raise `ulimit -l` and WEIR_MAX_PINNED (8 MiB is ample), or leave verbs out of WEIR_TRANSPORTS",
+            "raise `ulimit -l` and WEIR_MAX_PINNED (8 MiB is ample for a few workers), or leave verbs out of "
+            "WEIR_TRANSPORTS",
             need / 1024, room / 1024);
     }
     while (!sizes.shrunk && settings.buffers <= 0 && sizes.growth < most_growth) {

@@ -26,7 +26,7 @@ public:
         fact("max_queue_pairs", std::to_string(limits.max_qp));
         fact("max_cq_entries", std::to_string(limits.max_cqe));
         for (int number = 1; number <= limits.phys_port_cnt; ++number) {
-            survey_port(*adapter, number, ranking ? position_in(*ranking, number) : std::nullopt);
+            survey_port(*adapter, number, ranking ? ranking->position_of(name_, number) : std::nullopt);
             if (ranking) fact(fmt::format("port{}.rail", number), ranking->verdict(name_, number));
         }
     }
@@ -55,13 +55,6 @@ public:
 private:
     void fact(const std::string& name, const std::string& value) {
         sink_.fact(&sink_, name_.c_str(), name.c_str(), value.c_str());
-    }
-
-    std::optional<size_t> position_in(const Ranking& ranking, uint8_t number) const {
-        const std::vector<Ranking::Rail>& rails = ranking.rails();
-        const auto found = std::ranges::find_if(
-            rails, [&](const Ranking::Rail& rail) { return rail.device == name_ && rail.port == number; });
-        return found == rails.end() ? std::nullopt : std::optional<size_t>(found - rails.begin());
     }
 
     // Plain values for programs, of which "gid" and "rail" are the prose.
