@@ -1,7 +1,7 @@
 scenarios = static_library('scenarios', 'scenarios.cpp', 'sandbox.cpp', dependencies: [support, gtest])
 
 test('registrar',
-  executable('registrar_test', 'registrar_test.cpp', memory_sources, link_with: scenarios,
+  executable('registrar_test', 'registrar_test.cpp', 'invalidation_test.cpp', memory_sources, link_with: scenarios,
     dependencies: [support, gtest]),
   suite: 'native', timeout: 120)
 
