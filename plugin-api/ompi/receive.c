@@ -95,13 +95,24 @@ static inline void describe_message(const weir_completion* completion, ompi_stat
     status->_ucount = completion->full_length;
 }
 
+// The program holds it, and nothing waits to be told of its end.
+static inline bool is_unwatched(const weir_request* request) {
+    return !opal_using_threads() && request->kind == PLAIN_RECEIVE && request->holders == 2 &&
+           request->base.req_complete == REQUEST_PENDING && !request->base.req_complete_cb;
+}
+
 void on_received(weir_request* request, const weir_completion* completion) {
     if (OPAL_UNLIKELY(completion->status != WEIR_OK)) {
         if (completion->status == WEIR_ERR_CANCELED) return complete_as_cancelled(request);
         if (completion->status == WEIR_ERR_PEER_CLOSED) return strand(request);
     }
     describe_message(completion, &request->base.req_status);
-    complete_receive(request, completion->length);
+    if (OPAL_LIKELY(is_unwatched(request))) {
+        request->base.req_complete = REQUEST_COMPLETED;
+        request->holders = 1;
+    } else {
+        complete_receive(request, completion->length);
+    }
 }
 
 static inline weir_request* new_receive(const struct message* message, bool persistent) {
@@ -117,16 +128,47 @@ static __attribute__((noinline)) ompi_request_t* receive_in_general(struct messa
     return &request->base;
 }
 
-int pml_irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* comm,
-              ompi_request_t** result) {
+static __attribute__((noinline)) int receive_slowly(void* buffer, size_t count, ompi_datatype_t* type,
+                                                    int rank, int tag, ompi_communicator_t* comm,
+                                                    ompi_request_t** result) {
     const struct message message = {{buffer, count, type}, rank, tag, comm};
     const weir_peer peer = rank == MPI_ANY_SOURCE ? WEIR_ANY_PEER : known_peer(comm, rank);
     if (OPAL_UNLIKELY(!peer || !has_no_gaps(message.data)))
         return *result = receive_in_general(message), OMPI_SUCCESS;
-    weir_request* request = new_plain_receive(comm);
+    weir_request* request = (weir_request*)opal_free_list_get(&spare_receives);
+    if (OPAL_UNLIKELY(!request)) lack_requests();
+    activate_plain_receive(request, comm);
+    OBJ_RETAIN(comm);
     *result = &request->base;
     post_receive(request, &message, peer);
     return OMPI_SUCCESS;
+}
+
+static __attribute__((noinline, cold)) int post_again(weir_request* request) {
+    struct message* message = &request->message;
+    message->comm = request->base.req_mpi_object.comm;
+    post_receive(request, message, sender_of(message->comm, message->rank));
+    return OMPI_SUCCESS;
+}
+
+// The arguments go into the request, since keeping them in registers for a second try would cost more.
+int pml_irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* comm,
+              ompi_request_t** result) {
+    const struct data data = {buffer, count, type};
+    const weir_peer peer = OPAL_UNLIKELY(rank == MPI_ANY_SOURCE) ? WEIR_ANY_PEER : known_peer(comm, rank);
+    weir_request* request = nearest_receive;
+    if (OPAL_UNLIKELY(!request || opal_using_threads() || !peer || !has_no_gaps(data)))
+        return receive_slowly(buffer, count, type, rank, tag, comm, result);
+    nearest_receive = request->next_spare;
+    activate_plain_receive(request, comm);
+    ++*references_to(comm);
+    request->message.data = data, request->message.rank = rank, request->message.tag = tag;
+    *result = &request->base;
+    ++calls_under_way;
+    const weir_status status = weir_receive(worker, peer, tag_of(comm, tag), start_of(data), length_of(data),
+                                            request, receive_options(tag));
+    --calls_under_way;
+    return OPAL_LIKELY(status == WEIR_OK) ? OMPI_SUCCESS : post_again(request);
 }
 
 int pml_recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag, ompi_communicator_t* comm,

@@ -5,6 +5,7 @@
 enum { REQUESTS_AT_A_TIME = 64 };
 
 opal_free_list_t spare_requests, spare_receives;
+weir_request* nearest_receive;
 
 static void construct_request(weir_request* request) {
     request->base.req_free = free_request;
@@ -37,6 +38,8 @@ int open_requests(void) {
 }
 
 void close_requests(void) {
+    for (; nearest_receive; nearest_receive = nearest_receive->next_spare)
+        opal_free_list_return(&spare_receives, &nearest_receive->base.super);
     OBJ_DESTRUCT(&spare_requests);
     OBJ_DESTRUCT(&spare_receives);
 }

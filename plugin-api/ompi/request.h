@@ -18,15 +18,18 @@ typedef struct request {
     enum { AWAITED, STRANDED, UNWANTED } fate;
     enum {
         GENERAL,
-        PLAIN_RECEIVE,  // not persistent, into data with no gaps: it needs no `message`, and most fields
-                        // never change
+        PLAIN_RECEIVE,  // not persistent, into data with no gaps: it needs `message` only while it is being
+                        // posted, and most fields never change
         ON_STACK        // of a blocking call, which may return as soon as it is complete; it has no holders
     } kind;
     mca_pml_base_send_mode_t mode;
+    struct request* next_spare;
     struct message message;
 } weir_request;
 
 extern opal_free_list_t spare_requests, spare_receives;
+// Without threads, plain receives go round here, for a fraction of what Open MPI's lists take.
+extern weir_request* nearest_receive;
 int open_requests(void);
 void close_requests(void);
 
@@ -45,10 +48,13 @@ static inline weir_request* new_request(ompi_request_type_t type, bool persisten
     return request;
 }
 
-// It is active.
-static inline weir_request* new_plain_receive(ompi_communicator_t* comm) {
-    weir_request* request = (weir_request*)opal_free_list_get(&spare_receives);
-    if (OPAL_UNLIKELY(!request)) lack_requests();
+// Only without threads. Open MPI's macros read and write it as volatile, each twice.
+static inline int32_t* references_to(ompi_communicator_t* comm) {
+    return (int32_t*)&((opal_object_t*)comm)->obj_reference_count;
+}
+
+// The caller adds a reference to `comm`.
+static inline void activate_plain_receive(weir_request* request, ompi_communicator_t* comm) {
     request->base.req_complete = REQUEST_PENDING;
     request->base.req_complete_cb = NULL;
     request->base.req_state = OMPI_REQUEST_ACTIVE;
@@ -56,15 +62,19 @@ static inline weir_request* new_plain_receive(ompi_communicator_t* comm) {
     request->base.req_mpi_object.comm = comm;
     request->holders = 2;
     request->fate = AWAITED;
-    OBJ_RETAIN(comm);
-    return request;
 }
 
 static inline __attribute__((always_inline)) void recycle_plain_receive(weir_request* request) {
     ompi_communicator_t* comm = request->base.req_mpi_object.comm;
-    OBJ_RELEASE(comm);
     OMPI_REQUEST_FINI(&request->base);
-    opal_free_list_return(&spare_receives, &request->base.super);
+    if (OPAL_LIKELY(!opal_using_threads() && *references_to(comm) > 1)) {
+        --*references_to(comm);
+        request->next_spare = nearest_receive;
+        nearest_receive = request;
+    } else {
+        OBJ_RELEASE(comm);
+        opal_free_list_return(&spare_receives, &request->base.super);
+    }
 }
 
 // Sets only what completing it reads.
