@@ -76,6 +76,16 @@ TEST_F(Tcp, ABurstSharesACallOnlyWhileItsSenderPollsSoonAfter) {
     drive({}, [&] { return writes_for_burst(0ms) == 2; });
     writes_for_burst(1ms);
     for (int round = 0; round < 20; ++round) EXPECT_EQ(writes_for_burst(1ms), 8U);
+
+    // One long burst is proof enough.
+    drive({}, [&] {
+        writes_for_burst(1ms);
+        link.far.frames.clear();
+        for (int i = 0; i < 2100; ++i) link.near.send("x");
+        a.step();
+        drive({&a, &b}, [&] { return link.far.frames.size() == 2100; });
+        return writes_for_burst(0ms) == 2;
+    });
 }
 
 TEST_F(Tcp, ALongBurstLeavesInBatchesWithNoPoll) {
