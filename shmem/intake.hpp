@@ -26,12 +26,11 @@ public:
     uint64_t take(Stamp stamp, const std::byte* body, weir_owner* owner);
     // A piece that is expected.
     void land(const std::byte* piece, size_t length, weir_owner* owner, Stores way);
+    [[noreturn]] void reject(Stamp stamp) const;
     // How many bytes have landed one behind another.
     size_t run_length() const { return run_end_ - run_start_; }
 
 private:
-    [[noreturn]] void reject(Stamp stamp) const;
-
     size_t payload_left_ = 0;
     const weir_core& core_;
     const std::byte* run_start_ = nullptr;

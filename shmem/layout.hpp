@@ -33,10 +33,13 @@ struct alignas(8) Stamp {
         bulk,        // the body is the payload's length in 8 bytes, then the header; pieces follow
         piece,       // the body is some of the payload
         lane_piece,  // no body: `length` bytes of the payload are next in the lane
+
     };
 
     // Different on every lap, and never what a new ring holds.
     static constexpr uint32_t serial_at(uint64_t position) { return position / line_size + 1; }
+    // Flips in a ring's serials with each frame that goes by the baton, so that no record overtakes one.
+    static constexpr uint32_t parity_bit = 1U << 31;
 
     uint32_t serial;
     Kind kind;
@@ -44,6 +47,19 @@ struct alignas(8) Stamp {
 };
 
 constexpr size_t record_size(size_t body) { return whole_lines(sizeof(Stamp) + body); }
+
+// See Baton.
+struct BatonLine {
+    struct alignas(8) Tag {
+        uint32_t serial;    // of the ring's record that the frame comes before
+        uint16_t answered;  // how many lines of the other ring its writer had read
+        uint8_t is_diallers;
+        uint8_t length;
+    };
+
+    std::atomic<Tag> tag;
+    std::array<std::byte, line_size - sizeof(Tag)> body;
+};
 
 // One direction of a connection. Positions count bytes from the link's start. A record or piece never wraps:
 // it runs on into the slack at the end.
@@ -60,8 +76,10 @@ struct Channel {
 
     alignas(apart) std::atomic<uint8_t> wants_room;  // the writer is going to sleep
 
+    alignas(apart) BatonLine baton;  // only that of `to_acceptor`, which serves both directions
+
     alignas(apart) std::array<std::byte, ring_size + record_size(frame_limit)> ring;
-    std::array<std::byte, rest_of_page(3 * apart + sizeof ring)> after_ring;
+    std::array<std::byte, rest_of_page(4 * apart + sizeof ring)> after_ring;
     // For long runs of payload. Its pages exist only while both ends can afford them; see Lanes.
     std::array<std::byte, lane_size + lane_piece> lane;
     std::array<std::byte, rest_of_page(sizeof lane)> after_lane;

@@ -43,7 +43,7 @@ void Link::start(stream::Enclosures* enclosed) {
     Channel& in = dialler ? segment_->to_dialler : segment_->to_acceptor;
     Channel& out = dialler ? segment_->to_acceptor : segment_->to_dialler;
     place_here(&in, sizeof in);
-    reader_.emplace(in, endpoint_.lanes_in_, endpoint_.core());
+    reader_.emplace(in, Baton(segment_->to_acceptor.baton, dialler), endpoint_.lanes_in_, endpoint_.core());
     writer_.emplace(out, endpoint_.lanes_out_);
     source_ = Source(peer_of(socket()).pid);
     watch();
@@ -100,11 +100,18 @@ void Link::begin_reading() {
     just_read_ = true;
 }
 
+// False if this end has not spoken since it last read.
+bool Link::end_turn() {
+    if (!std::exchange(has_spoken_, false)) return false;
+    if (++turns_ % Baton::turns_per_timing == 0) reader_->baton().note_turns(now());
+    return true;
+}
+
 // Where the two ends trade one record for another, looking for a second would take the line that the peer is
 // about to write. It is done now and then all the same, or a faster peer would be left ever further behind.
 void Link::receive() {
     constexpr uint8_t turns_per_full_one = 8;
-    if (std::exchange(has_spoken_, false) && ++turns_ % turns_per_full_one != 0) return receive_one();
+    if (end_turn() && turns_ % turns_per_full_one != 0) return receive_one();
     begin_reading();
     if (reader_->deliver(owner())) tell_of_room();
 }
@@ -112,12 +119,13 @@ void Link::receive() {
 // A long one may get a long answer, which needs the latest word on room.
 void Link::receive_one() {
     begin_reading();
-    has_spoken_ = false;
     const bool is_short = reader_->is_next_short();
     if (!is_short) prefetch_line(&writer_->channel().ring_read);
     const bool gave_room = reader_->deliver_one(owner());
-    if (is_short) writer_->claim_next_line();
+    // An answer that is written before the peer has taken its line back travels at no further cost.
+    if (is_short) claim_line(is_baton_ready() ? reader_->baton().body() : writer_->body());
     writer_->expect_answer();
+    end_turn();
     if (gave_room) tell_of_room();
 }
 
@@ -142,20 +150,30 @@ bool Link::find_room(size_t length) noexcept {
     return false;
 }
 
+[[gnu::always_inline]] inline void Link::pass_baton(size_t length) {
+    reader_->baton().pass(writer_->position(), reader_->position(), length);
+    writer_->note_bypass();
+}
+
 void Link::commit(size_t length) {
-    writer_->publish(Stamp::Kind::frame, length, length);
+    has_reserved_baton_ ? pass_baton(length) : writer_->publish(Stamp::Kind::frame, length, length);
     announce();
 }
 
 [[gnu::always_inline]] inline void Link::send_tiny(const ShortFrame& frame) {
-    frame.write(writer_->body());
-    writer_->publish(Stamp::Kind::frame, frame.size(), ShortFrame::largest_tiny);
+    // In an exchange the peer's record is there already, and is best fetched while this store waits for its
+    // line.
+    if (!has_spoken_) reader_->prefetch_next();
+    const bool by_baton = is_baton_ready();
+    frame.write(by_baton ? reader_->baton().body() : writer_->body());
+    by_baton ? pass_baton(frame.size())
+             : writer_->publish(Stamp::Kind::frame, frame.size(), ShortFrame::largest_tiny);
     announce();
 }
 
 weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_t third, const void* payload,
                        size_t length) {
-    if (length >= Writer::long_copy) [[unlikely]]
+    if (length >= line_size) [[unlikely]]
         return of(link).send_long(first, second, third, payload, length);
     return send_frame<Link>(link, first, second, third, payload, length);
 }
@@ -166,8 +184,7 @@ weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_
     if (!reserve(size)) return WEIR_AGAIN;
     // The reader takes the first line back as soon as it is touched, so that is written last.
     constexpr size_t in_first_line = line_size - sizeof(Stamp) - ShortFrame::header;
-    writer_->copy_long(line_size, static_cast<const std::byte*>(payload) + in_first_line,
-                       length - in_first_line);
+    writer_->copy(line_size, static_cast<const std::byte*>(payload) + in_first_line, length - in_first_line);
     ShortFrame{first, second, third, payload, in_first_line}.write(writer_->body());
     commit(size);
     return WEIR_OK;

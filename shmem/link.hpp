@@ -29,9 +29,10 @@ public:
     bool takes_tiny() const { return has_room(ShortFrame::largest_tiny); }
     void send_tiny(const ShortFrame& frame);
     void* reserve(size_t length) {
-        if (has_room(length)) [[likely]]
-            return writer_->body();
-        return find_room(length) ? writer_->body() : nullptr;
+        if (!has_room(length) && !find_room(length)) [[unlikely]]
+            return nullptr;
+        has_reserved_baton_ = length <= Baton::most_bytes && is_baton_ready();
+        return has_reserved_baton_ ? reader_->baton().body() : writer_->body();
     }
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
@@ -50,6 +51,7 @@ private:
 
     bool has_record() const { return reader_->has_record(); }
     void begin_reading();
+    bool end_turn();
     void receive();
     void receive_one();
     void tell_of_room();
@@ -58,6 +60,8 @@ private:
     bool has_room(size_t length) const {
         return writer_ && writer_->fits(length) && writer_->payload_left() == 0;
     }
+    bool is_baton_ready() { return reader_->baton().is_ready(writer_->position()); }
+    void pass_baton(size_t length);
     bool find_room(size_t length) noexcept;
     bool push_payload();
     bool resume();
@@ -75,6 +79,7 @@ private:
     bool just_written_ = false;
     bool just_read_ = false;
     bool has_spoken_ = false;  // since it last read
+    bool has_reserved_baton_ = false;
     uint8_t turns_ = 0;
     bool hot_ = false;
     uint8_t button_ = 0;

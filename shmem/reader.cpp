@@ -20,19 +20,30 @@ static_assert(ring_share + 2 * record_size(frame_limit) <= ring_size && lane_sha
 
 }  // namespace
 
+[[gnu::always_inline]] inline void Reader::take_baton(Baton::Tag tag, weir_owner* owner) {
+    if (tag.length - size_t{1} >= Baton::most_bytes || !intake_.is_idle()) [[unlikely]]
+        intake_.reject({tag.serial, Stamp::Kind::frame, tag.length});
+    core_.received(owner, baton_.body(), tag.length, 0);
+    baton_.take(tag);
+    parity_ ^= Stamp::parity_bit;
+}
+
 template <Reader::Amount amount>
 [[gnu::always_inline]] inline Reader::Step Reader::take_record(weir_owner* owner) {
     const uint64_t at = read_;
     const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
-    if (stamp.serial != Stamp::serial_at(at)) return Step::stop;
+    if (stamp.serial != next_serial()) {
+        Baton::Tag tag;
+        if (!baton_.has_come(at, tag)) return Step::stop;
+        return take_baton(tag, owner), Step::go_on;
+    }
+
     const std::byte* body = channel_.ring_at(at) + sizeof stamp;
     const size_t length = stamp.length;
     if (stamp.kind != Stamp::Kind::frame || length - 1 >= frame_limit || !intake_.is_idle()) [[unlikely]]
         return take_bulk(stamp, body, owner) ? Step::give_room : Step::go_on;
     read_ = at + record_size(length);
-    if constexpr (amount == Amount::share) {
-        __builtin_prefetch(body + 4 * line_size);
-    } else if (length > line_size - sizeof stamp) {
+    if (amount == Amount::one && length > line_size - sizeof stamp) {
         prefetch_span(body + line_size - sizeof stamp, body + std::min(length, early_bytes));
     }
     core_.received(owner, body, length, 0);

@@ -3,6 +3,7 @@
 
 #include <weir/transport.h>
 
+#include "shmem/baton.hpp"
 #include "shmem/copy.hpp"
 #include "shmem/intake.hpp"
 #include "shmem/lanes.hpp"
@@ -11,16 +12,22 @@ namespace weir::shmem {
 
 class Reader final : public Lanes::User {
 public:
-    Reader(Channel& channel, Lanes& lanes, const weir_core& core)
-        : channel_(channel), core_(core), intake_(core, WEIR_ERR_PROTOCOL), lanes_(lanes) {}
+    Reader(Channel& channel, const Baton& baton, Lanes& lanes, const weir_core& core)
+        : channel_(channel), baton_(baton), core_(core), intake_(core, WEIR_ERR_PROTOCOL), lanes_(lanes) {}
 
     Channel& channel() { return channel_; }
+    Baton& baton() { return baton_; }
+    uint64_t position() const { return read_; }
 
     bool has_record() const {
-        return channel_.stamp_at(read_).load(std::memory_order_relaxed).serial == Stamp::serial_at(read_);
+        Baton::Tag tag;
+        return channel_.stamp_at(read_).load(std::memory_order_relaxed).serial == next_serial() ||
+               baton_.has_come(read_, tag);
     }
+    void prefetch_next() const { prefetch_line(channel_.ring_at(read_)); }
     bool is_next_short() const {
-        return record_size(channel_.stamp_at(read_).load(std::memory_order_relaxed).length) == line_size;
+        const Stamp stamp = channel_.stamp_at(read_).load(std::memory_order_relaxed);
+        return stamp.serial != next_serial() || record_size(stamp.length) == line_size;
     }
 
     // Delivers records up to a bound, and gives room back. True if it did give some. Throws on a malformed
@@ -50,6 +57,8 @@ private:
 
     template <Amount amount>
     Step take_record(weir_owner* owner);
+    uint32_t next_serial() const { return Stamp::serial_at(read_) ^ parity_; }
+    void take_baton(Baton::Tag tag, weir_owner* owner);
     void count(size_t payload);
     bool leave_lane() override;
     void give_room();
@@ -58,8 +67,10 @@ private:
     void take_lane_piece(size_t length, weir_owner* owner);
 
     Channel& channel_;
+    Baton baton_;
     const weir_core& core_;
     uint64_t read_ = 0;
+    uint32_t parity_ = 0;
     uint64_t returned_ = 0;  // what the writer has been told of read_
     Intake intake_;
 

@@ -29,14 +29,15 @@ void Writer::refresh() {
     lane_read_ = lane_read;
 }
 
-// Not its first line, which the reader may be polling. String stores need no line's old bytes, so the claims
-// are a cost of the other way.
+// Outside a burst, not its first line, which the reader may be polling. String stores need no line's old
+// bytes, so the claims are a cost of the other way.
 [[gnu::noinline]] void Writer::claim_record(size_t size) {
     const bool is_long = size > long_copy;
     if (is_long && ring_policy_.way() == Stores::string) return;
     const bool is_timed = is_long && long_copies_ % copies_per_timing == 0;
     const Time start = is_timed ? now() : 0;
-    for (size_t at = line_size; at < size; at += line_size) claim_line(channel_.ring_at(written_) + at);
+    for (size_t at = is_answer_next_ ? line_size : 0; at < size; at += line_size)
+        claim_line(channel_.ring_at(written_) + at);
     if (is_timed) ring_timer_.add(0, now() - start);
 }
 

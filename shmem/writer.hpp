@@ -3,6 +3,7 @@
 
 #include <weir/transport.h>
 
+#include <cstring>
 #include <utility>
 
 #include "shmem/copy.hpp"
@@ -32,11 +33,13 @@ public:
         // The reader will look there next. An old payload must not pass for that record's stamp.
         std::atomic<Stamp>& following = channel_.stamp_at(next);
         if (next < payloads_until_ &&
-            following.load(std::memory_order_relaxed).serial == Stamp::serial_at(next)) [[unlikely]] {
+            ((following.load(std::memory_order_relaxed).serial ^ Stamp::serial_at(next)) &
+             ~Stamp::parity_bit) == 0) [[unlikely]] {
             following.store({~Stamp::serial_at(next)}, std::memory_order_relaxed);
         }
-        channel_.stamp_at(written_).store({Stamp::serial_at(written_), kind, static_cast<uint16_t>(length)},
-                                          std::memory_order_release);
+        channel_.stamp_at(written_).store(
+            {Stamp::serial_at(written_) ^ parity_, kind, static_cast<uint16_t>(length)},
+            std::memory_order_release);
         written_ = next;
         // The next is likely to be as long. A line further on pays only in a burst.
         if (size > line_size) claim_record(size);
@@ -44,15 +47,21 @@ public:
             claim_line(channel_.ring_at(next + std::max(size, 3 * line_size)));
     }
 
+    uint64_t position() const { return written_; }
+    // A frame has gone by the baton.
+    void note_bypass() {
+        parity_ ^= Stamp::parity_bit;
+        is_answer_next_ = false;
+    }
+
     // A lone record has come.
     void expect_answer() { is_answer_next_ = true; }
-    // An answer that is written before the reader has taken this line back travels at no further cost.
-    void claim_next_line() { claim_line(body()); }
 
-    // From so many bytes on, the way of copying matters more than the cost of choosing it.
-    static constexpr size_t long_copy = 2048;
     // Into the next record, at this offset.
-    void copy_long(size_t offset, const std::byte* from, size_t length);
+    void copy(size_t offset, const std::byte* from, size_t length) {
+        length < long_copy - line_size ? void(std::memcpy(channel_.ring_at(written_) + offset, from, length))
+                                       : copy_long(offset, from, length);
+    }
 
     // Publishes the header, which must fit. Nothing else may be written until the payload is.
     void begin_bulk(const weir_bulk& bulk);
@@ -64,7 +73,10 @@ private:
     static constexpr Stores ways[] = {Stores::string, Stores::vector, Stores::strands, Stores::streaming,
                                       Stores::streaming_strands};
     static constexpr unsigned steady_laps = 128;
+    // From so many bytes on, the way of copying matters more than the cost of choosing it.
+    static constexpr size_t long_copy = 2048;
 
+    void copy_long(size_t offset, const std::byte* from, size_t length);
     void claim_record(size_t size);
     bool leave_lane() override;
     bool lane_usable() const { return has_lane() && channel_.lane_open.load(std::memory_order_relaxed); }
@@ -76,6 +88,7 @@ private:
     uint64_t payloads_until_ = 0;
     size_t payload_left_ = 0;
     const std::byte* payload_ = nullptr;
+    uint32_t parity_ = 0;
     bool by_lane_ = false;
     bool is_answer_next_ = false;
     uint8_t long_copies_ = 0;

@@ -14,7 +14,7 @@ struct ShortFrame {
     size_t size() const { return header + length; }
 
     // Word by word: a header put together on the stack would stall the load that copies it.
-    void write(void* room) const {
+    [[gnu::always_inline]] void write(void* room) const {
         auto* to = static_cast<std::byte*>(room);
         std::memcpy(to, &first, 8);
         std::memcpy(to + 8, &second, 8);

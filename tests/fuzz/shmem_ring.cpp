@@ -25,6 +25,7 @@ Channel& guarded_channel() {
     ASAN_POISON_MEMORY_REGION(&channel.after_lane, sizeof channel.after_lane);
     channel.ring.fill({});
     channel.ring_read = 0;
+    channel.baton.tag = BatonLine::Tag{};
     return channel;
 }
 
@@ -33,18 +34,24 @@ Channel& guarded_channel() {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     Channel& channel = guarded_channel();
     Lanes lanes(1);
-    Reader reader(channel, lanes, transcribing_core);
+    Reader reader(channel, Baton(channel.baton, false), lanes, transcribing_core);
     weir_owner owner{frame_limit, 5000};
     uint64_t position = 0;
+    uint32_t parity = 0;
     try {
         for (size_t at = 0; at + sizeof(Record) <= std::min<size_t>(size, 256); at += sizeof(Record)) {
             Record record;
             std::memcpy(&record, data + at, sizeof record);
             const auto kind = static_cast<Stamp::Kind>(record.kind % 6);
+            if (record.kind >= 128 && parity == 0) {
+                channel.baton.tag = {Stamp::serial_at(position), 0, true,
+                                     static_cast<uint8_t>(record.length)};
+                parity = Stamp::parity_bit;
+            }
             const uint64_t first_word = record.first_word;
             for (int repeat = 0; repeat <= record.repeats % 40; ++repeat) {
                 std::memcpy(channel.ring_at(position) + sizeof(Stamp), &first_word, sizeof first_word);
-                channel.stamp_at(position) = Stamp{Stamp::serial_at(position), kind, record.length};
+                channel.stamp_at(position) = Stamp{Stamp::serial_at(position) ^ parity, kind, record.length};
                 position += record_size(kind == Stamp::Kind::lane_piece ? 0 : record.length);
                 require(reader.has_record());
                 reader.deliver(&owner);

@@ -8,6 +8,7 @@
 #include <sys/un.h>
 
 #include <cstring>
+#include <random>
 
 #include "shmem/layout.hpp"
 #include "support/stream/greeting.hpp"
@@ -24,10 +25,11 @@ struct Shmem : testing::Test {
     Node b{"shmem"};
 };
 
-// The test's own view of a new link's outgoing channel, found from where its second record lies.
+// The test's own view of a new link's outgoing channel, found from where its first record would lie.
+// The first frame went by the baton.
 Channel& channel_of(const End& dialler) {
-    auto* body = static_cast<std::byte*>(dialler.transport->reserve(dialler.link, 1));
-    return *reinterpret_cast<Channel*>(body - sizeof(Stamp) - line_size - offsetof(Channel, ring));
+    auto* body = static_cast<std::byte*>(dialler.transport->reserve(dialler.link, line_size));
+    return *reinterpret_cast<Channel*>(body - sizeof(Stamp) - offsetof(Channel, ring));
 }
 
 size_t resident_bytes(Channel& channel) {
@@ -64,10 +66,11 @@ TEST_F(Shmem, ALyingRecordBreaksOnlyItsLink) {
     for (const auto& records : lies) {
         const Ends link = join(a, b);
         Channel& channel = channel_of(link.near);
-        uint64_t position = line_size;
+        uint64_t position = 0;
         for (const Record& record : records) {
             std::memcpy(channel.ring_at(position) + sizeof(Stamp), &record.total, sizeof record.total);
-            channel.stamp_at(position) = Stamp{Stamp::serial_at(position), record.kind, record.length};
+            channel.stamp_at(position) =
+                Stamp{Stamp::serial_at(position) ^ Stamp::parity_bit, record.kind, record.length};
             position += line_size;
         }
         b.transport->probe(link.far.link);
@@ -78,12 +81,44 @@ TEST_F(Shmem, ALyingRecordBreaksOnlyItsLink) {
     drive({&a, &b}, [&] { return !honest.far.frames.empty(); });
 }
 
+TEST_F(Shmem, ALyingBatonBreaksItsLink) {
+    for (const size_t length : {size_t{0}, sizeof(BatonLine::body) + 1}) {
+        const Ends link = join(a, b);
+        link.far.send("back");
+        drive({&a}, [&] { return !link.near.frames.empty(); });
+        channel_of(link.near).baton.tag = {Stamp::serial_at(0), 0, true, static_cast<uint8_t>(length)};
+        b.transport->probe(link.far.link);
+        drive({&b}, [&] { return link.far.broken.has_value(); });
+        EXPECT_EQ(link.far.broken, WEIR_ERR_PROTOCOL) << length;
+    }
+}
+
+TEST_F(Shmem, FramesKeepTheirOrderBetweenTheRingAndTheBaton) {
+    const Ends link = join(a, b);
+    link.far.frames.clear();
+    std::mt19937 random(1);
+    std::deque<std::string> to_far, to_near;
+    for (unsigned turn = 0; turn < 20'000; ++turn) {
+        const bool is_near = random() % 2;
+        if (random() % 2) {
+            (is_near ? a : b).step();
+            continue;
+        }
+        const std::string frame = pattern(1 + random() % (2 * line_size), turn);
+        if ((is_near ? link.near : link.far).try_send(frame)) (is_near ? to_far : to_near).push_back(frame);
+    }
+    drive({&a, &b}, [&] {
+        return link.far.frames.size() >= to_far.size() && link.near.frames.size() >= to_near.size();
+    });
+    EXPECT_TRUE(link.far.frames == to_far && link.near.frames == to_near);
+}
+
 TEST_F(Shmem, ALyingCursorBreaksTheWriter) {
     for (const auto cursor : {&Channel::ring_read, &Channel::lane_read}) {
         const Ends link = join(a, b);
         channel_of(link.near).*cursor = 1 << 30;
         size_t sent = 0;
-        while (link.near.try_send("x")) ASSERT_LT(++sent, ring_size / line_size);
+        while (link.near.try_send("x")) ASSERT_LE(++sent, ring_size / line_size);
         drive({&a}, [&] { return link.near.broken.has_value(); });
         EXPECT_EQ(link.near.broken, WEIR_ERR_PROTOCOL);
     }
@@ -94,7 +129,7 @@ TEST_F(Shmem, AnOldPayloadNeverPassesForAStamp) {
     // Each line of this frame begins with the stamp that the next lap will put there.
     std::string forgery(100 * line_size - sizeof(Stamp), '\0');
     for (size_t line = 1; line < 100; ++line) {
-        const Stamp stamp{Stamp::serial_at(ring_size + (1 + line) * line_size), Kind::frame, 1};
+        const Stamp stamp{Stamp::serial_at(ring_size + line * line_size) ^ Stamp::parity_bit, Kind::frame, 1};
         std::memcpy(&forgery[line * line_size - sizeof stamp], &stamp, sizeof stamp);
     }
     link.near.send(forgery);
