@@ -39,7 +39,7 @@ public:
     // until the ring has moved on.
     bool is_ready(uint64_t written) const {
         constexpr uint16_t resting_lines = 64;
-        return is_held_ && are_turns_slow_ &&
+        return are_turns_slow_ && is_held_ &&
                static_cast<uint16_t>(written / line_size - answered_ - 1) >= resting_lines;
     }
     void pass(uint64_t written, uint64_t read, size_t length) {

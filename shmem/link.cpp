@@ -116,17 +116,23 @@ void Link::receive() {
     if (reader_->deliver(owner())) tell_of_room();
 }
 
-// A long one may get a long answer, which needs the latest word on room.
 void Link::receive_one() {
     begin_reading();
-    const bool is_short = reader_->is_next_short();
-    if (!is_short) prefetch_line(&writer_->channel().ring_read);
-    const bool gave_room = reader_->deliver_one(owner());
-    // An answer that is written before the peer has taken its line back travels at no further cost.
-    if (is_short) claim_line(is_baton_ready() ? reader_->baton().body() : writer_->body());
+    if (reader_->deliver_short(owner())) [[likely]] {
+        // An answer that is written before the peer has taken its line back travels at no further cost.
+        claim_line(is_baton_ready() ? reader_->baton().body() : writer_->body());
+        if (reader_->give_room_if_due()) tell_of_room();
+    } else {
+        receive_long();
+    }
     writer_->expect_answer();
     end_turn();
-    if (gave_room) tell_of_room();
+}
+
+// It may get a long answer, which needs the latest word on room.
+[[gnu::noinline, gnu::flatten]] void Link::receive_long() {
+    prefetch_line(&writer_->channel().ring_read);
+    if (reader_->deliver_one(owner())) tell_of_room();
 }
 
 void Link::tell_of_room() {

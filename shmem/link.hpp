@@ -54,6 +54,7 @@ private:
     bool end_turn();
     void receive();
     void receive_one();
+    void receive_long();
     void tell_of_room();
     weir_status send_long(uint64_t first, uint64_t second, uint64_t third, const void* payload,
                           size_t length);

@@ -20,23 +20,22 @@ static_assert(ring_share + 2 * record_size(frame_limit) <= ring_size && lane_sha
 
 }  // namespace
 
-[[gnu::always_inline]] inline void Reader::take_baton(Baton::Tag tag, weir_owner* owner) {
+[[gnu::always_inline]] inline bool Reader::take_baton(weir_owner* owner) {
+    Baton::Tag tag;
+    if (!baton_.has_come(read_, tag)) return false;
     if (tag.length - size_t{1} >= Baton::most_bytes || !intake_.is_idle()) [[unlikely]]
         intake_.reject({tag.serial, Stamp::Kind::frame, tag.length});
     core_.received(owner, baton_.body(), tag.length, 0);
     baton_.take(tag);
     parity_ ^= Stamp::parity_bit;
+    return true;
 }
 
 template <Reader::Amount amount>
 [[gnu::always_inline]] inline Reader::Step Reader::take_record(weir_owner* owner) {
     const uint64_t at = read_;
     const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
-    if (stamp.serial != next_serial()) {
-        Baton::Tag tag;
-        if (!baton_.has_come(at, tag)) return Step::stop;
-        return take_baton(tag, owner), Step::go_on;
-    }
+    if (stamp.serial != next_serial()) return take_baton(owner) ? Step::go_on : Step::stop;
 
     const std::byte* body = channel_.ring_at(at) + sizeof stamp;
     const size_t length = stamp.length;
@@ -50,18 +49,34 @@ template <Reader::Amount amount>
     return Step::go_on;
 }
 
+bool Reader::deliver_short(weir_owner* owner) {
+    const uint64_t at = read_;
+    const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
+    if (stamp.serial != next_serial()) return take_baton(owner);
+    if (stamp.kind != Stamp::Kind::frame || stamp.length - size_t{1} >= line_size - sizeof stamp ||
+        !intake_.is_idle()) [[unlikely]]
+        return false;
+    read_ = at + line_size;
+    core_.received(owner, channel_.ring_at(at) + sizeof stamp, stamp.length, 0);
+    return true;
+}
+
+bool Reader::give_room_if_due() {
+    if (read_ - returned_ < ring_share) [[likely]]
+        return false;
+    return give_room(), true;
+}
+
 // Room is given for the records before it, so that the store travels while this one is copied. The next line
 // is left alone, since its writer may have claimed it.
 bool Reader::deliver_one(weir_owner* owner) {
-    const bool is_room_due = read_ - returned_ >= ring_share;
-    if (is_room_due) give_room();
+    const bool is_room_due = give_room_if_due();
     if (take_record<Amount::one>(owner) == Step::give_room) return give_room(), true;
     return is_room_due;
 }
 
 bool Reader::deliver(weir_owner* owner) {
-    const bool was_room_due = read_ - returned_ >= ring_share;
-    if (was_room_due) give_room();
+    const bool was_room_due = give_room_if_due();
     Step step = Step::go_on;
     for (const uint64_t end = returned_ + ring_share; step == Step::go_on && read_ < end;)
         step = take_record<Amount::share>(owner);

@@ -25,10 +25,6 @@ public:
                baton_.has_come(read_, tag);
     }
     void prefetch_next() const { prefetch_line(channel_.ring_at(read_)); }
-    bool is_next_short() const {
-        const Stamp stamp = channel_.stamp_at(read_).load(std::memory_order_relaxed);
-        return stamp.serial != next_serial() || record_size(stamp.length) == line_size;
-    }
 
     // Delivers records up to a bound, and gives room back. True if it did give some. Throws on a malformed
     // one.
@@ -36,6 +32,9 @@ public:
     // The same after a lull, when looking for a second record would keep the first waiting for another core's
     // line.
     bool deliver_one(weir_owner* owner);
+    // Likewise, but only a frame of one line, and with no room given. False if the next is not such a one.
+    bool deliver_short(weir_owner* owner);
+    bool give_room_if_due();
     // Counts a payload that could be read from the writer's memory, and says whether that is the better way.
     bool prefers_fetch(size_t length);
 
@@ -58,7 +57,7 @@ private:
     template <Amount amount>
     Step take_record(weir_owner* owner);
     uint32_t next_serial() const { return Stamp::serial_at(read_) ^ parity_; }
-    void take_baton(Baton::Tag tag, weir_owner* owner);
+    bool take_baton(weir_owner* owner);  // false if it has not come
     void count(size_t payload);
     bool leave_lane() override;
     void give_room();
