@@ -167,8 +167,7 @@ void Link::commit(size_t length) {
 }
 
 [[gnu::always_inline]] inline void Link::send_tiny(const ShortFrame& frame) {
-    // In an exchange the peer's record is there already, and is best fetched while this store waits for its
-    // line.
+    // In an exchange the peer's record is there already, and can come while this store waits for its line.
     if (!has_spoken_) reader_->prefetch_next();
     const bool by_baton = is_baton_ready();
     frame.write(by_baton ? reader_->baton().body() : writer_->body());

@@ -1,5 +1,4 @@
-// Receive queues of mlx5 that weir fills itself. Requests have one piece, and never outnumber the queue's
-// size.
+// Receive queues of mlx5 that weir fills itself. Requests have one piece, and always fit the queue.
 #pragma once
 
 #include <bit>

@@ -5,8 +5,7 @@
 
 namespace weir::verbs::mlx5 {
 
-// Its user keeps within the depth and the inline size that the queue pair was granted, and destroys that
-// first.
+// Its user keeps within the queue pair's depth and inline size, and destroys the queue pair first.
 class SendRing {
 public:
     static constexpr size_t most_inline = 220;
@@ -20,8 +19,7 @@ public:
     // One request of at most one piece: a datagram, a send with an immediate, an RDMA write or an RDMA read.
     void post(const ibv_send_wr& request);
 
-    // An unsignalled inline send with an immediate, of 1 to `in_one_block` bytes. So many may be read at
-    // `bytes`.
+    // An unsignalled inline send with an immediate, of 1 to `in_one_block` bytes. It reads so many.
     [[gnu::always_inline]] void post_short(uint64_t id, __be32 immediate, const std::byte* bytes,
                                            uint32_t length) {
         constexpr size_t before_data = sizeof(Block) - in_one_block;
