@@ -208,6 +208,7 @@ private:
     Time next_return_ = 0;  // when to ask again whether a better rail works
     uint8_t returns_tried_ = 0;
     bool verifying_ = false;
+    uint8_t verifications_left_ = 8;            // after the first; enough for each address of a part
     weir_status verdict_on_address_ = WEIR_OK;  // how verifying failed, while a pong is awaited
 
     Time next_bid_ = 0;  // when it may again ask to be promoted

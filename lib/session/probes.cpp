@@ -143,7 +143,10 @@ void Probes::on_failure(Probe& probe, weir_status status, std::string_view cause
     if (Connection* link = session->link_; link && link->state() >= Link::State::open) {
         if (errand == Errand::go_back && status == WEIR_ERR_UNSUPPORTED) link->next_return_ = 0;
         if (errand != Errand::verify || !link->is_up()) return;
-        if (status == WEIR_AGAIN) return void(link->verifying_ = false);  // the next goes to another address
+        if (status == WEIR_AGAIN) {  // the next may go to another address
+            if (link->verifications_left_ > 0) --link->verifications_left_, link->verifying_ = false;
+            return;
+        }
         // The peer may have died this moment. Only if it still answers is the address at fault.
         link->verdict_on_address_ = status;
         return exchange_.signal(*link, wire::Ack::ping);
