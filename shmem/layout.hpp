@@ -76,10 +76,10 @@ struct Channel {
 
     alignas(apart) std::atomic<uint8_t> wants_room;  // the writer is going to sleep
 
-    alignas(apart) BatonLine baton;  // only that of `to_acceptor`, which serves both directions
+    alignas(line_size) BatonLine baton;  // only that of `to_acceptor`, which serves both directions
 
     alignas(apart) std::array<std::byte, ring_size + record_size(frame_limit)> ring;
-    std::array<std::byte, rest_of_page(4 * apart + sizeof ring)> after_ring;
+    std::array<std::byte, rest_of_page(3 * apart + sizeof ring)> after_ring;
     // For long runs of payload. Its pages exist only while both ends can afford them; see Lanes.
     std::array<std::byte, lane_size + lane_piece> lane;
     std::array<std::byte, rest_of_page(sizeof lane)> after_lane;

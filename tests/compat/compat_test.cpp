@@ -314,6 +314,7 @@ TEST_F(Version2, Leases) {
     say("lease");
     EXPECT_EQ(get.succeed().bytes, Bytes(8, 'R'));
     say("revoke");
+    hear("usage_of_a_get");
     hear("revoked");
 
     say("ask_lease");

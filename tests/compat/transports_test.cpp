@@ -52,6 +52,9 @@ TEST_F(Transports1, SharedMemory) {
                                  offsetof(Doorbell, nap), sizeof(Doorbell)};
     EXPECT_EQ(bytes_of(channel), stored_.fill("shmem_channel"));
     EXPECT_EQ(bytes_of(doorbell), stored_.fill("shmem_doorbell"));
+    const uint32_t baton[] = {offsetof(Channel, baton), Stamp::parity_bit};
+    EXPECT_EQ(bytes_of(baton), stored_.fill("shmem_baton"));
+    EXPECT_EQ(bytes_of(BatonLine::Tag{1, 2, 3, 4}), stored_.fill("shmem_baton_tag"));
 }
 
 TEST_F(Transports1, Inboxes) {

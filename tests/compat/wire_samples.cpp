@@ -246,7 +246,9 @@ void print_samples(Kind kind) {
             return frame("no_lease", Lease{.head = {.flags = Lease::unknown_key}, .key = key});
         case Kind::revoke: return frame("revoke", Revoke{.key = key});
         case Kind::revoked: return frame("revoked", Revoked{.key = key});
-        case Kind::usage: return frame("usage", Usage{{}, key, 1, 2, 3, 4});
+        case Kind::usage:
+            frame("usage_of_a_get", Usage{.key = key, .gets = 1, .bytes_read = 8});
+            return frame("usage", Usage{{}, key, 1, 2, 3, 4});
         case Kind::port: return frame("port", Port{{}, 25'000, {1, 2, 3}, {2, {4, 5}}, 3, 1});
         case Kind::keys: return frame("keys", Keys{{.code = 0x5}, {7, 0, 9}});
         case Kind::join: return frame("join", Join{{}, {1, 2, 3}});
