@@ -33,7 +33,8 @@ void Writer::refresh() {
 // bytes, so the claims are a cost of the other way.
 [[gnu::noinline]] void Writer::claim_record(size_t size) {
     const bool is_long = size > long_copy;
-    if (is_long && ring_policy_.way() == Stores::string) return;
+    // For a page or two they take more from the reader's fetching of this record than they save on the next.
+    if (is_long && (size <= 8 * 1024 || ring_policy_.way() == Stores::string)) return;
     const bool is_timed = is_long && long_copies_ % copies_per_timing == 0;
     const Time start = is_timed ? now() : 0;
     for (size_t at = is_answer_next_ ? line_size : 0; at < size; at += line_size)
