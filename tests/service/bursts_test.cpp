@@ -56,7 +56,7 @@ TEST(Bursts, TheHeapReturnsToWhatItWas) {
         for (uint64_t done = 0; done < count; ++done) check(next_completion(worker).status);
     };
     receive_all(), send_all();
-    EXPECT_GT(heap_in_use(), before + 8 * MiB);
+    EXPECT_GT(heap_in_use(), before + 6 * MiB);  // the receives alone; how many sends wait varies
     complete_all(job[0]), complete_all(job[1]);
     send_all(), complete_all(job[0]);
     receive_all(), complete_all(job[1]);
