@@ -33,7 +33,6 @@ struct alignas(8) Stamp {
         bulk,        // the body is the payload's length in 8 bytes, then the header; pieces follow
         piece,       // the body is some of the payload
         lane_piece,  // no body: `length` bytes of the payload are next in the lane
-
     };
 
     // Different on every lap, and never what a new ring holds.

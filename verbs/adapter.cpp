@@ -1,8 +1,8 @@
 #include "verbs/adapter.hpp"
 
 #include <fcntl.h>
-
 #include <unistd.h>
+
 #include <atomic>
 #include <fstream>
 #include <vector>

@@ -39,8 +39,8 @@ public:
     bool is_hopeless() const { return rails_.empty() && !faults_.empty() && status_ == WEIR_ERR_UNSUPPORTED; }
     // A bit for each position that is second to none for the calling thread.
     uint32_t best() const;
-    // Why the port is a rail, or is not.
     std::optional<size_t> position_of(const std::string& device, uint8_t port) const;
+    // Why the port is a rail, or is not.
     std::string verdict(const std::string& device, uint8_t port) const;
 
 private:
