@@ -257,9 +257,11 @@ TEST(Guest, UnmappingWorksAfterClosingWhileARawChildLives) {
 
 TEST(Guest, AChildStartsAfreshWhileTheParentsThreadsUseTheCache) {
     Device device(64);
+#ifndef __SANITIZE_ADDRESS__  // whose malloc stays locked in the child if another thread was in it
     const std::jthread busy([&](const std::stop_token& stop) {
         while (!stop.stop_requested()) device.use(Mapping(page));
     });
+#endif
     for (int child = 0; child < 20; ++child) {
         isolated([] {
             EXPECT_EQ(watcher_descriptors(), 0U);
