@@ -54,9 +54,7 @@ std::vector<MpiSettings> mpi_settings() {
          "every MPI",
          {search_path("FI_PROVIDER_PATH", provider_file().parent_path(), ""),
           {"FI_PROVIDER", "weir"},
-          {"FI_WEIR_EXPECTED", "1"},
-          // An MPI may start libibverbs before weir can tell it so.
-          {"RDMAV_ALLOW_DISASSOC_DESTROY", "1"}}},
+          {"FI_WEIR_EXPECTED", "1"}}},
         open_mpi,
         // MPIR_CVAR_NOLOCAL is left to the user, since it hides the ranks of a node from each other.
         {"mpich", "MPICH and MVAPICH", {{"MPIR_CVAR_CH4_NETMOD", "ofi"}}},

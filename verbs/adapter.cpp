@@ -1,41 +1,26 @@
 #include "verbs/adapter.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
-#include <unistd.h>
 
-#include <atomic>
 #include <fstream>
-#include <vector>
 
 #include "support/descriptor.hpp"
 
 namespace weir::verbs {
 namespace {
 
-// After an adapter's reset, libibverbs frees the old queues only if a variable was set when it first listed
-// the devices. setenv() could free the list under another thread's getenv(), so a longer one stands in for
-// that call.
-void start_libibverbs() {
-    static char variable[] = "RDMAV_ALLOW_DISASSOC_DESTROY=1";
-    static auto& longer = *new std::vector<char*>;  // a reader may still be in it
-    char** original = environ;
-    for (char** each = original; each && *each; ++each) longer.push_back(*each);
-    longer.insert(longer.end(), {variable, nullptr});
-    const std::vector<char*> untouched = longer;
-    std::atomic_ref(environ).store(longer.data());
-    if (ibv_device** devices = ibv_get_device_list(nullptr)) ibv_free_device_list(devices);
-    char** lent = longer.data();
-    if (longer == untouched) std::atomic_ref(environ).compare_exchange_strong(lent, original);
-}
-
-ibv_device** list_devices(int& count) {
-    [[maybe_unused]] static const bool has_started = (start_libibverbs(), true);
-    return ibv_get_device_list(&count);
+// After an adapter's reset, libibverbs frees the old queues only if this is set. It reads
+// RDMAV_ALLOW_DISASSOC_DESTROY into it just once, which may have been before weir was loaded.
+void allow_destruction_after_reset() {
+    if (void* is_allowed = dlsym(RTLD_DEFAULT, "verbs_allow_disassociate_destroy"))
+        *static_cast<bool*>(is_allowed) = true;
 }
 
 }  // namespace
 
-DeviceList::DeviceList() : devices_(list_devices(count_), ibv_free_device_list) {
+DeviceList::DeviceList() : devices_(ibv_get_device_list(&count_), ibv_free_device_list) {
+    [[maybe_unused]] static const bool once = (allow_destruction_after_reset(), true);
     if (!devices_ && errno != ENOSYS) fail_errno("listing the RDMA devices");
 }
 

@@ -11,5 +11,5 @@ transports += shared_module('weir-verbs',
   'link.cpp', 'live_port.cpp', 'mailbox.cpp', 'packet_stream.cpp', 'pinned.cpp', 'port.cpp', 'queue_pair.cpp',
   'ranking.cpp', 'rc_link.cpp', 'receive_queue.cpp', 'send_queue.cpp', 'sizes.cpp', 'slots.cpp', 'survey.cpp',
   'transport.cpp', 'xrc_link.cpp', 'xrc_route.cpp', mlx5_rings,
-  dependencies: [support, ibverbs, libmlx5, dependency('numa')],
+  dependencies: [support, ibverbs, libmlx5, dependency('numa'), dependency('dl')],
   kwargs: transport_module)

@@ -31,7 +31,7 @@ foreach name, run : {
     env: on_mlx5 + run[1], kwargs: with_rig)
 endforeach
 
-test('providers', executable('providers-tests', 'providers_test.cpp', dependencies: [harness, dependency('dl')]),
+test('providers', executable('providers-tests', 'providers_test.cpp', dependencies: [harness, ibverbs, dependency('dl')]),
   env: on_mlx5, kwargs: with_rig)
 test('mlx5-rings',
   executable('rings-tests', 'rings_test.cpp', mlx5_rings, dependencies: [support, gtest, dependency('dl'), ibverbs, libmlx5]),

@@ -1,6 +1,7 @@
 // What weir gets from the real providers, beyond what the conformance suite can see.
 #include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <infiniband/verbs.h>
 
 #include <malloc.h>
 #include <fstream>
@@ -18,6 +19,13 @@ mlx5_rig::Counts counts() {
     ask(&counts);
     return counts;
 }
+
+// As an MPI library may, before weir is loaded.
+struct DevicesListedFirst : testing::Environment {
+    void SetUp() override { ibv_free_device_list(ibv_get_device_list(nullptr)); }
+};
+[[maybe_unused]] const auto* const devices_listed_first =
+    testing::AddGlobalTestEnvironment(new DevicesListedFirst);
 
 void pass_message(Job& job) {
     job[0].send(job[1], 1, pattern(8));
@@ -68,7 +76,6 @@ TEST(Mlx5, AResetLeavesNothingOfTheOldQueues) {
     pass_message(job);
     const size_t first = heap_after_reset();
     EXPECT_LT(heap_after_reset(), first + 64 * KiB);
-    EXPECT_EQ(std::getenv("RDMAV_ALLOW_DISASSOC_DESTROY"), nullptr);
 }
 
 // It sends at most 96 bytes inline, and refuses more without setting errno.
