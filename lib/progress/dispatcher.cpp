@@ -204,11 +204,10 @@ void Dispatcher::land(RmaChannel& link, Bytes bytes) {
 std::byte* Dispatcher::destination(Connection& connection, size_t& room) {
     RmaChannel& link = RmaChannel::of(connection);
     if (link.main()) {
-        RmaChannel& main = RmaChannel::of(link.main_connection());
         const wire::Slice& slice = link.loads->arriving;
         return slice.head.flags & wire::Slice::of_put
-                   ? to_.regions.place(main, slice, link.loads->answers.back(), room)
-                   : to_.placements.place(main, slice, room);
+                   ? to_.regions.place(slice, link.loads->answers.back(), room)
+                   : to_.placements.place(RmaChannel::of(link.main_connection()), slice, room);
     }
     return link.target.is_put_arriving() ? to_.regions.place(link, room) : to_.placements.place(link, room);
 }

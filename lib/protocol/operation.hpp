@@ -83,6 +83,7 @@ struct Transfer {
     bool sent_data = false;  // a put that needs its result
     bool may_fault = false;  // the answer to a get from such a region
     bool is_leased = false;  // a put or get that has begun by slices, or by RDMA at that address and key
+    bool in_usage = false;   // a put or get that its target will be told of, however it goes on
     bool wrote = false;      // a put of which RDMA or a slice may have placed something
 };
 

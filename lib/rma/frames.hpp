@@ -5,6 +5,9 @@
 
 namespace weir::wire {
 
+// A flag of a Put or a Get that began by RDMA, so that a Usage frame counts it.
+inline constexpr uint8_t in_usage = 0x1;
+
 // One piece follows. Each names the whole range, so a put that is out of bounds writes nothing.
 struct Put {
     Head<Kind::put> head;
@@ -79,7 +82,7 @@ struct Revoked {
     uint64_t key;  // of the latest Revoke
 };
 
-// What its sender has done to a region by RDMA since it last said.
+// What its sender has done to a region by RDMA or by slices since it last said.
 struct Usage {
     Head<Kind::usage> head;
     uint64_t key;

@@ -298,7 +298,11 @@ bool Initiator::proceed_by_slices(RmaChannel& link, Operation& put) {
     Transfer& transfer = put.transfer;
     if (transfer.is_leased && transfer.region == 0) return false;
     const uint64_t remaining = put.buffer.size() - transfer.done;
-    if (transfer.is_leased && remaining == 0) return transfers_.end(put), true;
+    if (transfer.is_leased && remaining == 0) {
+        note_usage(link, put);  // only this side knows which slices were repeats
+        link.initiator.usage_due_ = true;
+        return transfers_.end(put), true;
+    }
     const wire::Slice heading{{.flags = wire::Slice::of_put}, put.key(), put.offset(), put.buffer.size()};
     if (put.buffer.is_vector() || !striping_.suits(link, put.buffer.size()) ||
         striping_.start_slices(link, put, remaining, heading) == 0)
@@ -328,7 +332,8 @@ Flow Initiator::proceed_by_rdma(RmaChannel& link, Operation& operation, const He
         if (transfers_.start_rdma(link, operation, direction, remote, length) == Flow::blocked)
             return Flow::blocked;
     }
-    if (done == 0) note_usage(link, operation);
+    if (done == 0) link.count_unseen_use(operation.buffer.size());
+    note_usage(link, operation);
     const bool must_be_visible = is_put && (operation.flags & (WEIR_DELIVERED | WEIR_WITH_DATA));
     link.initiator.unflushed_ |= is_put && !must_be_visible;  // such a put reads back before it completes
     transfer.wrote |= is_put;
@@ -346,14 +351,16 @@ bool Initiator::send_frame(RmaChannel& link, Operation& operation) {
     Transfer& transfer = operation.transfer;
     const uint64_t length = operation.buffer.size();
     const uint64_t remaining = length - transfer.done;
+    const uint8_t flags = transfer.in_usage ? wire::in_usage : 0;
     if (operation.kind == WEIR_GET) {
         const wire::Get get{
-            {}, operation.id(), operation.key(), operation.offset() + transfer.done, remaining};
+            {.flags = flags}, operation.id(), operation.key(), operation.offset() + transfer.done, remaining};
         if (link.post(get) == Flow::blocked) return false;
         transfer.cleared = length;
         transfer.last_clearance = true;
     } else {
-        const wire::Put put{{}, operation.id(), operation.key(), operation.offset(), length, transfer.done};
+        const wire::Put put{{.flags = flags},   operation.id(), operation.key(),
+                            operation.offset(), length,         transfer.done};
         if (!transfers_.send_piece(link, operation, put, remaining, false)) return false;
         transfer.sent_data = true;
     }
@@ -370,8 +377,8 @@ Flow Initiator::proceed_by_frames(RmaChannel& link, Operation& operation) {
 
 // ---- Telling the target ----
 
-void Initiator::note_usage(RmaChannel& link, const Operation& operation) {
-    link.count_unseen_use(operation.buffer.size());
+void Initiator::note_usage(RmaChannel& link, Operation& operation) {
+    if (std::exchange(operation.transfer.in_usage, true)) return;
     std::vector<wire::Usage>& usage = link.initiator.usage_;
     auto own = std::ranges::find(usage, operation.key(), &wire::Usage::key);
     if (own == usage.end() && !best_effort([&] { own = usage.insert(own, {.key = operation.key()}); }))
@@ -478,7 +485,7 @@ void Initiator::on_broken(RmaChannel& link) noexcept {
 
 void Initiator::drop_delayed_usage() {
     operations_.for_each([&](Operation& each) {
-        if (each.step == Step::noting && static_cast<wire::Kind>(*each.buffer.data()) == wire::Kind::usage)
+        if (each.step == Step::noting && wire::peek<wire::Kind>(each.buffer.piece(0)) == wire::Kind::usage)
             operations_.release(each);
     });
 }

@@ -68,7 +68,7 @@ private:
     Flow proceed_by_rdma(RmaChannel& link, Operation& operation, const HeldLease& lease);
     bool proceed_by_slices(RmaChannel& link, Operation& put);
     Flow proceed_by_frames(RmaChannel& link, Operation& operation);
-    void note_usage(RmaChannel& link, const Operation& operation);
+    void note_usage(RmaChannel& link, Operation& operation);
 
     Operations& operations_;
     Transfers& transfers_;

@@ -21,8 +21,8 @@ struct Region {
     weir_region_info traffic;
     Pin pin;  // from the first lease on, if it fits the budget
     std::unordered_set<RmaChannel*> lessees;
-    bool was_leased = false;
-    uint32_t readers = 0;  // gets being answered
+    bool expects_usage = false;  // it has been leased, or has had a slice
+    uint32_t readers = 0;        // gets being answered
 };
 
 }  // namespace weir

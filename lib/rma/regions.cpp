@@ -41,10 +41,11 @@ void add_reported(uint64_t& count, uint64_t more) {
     count = std::max(count, std::min(count + std::min(more, most), most));
 }
 
-void count_put(Peer& peer, Region& region, uint64_t length) {
+void count_put(Peer& peer, Region& region, const wire::Put& put) {
+    if (put.head.flags & wire::in_usage) return;
     ++region.traffic.puts;
-    region.traffic.bytes_written += length;
-    peer.tally.bytes_received += length;
+    region.traffic.bytes_written += put.length;
+    peer.tally.bytes_received += put.length;
 }
 
 }  // namespace
@@ -120,7 +121,7 @@ void Regions::on_whole_put(RmaChannel& link, const wire::Put& put, Bytes payload
     const Found found = reach(put.key, put.offset, put.length, WEIR_ACCESS_WRITE);
     if (found.region) {
         copy_bytes(found.at, payload.data(), payload.size());
-        count_put(link.peer(), *found.region, put.length);
+        count_put(link.peer(), *found.region, put);
     }
     answer(link.peer(), put.operation, found.refusal);
 }
@@ -139,10 +140,7 @@ void Regions::on_put(RmaChannel& link, const wire::Put& put, uint64_t length) {
         const Found found = put.sent == 0 ? find(put.key, put.offset, put.length, WEIR_ACCESS_WRITE)
                                           : find_rest(own, put.offset, put.length);
         if (!found.region) refuse_put(link, found.refusal);
-        if (found.region && put.sent == 0) {
-            own.region_ = found.region->serial;
-            count_put(link.peer(), *found.region, put.length);
-        }
+        if (found.region) own.region_ = found.region->serial;
     }
     if (length == 0) on_placed(link, 0);
 }
@@ -172,11 +170,15 @@ void Regions::on_placed(RmaChannel& link, size_t length) {
     AsTarget& own = link.target;
     own.remaining_ -= length;
     own.put_.sent += length;
-    if (own.put_.sent == own.put_.length && !own.refused_) answer(link.peer(), own.put_.operation);
+    if (own.put_.sent < own.put_.length || own.refused_) return;
+    // Its first piece may come twice, but not its last byte.
+    if (Region* region = find_rest(own, own.put_.offset, own.put_.length).region)
+        count_put(link.peer(), *region, own.put_);
+    answer(link.peer(), own.put_.operation);
 }
 
 // A refusal is counted when the put comes again as frames.
-std::byte* Regions::place(RmaChannel& link, const wire::Slice& slice, wire::Landed& answer, size_t& room) {
+std::byte* Regions::place(const wire::Slice& slice, wire::Landed& answer, size_t& room) {
     wire::require(within(0, slice.length, slice.at, room), "a slice that lies outside its put");
     const auto found = regions_.find(slice.target);
     Region* region = found == regions_.end() ? nullptr : found->second.get();
@@ -191,8 +193,8 @@ std::byte* Regions::place(RmaChannel& link, const wire::Slice& slice, wire::Land
         if (!fault_in(Pages::holding(at, room), true)) at = nullptr;
     }
     if (!at) return answer.head.flags = wire::Landed::refused, nullptr;
-    if (std::exchange(answer.region, region->serial) == 0 && slice.at == 0)
-        count_put(link.peer(), *region, slice.length);
+    answer.region = region->serial;
+    region->expects_usage = expects_usage_ = true;
     return at;
 }
 
@@ -202,7 +204,7 @@ void Regions::on_get(RmaChannel& link, const wire::Get& get) {
     const bool fits_result = length <= sizeof(wire::Result::value);
     const Found found = fits_result ? reach(get.key, get.offset, get.length, WEIR_ACCESS_READ)
                                     : find(get.key, get.offset, get.length, WEIR_ACCESS_READ);
-    if (found.region) {
+    if (found.region && !(get.head.flags & wire::in_usage)) {
         ++found.region->traffic.gets;
         found.region->traffic.bytes_read += get.length;
         link.peer().tally.bytes_sent += get.length;
@@ -293,7 +295,7 @@ Flow Regions::send_lease(RmaChannel& link) {
                 lease.head.flags = wire::Lease::striped;
             }
             region.lessees.insert(&link);
-            link.target.has_leases_ = region.was_leased = has_leased_ = true;
+            link.target.has_leases_ = region.expects_usage = expects_usage_ = true;
         }
     }
     if (link.tell(lease) == Flow::blocked) return Flow::blocked;
@@ -320,11 +322,11 @@ void Regions::on_close(RmaChannel& link) noexcept {
 
 // It may be of an earlier link.
 void Regions::on_usage(RmaChannel& link, const wire::Usage& usage) {
-    if (!has_leased_) return;
+    if (!expects_usage_) return;
     add_reported(link.peer().tally.bytes_received, usage.bytes_written);
     add_reported(link.peer().tally.bytes_sent, usage.bytes_read);
     const auto found = regions_.find(usage.key);
-    if (found == regions_.end() || !found->second->was_leased) return;
+    if (found == regions_.end() || !found->second->expects_usage) return;
     weir_region_info& traffic = found->second->traffic;
     add_reported(traffic.puts, usage.puts);
     add_reported(traffic.gets, usage.gets);

@@ -26,7 +26,7 @@ public:
     std::byte* place(RmaChannel& link, size_t& room);
     void on_placed(RmaChannel& link, size_t length);
     // The same for the rest of a slice. `answer` says how that has gone so far.
-    std::byte* place(RmaChannel& link, const wire::Slice& slice, wire::Landed& answer, size_t& room);
+    std::byte* place(const wire::Slice& slice, wire::Landed& answer, size_t& room);
     void on_get(RmaChannel& link, const wire::Get& get);
     // Of the answer to a get that may fault. False if it cannot be read, and the get has been refused.
     bool try_next_piece(RmaChannel& link, Operation& reader);
@@ -69,7 +69,7 @@ private:
     Sessions& sessions_;
     std::unordered_map<uint64_t, std::unique_ptr<Region>> regions_;
     uint64_t opened_ = 0;
-    bool has_leased_ = false;
+    bool expects_usage_ = false;
     std::unordered_map<const Peer*, uint64_t> interrupted_;  // where its put began, while it has no link
     Region* recent_ = nullptr;                               // the last that was found
 };

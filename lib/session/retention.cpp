@@ -98,7 +98,7 @@ void Retention::append(Bytes record, bool watched) {
     const uint32_t length = record.size() | (watched ? watched_bit : 0);
     std::memcpy(place, record.data(), record.size());
     std::memcpy(place + offsetof(wire::AnyHead, taken), &length, sizeof length);
-    if (static_cast<wire::Kind>(record.front()) == wire::Kind::usage) {
+    if (wire::peek<wire::Kind>(record) == wire::Kind::usage) {
         if (usage_to_ != sent_) usage_from_ = sent_;
         usage_to_ = sent_ + 1;
     }

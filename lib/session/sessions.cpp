@@ -30,13 +30,12 @@ bool Sessions::needs_connection(Session& session) {
 
 bool Sessions::is_interrupted(const Session& session) const {
     const auto found = interruptions_.find(&session);
-    if (found == interruptions_.end()) return false;
-    return is_closing() ? found->second.retention.matters() : !found->second.retention.empty();
+    return found != interruptions_.end() && needs_replay(found->second.retention);
 }
 
 bool Sessions::has_interruptions() const {
     return std::any_of(interruptions_.begin(), interruptions_.end(),
-                       [&](const auto& each) { return is_interrupted(*each.first); });
+                       [&](const auto& each) { return needs_replay(each.second.retention); });
 }
 
 // ---- Connections ----

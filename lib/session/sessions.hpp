@@ -117,6 +117,7 @@ private:
                 Interruption* left = nullptr) noexcept;
     void replay(Session& session, Retention& retention, const wire::Open& open);
     void detach(Connection& link);
+    bool needs_replay(const Retention& left) const { return is_closing() ? left.matters() : !left.empty(); }
     static void save_counts(const Connection& link);
 
     Peers& peers_;

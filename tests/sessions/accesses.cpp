@@ -122,6 +122,7 @@ bool Accesses::put(size_t target) {
         if (free_at_end) member_.give_back(buffer, length);
     });
     if (free_on_return) member_.give_back(buffer, length);
+    if (accepted) count(*stretch);
     if (accepted && !(flags & WEIR_DELIVERED)) targets_[target].unflushed.push_back(stretch);
     return accepted;
 }
@@ -146,10 +147,17 @@ void Accesses::read(const Hold& stretch) {
         const std::vector<iovec> segments = member_.split(buffer);
         return weir_getv(member_.worker, peer, key, offset, segments.data(), segments.size(), user, &options);
     };
-    member_.post(0, call, [=, this](const weir_completion&) {
+    const bool accepted = member_.post(0, call, [=, this](const weir_completion&) {
         member_.expect_contents(buffer, stretch->contents, "a get");
         member_.give_back(buffer, buffer.size());
     });
+    if (accepted) count(*stretch);
+}
+
+void Accesses::count(const Stretch& stretch) {
+    Ledger::Account& account = member_.ledger.accounts[stretch.target];
+    ++account.accesses;
+    account.bytes_accessed += stretch.bytes.size();
 }
 
 void Accesses::flush(size_t target) {
@@ -234,6 +242,20 @@ void Accesses::check_windows() {
     member_.require(own.window.next_ticket == drawn, "{} additions counted as {}", drawn,
                     own.window.next_ticket);
     member_.require(own.ticket_sum == drawn * (drawn - 1) / 2, "two additions fetched the same value");
+}
+
+void Accesses::check_traffic() {
+    const Ledger::Account& own = member_.ledger.accounts[member_.rank];
+    auto traffic = sized(weir_region_info{});
+    eventually([&] {
+        member_.collect(1);
+        check(weir_region_query(member_.region, &traffic));
+        return traffic.puts + traffic.gets >= own.accesses;
+    });
+    const uint64_t accesses = traffic.puts + traffic.gets, bytes = traffic.bytes_written + traffic.bytes_read;
+    member_.require(accesses == own.accesses && bytes == own.bytes_accessed,
+                    "{} accesses of {} bytes counted as {} of {}", own.accesses.load(),
+                    own.bytes_accessed.load(), accesses, bytes);
 }
 
 }  // namespace weir::test

@@ -19,6 +19,8 @@ public:
 
     // At the end: each atomic must have run once, and no put a second time.
     void check_windows();
+    // And each put and get must count once in its region's traffic.
+    void check_traffic();
 
 private:
     // A stretch of a target's window, which is painted again when the last operation on it lets go.
@@ -35,6 +37,7 @@ private:
     };
 
     Hold reserve(size_t target);
+    void count(const Stretch& stretch);
     void read(const Hold& stretch);
     void post_flush(weir_peer peer, std::vector<Hold> puts);
     bool post_atomic(size_t target, const uint64_t& cell, weir_atomic_args args,

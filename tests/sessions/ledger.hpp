@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "support/clock.hpp"
 #include "tests/harness/harness.hpp"
 
 namespace weir::test {
@@ -27,11 +28,13 @@ struct Ledger {
         weir_address address;
         uint64_t key;
         Count sent_by[max_members], taken_from[max_members];  // messages to this member
+        Count accesses, bytes_accessed;                       // puts and gets there
         Count tickets_drawn, ticket_sum;                      // from this member's window
     };
 
     Account accounts[max_members];
     Count posted, completed;
+    std::atomic<Time> posted_at, longest_pause;
     std::atomic<bool> goes_on;  // past the planned operations
 
     // Members that have come so far.

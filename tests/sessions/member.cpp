@@ -34,7 +34,6 @@ Member::Member(Ledger& book, size_t own_rank, size_t member_count, uint64_t mix_
       random{seed, rank},
       context_(settings) {
     Ledger::Account& account = ledger.accounts[rank];
-    weir_region* region = nullptr;  // closes with the worker
     check(weir_region_open(worker, &account.window, sizeof account.window, read_write, nullptr, &region));
     check(weir_region_key(region, &account.key));
     account.address = worker.address();

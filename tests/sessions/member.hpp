@@ -77,6 +77,7 @@ private:
 
 public:
     Worker worker{context_};
+    weir_region* region = nullptr;  // of its window; closes with the worker
     std::vector<weir_peer> peers;
 };
 

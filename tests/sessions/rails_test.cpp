@@ -72,6 +72,7 @@ TEST(Rails, MessagesPutsAndGetsUseBoth) {
             rails.near().put(rails.far(), region.key, 7, bytes, {.flags = WEIR_DELIVERED}).succeed();
             ASSERT_TRUE(std::equal(bytes.begin(), bytes.end(), region.bytes.begin() + 7));
         });
+        eventually([&] { return rails.near().progress(), region.traffic().puts >= puts; });
         EXPECT_EQ(region.traffic().puts, puts);
         EXPECT_EQ(region.traffic().bytes_written, puts * 4 * MiB);
         rails.until_striped([&] {
@@ -125,8 +126,9 @@ TEST(Rails, AStripedPutIsNotSplitBetweenTwoRegionsOfOneKey) {
         const Bytes bytes = pattern(16 * MiB);
         Region first(rails.far(), Bytes(bytes.size()), read_write, one_key);
         Bytes room(bytes.size());
+        const uint64_t before = rails.near().counter("striped_bytes");
         const Operation put = rails.near().put(rails.far(), 77, 0, bytes, {.flags = WEIR_DELIVERED});
-        eventually([&] { return rails.near().progress(), first.traffic().puts > 0; });
+        eventually([&] { return rails.near().progress(), rails.near().counter("striped_bytes") > before; });
         first.close();
         const Region second(rails.far(), std::move(room), read_write, one_key);
         if (put.wait().status == WEIR_OK) {
