@@ -65,8 +65,10 @@ struct Reply {
     uint32_t magic = wire::magic;
     uint8_t version = wire::version;
     Verdict verdict{};
-    uint8_t crowding = 0;   // alive: how many times to double the pause between keep-alives
-    uint8_t has_taken = 0;  // closed, forgotten: `taken` is the last count of the hello's session
+    uint8_t crowding = 0;  // alive: how many times to double the pause between keep-alives
+    // closed, forgotten: `taken` is the last count of the hello's session. alive, no_data: `address` names
+    // a port that the worker does not advertise.
+    uint8_t has_detail = 0;
     uint32_t pid = 0;
     uint32_t taken = 0;
     Nonce answered{};  // the hello's

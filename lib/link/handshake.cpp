@@ -42,13 +42,14 @@ wire::Reply Handshake::reply(const wire::Hello& hello, wire::Verdict verdict) co
     if (verdict != wire::Verdict::welcome && verdict != wire::Verdict::met) return reply;
     reply.pid = getpid();
     reply.host = host_;
-    if (keys_) randombytes_buf(reply.challenge.data(), reply.challenge.size());
-    if (verdict == wire::Verdict::met) reply.address = toggle_hiding(own_.bytes(), reply.challenge);
-    seal(reply, hello);
+    seal(reply, hello, verdict == wire::Verdict::met ? std::optional(own_) : std::nullopt);
     return reply;
 }
 
-void Handshake::seal(wire::Reply& reply, const wire::Hello& hello) const {
+void Handshake::seal(wire::Reply& reply, const wire::Hello& hello,
+                     const std::optional<Address>& address) const {
+    if (keys_) randombytes_buf(reply.challenge.data(), reply.challenge.size());
+    if (address) reply.address = toggle_hiding(address->bytes(), reply.challenge);
     reply.answered = hello.nonce;
     reply.signature = sign(&reply, offsetof(wire::Reply, signature));
 }
@@ -72,7 +73,7 @@ bool Handshake::is_genuine(const wire::Reply& reply, const wire::Nonce& nonce) c
 }
 
 std::optional<uint32_t> Handshake::count_in(const wire::Reply& reply, const wire::Nonce& nonce) const {
-    return reply.has_taken && is_genuine(reply, nonce) ? std::optional(reply.taken) : std::nullopt;
+    return reply.has_detail && is_genuine(reply, nonce) ? std::optional(reply.taken) : std::nullopt;
 }
 
 Address Handshake::address_in(const wire::Reply& reply) const {

@@ -18,7 +18,7 @@ public:
     wire::Verdict judge(const wire::Hello& hello) const;
     wire::Reply reply(const wire::Hello& hello, wire::Verdict verdict) const;
     // Signs a reply to a hello that was judged welcome. One that says `welcome` or `met` comes signed.
-    void seal(wire::Reply& reply, const wire::Hello& hello) const;
+    void seal(wire::Reply& reply, const wire::Hello& hello, const std::optional<Address>& address = {}) const;
 
     // Whether a signed reply comes from a holder of the key, in answer to this nonce.
     bool is_genuine(const wire::Reply& reply, const wire::Nonce& nonce) const;

@@ -119,6 +119,12 @@ uint8_t Rails::advertised_position(const Address& address) {
     return address.part(position_part).value_or(weir_part{}).bytes[0];
 }
 
+std::optional<Address> Rails::address_at(uint8_t transport, uint8_t position, const weir_part& part) const {
+    Address address = address_;
+    const bool fits = address.set_part(transport, part) && address.set_part(position_part, {1, {position}});
+    return fits ? std::optional(address) : std::nullopt;
+}
+
 // Beside a silent rail, only a kernel can say whether a peer is stopped or has ended. So tcp is opened for
 // that even where it is not to carry data.
 void Rails::open_for_keep_alives() {

@@ -22,6 +22,7 @@ Admission::Admission(const Parts& parts, const Settings& settings, bool screens)
       stripes_(parts.stripes),
       links_(parts.links),
       rails_(parts.rails),
+      paths_(parts.paths),
       store_(parts.store),
       handshake_(parts.handshake),
       log_(parts.log),
@@ -168,11 +169,13 @@ wire::Verdict Admission::judge_rival(Connection& link, const Address& address) {
     using enum wire::Verdict;
     if (link.state() == Link::State::accepted) return welcome;
     // Of two dials that cross, the one from the greater identity goes on. But a dial to an address that is
-    // known not to lead to the peer must not keep the peer out, and nor must one on the path that has just
-    // broken.
+    // known not to lead to the peer must not keep the peer out, and nor must one on a path that may be out:
+    // the one that has just broken, or one of several.
     if (link.state() == Link::State::dialing) {
-        const bool is_unanswered = link.session_->parting_ == Session::Parting::broken &&
-                                   link.age() > std::max(prompt_answer, link.rail().long_wait());
+        const bool may_be_out =
+            link.session_->parting_ == Session::Parting::broken || link.rail().driver.siblings() > 1;
+        const bool is_unanswered =
+            may_be_out && link.age() > std::max(prompt_answer, link.rail().long_wait());
         const bool is_doubtful =
             is_unanswered || link.purpose_ != wire::Purpose::link || link.session_->was_asked_in_ ||
             (link.session_->trust_ == Session::Trust::misleading && !link.rail().is_silent());
@@ -239,9 +242,14 @@ void Admission::refuse(Rail& rail, const Request& request, wire::Verdict verdict
     if (verdict == wire::Verdict::closed || verdict == wire::Verdict::forgotten) {
         const Session* session = session_of(request.hello);
         const auto count = session ? sessions_.last_count(*session, request.hello.session) : std::nullopt;
-        reply.has_taken = count.has_value();
+        reply.has_detail = count.has_value();
         reply.taken = count.value_or(0);
         if (count) handshake_.seal(reply, request.hello);
+    }
+    if ((verdict == wire::Verdict::alive || verdict == wire::Verdict::no_data) && !rail.carries_data()) {
+        const std::optional<Address> other = paths_.other_address();
+        reply.has_detail = other.has_value();
+        if (other) handshake_.seal(reply, request.hello, other);
     }
     Links::refuse(rail, request, reply);
 }

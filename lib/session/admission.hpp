@@ -18,6 +18,7 @@ public:
         Stripes& stripes;
         Links& links;
         Rails& rails;
+        Paths& paths;
         Store<Connection>& store;
         const Handshake& handshake;
         Log& log;
@@ -57,6 +58,7 @@ private:
     Stripes& stripes_;
     Links& links_;
     Rails& rails_;
+    Paths& paths_;
     Store<Connection>& store_;
     const Handshake& handshake_;
     Log& log_;

@@ -137,6 +137,8 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
         if (reply.verdict == wire::Verdict::closed && names_.meet_again(session)) return start_over(session);
         if (const auto death = liveness_.judge(session, reply))
             return give_up(session, *death, handshake_.count_in(reply, link.nonce_));
+        if (reply.has_detail && handshake_.is_genuine(reply, link.nonce_))
+            paths_.hear(session, handshake_.address_in(reply));
         return on_refusal(session, {link.rail(), WEIR_OK, {}, link.age()}, reply);
     }
     if (!handshake_.is_genuine(reply, link.nonce_))

@@ -72,6 +72,34 @@ void Paths::hear(Session& session, const wire::Port& port) {
     best_effort([&] { known.push_back(port); });
 }
 
+std::optional<Address> Paths::other_address() {
+    refresh();
+    for (size_t left = own_.size(); left > 0; --left) {
+        const wire::Port& port = own_[others_named_++ % own_.size()];
+        if (!are_same(port.part, rails_.address().part(port.transport).value_or(port.part)))
+            return rails_.address_at(port.transport, port.position, port.part);
+    }
+    return std::nullopt;
+}
+
+// The advertised port keeps its turn, for it may be back before another is reached.
+void Paths::hear(Session& session, const Address& other) {
+    const auto rail = std::ranges::find_if(rails_, [](const auto& each) { return each->has_own_domain(); });
+    if (rail == rails_.end()) return;
+    const uint8_t id = (*rail)->transport.id;
+    const auto port_in = [&](const Address& address) {
+        return wire::Port{.part = address.part(id).value_or(weir_part{}),
+                          .transport = id,
+                          .position = Rails::advertised_position(address)};
+    };
+    if (!session.ports_) hear(session, port_in(peers_.address(session.handle())));
+    const wire::Port port = port_in(other);
+    const auto is_it = [&](const wire::Port& each) {
+        return each.transport == id && are_same(each.part, port.part);
+    };
+    if (session.ports_ && std::ranges::none_of(session.ports_->known, is_it)) hear(session, port);
+}
+
 // Like hosts are cabled alike, so before first contact it is the one in the position that the peer
 // advertises.
 Rail& Paths::likeliest(const Session& session, Rail& rail) {

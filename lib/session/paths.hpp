@@ -26,6 +26,10 @@ public:
     }
     Flow tell(Connection& link);
     static void hear(Session& session, const wire::Port& port);
+    // A peer that can open no link, since the advertised port is out, learns the others from refusals. Each
+    // of these addresses names the next.
+    std::optional<Address> other_address();
+    void hear(Session& session, const Address& other);
 
     // Of the rail's siblings, the one that most likely reaches the peer.
     Rail& likeliest(const Session& session, Rail& rail);
@@ -48,6 +52,7 @@ private:
     Peers& peers_;
     Links& links_;
     bool is_stale_ = false;
+    size_t others_named_ = 0;
     std::vector<wire::Port> own_;  // of the transports whose parts of the address are not the whole truth
 };
 

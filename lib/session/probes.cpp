@@ -89,9 +89,8 @@ void Probes::dial(Rail& rail, Probe& probe) {
     }
     store_.give(link);
     if (outcome.starved) return;
-    outcome.status == WEIR_AGAIN&& probe.errand != Errand::verify
-        ? remove(probe)
-        : on_failure(probe, outcome.status, outcome.reason.text);
+    if (outcome.status == WEIR_AGAIN && probe.errand != Errand::verify) return remove(probe);
+    on_failure(probe, outcome.status, outcome.reason.text);
 }
 
 void Probes::on_reply(Probe& probe, const wire::Reply& reply) {

@@ -98,21 +98,23 @@ void print_samples(Verdict verdict) {
     Variables known = {vary("pid", &Reply::pid), vary("nonce", &Reply::answered),
                        vary("challenge", &Reply::challenge), vary("host", &Reply::host),
                        vary("signature", &Reply::signature)};
-    const Variable taken = vary("taken", &Reply::taken);
+    const Variable taken = vary("taken", &Reply::taken), address = vary("address", &Reply::address);
     switch (verdict) {
         using enum Verdict;
         case welcome: return reply("welcome", {}, known);
-        case met: known.push_back(vary("address", &Reply::address)); return reply("met", {}, known);
+        case met: known.push_back(address); return reply("met", {}, known);
         case busy: return reply("busy");
         case wrong_worker: return reply("wrong_worker");
         case wrong_key: return reply("wrong_key");
         case wrong_version: return reply("wrong_version");
         case too_many_guests: return reply("too_many_guests");
         case unable: return reply("unable");
-        case closed: reply("closed"); return reply("closed_with_count", {.has_taken = 1}, {taken});
-        case alive: return reply("alive", {.crowding = 1});
-        case forgotten: reply("forgotten"); return reply("forgotten_with_count", {.has_taken = 1}, {taken});
-        case no_data: return reply("no_data");
+        case closed: reply("closed"); return reply("closed_with_count", {.has_detail = 1}, {taken});
+        case alive:
+            reply("alive", {.crowding = 1});
+            return reply("alive_with_port", {.crowding = 1, .has_detail = 1}, {address});
+        case forgotten: reply("forgotten"); return reply("forgotten_with_count", {.has_detail = 1}, {taken});
+        case no_data: reply("no_data"); return reply("no_data_with_port", {.has_detail = 1}, {address});
         case stay_cold: return reply("stay_cold");
         case wanted: return reply("wanted", {.crowding = 1});
         case turned_away: return reply("turned_away");
@@ -204,9 +206,11 @@ void print_samples(Kind kind) {
             return frame("decline_closing", Decline{{.flags = Decline::closing}},
                          {vary("send", &Decline::send)});
         case Kind::put:
+            frame("put_in_usage", Put{.head = {.flags = in_usage}});
             return frame("put", Put{.key = key, .offset = offset, .length = payload.size()},
                          {vary("operation", &Put::operation)}, payload);
         case Kind::get:
+            frame("get_in_usage", Get{.head = {.flags = in_usage}});
             return frame("get", Get{.key = key, .offset = offset, .length = payload.size()},
                          {vary("operation", &Get::operation)});
         case Kind::atomic:

@@ -216,7 +216,7 @@ void Conversation::answer_dial() {
                       .pid = 4242,
                       .address = script::address_for(peer_->identity)};
     if (choose(4) == 3)
-        reply = {.verdict = static_cast<wire::Verdict>(choose(16)), .has_taken = 1, .taken = count()};
+        reply = {.verdict = static_cast<wire::Verdict>(choose(16)), .has_detail = 1, .taken = count()};
     const bool accept = (reply.verdict == wire::Verdict::welcome) != (choose(8) == 7);
     wire->answer(garble(encode(reply)), accept);
     if (!accept || choose(4) == 0) return;

@@ -165,7 +165,7 @@ TEST(ARefusal, WithoutTheKeyConfirmsNothing) {
     near.send(server.hear_any(far));
     client.hear<Message>(near);
     near.hang_up();
-    client.pick_up().answer(encode(Reply{.verdict = Verdict::closed, .has_taken = 1, .taken = 1}), false);
+    client.pick_up().answer(encode(Reply{.verdict = Verdict::closed, .has_detail = 1, .taken = 1}), false);
     EXPECT_NE(send.wait().status, WEIR_OK);
 }
 

@@ -42,6 +42,7 @@ public:
         eventually([&] { return member_.collect(1), member_.under_way() == 0; });
         messages_.check_order();
         accesses_.check_windows();
+        if (plan_.checks_traffic) accesses_.check_traffic();
         const auto counters = read_counters();
         // A receive from a peer that has closed would fail.
         ++ledger_.checked;
@@ -85,12 +86,18 @@ private:
             messages_.receive();
             if (member_.under_way() >= most_under_way || !post_one()) continue;
             ++own_posts_;
-            ++ledger_.posted;
+            note_post();
             if (plan_.cancels && random.one_in(5)) cancels_.post(peer_);
             if (plan_.operations_per_socket_break && random.one_in(plan_.operations_per_socket_break)) {
                 sockets_broken_ += breaker_.break_socket(random.next());
             }
         }
+    }
+
+    void note_post() {
+        ++ledger_.posted;
+        const Time time = now(), before = ledger_.posted_at.exchange(time);
+        if (before != 0 && time > before + ledger_.longest_pause) ledger_.longest_pause = time - before;
     }
 
     bool post_one() {

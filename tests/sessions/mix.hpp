@@ -18,8 +18,9 @@ public:
         size_t members = 6;                      // two to a node of the verbs model
         size_t operations_per_socket_break = 0;  // 0: none
         double queue_pair_break_rate = 0;
-        bool cancels = false;       // further operations are posted, to be canceled
-        bool favours_long = false;  // payloads that are worth striping
+        bool cancels = false;         // further operations are posted, to be canceled
+        bool checks_traffic = false;  // which waits for RDMA to be reported, and rules out `cancels`
+        bool favours_long = false;    // payloads that are worth striping
         std::function<void(size_t member)> prepare = [](size_t) {};
     };
 
@@ -33,6 +34,9 @@ public:
     size_t size() const { return processes_.size(); }
     uint64_t operations() const { return plan_.operations; }
     uint64_t posted() const { return ledger_->posted; }
+    // The members take these times, since a test that meddles may be held up itself.
+    Time posted_at() const { return ledger_->posted_at; }
+    Time longest_pause() const { return ledger_->longest_pause; }
     // While this is set, operations are posted past the planned number.
     void go_on(bool goes_on) { ledger_->goes_on = goes_on; }
     void stop(size_t member, Time duration);

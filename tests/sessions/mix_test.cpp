@@ -28,7 +28,9 @@ void expect_evictions(const Mix& mix) {
 }
 
 TEST(Ledger, HoldsWhileConnectionsBreak) {
-    Mix mix(with_breaks(alone(), 30'000));
+    Mix::Plan plan = with_breaks(alone(), 30'000);
+    plan.checks_traffic = true;
+    Mix mix(plan);
     mix.run();
     expect_breaks(mix);
     // A ring is read to its end, so shmem may have nothing to send again.
@@ -108,19 +110,16 @@ void run_while_rails_come_and_go(Mix::Plan plan, const std::function<void(size_t
     Mix mix(plan);
     mix.go_on(true);
     size_t made = 0;
-    uint64_t posted = 0;
-    Time changed = now(), moved = now(), longest_pause = 0;
+    Time changed = now();
     mix.run([&] {
-        if (std::exchange(posted, mix.posted()) != mix.posted())
-            longest_pause = std::max(longest_pause, now() - std::exchange(moved, now()));
         const bool is_cut = made % 2 == 1;
         if (made > changes || now() < changed + (is_cut ? 2 * second : second) ||
-            now() > moved + 50 * millisecond)
+            now() > mix.posted_at() + 50 * millisecond)
             return;
         made < changes ? cut_rail(made / 2 % 2, !is_cut) : mix.go_on(false);
         ++made, changed = now();
     });
-    figure("{} cuts; the job stood still for at most {:.0f} ms", changes / 2, in_ms(longest_pause));
+    figure("{} cuts; the job stood still for at most {:.0f} ms", changes / 2, in_ms(mix.longest_pause()));
     EXPECT_GT(mix.total("striped_bytes"), 0u);
     EXPECT_GT(mix.total("sessions.resumed"), 0u);
 }
@@ -148,15 +147,24 @@ TEST(AdaptersLedger, HoldsWhileRailsComeAndGo) {
     });
 }
 
-TEST(AdaptersLedger, HoldsWhileStripesBreak) {
-    Mix::Plan plan = with_breaks(alone({"LOG=error"}), 6'000);
+// Once with operations that are canceled, and once with none, so that the regions' counts are known.
+void run_while_stripes_break(Mix::Plan plan) {
     plan.members = 3;
-    plan.favours_long = plan.cancels = true;
+    plan.favours_long = true;
+    for (const bool cancels : {true, false}) {
+        plan.cancels = cancels;
+        plan.checks_traffic = !cancels;
+        Mix mix(plan);
+        mix.run();
+        expect_breaks(mix);
+        EXPECT_GT(mix.total("striped_bytes"), 0u);
+    }
+}
+
+TEST(AdaptersLedger, HoldsWhileStripesBreak) {
+    Mix::Plan plan = with_breaks(alone({"LOG=error"}), 4'000);
     plan.prepare = [](size_t) { model::use_adapters(3); };
-    Mix mix(plan);
-    mix.run();
-    expect_breaks(mix);
-    EXPECT_GT(mix.total("striped_bytes"), 0u);
+    run_while_stripes_break(plan);
 }
 
 TEST(SoftRoceLedger, HoldsWhileRailsComeAndGo) {
@@ -180,15 +188,10 @@ TEST(RailsLedger, HoldsWhileStripesBreak) {
         enter_sandbox();
         const Network network(3);
         network.add_second_rail();
-        Mix::Plan plan = with_breaks({"TRANSPORTS=tcp", "LOG=error"}, 6'000);
-        plan.members = 3;
+        Mix::Plan plan = with_breaks({"TRANSPORTS=tcp", "LOG=error"}, 4'000);
         plan.operations_per_socket_break = 200;
-        plan.favours_long = plan.cancels = true;
         plan.prepare = [&](size_t member) { network.enter(member); };
-        Mix mix(plan);
-        mix.run();
-        expect_breaks(mix);
-        EXPECT_GT(mix.total("striped_bytes"), 0u);
+        run_while_stripes_break(plan);
     });
 }
 

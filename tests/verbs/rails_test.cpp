@@ -232,6 +232,31 @@ TEST_P(Rails, TwoPlanesNeedNoPathBetweenThem) {
     Mix(fabric[0], fabric[1], 2).verify();
 }
 
+// No link can tell of the other port, and tcp is there for keep-alives alone.
+TEST_P(Rails, FirstContactFindsAnotherPortThanTheAdvertisedOne) {
+    const Settings keyed = hasty + Settings{"KEY=the ports are a secret too"};
+    for (const int node : {0, 1}) add(node, 0, keyed), cut_cable(adapter(node, 0), true);
+    trade(fabric[0], fabric[1]);
+    EXPECT_EQ(fabric[0].transport_to(fabric[1]), "verbs");
+    for (const int node : {0, 1}) cut_cable(adapter(node, 0), false);
+    until_striped();
+}
+
+// One dial meets silence. In half of the pairs it is from the greater identity, whose dial would be
+// preferred.
+TEST_P(Rails, OfTwoFirstDialsThatCrossTheOneThatArrivesGoesOn) {
+    const Settings or_tcp{"TRANSPORTS=verbs,tcp"};
+    cut_cable(adapter(0, 0), true);
+    int on_tcp = 0;
+    for (int pair = 0; pair < 12; ++pair) {
+        Worker &one = add(0, 0, or_tcp), &other = add(1, 1, or_tcp);
+        const Stream there(one, other, 2), back(other, one, 2);
+        there.verify(), back.verify();
+        on_tcp += other.counter("tcp.connects") > 0;
+    }
+    EXPECT_LE(on_tcp, 1);  // which is right if this process was held up for a second
+}
+
 // A region's key stays good throughout, and so may a cached one of a receive. With XRC, the writes first come
 // in by a target that belongs to a neighbour.
 TEST_P(Rails, AWriteThatArrivesLateNeverLands) {
