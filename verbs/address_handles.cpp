@@ -8,6 +8,7 @@ namespace weir::verbs {
 namespace {
 
 constexpr Time refresh_age = second;
+constexpr Time missed_answer = 20 * millisecond;
 constexpr Time search_lifetime = 10 * second;
 constexpr Time collection_period = 50 * millisecond;
 constexpr size_t most_searches = 1024;
@@ -77,26 +78,37 @@ AddressHandles::Search& AddressHandles::search_for(const Path& path) {
     return search;
 }
 
+Device::HandleMakers::Errand AddressHandles::ask_kernel(const Path& path, bool is_likely_slow) {
+    Device::HandleMakers::Errand errand(
+        [pd = &device_.pd(), vector = device_.port().vector(path)] { return create_handle(pd, vector); });
+    device_.handle_makers().start(errand, is_likely_slow);
+    return errand;
+}
+
 void AddressHandles::start(const Path& path, Search& search) {
     if (search.errand) return;
     search.started_at = now();
     agenda_.at(*this, search.started_at + collection_period);
-    Device::HandleMakers::Errand errand(
-        [pd = &device_.pd(), vector = device_.port().vector(path)] { return create_handle(pd, vector); });
-    device_.handle_makers().start(errand, search.timeouts > 0);
-    search.errand = std::move(errand);
+    search.errand = ask_kernel(path, search.timeouts > 0);
+    search.has_looked_again = false;
 }
 
-// The kernel asks once by ARP, which may be lost. So it is asked for as long as an answer is wanted.
+// The kernel asks once by ARP, which may be lost. So it is asked for as long as an answer is wanted. It also
+// sleeps its whole second if the answer comes before it has begun to wait, but a second call finds the MAC.
 void AddressHandles::pursue(const Path& path, Search& search) {
     start(path, search);
     if (search.timeouts > 0) return;
+    if (now() >= search.started_at + missed_answer && !std::exchange(search.has_looked_again, true))
+        search.second_look = ask_kernel(path, true);
     patience_.await(*search.errand, search.started_at);
     collect(key_of(path), search);
 }
 
 void AddressHandles::collect(const Key& key, Search& search) {
+    if (search.second_look && search.second_look->has_ended()) std::swap(search.errand, search.second_look);
     if (search.errand && search.errand->has_ended()) {
+        search.second_look.reset();
+
         MadeHandle made = std::exchange(search.errand, std::nullopt)->take();
         const bool timed_out = !made.handle && made.error == ETIMEDOUT;
         search.timeouts = timed_out ? search.timeouts + 1 : 0;

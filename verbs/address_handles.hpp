@@ -46,6 +46,8 @@ private:
     // What has lately been asked of the kernel about one port, and what came of it.
     struct Search {
         std::optional<Device::HandleMakers::Errand> errand;
+        std::optional<Device::HandleMakers::Errand> second_look;  // while the first errand lasts
+        bool has_looked_again = false;
         std::optional<MadeHandle> made;  // until the cache takes it
         int timeouts = 0;                // in a row
         Time wanted_at = 0;
@@ -57,6 +59,7 @@ private:
     void advance(Time now) noexcept override;
     MadeHandle make(const Path& path);
     Search& search_for(const Path& path);
+    Device::HandleMakers::Errand ask_kernel(const Path& path, bool is_likely_slow);
     void start(const Path& path, Search& search);
     void pursue(const Path& path, Search& search);
     void collect(const Key& key, Search& search);

@@ -269,6 +269,9 @@ void Dialer::on_break(Session& session, const Connection& link) {
 }
 
 void Dialer::set_back(Session& session, const Setback& setback) {
+    if (log_.wants(WEIR_LOG_DEBUG) && !setback.cause.empty())
+        log_(WEIR_LOG_DEBUG, "did not reach {} over {}: {}", names_.describe(session), setback.rail.name(),
+             setback.cause);
     const bool meeting = names_.must_meet(session);
     if (!meeting) {
         if (const auto death = liveness_.judge(session, setback))

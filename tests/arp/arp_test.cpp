@@ -112,6 +112,13 @@ TEST_P(ArpOnEachCarrier, APeerThatClosesWhileItIsBeingConnectedHoldsUpNobodyAndL
     fabric.job().until([&] { return old.counter("verbs.queue_pairs.used") == 0; });
 }
 
+TEST_F(Arp, ACallThatMissesItsAnswerIsNotWaitedFor) {
+    Worker &a = add_node(), &b = add_node();
+    for (const int node : {0, 1}) table.miss_answer(node);
+    trade(a, b);
+    for (const int node : {0, 1}) EXPECT_EQ(table.counts(node).arps, 1);
+}
+
 TEST_F(Arp, AHostThatReturnsWithAnotherMacIsAnswered) {
     const Settings cold{"MAX_CONNECTIONS=0"};
     Worker &server = add_node(cold), &gone = add_node(cold);

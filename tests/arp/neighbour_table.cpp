@@ -16,6 +16,7 @@ namespace {
 struct Host {
     bool is_known = false;
     bool is_held = false;
+    bool misses_answer = false;
     int arps_to_lose = 0;
     int mac = 0;
     NeighbourTable::Counts counts;
@@ -45,6 +46,7 @@ int look_up(int node) {
     std::unique_lock lock(mutex);
     if (hosts[node].is_known) return 0;
     ++hosts[node].counts.arps;
+    hosts[node].is_known = std::exchange(hosts[node].misses_answer, false);
     if (on_helper_thread()) {
         released.wait(lock, [&] { return !hosts[node].is_held; });
     } else {
@@ -100,6 +102,10 @@ void NeighbourTable::hold(int node) {
 
 void NeighbourTable::release(int node) {
     change(node, [](Host& host) { host.is_held = false; });
+}
+
+void NeighbourTable::miss_answer(int node) {
+    change(node, [](Host& host) { host.is_held = host.misses_answer = true; });
 }
 
 void NeighbourTable::lose(int node, int arps) {

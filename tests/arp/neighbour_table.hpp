@@ -22,6 +22,8 @@ public:
     // Helper threads that ask for this node wait, until release().
     void hold(int node);
     void release(int node);
+    // The next ARP for this node is answered, but the call that sent it sleeps on until release().
+    void miss_answer(int node);
     // The next so many ARPs for this node end in ETIMEDOUT.
     void lose(int node, int arps);
     // As happens under a busy link, whose traffic the kernel does not see.

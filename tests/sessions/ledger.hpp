@@ -34,8 +34,9 @@ struct Ledger {
 
     Account accounts[max_members];
     Count posted, completed;
-    std::atomic<Time> posted_at, longest_pause;
-    std::atomic<bool> goes_on;  // past the planned operations
+    std::atomic<Time> crossed_at;     // when a member last took a message from another
+    std::atomic<Time> longest_pause;  // between two that one member took from one other
+    std::atomic<bool> goes_on;        // past the planned operations
 
     // Members that have come so far.
     Count opened, finished_posting, settled, checked;

@@ -165,7 +165,12 @@ void Messages::take(uint64_t turn, Pattern wanted, const weir_completion& done, 
         .peer = done.peer, .tag = done.tag, .data = done.data, .length = done.length, .flags = done.flags};
     const Shape shape = record(turn, wanted, message, place, true);
     member_.expect_contents({place, shape.length}, shape.contents, "a message");
-    ++member_.ledger.accounts[member_.rank].taken_from[matches_.back().from];
+    const size_t from = matches_.back().from;
+    Ledger& ledger = member_.ledger;
+    ++ledger.accounts[member_.rank].taken_from[from];
+    if (from == member_.rank) return;
+    const Time time = ledger.crossed_at = now(), before = std::exchange(taken_at_[from], time);
+    if (time - before > ledger.longest_pause) ledger.longest_pause = time - before;
 }
 
 void Messages::check_order() {

@@ -55,6 +55,7 @@ private:
 
     Member& member_;
     uint64_t turns_ = 0;
+    std::vector<Time> taken_at_ = std::vector(member_.members, now());  // by sender
     size_t posted_ = 0;
     size_t posted_for_[anyone + 1][any_tagged + 1] = {};
     std::vector<Match> matches_;

@@ -86,18 +86,12 @@ private:
             messages_.receive();
             if (member_.under_way() >= most_under_way || !post_one()) continue;
             ++own_posts_;
-            note_post();
+            ++ledger_.posted;
             if (plan_.cancels && random.one_in(5)) cancels_.post(peer_);
             if (plan_.operations_per_socket_break && random.one_in(plan_.operations_per_socket_break)) {
                 sockets_broken_ += breaker_.break_socket(random.next());
             }
         }
-    }
-
-    void note_post() {
-        ++ledger_.posted;
-        const Time time = now(), before = ledger_.posted_at.exchange(time);
-        if (before != 0 && time > before + ledger_.longest_pause) ledger_.longest_pause = time - before;
     }
 
     bool post_one() {

@@ -35,7 +35,7 @@ public:
     uint64_t operations() const { return plan_.operations; }
     uint64_t posted() const { return ledger_->posted; }
     // The members take these times, since a test that meddles may be held up itself.
-    Time posted_at() const { return ledger_->posted_at; }
+    Time crossed_at() const { return ledger_->crossed_at; }
     Time longest_pause() const { return ledger_->longest_pause; }
     // While this is set, operations are posted past the planned number.
     void go_on(bool goes_on) { ledger_->goes_on = goes_on; }

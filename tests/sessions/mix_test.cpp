@@ -114,12 +114,13 @@ void run_while_rails_come_and_go(Mix::Plan plan, const std::function<void(size_t
     mix.run([&] {
         const bool is_cut = made % 2 == 1;
         if (made > changes || now() < changed + (is_cut ? 2 * second : second) ||
-            now() > mix.posted_at() + 50 * millisecond)
+            now() > mix.crossed_at() + 50 * millisecond)
             return;
         made < changes ? cut_rail(made / 2 % 2, !is_cut) : mix.go_on(false);
         ++made, changed = now();
     });
-    figure("{} cuts; the job stood still for at most {:.0f} ms", changes / 2, in_ms(mix.longest_pause()));
+    figure("{} cuts; messages between two members stopped for at most {:.0f} ms", changes / 2,
+           in_ms(mix.longest_pause()));
     EXPECT_GT(mix.total("striped_bytes"), 0u);
     EXPECT_GT(mix.total("sessions.resumed"), 0u);
 }
