@@ -49,7 +49,7 @@ struct Hello {
     uint8_t version = wire::version;
     Purpose purpose{};
     uint8_t earned = 0;  // link: the session's traffic has earned it a connection
-    uint8_t port = 0;    // stripe: the position of the dialler's
+    uint8_t port = 0;    // link, stripe: the position of the dialler's
     uint32_t pid = 0;
     uint32_t session = 0;  // the one that the dialler has with the worker dialled, or 0
     uint64_t sought = 0;   // that worker's identity

@@ -213,6 +213,7 @@ bool Admission::admit(Rail& rail, const Request& request) {
     Connection& link = store_.take();
     if (session.link_) sessions_.abandon(*session.link_);
     link.nonce_ = reply.challenge;
+    link.far_port_ = request.hello.port;
     const Links::Outcome outcome = links_.accept(rail, request, link, reply);
     if (outcome.status == WEIR_OK) {
         sessions_.attach(session, link);

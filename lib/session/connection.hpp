@@ -219,7 +219,7 @@ private:
     uint32_t traffic_seen_ = 0;  // its rail's, then
 
     uint8_t ports_told_ = 0;
-    uint8_t near_port_ = 0;  // a stripe's two ends, by position
+    uint8_t near_port_ = 0;  // by position: a stripe's two ends, and whence any link was dialled
     uint8_t far_port_ = 0;
     uint32_t stripes_opened_ = 0;
     Time wanted_stripes_at_ = 0;

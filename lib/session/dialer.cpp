@@ -107,6 +107,7 @@ Links::Outcome Dialer::connect(Rail& rail, Session& session) {
                                                                    : wire::Purpose::keep_alive;
     const wire::Hello hello = handshake_.complete({.purpose = purpose,
                                                    .earned = session.claim_ == Session::Claim::earned,
+                                                   .port = rail.position_of(0),
                                                    .session = session.is_live() ? session.id_ : 0,
                                                    .sought = meeting ? 0 : address.identity()});
     const weir_part part = meeting ? names_.part(session) : paths_.part_for(session, rail);
@@ -210,13 +211,14 @@ void Dialer::on_open(Connection& link) {
     session.attempts_ = session.silences = 0;
     link.rail().counters.promotions += session.claim_ == Session::Claim::earned && !liveness_.outage(session);
     session.claim_ = Session::Claim::none;
+    if (!link.was_dialled() && rail.has_own_domain())
+        Paths::note_answer(session, rail, rail.position_of(0), link.far_port_);
     const Outage* outage = liveness_.outage(session);
     const bool has_fallen = outage && (outage->faulty & (bit(rail) - 1));
     if (link.was_dialled() && has_fallen) {
         // A rail that answers and then carries nothing is returned to ever more slowly.
         session.relapses_ = outage->fruitless ? std::min(session.relapses_ + 1, 6) : 0;
         session.fallen_ = true;
-
     } else if (rail.index < session.rail_) {
         session.fallen_ = false;
     }

@@ -117,8 +117,9 @@ Rail& Paths::likeliest(const Session& session, Rail& rail) {
 weir_part Paths::part_for(const Session& session, const Rail& rail) {
     const Rail& own = rail.warm();
     if (session.ports_ && own.has_own_domain()) {
-        if (const wire::Port* port = choose(session, own, 0)) {
-            session.ports_->pairings[own.driver.position()].dialled = port->position;
+        PeerPorts::Pairing& pairing = session.ports_->pairings[own.driver.position()];
+        if (const wire::Port* port = choose(session, own, 0, pairing.failures)) {
+            pairing.dialled = port->position;
             return port->part;
         }
     }
@@ -137,8 +138,9 @@ void Paths::note_answer(Session& session, const Rail& rail) {
 }
 
 void Paths::note_answer(Session& session, const Rail& rail, uint8_t near, uint8_t far) {
+    if (!session.ports_ || far >= WEIR_MAX_RAILS) return;
     PeerPorts::Pairing& pairing = session.ports_->pairings[near];
-    pairing.failures = 0;
+    pairing.failures = pairing.stripe_failures = 0;
     pairing.proven = far;
     pairing.transport = rail.warm().transport.id;
 }
@@ -154,7 +156,8 @@ uint32_t Paths::paired_with_others(const Session& session, const Rail& rail, siz
 }
 
 // The likeliest has every other turn, since its failure is most often an outage that will pass.
-const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t port, uint32_t taken) {
+const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t port, size_t failures,
+                                uint32_t taken) {
     if (!session.ports_ || port >= rail.ports().size()) return nullptr;
     std::array<const wire::Port*, WEIR_MAX_RAILS> candidates{};
     size_t count = 0;
@@ -171,8 +174,7 @@ const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t
                           (each->position + WEIR_MAX_RAILS - rail.position_of(port)) % WEIR_MAX_RAILS);
     };
     std::ranges::stable_sort(std::span(candidates).first(count), {}, rank);
-    const size_t turn = pairing.failures;
-    return candidates[turn % 2 == 0 || count == 1 ? 0 : 1 + turn / 2 % (count - 1)];
+    return candidates[failures % 2 == 0 || count == 1 ? 0 : 1 + failures / 2 % (count - 1)];
 }
 
 }  // namespace weir

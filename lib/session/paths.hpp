@@ -37,10 +37,11 @@ public:
     weir_part part_for(const Session& session, const Rail& rail);
     static void note_failure(Session& session, const Rail& rail);
     static void note_answer(Session& session, const Rail& rail);
-    // The same for a stripe between these positions.
+    // The same for a link between these positions, whoever dialled it.
     static void note_answer(Session& session, const Rail& rail, uint8_t near, uint8_t far);
-    // The peer's port whose turn it is, among those that have no bit in `taken`; or null.
-    static const wire::Port* choose(const Session& session, const Rail& rail, size_t port,
+    // The peer's port whose turn it is after so many failures, among those that have no bit in `taken`; or
+    // null.
+    static const wire::Port* choose(const Session& session, const Rail& rail, size_t port, size_t failures,
                                     uint32_t taken = 0);
     // A bit for each of the peer's ports that has answered another of ours than this.
     static uint32_t paired_with_others(const Session& session, const Rail& rail, size_t port);

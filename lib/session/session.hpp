@@ -59,11 +59,12 @@ struct PeerPorts {
     // Of one of our own ports.
     struct Pairing {
         Time next_stripe = 0;
-        uint8_t doublings = 0;  // of the pause before that
-        uint8_t failures = 0;   // in a row
-        uint8_t dialled = 0;    // the position of the peer's that the session last tried
-        uint8_t proven = 0;     // and of the last that answered,
-        uint8_t transport = 0;  // on this transport; 0 if none has
+        uint8_t doublings = 0;        // of the pause before that
+        uint8_t failures = 0;         // of the session's dials, in a row
+        uint8_t stripe_failures = 0;  // apart, since a stripe also fails when another rail does
+        uint8_t dialled = 0;          // the position of the peer's that the session last tried
+        uint8_t proven = 0;           // and of the last that answered,
+        uint8_t transport = 0;        // on this transport; 0 if none has
     };
 
     std::vector<wire::Port> known;

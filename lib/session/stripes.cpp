@@ -75,7 +75,8 @@ std::vector<Stripes::Start> Stripes::starts_for(const Connection& link) const {
             !start.rail->has_slot_for_stripe())
             continue;
         const uint32_t taken = far | Paths::paired_with_others(session, *start.rail, start.port);
-        if (const wire::Port* port = Paths::choose(session, *start.rail, start.port, taken)) {
+        if (const wire::Port* port =
+                Paths::choose(session, *start.rail, start.port, pairing_of(start).stripe_failures, taken)) {
             far |= 1U << port->position;
             dial(link, start, *port);
         }
@@ -103,7 +104,7 @@ void Stripes::dial(Connection& link, const Start& start, const wire::Port& far) 
 
 void Stripes::put_off(Session& session, uint8_t position, bool had_opened) {
     PeerPorts::Pairing& pairing = session.ports_->pairings[position];
-    ++pairing.failures;
+    ++pairing.stripe_failures;
     pairing.doublings = had_opened ? std::min<uint8_t>(pairing.doublings + 2, most_doublings_when_fruitless)
                                    : pairing.doublings + (pairing.doublings < most_stripe_doublings);
     pairing.next_stripe = now() + (first_pause << pairing.doublings);

@@ -80,6 +80,7 @@ void print_samples(Purpose purpose) {
                        vary("host", &Hello::host)};
     switch (purpose) {
         case Purpose::link:
+            known.push_back(vary("port", &Hello::port));
             hello("hello", known);
             known.push_back(vary("earned", &Hello::earned));
             return hello("earned_hello", known);

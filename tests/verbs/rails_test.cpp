@@ -219,6 +219,22 @@ TEST_P(Rails, TrafficLeavesTheAdvertisedOneWhenItIsCut) {
     EXPECT_EQ(fabric[0].transport_to(fabric[1]), "verbs");
 }
 
+// Stripes close with their link, which says nothing against their own pairs of ports.
+TEST_P(Rails, APortThatHasAnsweredIsDialledBeforeOneThatIsCut) {
+    for (const int node : {0, 2, 4}) {
+        set(adapter(node, 0), "lid", std::to_string(40000 + node));
+        const Settings settings = hasty + Settings{"LOG=debug"};
+        Worker &one = add(node, 0, settings), &other = add(node + 1, 0, settings);
+        trade(one, other), trade(one, other, large);  // which dials stripes, and does not wait to use them
+        fabric.job().until([&] { return other.counter("rails.model1:1.links") == 2; });
+        idle(fabric.job(), 20ms);
+        set(adapter(node, 0), "port", "down");
+        trade(one, other), connect(one, other);
+        EXPECT_EQ(fabric.lines_logged(node + 1, "to LID " + std::to_string(40000 + node) + " from model1"),
+                  0U);
+    }
+}
+
 TEST_P(Rails, TwoPlanesNeedNoPathBetweenThem) {
     for (const int rail : {0, 1}) {
         model().drop_packets(adapter(0, rail), adapter(1, 1 - rail), true);
