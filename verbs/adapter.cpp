@@ -20,8 +20,8 @@ void allow_destruction_after_reset() {
 }  // namespace
 
 DeviceList::DeviceList() : devices_(ibv_get_device_list(&count_), ibv_free_device_list) {
-    [[maybe_unused]] static const bool once = (allow_destruction_after_reset(), true);
     if (!devices_ && errno != ENOSYS) fail_errno("listing the RDMA devices");
+    [[maybe_unused]] static const bool once = (allow_destruction_after_reset(), true);
 }
 
 Adapter open_adapter(ibv_device& device) {

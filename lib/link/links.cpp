@@ -138,7 +138,10 @@ void Links::on_reply(Link& link, bool accepted, Bytes reply) noexcept {
     if (link.state_ != Link::State::dialing)
         return on_broken(link, WEIR_ERR_PROTOCOL, "it sent a second reply to one dial");
     Time& usual = link.rail_->usual_answer_;
-    if (!link.has_outlived_timeout()) usual = (7 * usual + link.age()) / 8;
+    // Ports that are out get dialled until they return, and that wait says nothing of how fast peers answer.
+    constexpr Time prompt_rise = 20 * millisecond;
+    const Time most = link.rail_->driver.siblings() > 1 ? 4 * usual + prompt_rise : never;
+    if (!link.has_outlived_timeout()) usual = (7 * usual + std::min(link.age(), most)) / 8;
     link.rail_->answered_at_ = now();
     events_.on_reply(link, accepted, reply);
 }
@@ -221,6 +224,7 @@ void Links::give_back_descriptor(Link& link) {
 void Links::on_broken(Link& link, weir_status status, std::string_view cause) noexcept {
     if (link.is_ending()) return;
     link.rail_->port_counters(link.port_).breaks += link.is_up() && !(link.main_ && link.main_->tokens_ == 0);
+
     events_.on_broken(link, status, cause);
     close(link);
 }

@@ -121,7 +121,11 @@ uint8_t Rails::advertised_position(const Address& address) {
 
 std::optional<Address> Rails::address_at(uint8_t transport, uint8_t position, const weir_part& part) const {
     Address address = address_;
-    const bool fits = address.set_part(transport, part) && address.set_part(position_part, {1, {position}});
+    bool fits = true;
+    for (const auto& rail : rails_) {
+        if (address.part(rail->transport.id)) fits &= address.set_part(rail->transport.id, {});
+    }
+    fits &= address.set_part(transport, part) && address.set_part(position_part, {1, {position}});
     return fits ? std::optional(address) : std::nullopt;
 }
 

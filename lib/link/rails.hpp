@@ -27,7 +27,7 @@ public:
     const Address& address() const { return address_; }
     // Of the port that an address names, where a transport has a rail for each.
     static uint8_t advertised_position(const Address& address);
-    // The address as it would be with that port advertised, if it has room.
+    // An address of this worker that names that port and no other, if it has room.
     std::optional<Address> address_at(uint8_t transport, uint8_t position, const weir_part& part) const;
     uint64_t incarnation() const { return wiring_.incarnation; }
 

@@ -170,12 +170,12 @@ wire::Verdict Admission::judge_rival(Connection& link, const Address& address) {
     if (link.state() == Link::State::accepted) return welcome;
     // Of two dials that cross, the one from the greater identity goes on. But a dial to an address that is
     // known not to lead to the peer must not keep the peer out, and nor must one on a path that may be out:
-    // the one that has just broken, or one of several.
+    // the one that has just broken, or one of several. That is tried once, since slow peers may both yield.
     if (link.state() == Link::State::dialing) {
         const bool may_be_out =
             link.session_->parting_ == Session::Parting::broken || link.rail().driver.siblings() > 1;
-        const bool is_unanswered =
-            may_be_out && link.age() > std::max(prompt_answer, link.rail().long_wait());
+        const bool is_unanswered = may_be_out && !link.session_->has_yielded_ &&
+                                   link.age() > std::max(prompt_answer, link.rail().long_wait());
         const bool is_doubtful =
             is_unanswered || link.purpose_ != wire::Purpose::link || link.session_->was_asked_in_ ||
             (link.session_->trust_ == Session::Trust::misleading && !link.rail().is_silent());
@@ -211,6 +211,7 @@ bool Admission::admit(Rail& rail, const Request& request) {
     Session& session = enrol(rail, request);
     const wire::Reply reply = handshake_.reply(request.hello, wire::Verdict::welcome);
     Connection& link = store_.take();
+    if (session.link_ && session.link_->was_dialled()) session.has_yielded_ = true;
     if (session.link_) sessions_.abandon(*session.link_);
     link.nonce_ = reply.challenge;
     link.far_port_ = request.hello.port;

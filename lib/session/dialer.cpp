@@ -1,5 +1,6 @@
 #include "lib/session/dialer.hpp"
 
+#include "lib/base/best_effort.hpp"
 #include "lib/base/random.hpp"
 #include "lib/session/promotions.hpp"
 
@@ -138,8 +139,7 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
         if (reply.verdict == wire::Verdict::closed && names_.meet_again(session)) return start_over(session);
         if (const auto death = liveness_.judge(session, reply))
             return give_up(session, *death, handshake_.count_in(reply, link.nonce_));
-        if (reply.has_detail && handshake_.is_genuine(reply, link.nonce_))
-            paths_.hear(session, handshake_.address_in(reply));
+        if (reply.has_detail && handshake_.is_genuine(reply, link.nonce_)) hear_port(session, reply);
         return on_refusal(session, {link.rail(), WEIR_OK, {}, link.age()}, reply);
     }
     if (!handshake_.is_genuine(reply, link.nonce_))
@@ -156,6 +156,14 @@ void Dialer::on_reply(Connection& link, bool accepted, const wire::Reply& reply)
     Paths::note_answer(session, link.rail());
     link.nonce_ = reply.challenge;
     links_.greet(link);
+}
+
+// One that makes no sense is passed over, so that the refusal still counts.
+void Dialer::hear_port(Session& session, const wire::Reply& refusal) {
+    best_effort([&] {
+        Outage* outage = liveness_.outage(session);
+        if (paths_.hear(session, handshake_.address_in(refusal)) && outage) outage->hopeful = true;
+    });
 }
 
 void Dialer::on_refusal(Session& session, const Setback& dial, const wire::Reply& reply) {
@@ -209,6 +217,7 @@ void Dialer::on_open(Connection& link) {
     Session& session = *link.session_;
     const Rail& rail = link.rail();
     session.attempts_ = session.silences = 0;
+    session.has_yielded_ = false;
     link.rail().counters.promotions += session.claim_ == Session::Claim::earned && !liveness_.outage(session);
     session.claim_ = Session::Claim::none;
     if (!link.was_dialled() && rail.has_own_domain())

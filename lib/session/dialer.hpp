@@ -45,6 +45,7 @@ private:
     Rail* next_rail(const Session& session);
     Time timeout_for(const Rail& rail, const Session& session);
     Links::Outcome connect(Rail& rail, Session& session);
+    void hear_port(Session& session, const wire::Reply& refusal);
     void on_refusal(Session& session, const Setback& dial, const wire::Reply& reply);
     void set_back(Session& session, const Setback& setback);
     void end_round(Session& session);

@@ -82,22 +82,26 @@ std::optional<Address> Paths::other_address() {
     return std::nullopt;
 }
 
-// The advertised port keeps its turn, for it may be back before another is reached.
-void Paths::hear(Session& session, const Address& other) {
+// The advertised port keeps its turns after the first, for it may be back before another is reached.
+bool Paths::hear(Session& session, const Address& other) {
+    const Address& advertised = peers_.address(session.handle());
     const auto rail = std::ranges::find_if(rails_, [](const auto& each) { return each->has_own_domain(); });
-    if (rail == rails_.end()) return;
+    if (rail == rails_.end() || other.identity() != advertised.identity()) return false;
     const uint8_t id = (*rail)->transport.id;
     const auto port_in = [&](const Address& address) {
         return wire::Port{.part = address.part(id).value_or(weir_part{}),
                           .transport = id,
                           .position = Rails::advertised_position(address)};
     };
-    if (!session.ports_) hear(session, port_in(peers_.address(session.handle())));
+    if (!session.ports_) hear(session, port_in(advertised));
     const wire::Port port = port_in(other);
     const auto is_it = [&](const wire::Port& each) {
         return each.transport == id && are_same(each.part, port.part);
     };
-    if (session.ports_ && std::ranges::none_of(session.ports_->known, is_it)) hear(session, port);
+    if (!session.ports_ || std::ranges::any_of(session.ports_->known, is_it)) return false;
+    hear(session, port);
+    session.ports_->doubted = Rails::advertised_position(advertised);
+    return true;
 }
 
 // Like hosts are cabled alike, so before first contact it is the one in the position that the peer
@@ -113,12 +117,16 @@ Rail& Paths::likeliest(const Session& session, Rail& rail) {
     return rail;
 }
 
-// An endpoint with many ports has its own way to choose among those in the address.
+// An endpoint with many ports has its own way to choose among those in the address. A silence may be the
+// doing of either port, so the next rail begins with another of the peer's.
 weir_part Paths::part_for(const Session& session, const Rail& rail) {
     const Rail& own = rail.warm();
     if (session.ports_ && own.has_own_domain()) {
         PeerPorts::Pairing& pairing = session.ports_->pairings[own.driver.position()];
-        if (const wire::Port* port = choose(session, own, 0, pairing.failures)) {
+        const uint8_t avoided = pairing.failures == 0 ? session.ports_->doubted : pairing.dialled;
+        const wire::Port* port = pairing.failures < 2 ? choose(session, own, 0, 0, 1U << avoided) : nullptr;
+        if (!port) port = choose(session, own, 0, pairing.failures, 0);
+        if (port) {
             pairing.dialled = port->position;
             return port->part;
         }
@@ -127,8 +135,10 @@ weir_part Paths::part_for(const Session& session, const Rail& rail) {
 }
 
 void Paths::note_failure(Session& session, const Rail& rail) {
-    if (session.ports_ && rail.warm().has_own_domain())
-        ++session.ports_->pairings[rail.driver.position()].failures;
+    if (!session.ports_ || !rail.warm().has_own_domain()) return;
+    PeerPorts::Pairing& pairing = session.ports_->pairings[rail.driver.position()];
+    ++pairing.failures;
+    session.ports_->doubted = pairing.dialled;
 }
 
 void Paths::note_answer(Session& session, const Rail& rail) {
@@ -141,8 +151,11 @@ void Paths::note_answer(Session& session, const Rail& rail, uint8_t near, uint8_
     if (!session.ports_ || far >= WEIR_MAX_RAILS) return;
     PeerPorts::Pairing& pairing = session.ports_->pairings[near];
     pairing.failures = pairing.stripe_failures = 0;
+    if (session.ports_->doubted == far) session.ports_->doubted = WEIR_MAX_RAILS;
+    if (std::exchange(pairing.transport, rail.warm().transport.id) != rail.warm().transport.id)
+        pairing.answered = 0;
+    pairing.answered |= 1U << far;
     pairing.proven = far;
-    pairing.transport = rail.warm().transport.id;
 }
 
 uint32_t Paths::paired_with_others(const Session& session, const Rail& rail, size_t port) {
@@ -155,8 +168,9 @@ uint32_t Paths::paired_with_others(const Session& session, const Rail& rail, siz
     return all & ~bit_of(pairings[rail.position_of(port)]);
 }
 
-// The likeliest has every other turn, since its failure is most often an outage that will pass.
-const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t port, size_t failures,
+// The likeliest has every other turn, since its failure is most often an outage that will pass. A detour that
+// has worked does not displace it, or one cable's failure would break two pairs.
+const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t port, size_t turn,
                                 uint32_t taken) {
     if (!session.ports_ || port >= rail.ports().size()) return nullptr;
     std::array<const wire::Port*, WEIR_MAX_RAILS> candidates{};
@@ -169,12 +183,12 @@ const wire::Port* Paths::choose(const Session& session, const Rail& rail, size_t
     const PeerPorts::Pairing& pairing = session.ports_->pairings[rail.position_of(port)];
     const auto rank = [&](const wire::Port* each) {
         // Hosts differ in the last byte even within one network.
-        return std::tuple(pairing.transport != each->transport || pairing.proven != each->position,
+        return std::tuple(pairing.transport != each->transport || !(pairing.answered >> each->position & 1),
                           -std::min(common_bits(place, each->place), 120),
                           (each->position + WEIR_MAX_RAILS - rail.position_of(port)) % WEIR_MAX_RAILS);
     };
     std::ranges::stable_sort(std::span(candidates).first(count), {}, rank);
-    return candidates[failures % 2 == 0 || count == 1 ? 0 : 1 + failures / 2 % (count - 1)];
+    return candidates[turn % 2 == 0 || count == 1 ? 0 : 1 + turn / 2 % (count - 1)];
 }
 
 }  // namespace weir

@@ -29,7 +29,7 @@ public:
     // A peer that can open no link, since the advertised port is out, learns the others from refusals. Each
     // of these addresses names the next.
     std::optional<Address> other_address();
-    void hear(Session& session, const Address& other);
+    bool hear(Session& session, const Address& other);  // true if it is news
 
     // Of the rail's siblings, the one that most likely reaches the peer.
     Rail& likeliest(const Session& session, Rail& rail);
@@ -39,10 +39,9 @@ public:
     static void note_answer(Session& session, const Rail& rail);
     // The same for a link between these positions, whoever dialled it.
     static void note_answer(Session& session, const Rail& rail, uint8_t near, uint8_t far);
-    // The peer's port whose turn it is after so many failures, among those that have no bit in `taken`; or
-    // null.
-    static const wire::Port* choose(const Session& session, const Rail& rail, size_t port, size_t failures,
-                                    uint32_t taken = 0);
+    // The peer's port whose turn it is, among those that have no bit in `taken`; or null.
+    static const wire::Port* choose(const Session& session, const Rail& rail, size_t port, size_t turn,
+                                    uint32_t taken);
     // A bit for each of the peer's ports that has answered another of ours than this.
     static uint32_t paired_with_others(const Session& session, const Rail& rail, size_t port);
 

@@ -65,9 +65,11 @@ struct PeerPorts {
         uint8_t dialled = 0;          // the position of the peer's that the session last tried
         uint8_t proven = 0;           // and of the last that answered,
         uint8_t transport = 0;        // on this transport; 0 if none has
+        uint8_t answered = 0;         // a bit for each that ever has
     };
 
     std::vector<wire::Port> known;
+    uint8_t doubted = WEIR_MAX_RAILS;  // the position of the last that failed, unless it has answered since
     std::array<Pairing, WEIR_MAX_RAILS> pairings{};  // by position
 };
 
@@ -125,7 +127,9 @@ private:
     bool restarted_ : 1 = false;  // another worker had its name before
     bool sought_ : 1 = false;     // to be dialled even with nothing to send
     bool resting_ : 1 = false;    // between dials
-    bool fallen_ : 1 = false;     // a better rail is out
+    bool has_yielded_ : 1 =
+        false;                 // a dial of its own has made way for the peer's, and no link has opened since
+    bool fallen_ : 1 = false;  // a better rail is out
 };
 
 }  // namespace weir

@@ -375,9 +375,9 @@ WEIR_API weir_status weir_region_close(weir_region* region);
  * options it takes only `label`. */
 WEIR_API weir_status weir_region_post_close(weir_region* region, void* user, const weir_options* options);
 
-/* Since 1.1. The adapter serves RDMA unseen, so that counts once its peer has reported it, as one that runs
- * does within 2 s. It is lost if that peer first dies, disconnects, or closes while it is cut off. An access
- * that weir repeats after a broken connection counts once. */
+/* Since 1.1. RDMA, which the adapter serves unseen, and a put that is striped count once the peer has
+ * reported them, as one that runs does within 2 s. The report is lost if that peer first dies, disconnects,
+ * or closes while it is cut off. An access that weir repeats after a broken connection counts once. */
 typedef struct weir_region_info {
     size_t size;
     uint64_t puts;

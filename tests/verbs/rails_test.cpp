@@ -258,6 +258,20 @@ TEST_P(Rails, FirstContactFindsAnotherPortThanTheAdvertisedOne) {
     until_striped();
 }
 
+// The dialler's only rail has failed before it hears of the other port.
+TEST_P(Rails, AWorkerWithOnePortFindsTheOtherOfItsPeers) {
+    for (const int node : {0, 1}) {
+        for (const int rail : {0, 1}) {
+            set(adapter(node, rail), "link", "roce");
+            set(adapter(node, rail), "gids",
+                "v2/2001:db8::" + std::to_string(node + 1) + std::to_string(rail));
+        }
+    }
+    Worker &one = add(0, 0, {"MAX_RAILS=1", "CONNECT_TIMEOUT=1s"}), &other = add(1, 0);
+    cut_cable(adapter(1, 0), true);
+    one.send(other, 1, pattern(8), {.flags = WEIR_DELIVERED}).succeed();
+}
+
 // One dial meets silence. In half of the pairs it is from the greater identity, whose dial would be
 // preferred.
 TEST_P(Rails, OfTwoFirstDialsThatCrossTheOneThatArrivesGoesOn) {
