@@ -76,7 +76,7 @@ void Link::drain() {
 void Link::hear() {
     if (read_socket()) return;
     // A ring and a lane hold only so much, whatever a peer that still has them mapped may do.
-    constexpr int enough_turns = 16;
+    constexpr int enough_turns = 64;
     for (int turn = 0; turn < enough_turns && stage() == Stage::open && has_record(); ++turn) {
         reader_->deliver(owner());
     }

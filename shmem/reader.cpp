@@ -11,6 +11,8 @@ namespace {
 // what a writer waits for.
 constexpr size_t ring_share = ring_size / 4;
 constexpr size_t lane_share = lane_size / 8;
+// More completions than this seldom fit the caller's array, and the rest would be copied twice.
+constexpr int records_per_turn = 64;
 // Of a lone frame, so much is fetched while the core looks for its receive.
 constexpr size_t early_bytes = 1024;
 // About what a core keeps in its caches. What lands behind that would only push it out, and so may go
@@ -78,9 +80,10 @@ bool Reader::deliver_one(weir_owner* owner) {
 bool Reader::deliver(weir_owner* owner) {
     const bool was_room_due = give_room_if_due();
     Step step = Step::go_on;
-    for (const uint64_t end = returned_ + ring_share; step == Step::go_on && read_ < end;)
+    const uint64_t end = returned_ + ring_share;
+    for (int left = records_per_turn; step == Step::go_on && read_ < end && left > 0; --left)
         step = take_record<Amount::share>(owner);
-    if (step == Step::stop) return was_room_due;
+    if (step != Step::give_room && read_ < end) return was_room_due;
     return give_room(), true;
 }
 

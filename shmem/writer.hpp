@@ -44,7 +44,7 @@ public:
         // The next is likely to be as long. A line further on pays only in a burst.
         if (size > line_size) claim_record(size);
         if (!std::exchange(is_answer_next_, false))
-            claim_line(channel_.ring_at(next + std::max(size, 3 * line_size)));
+            claim_line(channel_.ring_at(next + std::max(size, lines_ahead * line_size)));
     }
 
     uint64_t position() const { return written_; }
@@ -73,6 +73,8 @@ private:
     static constexpr Stores ways[] = {Stores::string, Stores::vector, Stores::strands, Stores::streaming,
                                       Stores::streaming_strands};
     static constexpr unsigned steady_laps = 128;
+    // Enough to cover a distant core's delay. Claims much further on are undone by the reader's prefetching.
+    static constexpr size_t lines_ahead = 6;
     // From so many bytes on, the way of copying matters more than the cost of choosing it.
     static constexpr size_t long_copy = 2048;
 

@@ -169,13 +169,6 @@ void Bench::hear() {
     listen();
 }
 
-void Bench::expect(uint32_t slot) {
-    const weir_options options{.size = sizeof options, .label = slot};
-    check(weir_receive(worker_, peer_, 0, inbound(slot).data(), trial_.size, this,
-                       slot == 0 ? nullptr : &options));
-    message_in_slot_[slot] = tally_.expected++;
-}
-
 void Bench::check_slot(uint64_t slot, uint64_t number) {
     // Each slot has a counter of its own at the target.
     if (trial_.operation == Operation::atomic)

@@ -107,7 +107,6 @@ private:
     void tell(const Note& note, uint32_t flags = 0);
     void listen();
     void hear();
-    void expect(uint32_t slot);
     void check_slot(uint64_t slot, uint64_t number);
     void poll();
     void idle();
@@ -124,6 +123,13 @@ private:
         if (status != WEIR_AGAIN) fail_call(status);
         poll();
         return false;
+    }
+
+    [[gnu::always_inline]] void expect(uint32_t slot) {
+        const weir_options options{.size = sizeof options, .label = slot};
+        check(weir_receive(worker_, peer_, 0, inbound(slot).data(), trial_.size, this,
+                           slot == 0 ? nullptr : &options));
+        message_in_slot_[slot] = tally_.expected++;
     }
 
     // Counts an operation that was taken. A quiet one is complete already.
