@@ -48,6 +48,14 @@ int pml_progress(void) {
     return (int)count;
 }
 
+// The caller has not polled yet, so a yield would likely make a message wait that is already there.
+void serve_others(void) {
+    const bool spares_yield = opal_progress_yield_when_idle && !opal_using_threads();
+    if (spares_yield) opal_progress_set_yield_when_idle(false);
+    opal_progress();
+    if (spares_yield) opal_progress_set_yield_when_idle(true);
+}
+
 void await(weir_request* request) {
     weir_completion batch[FEW];
     catch_success(request, batch);

@@ -22,6 +22,7 @@ static inline size_t poll_worker(weir_completion* batch, size_t capacity) {
 
 enum { BATCH = 128, FEW = 8 };
 extern unsigned waits_begun;
+void serve_others(void);
 
 // Polls until there are completions, or another thread has completed the request, but not for long. A round
 // of opal_progress() takes several times as long as a poll, so the others that it serves get a turn only
@@ -33,7 +34,7 @@ static inline __attribute__((always_inline)) size_t poll_awhile(const ompi_reque
     // harm.
     const unsigned waits = __atomic_load_n(&waits_begun, __ATOMIC_RELAXED) + 1;
     __atomic_store_n(&waits_begun, waits, __ATOMIC_RELAXED);
-    if (OPAL_UNLIKELY(waits % WAITS_PER_TURN == 0)) opal_progress();
+    if (OPAL_UNLIKELY(waits % WAITS_PER_TURN == 0)) serve_others();
     for (int polls = 0; polls < POLLS && !REQUEST_COMPLETE(request); ++polls) {
         const size_t count = poll_worker(batch, capacity);
         if (count > 0) return count;
