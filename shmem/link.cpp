@@ -54,7 +54,6 @@ void Link::stop() noexcept {
     endpoint_.forget(*this);
     writer_.reset();
     reader_.reset();
-    segment_.reset();
     peer_doorbell_.reset();
 }
 
@@ -179,20 +178,23 @@ void Link::commit(size_t length) {
 weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_t third, const void* payload,
                        size_t length) {
     if (length >= line_size) [[unlikely]]
-        return of(link).send_long(first, second, third, payload, length);
+        return send_kept(link, first, second, third, payload, length) ? WEIR_OK : WEIR_AGAIN;
     return send_frame<Link>(link, first, second, third, payload, length);
 }
 
-[[gnu::noinline]] weir_status Link::send_long(uint64_t first, uint64_t second, uint64_t third,
-                                              const void* payload, size_t length) {
+[[gnu::noinline]] const void* Link::send_kept(weir_link* carrier, uint64_t first, uint64_t second,
+                                              uint64_t third, const void* payload, size_t length) {
+    Link& link = of(carrier);
     const size_t size = ShortFrame::header + length;
-    if (!reserve(size)) return WEIR_AGAIN;
+    auto* const frame = static_cast<std::byte*>(link.reserve(size));
+    if (!frame) return nullptr;
     // The reader takes the first line back as soon as it is touched, so that is written last.
     constexpr size_t in_first_line = line_size - sizeof(Stamp) - ShortFrame::header;
-    writer_->copy(line_size, static_cast<const std::byte*>(payload) + in_first_line, length - in_first_line);
-    ShortFrame{first, second, third, payload, in_first_line}.write(writer_->body());
-    commit(size);
-    return WEIR_OK;
+    link.writer_->copy(line_size, static_cast<const std::byte*>(payload) + in_first_line,
+                       length - in_first_line);
+    ShortFrame{first, second, third, payload, in_first_line}.write(frame);
+    link.commit(size);
+    return frame + ShortFrame::header;
 }
 
 weir_status Link::send_bulk(const weir_bulk& bulk, int& copied) {

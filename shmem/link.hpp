@@ -26,6 +26,11 @@ public:
 
     static weir_status send(weir_link* link, uint64_t first, uint64_t second, uint64_t third,
                             const void* payload, size_t length);
+    static const void* send_kept(weir_link* link, uint64_t first, uint64_t second, uint64_t third,
+                                 const void* payload, size_t length);
+    void mute() {
+        if (reader_) reader_->withhold_room();
+    }
     bool takes_tiny() const { return has_room(ShortFrame::largest_tiny); }
     void send_tiny(const ShortFrame& frame);
     void* reserve(size_t length) {
@@ -56,8 +61,6 @@ private:
     void receive_one();
     void receive_long();
     void tell_of_room();
-    weir_status send_long(uint64_t first, uint64_t second, uint64_t third, const void* payload,
-                          size_t length);
     bool has_room(size_t length) const {
         return writer_ && writer_->fits(length) && writer_->payload_left() == 0;
     }
@@ -90,7 +93,7 @@ private:
 
     Source source_;
     Descriptor segment_memory_;  // the acceptor's, until it has been sent
-    Mapping<Segment> segment_;
+    Mapping<Segment> segment_;   // it outlives stop(), since the core may yet want payloads from its ring
     Mapping<Doorbell> peer_doorbell_;
 };
 

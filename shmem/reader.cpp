@@ -88,6 +88,7 @@ bool Reader::deliver(weir_owner* owner) {
 }
 
 void Reader::give_room() {
+    if (withholds_room_) return;
     channel_.ring_read.store(returned_ = read_, std::memory_order_release);
     channel_.lane_read.store(lane_returned_ = lane_read_, std::memory_order_release);
 }

@@ -35,6 +35,8 @@ public:
     // Likewise, but only a frame of one line, and with no room given. False if the next is not such a one.
     bool deliver_short(weir_owner* owner);
     bool give_room_if_due();
+    // What comes from now on is ignored, so its writer must be able to send it again.
+    void withhold_room() { withholds_room_ = true; }
     // Counts a payload that could be read from the writer's memory, and says whether that is the better way.
     bool prefers_fetch(size_t length);
 
@@ -70,6 +72,7 @@ private:
     const weir_core& core_;
     uint64_t read_ = 0;
     uint32_t parity_ = 0;
+    bool withholds_room_ = false;
     uint64_t returned_ = 0;  // what the writer has been told of read_
     Intake intake_;
 

@@ -21,6 +21,8 @@ constexpr weir_transport cold_table = table_for<ColdLink, &Endpoint::connect_col
 constexpr weir_transport table = [] {
     weir_transport table = table_for<Link, &Endpoint::connect>();
     table.send = Link::send;
+    table.send_kept = Link::send_kept;
+    table.mute = [](weir_link* link) { Link::of(link).mute(); };
     table.cold = &cold_table;
     return table;
 }();

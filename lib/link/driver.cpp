@@ -46,7 +46,7 @@ bool is_complete(const weir_transport& table) {
     const bool rdma = table.register_memory;
     return table.id != 0 && table.domain_open && table.domain_close && table.endpoint_open &&
            table.endpoint_close && makes_links(table) && table.poll && table.arm &&
-           (!table.cold || makes_links(known_part(*table.cold))) &&
+           (!table.cold || makes_links(known_part(*table.cold))) && !table.send_kept == !table.mute &&
            (!table.count_domains || (table.domain_open_at && table.list_rails)) &&
            (!rdma || (table.deregister_memory && table.write && table.read));
 }

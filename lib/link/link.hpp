@@ -64,6 +64,12 @@ public:
     bool send_short(uint64_t first, uint64_t second, uint64_t third, const void* payload, size_t length) {
         return send_short_(short_carrier_, first, second, third, payload, length) == WEIR_OK;
     }
+    // The same where the transport keeps the payload until the link is closed. Gives its place, or null.
+    bool keeps_payloads() const { return rail_->transport.send_kept; }
+    const void* send_kept(uint64_t first, uint64_t second, uint64_t third, const void* payload,
+                          size_t length) {
+        return rail_->transport.send_kept(carrier_, first, second, third, payload, length);
+    }
     // These two leave a token with the transport, unless `copied` is set.
     bool send_bulk(const weir_bulk& bulk, int& copied) {
         if (rail_->transport.send_bulk(carrier_, &bulk, &copied) != WEIR_OK) return false;

@@ -180,6 +180,7 @@ void Links::drain(Link& link) {
 void Links::close(Link& link, bool graceful) {
     if (link.is_ending()) return;
     for (Link* stripe : link.stripes_) close(*stripe);
+    if (link.keeps_payloads() && !graceful) link.rail_->transport.mute(link.carrier_);
     link.graceful_ = graceful;
     change(link, Link::State::doomed);
     wake(link);

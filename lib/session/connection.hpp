@@ -115,6 +115,8 @@ public:
     // latency.
     [[gnu::always_inline]] bool post_short(uint32_t head, uint64_t second, uint64_t third,
                                            const void* payload, size_t length) {
+        if (length >= least_kept && keeps_payloads()) [[unlikely]]
+            return post_kept(head, second, third, payload, length);
         if (!send_short(head | uint64_t{taken_} << 32, second, third, payload, length)) [[unlikely]]
             return false;
         told_ = taken_;
@@ -158,6 +160,8 @@ private:
         fatal     // the session ends with it
     };
 
+    static constexpr size_t least_kept =
+        128;  // a shorter payload is copied for no more than noting its place
     static constexpr uint32_t most_weight = 1 << 16;
     static uint32_t weight(uint64_t length) { return std::min<uint64_t>(length >> 18, most_weight); }
 
@@ -165,6 +169,7 @@ private:
         return retention_.has_room(length) || find_room(length, essential);
     }
     bool find_room(size_t length, bool essential) noexcept;
+    bool post_kept(uint32_t head, uint64_t second, uint64_t third, const void* payload, size_t length);
     // How much is missing of the last frame that began to arrive, on this connection or an earlier one.
     uint32_t cut() const { return payload_left_ ? payload_left_ : taken_ == cut_at_ ? inherited_cut_ : 0; }
     void inherit_cut(uint32_t cut) { inherited_cut_ = cut, cut_at_ = taken_; }

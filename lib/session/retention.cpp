@@ -6,6 +6,7 @@ namespace {
 constexpr size_t least_chunk = 256;
 constexpr size_t usual_chunk = 4096;
 constexpr size_t slack = 128;  // so that a payload of a power of two fits beside its header
+constexpr size_t payload_at = sizeof(wire::AnyHead) + offsetof(Retention::Unfilled, payload);
 // A session that has so many waits for an acknowledgement.
 constexpr uint32_t most_slips = 256;
 
@@ -106,13 +107,37 @@ void Retention::append(Bytes record, bool watched) {
     watched_ += watched;
 }
 
+void Retention::append_unfilled(uint32_t head, const Unfilled& rest, size_t payload) {
+    const uint32_t length = payload_at + payload, marked = length | unfilled_bit;
+    std::byte* const words = append(head, length);
+    std::memcpy(words - sizeof marked, &marked, sizeof marked);
+    std::memcpy(words, &rest, sizeof rest);
+}
+
+void Retention::fill() noexcept {
+    for (Chunk* chunk = head_; chunk; chunk = chunk == tail_ ? nullptr : chunk->next) {
+        const std::byte* const end = chunk == tail_ ? cursor_ : chunk->end;
+        uint32_t length = 0;
+        for (std::byte* record = chunk == head_ ? oldest_ : chunk->begin(); record != end;
+             record += padded(length & length_bits)) {
+            std::memcpy(&length, record + offsetof(wire::AnyHead, taken), sizeof length);
+            if (!(length & unfilled_bit)) continue;
+            length &= ~unfilled_bit;
+            std::memcpy(record + offsetof(wire::AnyHead, taken), &length, sizeof length);
+            Unfilled rest;
+            std::memcpy(&rest, record + sizeof(wire::AnyHead), sizeof rest);
+            std::memcpy(record + payload_at, rest.payload, length - payload_at);
+        }
+    }
+}
+
 // The record stays in place until the next call.
 std::pair<Bytes, bool> Retention::pop() {
     while (head_ != tail_ && oldest_ == head_->end) drop_head();
     uint32_t length = 0;
     std::memcpy(&length, oldest_ + offsetof(wire::AnyHead, taken), sizeof length);
     const bool watched = length & watched_bit;
-    const Bytes record(oldest_, length & ~watched_bit);
+    const Bytes record(oldest_, length & length_bits);
     oldest_ += padded(record.size());
     watched_ -= watched;
     ++gone_;

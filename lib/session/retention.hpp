@@ -81,6 +81,15 @@ public:
         ++sent_;
         return record + sizeof word;
     }
+    // The same for a head, two words and a payload that the transport still has. The record gets its full
+    // size, so that fill() needs no memory.
+    struct Unfilled {
+        uint64_t second, third;
+        const void* payload;
+    };
+    void append_unfilled(uint32_t head, const Unfilled& rest, size_t payload);
+    // Copies those payloads in. Until then only the first words of such a record mean anything.
+    void fill() noexcept;
     // Each record that is `watched` is shown when it is confirmed.
     void append(Bytes record, bool watched);
 
@@ -99,7 +108,7 @@ public:
     void trim(uint32_t count) noexcept;
 
 private:
-    static constexpr uint32_t watched_bit = 1U << 31;
+    static constexpr uint32_t watched_bit = 1U << 31, unfilled_bit = 1U << 30, length_bits = unfilled_bit - 1;
     static size_t padded(size_t length) { return (length + 7) & ~size_t{7}; }
 
     std::pair<Bytes, bool> pop();

@@ -70,6 +70,7 @@ void Sessions::doom(Connection& link, Connection::Fate fate, weir_status status,
     link.fate_ = fate;
     link.status_ = status;
     best_effort([&] { link.cause_ = cause; });
+    if (!link.is_ending() && link.keeps_payloads()) link.retention_.fill();
     events_.on_pause(link);
     links_.close(link);
 }

@@ -382,6 +382,15 @@ typedef struct weir_transport {
     uint32_t (*count_domains)(weir_domain* first, uint32_t* best);
     weir_status (*domain_open_at)(weir_domain* first, uint32_t position, weir_domain** domain,
                                   weir_reason* reason);
+
+    /* Since 1.1, and optional, both or neither, for a link whose sender can still read what it has sent. They
+     * spare the core its own copy for a replay. send_kept() is as send(), for a payload of at least 64 bytes,
+     * and gives where that now lies, or NULL for "again". The place can be read until close(), even after
+     * broken(). It keeps the payload until the peer's core has been given the frame before its own mute().
+     * The core calls that when it will ignore a link's further frames, perhaps from an upcall. */
+    const void* (*send_kept)(weir_link* link, uint64_t first, uint64_t second, uint64_t third,
+                             const void* payload, size_t length);
+    void (*mute)(weir_link* link);
 } weir_transport;
 
 WEIR_API const weir_transport* weir_transport_v1(void);

@@ -317,7 +317,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_transport' size-in-bits='2048' is-struct='yes' visibility='default' id='407cf5b8'>
+    <class-decl name='weir_transport' size-in-bits='2176' is-struct='yes' visibility='default' id='407cf5b8'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -416,6 +416,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1984'>
         <var-decl name='domain_open_at' type-id='0d395e63' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2048'>
+        <var-decl name='send_kept' type-id='73091064' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='mute' type-id='e326891e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_watcher' size-in-bits='64' is-struct='yes' visibility='default' id='41bec4f5'>
@@ -557,6 +563,7 @@
     <pointer-type-def type-id='1ea2dfc8' size-in-bits='64' id='df174bda'/>
     <pointer-type-def type-id='48b5725f' size-in-bits='64' id='eaa32e2f'/>
     <pointer-type-def type-id='31e3daaa' size-in-bits='64' id='4ef5032c'/>
+    <pointer-type-def type-id='b44de402' size-in-bits='64' id='73091064'/>
     <pointer-type-def type-id='19a9d92d' size-in-bits='64' id='8dd27759'/>
     <pointer-type-def type-id='44cd0504' size-in-bits='64' id='060cc88f'/>
     <pointer-type-def type-id='060cc88f' size-in-bits='64' id='2b1fdbbf'/>
@@ -869,6 +876,15 @@
     </function-type>
     <function-type size-in-bits='64' id='31e3daaa'>
       <parameter type-id='d3e14dff'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='eaa32e2f'/>
+    </function-type>
+    <function-type size-in-bits='64' id='b44de402'>
+      <parameter type-id='d3e14dff'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <return type-id='eaa32e2f'/>
     </function-type>

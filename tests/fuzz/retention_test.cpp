@@ -76,6 +76,11 @@ private:
         const bool watched = watches_ && below(4) == 0;
         if (watched || below(2)) {
             retention_.append(bytes, watched);
+        } else if (length >= 8 + sizeof(Retention::Unfilled) && below(2)) {
+            const std::vector<std::byte>& kept = kept_.emplace_back(bytes);
+            auto rest = wire::peek<Retention::Unfilled>(Bytes(kept).subspan(8));
+            rest.payload = kept.data() + 24;
+            retention_.append_unfilled(wire::peek<uint32_t>(bytes), rest, length - 24);
         } else {
             std::copy(bytes.begin() + 8, bytes.end(), retention_.append(wire::peek<uint32_t>(bytes), length));
         }
@@ -83,6 +88,7 @@ private:
     }
 
     void confirm(uint32_t count, bool show_all) {
+        if (show_all) retention_.fill(), kept_.clear();
         std::vector<std::vector<std::byte>> shown, expected;
         std::vector<uint32_t> numbers, expected_numbers;
         retention_.confirm(confirmed_ + count, show_all, [&](Bytes record) {
@@ -120,6 +126,7 @@ private:
     std::mt19937& random_;
     uint32_t confirmed_;
     std::deque<Record> records_;
+    std::deque<std::vector<std::byte>> kept_;  // as by a transport
     Retention retention_;
     bool watches_ = false;
 };

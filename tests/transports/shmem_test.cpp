@@ -124,6 +124,24 @@ TEST_F(Shmem, ALyingCursorBreaksTheWriter) {
     }
 }
 
+TEST_F(Shmem, WhatAMutedEndIsGivenStaysWithItsSenderEvenPastABreak) {
+    const Ends link = join(a, b);
+    link.far.transport->mute(link.far.link);
+    std::vector<std::pair<const void*, std::string>> kept;
+    for (int tries = 0; tries < 200; ++tries) {
+        const std::string payload(1000, static_cast<char>(tries));
+        if (const void* place =
+                link.near.transport->send_kept(link.near.link, 1, 2, 3, payload.data(), payload.size()))
+            kept.emplace_back(place, payload);
+        a.step(), b.step();
+    }
+    EXPECT_FALSE(link.far.frames.empty());
+    link.far.close(false);
+    drive({&a, &b}, [&] { return link.near.broken.has_value(); });
+    for (const auto& [place, payload] : kept)
+        EXPECT_EQ(std::memcmp(place, payload.data(), payload.size()), 0);
+}
+
 TEST_F(Shmem, AnOldPayloadNeverPassesForAStamp) {
     const Ends link = join(a, b);
     // Each line of this frame begins with the stamp that the next lap will put there.
