@@ -26,7 +26,7 @@ public:
     }
     void prefetch_next() const { prefetch_line(channel_.ring_at(read_)); }
 
-    // Delivers records up to a bound, and gives room back. True if it did give some. Throws on a malformed
+    // Delivers records up to a bound, and gives room back. True if some was due. Throws on a malformed
     // one.
     bool deliver(weir_owner* owner);
     // The same after a lull, when looking for a second record would keep the first waiting for another core's

@@ -39,14 +39,15 @@ std::string find_module(const std::string& name, const Settings& settings) {
 }
 
 bool makes_links(const weir_transport& table) {
-    return table.connect && table.accept && table.refuse && table.close && table.reserve && table.commit;
+    return table.connect && table.accept && table.refuse && table.close && table.reserve && table.commit &&
+           !table.send_kept == !table.mute;
 }
 
 bool is_complete(const weir_transport& table) {
     const bool rdma = table.register_memory;
     return table.id != 0 && table.domain_open && table.domain_close && table.endpoint_open &&
            table.endpoint_close && makes_links(table) && table.poll && table.arm &&
-           (!table.cold || makes_links(known_part(*table.cold))) && !table.send_kept == !table.mute &&
+           (!table.cold || makes_links(known_part(*table.cold))) &&
            (!table.count_domains || (table.domain_open_at && table.list_rails)) &&
            (!rdma || (table.deregister_memory && table.write && table.read));
 }

@@ -64,7 +64,7 @@ public:
     bool send_short(uint64_t first, uint64_t second, uint64_t third, const void* payload, size_t length) {
         return send_short_(short_carrier_, first, second, third, payload, length) == WEIR_OK;
     }
-    // The same where the transport keeps the payload until the link is closed. Gives its place, or null.
+    // The same where the transport keeps the payload until the peer has counted it. Gives its place, or null.
     bool keeps_payloads() const { return rail_->transport.send_kept; }
     const void* send_kept(uint64_t first, uint64_t second, uint64_t third, const void* payload,
                           size_t length) {

@@ -15,8 +15,8 @@
  *
  * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at(),
  * out_of_descriptors(), prefetch(), sought() and the weir_host functions may be called at any time. From an
- * upcall the core calls only deregister_memory() and locate(). Descriptors must be close-on-exec, and closed
- * in a forked child.
+ * upcall the core calls only deregister_memory(), locate() and mute(). Descriptors must be close-on-exec, and
+ * closed in a forked child.
  *
  * Structs grow at their ends. Before using a field that a later weir added, check the `size` that the core
  * set.
@@ -353,10 +353,10 @@ typedef struct weir_transport {
     void (*plan)(const weir_host* host, uint64_t peers, uint64_t nodes, weir_sink* sink);
 
     /* Since 1.1, and optional: a table for cold links, which have no RDMA. It has its `size`, connect(),
-     * accept(), refuse(), close(), reserve() and commit(), and may have send(), send_bulk(), probe() and
-     * fetch(). They are given the same endpoint. The core then gives connections only to its first few peers
-     * and to the busiest, so max_links may be 0, and its keep-alives and goodbyes are cold dials. A cold link
-     * may break because its peer is stopped. */
+     * accept(), refuse(), close(), reserve() and commit(), and may have send(), send_kept(), mute(),
+     * send_bulk(), probe() and fetch(). They are given the same endpoint. The core then gives connections
+     * only to its first few peers and to the busiest, so max_links may be 0, and its keep-alives and goodbyes
+     * are cold dials. A cold link may break because its peer is stopped. */
     const struct weir_transport* cold;
     /* Since 1.1, and optional, for a peer on this host: copies `count` ranges of the peer's own memory, in
      * order, before it returns. A range may be empty. It may wait for the peer's page faults. The core checks
@@ -385,9 +385,10 @@ typedef struct weir_transport {
 
     /* Since 1.1, and optional, both or neither, for a link whose sender can still read what it has sent. They
      * spare the core its own copy for a replay. send_kept() is as send(), for a payload of at least 64 bytes,
-     * and gives where that now lies, or NULL for "again". The place can be read until close(), even after
-     * broken(). It keeps the payload until the peer's core has been given the frame before its own mute().
-     * The core calls that when it will ignore a link's further frames, perhaps from an upcall. */
+     * and gives where that now lies, or NULL for "again". The place stays readable until close(), even after
+     * broken(). It may be reused only once the peer's received() for that frame has returned with the peer's
+     * end not muted. The core calls mute() before any close() that is not graceful: perhaps from an upcall,
+     * before connected(), or after broken(). */
     const void* (*send_kept)(weir_link* link, uint64_t first, uint64_t second, uint64_t third,
                              const void* payload, size_t length);
     void (*mute)(weir_link* link);
