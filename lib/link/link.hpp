@@ -64,8 +64,9 @@ public:
     bool send_short(uint64_t first, uint64_t second, uint64_t third, const void* payload, size_t length) {
         return send_short_(short_carrier_, first, second, third, payload, length) == WEIR_OK;
     }
-    // The same where the transport keeps the payload until the peer has counted it. Gives its place, or null.
+    // The transport keeps a payload until the peer has counted it.
     bool keeps_payloads() const { return rail_->transport.send_kept; }
+    // As send_short(), and gives the payload's place, or null.
     const void* send_kept(uint64_t first, uint64_t second, uint64_t third, const void* payload,
                           size_t length) {
         return rail_->transport.send_kept(carrier_, first, second, third, payload, length);

@@ -225,7 +225,6 @@ void Links::give_back_descriptor(Link& link) {
 void Links::on_broken(Link& link, weir_status status, std::string_view cause) noexcept {
     if (link.is_ending()) return;
     link.rail_->port_counters(link.port_).breaks += link.is_up() && !(link.main_ && link.main_->tokens_ == 0);
-
     events_.on_broken(link, status, cause);
     close(link);
 }

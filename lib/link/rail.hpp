@@ -174,7 +174,6 @@ private:
     size_t silent_dials_ = 0;
     Time usual_answer_ = 0;  // how long dials take, smoothed
     Time answered_at_ = 0;
-
     List<Caller> callers_;
     List<Caller> silent_callers_;
     std::list<Request> arrivals_;  // not yet looked at

@@ -160,8 +160,7 @@ private:
         fatal     // the session ends with it
     };
 
-    static constexpr size_t least_kept =
-        128;  // a shorter payload is copied for no more than noting its place
+    static constexpr size_t least_kept = 128;  // a shorter payload costs next to nothing to copy
     static constexpr uint32_t most_weight = 1 << 16;
     static uint32_t weight(uint64_t length) { return std::min<uint64_t>(length >> 18, most_weight); }
 

@@ -124,12 +124,11 @@ private:
     Entry entry_ : 2 = Entry::none;
     bool calls_in_ : 1 = false;  // the peer has asked for that
     bool named_ : 1 = false;
-    bool restarted_ : 1 = false;  // another worker had its name before
-    bool sought_ : 1 = false;     // to be dialled even with nothing to send
-    bool resting_ : 1 = false;    // between dials
-    bool has_yielded_ : 1 =
-        false;                 // a dial of its own has made way for the peer's, and no link has opened since
-    bool fallen_ : 1 = false;  // a better rail is out
+    bool restarted_ : 1 = false;    // another worker had its name before
+    bool sought_ : 1 = false;       // to be dialled even with nothing to send
+    bool resting_ : 1 = false;      // between dials
+    bool has_yielded_ : 1 = false;  // to a dial of the peer's, since a link last opened
+    bool fallen_ : 1 = false;       // a better rail is out
 };
 
 }  // namespace weir
