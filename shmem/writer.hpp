@@ -73,8 +73,9 @@ private:
     static constexpr Stores ways[] = {Stores::string, Stores::vector, Stores::strands, Stores::streaming,
                                       Stores::streaming_strands};
     static constexpr unsigned steady_laps = 128;
-    // Enough to cover a distant core's delay. Claims much further on are undone by the reader's prefetching.
-    static constexpr size_t lines_ahead = 6;
+    // Claims further on are a little better for a quick writer, and much worse for one that falls behind its
+    // reader.
+    static constexpr size_t lines_ahead = 3;
     // From so many bytes on, the way of copying matters more than the cost of choosing it.
     static constexpr size_t long_copy = 2048;
 
