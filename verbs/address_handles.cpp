@@ -90,7 +90,6 @@ void AddressHandles::start(const Path& path, Search& search) {
     search.started_at = now();
     agenda_.at(*this, search.started_at + collection_period);
     search.errand = ask_kernel(path, search.timeouts > 0);
-    search.has_looked_again = false;
 }
 
 // The kernel asks once by ARP, which may be lost. So it is asked for as long as an answer is wanted. It also
@@ -98,7 +97,7 @@ void AddressHandles::start(const Path& path, Search& search) {
 void AddressHandles::pursue(const Path& path, Search& search) {
     start(path, search);
     if (search.timeouts > 0) return;
-    if (now() >= search.started_at + missed_answer && !std::exchange(search.has_looked_again, true))
+    if (!search.second_look && now() >= search.started_at + missed_answer)
         search.second_look = ask_kernel(path, true);
     patience_.await(*search.errand, search.started_at);
     collect(key_of(path), search);
@@ -108,7 +107,6 @@ void AddressHandles::collect(const Key& key, Search& search) {
     if (search.second_look && search.second_look->has_ended()) std::swap(search.errand, search.second_look);
     if (search.errand && search.errand->has_ended()) {
         search.second_look.reset();
-
         MadeHandle made = std::exchange(search.errand, std::nullopt)->take();
         const bool timed_out = !made.handle && made.error == ETIMEDOUT;
         search.timeouts = timed_out ? search.timeouts + 1 : 0;

@@ -47,9 +47,8 @@ private:
     struct Search {
         std::optional<Device::HandleMakers::Errand> errand;
         std::optional<Device::HandleMakers::Errand> second_look;  // while the first errand lasts
-        bool has_looked_again = false;
-        std::optional<MadeHandle> made;  // until the cache takes it
-        int timeouts = 0;                // in a row
+        std::optional<MadeHandle> made;                           // until the cache takes it
+        int timeouts = 0;                                         // in a row
         Time wanted_at = 0;
         Time started_at = 0;
         Time answered_at = 0;
