@@ -115,6 +115,7 @@ struct Decline {
     static constexpr uint8_t closing = 0x1;
     static constexpr uint8_t for_now = 0x2;  // it will be cleared again, from its first byte
     static constexpr uint8_t last = 0x4;     // of those; it wants an answer
+    static constexpr uint8_t stalled = 0x8;  // no program chose this: the sender kept others from the buffer
     Head<Kind::decline> head;
     uint64_t send;
 };

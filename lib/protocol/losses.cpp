@@ -10,6 +10,13 @@ constexpr size_t most_forgotten_gaps = 1024;
 
 }  // namespace
 
+template <typename Describe>
+void Losses::note_unreported(Peer& peer, weir_status status, Describe&& describe) noexcept {
+    peer.unreported = true;
+    ++unreported_count_;
+    best_effort([&] { unreported_.emplace(&peer, Error(status, describe())); });
+}
+
 void Losses::on_begin(Peer& peer, const Beginning& beginning) {
     if (beginning.all_arrived && peer.unreported) take(peer);
     peer.after_gap |= beginning.after_gap;
@@ -45,14 +52,21 @@ bool Losses::on_end(Peer& peer, const Ending& ending, bool failed) noexcept {
         add_event(peer, ending, undelivered))
         return true;
     if (!undelivered || peer.unreported) return failed;
-    peer.unreported = true;
-    ++unreported_count_;
-    best_effort([&] {
-        unreported_.emplace(&peer,
-                            Error(ending.status, fmt::format("{}, since {} was lost: {}", undelivered_clause,
-                                                             names_.describe(peer), ending.cause)));
+    note_unreported(peer, ending.status, [&] {
+        return fmt::format("{}, since {} was lost: {}", undelivered_clause, names_.describe(peer),
+                           ending.cause);
     });
     return false;
+}
+
+void Losses::on_dropped(Peer& peer) noexcept {
+    if (peer.unreported) return;
+    note_unreported(peer, WEIR_ERR_CANCELED, [&] {
+        return fmt::format(
+            "{} gave up an earlier message whose send had completed, since this process stood still in it "
+            "while others waited for the buffer; send it again",
+            names_.describe(peer));
+    });
 }
 
 // A flush reports them, or else the close.

@@ -22,6 +22,8 @@ public:
     // `failed`: an operation has told of it. Gives whether that or an event has.
     bool on_end(Peer& peer, const Ending& ending, bool failed) noexcept;
     void on_forget(Peer& peer) noexcept;
+    // It lives, but has given up a message whose send had completed.
+    void on_dropped(Peer& peer) noexcept;
 
     bool knows(const Peer& peer) const { return lost_puts_.contains(&peer); }
     // The peer is `unreported`, and no longer after this.
@@ -30,6 +32,8 @@ public:
     std::optional<Error> any();
 
 private:
+    template <typename Describe>
+    void note_unreported(Peer& peer, weir_status status, Describe&& describe) noexcept;
     void note_lost_puts(const Peer& peer, const Ending& ending) noexcept;
     bool add_event(const Peer& peer, const Ending& ending, bool undelivered) noexcept;
 

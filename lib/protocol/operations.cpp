@@ -127,6 +127,11 @@ void Operations::complete_from_copy(Operation& send) noexcept {
     adopt_copy(send, std::move(copy), length);
 }
 
+void Operations::note_dropped_copy(Peer& peer) noexcept {
+    express_.remove(peer.handle());
+    losses_.on_dropped(peer);
+}
+
 void Operations::adopt_copy(Operation& send, std::unique_ptr<std::byte[]> copy, size_t length) noexcept {
     send.buffer = {copy.get(), length};
     send.transfer.copy = std::move(copy);

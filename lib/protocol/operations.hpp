@@ -31,6 +31,8 @@ public:
     // Makes such a one of a send that waits to be matched, if the budget has room.
     void complete_from_copy(Operation& send) noexcept;
     bool has_copies() const { return copies_ > 0; }
+    // The peer has given such a one up, so the next operation on it is to fail.
+    void note_dropped_copy(Peer& peer) noexcept;
     Operation& open_internal(Peer& peer) { return open(Operation::internal, &peer, nullptr, {}); }
     // One is ready, within the limit; open_spare() takes it, and sets no deadline.
     bool has_spare(size_t completions) const { return pool_.has_spare() && !is_full(completions); }

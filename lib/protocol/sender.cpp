@@ -168,6 +168,8 @@ void Sender::on_decline(Channel& link, const wire::Decline& decline) {
     const Step step = operation->step;
     if (step != Step::announced && step != Step::streaming && step != Step::confirming) return;
     if (decline.head.flags & wire::Decline::for_now) return rewind(*operation);
+    if (operation->transfer.copy && (decline.head.flags & wire::Decline::stalled))
+        operations_.note_dropped_copy(link.peer());
     // With no clearance out, the receiver has forgotten it already, and needs no Withdraw.
     if (!operation->transfer.matched) operation->step = Step::ending;
     endings_.stop(*operation,

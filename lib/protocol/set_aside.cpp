@@ -124,7 +124,8 @@ void Receiver::fail_stuck(Operation& receive) {
         begin_setting_aside(client);
         gather_messages(client, envelopes);
     }
-    operations_.note(client, wire::Decline{{.flags = last}, receive.transfer.remote});
+    const uint8_t flags = last | wire::Decline::stalled;
+    operations_.note(client, wire::Decline{{.flags = flags}, receive.transfer.remote});
     operations_.finish(receive, WEIR_ERR_TIMEOUT, stuck_cause);
 }
 

@@ -204,6 +204,7 @@ void print_samples(Kind kind) {
             frame("decline", Decline{}, {vary("send", &Decline::send)});
             frame("decline_for_now", Decline{{.flags = Decline::for_now | Decline::last}},
                   {vary("send", &Decline::send)});
+            frame("decline_stalled", Decline{{.flags = Decline::stalled}});
             return frame("decline_closing", Decline{{.flags = Decline::closing}},
                          {vary("send", &Decline::send)});
         case Kind::put:

@@ -222,6 +222,34 @@ TEST(Fairness, AStoppedClientThatKeepsTheOnlyBufferLosesThatMessageLoudly) {
     }
 }
 
+TEST(Fairness, AClientHearsOfAMessageThatWasGivenUpAfterItsSendHadCompleted) {
+    constexpr size_t length = 48 * KiB;
+    Child client([](Channel& parent) {
+        Job job(1, alone());
+        const weir_peer server = job[0].add(parent.hear<weir_address>());
+        job[0].send(server, 0, pattern(length), {.flags = WEIR_NO_CANCEL}).succeed();
+        job[0].send(server, 1, pattern(8)).succeed();
+        job[0].receive(server, 0, 0).succeed();
+        for (const uint64_t tag : {2, 3}) parent.tell(job[0].send(server, tag, pattern(8)).wait().status);
+        check(job[0].close());
+    });
+    Pool pool;
+    client.tell(pool.server.address());
+    const weir_peer stopped = pool.server.await_message(WEIR_ANY_PEER, 1).peer;
+    client.stop();
+    const Operation kept = pool.server.receive(WEIR_ANY_PEER, 0, length, any_tag);
+    pool.server.receive(stopped, 0, 8, any_tag).succeed();
+    pool.send_politely();
+    EXPECT_EQ(kept.wait().status, WEIR_ERR_TIMEOUT);
+
+    client.resume();
+    pool.server.send(stopped, 0, Bytes()).succeed();
+    for (const weir_status status : {WEIR_ERR_CANCELED, WEIR_OK}) {
+        pool.job.until([&] { return client.has_news(); });
+        EXPECT_EQ(client.hear<weir_status>(), status);
+    }
+}
+
 TEST(Fairness, AMessageThatIsOvertakenFailsOnlyOnceAnotherStarvesForItsReceive) {
     Uploader uploader({200 * KiB, 8, 8}, 3);
     Pool pool;
