@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include <dlfcn.h>
 #include <array>
 #include <cinttypes>
 #include <climits>
@@ -103,6 +104,17 @@ std::vector<Pages> anonymous_mappings(Pages pages) {
         if (!mapping.is_shared && !mapping.has_inode) found.push_back(mapping.pages);
     }
     return found;
+}
+
+// A device's memory gives another error.
+bool outruns_file(Pages pages) {
+    const Pages last = Pages::holding(static_cast<std::byte*>(pages.address()) + pages.size() - 1, 1);
+    return madvise(last.address(), last.size(), MADV_POPULATE_READ) != 0 && errno == EFAULT;
+}
+
+bool is_loaded_object(const MemoryMapping& mapping) {
+    Dl_info object{};
+    return dladdr(mapping.pages.address(), &object) != 0;
 }
 
 // Before Linux 5.14 the advice is refused even for no bytes, and nothing can be learnt.

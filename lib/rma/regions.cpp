@@ -13,6 +13,12 @@ namespace {
 // A put is tried so much at a time, since its pages may have to be read from a disk.
 constexpr size_t longest_try = 1 << 20;
 
+// A file on a disk may fill it, or be cut short by others. One in memory stays as the program has made it.
+bool may_lack_pages(const MemoryMapping& mapping, Pages region) {
+    if (mapping.is_of_named_file) return !is_loaded_object(mapping);
+    return mapping.has_inode && outruns_file({mapping.pages.begin, std::min(mapping.pages.end, region.end)});
+}
+
 // Whether an access could raise a signal: in a file, or where nothing is mapped yet. Throws if it is sure to.
 bool may_fault(void* memory, size_t length, uint32_t access) {
     const Pages pages = Pages::holding(memory, length);
@@ -27,9 +33,7 @@ bool may_fault(void* memory, size_t length, uint32_t access) {
                  "WEIR_ACCESS_WRITE",
                  std::max(mapping.pages.begin, reinterpret_cast<uintptr_t>(memory)));
         }
-        // One that is private and writable is mostly a program's own data.
-        const bool is_file = mapping.is_of_named_file && (mapping.is_shared || !mapping.is_writable);
-        if (mapping.pages.begin <= sound_until && mapping.is_readable && !is_file)
+        if (mapping.pages.begin <= sound_until && mapping.is_readable && !may_lack_pages(mapping, pages))
             sound_until = mapping.pages.end;
     }
     return sound_until < pages.end;

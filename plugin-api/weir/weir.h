@@ -226,7 +226,7 @@ typedef struct weir_peer_info {
      * RDMA is as it reports. */
     uint64_t bytes_sent;
     uint64_t bytes_received;
-    uint64_t errors; /* operations on it that failed uncanceled, and accesses of its that were refused */
+    uint64_t errors; /* failed operations on it, unless canceled; its refused accesses and bad frames */
     uint64_t messages_waiting; /* from it, with no receive */
     uint64_t operations;       /* under way on it, but for receives that have no message yet */
 } weir_peer_info;
@@ -359,8 +359,8 @@ typedef struct weir_region_options {
 
 /* Opens memory to every peer that learns the region key. The memory must stay mapped until the region is
  * closed. Read-only memory is refused for writing, with WEIR_ERR_ACCESS. Several workers may open the same
- * memory under the same region key. An access to a named file, mapped shared or read-only, that lacks the
- * room or the bytes fails with WEIR_ERR_SYSTEM. */
+ * memory under the same region key. An access to a mapped file that lacks the room or the bytes fails with
+ * WEIR_ERR_SYSTEM. */
 WEIR_API weir_status weir_region_open(weir_worker* worker, void* memory, size_t length, uint32_t access,
                                       const weir_region_options* options, weir_region** region);
 WEIR_API weir_status weir_region_key(const weir_region* region, uint64_t* key);
@@ -519,7 +519,7 @@ typedef struct weir_pin_options {
     uint64_t flags; /* none yet */
 } weir_pin_options;
 
-/* Registers memory with the context's first verbs port ahead of use, and keeps it so, within half of
+/* Registers memory with one of the context's verbs ports ahead of use, and keeps it so, within half of
  * MAX_PINNED. Without verbs it does nothing. The memory must stay mapped, with its pages, until the pin is
  * closed. */
 WEIR_API weir_status weir_pin_open(weir_context* context, void* memory, size_t length,

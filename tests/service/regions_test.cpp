@@ -14,9 +14,9 @@ namespace {
 // Memory that is mapped for a test, and a region on it.
 class Mapped {
 public:
-    Mapped(size_t length, int protection, int file = -1)
+    Mapped(size_t length, int protection, int file = -1, int sharing = MAP_SHARED)
         : bytes(static_cast<uint8_t*>(mmap(nullptr, length, protection,
-                                           file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0)),
+                                           file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : sharing, file, 0)),
                 length) {}
     Mapped(const Mapped&) = delete;
     ~Mapped() { weir_region_close(region_), munmap(bytes.data(), bytes.size()); }
@@ -80,6 +80,25 @@ TEST(Storage, AFullDiskOrAShortFileFailsAtTheClient) {
         EXPECT_EQ(client.get(server, Mapped::key, 2 * MiB, 8).wait().status, WEIR_ERR_SYSTEM);
         EXPECT_EQ(client.get(server, Mapped::key, 0, MiB).succeed().bytes, pattern(MiB));
     });
+}
+
+TEST(Storage, AnAccessPastTheEndOfAnyKindOfFileFailsAtTheClient) {
+    for (const bool is_named : {false, true}) {
+        for (const int sharing : {MAP_SHARED, MAP_PRIVATE}) {
+            const int file = is_named ? open(".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)
+                                      : memfd_create("blocks", MFD_CLOEXEC);
+            ASSERT_EQ(ftruncate(file, is_named ? 2 * MiB : MiB), 0);
+            Job job(2, alone());
+            Mapped memory(2 * MiB, PROT_READ | PROT_WRITE, file, sharing);
+            check(memory.open(job[0], read_write));
+            ASSERT_EQ(ftruncate(file, MiB), 0);
+            close(file);
+            EXPECT_EQ(job[1].put(job[0], Mapped::key, MiB, pattern(8)).wait().status, WEIR_ERR_SYSTEM);
+            EXPECT_EQ(job[1].get(job[0], Mapped::key, 0, 2 * MiB).wait().status, WEIR_ERR_SYSTEM);
+            job[1].put(job[0], Mapped::key, 0, pattern(MiB)).succeed();
+            EXPECT_EQ(job[1].get(job[0], Mapped::key, 0, MiB).succeed().bytes, pattern(MiB));
+        }
+    }
 }
 
 TEST(Regions, TheirTrafficIsCounted) {
