@@ -55,13 +55,13 @@ void Holds::set_held(Peer& peer, bool held) {
 void Holds::on_end(Peer& peer) noexcept {
     set_held(peer, false);
     set_holding(peer, false);
-    stalls_.erase(peer.handle());
+    standstills_.erase(peer.handle());
 }
 
 // ---- Letting senders go on ----
 
 void Holds::excuse(Peer& peer) {
-    stalls_.erase(peer.handle());
+    standstills_.erase(peer.handle());
     peer.holding = false;
     peer.excused = true;
     if (Channel* link = peer.channel()) link->account.call_for_renewal();
@@ -86,7 +86,7 @@ void Holds::excuse_if(Choose&& choose) {
 
 [[gnu::noinline]] void Holds::follow_consumer(Peer& sender) {
     is_consuming_ |= mark_.note_taken(sender.envelopes + 1);
-    if (sender.holding) stalls_.erase(sender.handle());
+    if (sender.holding) standstills_.erase(sender.handle());
     if (mark_.has_ample_room_for_all())
         return excuse_if([&](const Peer& peer) { return !is_client(peer) || may_well_go_on(peer); });
     reconsider(&sender);
@@ -119,11 +119,11 @@ std::vector<Peer*> Holds::attend(Time time) {
         return false;
     });
     if (stuck.empty()) {
-        if (!is_holding()) mark_.end_stall();
+        if (!is_holding()) mark_.end_standstill();
         mark_.settle(time);
         return jammed;
     }
-    mark_.note_stall(span);
+    mark_.note_standstill(span);
     if (unbooked() <= 0) {
         if (mark_.is_jammed()) jammed.insert(jammed.end(), stuck.begin(), stuck.end());
     } else if (mark_.is_due_to_rise()) {
@@ -134,9 +134,9 @@ std::vector<Peer*> Holds::attend(Time time) {
 }
 
 bool Holds::is_jammed_client(const Peer& client, Time span) {
-    Time& stalled = stalls_[client.handle()];
-    if ((stalled += span) < clients_jam) return false;
-    stalled = 0;
+    Time& standstill = standstills_[client.handle()];
+    if ((standstill += span) < clients_jam) return false;
+    standstill = 0;
     log_(log_.level_for("clients held back"), "{}", describe_jam(client));
     return true;
 }

@@ -3,12 +3,12 @@
 namespace weir {
 namespace {
 
-constexpr Time least_stall = 25 * millisecond;
-constexpr Time stall_per_message = 1500;  // nanoseconds
+constexpr Time least_standstill = 25 * millisecond;
+constexpr Time standstill_per_message = 1500;  // nanoseconds
 constexpr Time least_jam = 500 * millisecond;
 // A program that takes some senders' messages may still be waiting for another's, but that is less likely.
 constexpr Time busy_discount = 16;
-// So that a program pays for a stall once, and not in each of its iterations.
+// So that a program pays for a standstill once, and not in each of its iterations.
 constexpr Time tenure = 10 * second;
 constexpr uint64_t least_for_clients = 65536;
 
@@ -45,23 +45,25 @@ bool Mark::has_ample_room_for_client(uint32_t waiting) const {
 
 bool Mark::note_taken(uint32_t waiting) {
     const bool is_backlog = waiting > share(true);
-    if (is_backlog) end_stall();
+    if (is_backlog) end_standstill();
     busy_ = true;
     return is_backlog;
 }
 
-void Mark::note_stall(Time span) { stalled_ += std::exchange(busy_, false) ? span / busy_discount : span; }
-
-bool Mark::is_due_to_rise() const {
-    return stalled_ >= least_stall + stall_per_message * std::max(level_, envelopes_.used);
+void Mark::note_standstill(Time span) {
+    standstill_ += std::exchange(busy_, false) ? span / busy_discount : span;
 }
 
-bool Mark::is_jammed() const { return is_due_to_rise() && stalled_ >= least_jam; }
+bool Mark::is_due_to_rise() const {
+    return standstill_ >= least_standstill + standstill_per_message * std::max(level_, envelopes_.used);
+}
+
+bool Mark::is_jammed() const { return is_due_to_rise() && standstill_ >= least_jam; }
 
 void Mark::rise(Time time) {
     level_ = std::min(2 * std::max(level_, envelopes_.used), envelopes_.limit);
     risen_at_ = time;
-    end_stall();
+    end_standstill();
 }
 
 void Mark::settle(Time time) {

@@ -2,8 +2,8 @@
 //
 // A program that waits for a message behind any number of others needs the mark to rise. A slow consumer with
 // a standing receive needs it to stay. Both only poll, but the consumer keeps taking what waits. So the mark
-// doubles only after a stall whose length is in proportion to it: a program gets memory for its longest
-// stall, and none for the length of its stream.
+// doubles only after a standstill whose length is in proportion to it: a program gets memory for its longest
+// standstill, and none for the length of its stream.
 #pragma once
 
 #include "lib/base/pool.hpp"
@@ -30,10 +30,10 @@ public:
     // The application has taken one of a sender's `waiting`. True if that shortens a backlog.
     bool note_taken(uint32_t waiting);
     // The application has polled or slept for so long, while a needed sender could not go on.
-    void note_stall(Time span);
-    void end_stall() { stalled_ = 0; }
+    void note_standstill(Time span);
+    void end_standstill() { standstill_ = 0; }
     bool is_due_to_rise() const;
-    // There is no room to rise, and the stall has been too long for a consumer's.
+    // There is no room to rise, and the standstill has been too long for a consumer's.
     bool is_jammed() const;
     void rise(Time time);
     void settle(Time time);
@@ -47,7 +47,7 @@ private:
     const uint64_t soft_;
     uint64_t level_;
     Time risen_at_ = 0;
-    Time stalled_ = 0;
+    Time standstill_ = 0;
     bool busy_ = false;  // with messages that had not piled up
 };
 
