@@ -190,7 +190,7 @@ weir_status weir_pin_open(weir_context* handle, void* memory, size_t length, con
             std::optional<Pin> kept = registrar->keep(memory, length);
             if (!kept) {
                 fail(WEIR_ERR_LIMIT,
-                     "{} bytes cannot be kept registered: they are not writable memory, or pass half "
+                     "{} bytes cannot be kept registered: the system will not pin them, or they pass half "
                      "of WEIR_MAX_PINNED ({} of {} are in use); raise that and `ulimit -l`",
                      length, context.budget->used(), context.budget->limit());
             }

@@ -38,7 +38,7 @@ std::span<const SettingRule> setting_rules() {
         {"VERBS_SERVICE_LEVEL", count, "0", "0", "15", "the InfiniBand service level or RoCE priority"},
         {"VERBS_HOP_LIMIT", count, "255", "1", "255", "the hop limit of routed packets"},
         {"VERBS_TIMEOUT", duration, "500 ms", "1 ms", "1 h", "how long the adapter retries a packet in all"},
-        {"VERBS_BUFFERS", count, "auto", "4", "16K", "receive buffers per worker"},
+        {"VERBS_BUFFERS", count, "auto", "4", "16K", "receive buffers per worker and rail"},
         {"XRC_DOMAIN", text, "", "", "", "a file that a node's processes share; turns XRC on"},
     };
     return rules;

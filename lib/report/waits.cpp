@@ -6,7 +6,7 @@ namespace weir {
 namespace {
 
 Wait explain_connection(Worker& worker, Peer& peer) {
-    if (peer.link() && peer.link()->is_up()) return {"room on the connection: the peer is not reading"};
+    if (peer.link() && peer.link()->is_up()) return {"room on the connection"};
     if (peer.link()) return {"the peer to answer a dial"};
     for (const auto& rail : worker.rails) {
         const Rail& queue = rail->for_callers();
