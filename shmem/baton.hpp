@@ -28,18 +28,19 @@ public:
     // Its frame has been read.
     void take(Tag tag) { is_held_ = true, answered_ = tag.answered; }
 
-    // Cores that share a cache are quicker by the rings, and only they can take turns so fast.
+    // Cores that share a cache are quicker by the rings, and only they can take turns so fast. An end that
+    // talks to others as well answers too late for the line to be still there.
     static constexpr uint8_t turns_per_timing = 32;
-    void note_turns(Time now) {
+    void note_turns(Time now, bool is_only_peer) {
         constexpr Time quick_turn = 400;  // nanoseconds
-        are_turns_slow_ = now - std::exchange(timed_at_, now) > turns_per_timing * quick_turn;
+        is_worthwhile_ = now - std::exchange(timed_at_, now) > turns_per_timing * quick_turn && is_only_peer;
     }
 
     // It only slows ends that speak at the same time. So if its frame crossed a record of ours, it rests
     // until the ring has moved on.
     bool is_ready(uint64_t written) const {
         constexpr uint16_t resting_lines = 64;
-        return are_turns_slow_ && is_held_ &&
+        return is_worthwhile_ && is_held_ &&
                static_cast<uint16_t>(written / line_size - answered_ - 1) >= resting_lines;
     }
     void pass(uint64_t written, uint64_t read, size_t length) {
@@ -53,7 +54,7 @@ private:
     BatonLine& line_;
     const uint8_t is_dialler_;
     bool is_held_;
-    bool are_turns_slow_ = true;
+    bool is_worthwhile_ = true;
     uint16_t answered_ = 0;
     Time timed_at_ = 0;
 };

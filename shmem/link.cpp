@@ -97,12 +97,15 @@ void Link::begin_reading() {
     if (stage() != Stage::open) fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");
     if (!peer_doorbell_) read_socket();  // the dialler sent it before its first frame
     just_read_ = true;
+    // Or the next poll would wait for that line before it could see to the other links.
+    if (endpoint_.hot_count_ > 1) reader_->prefetch_second();
 }
 
 // False if this end has not spoken since it last read.
 bool Link::end_turn() {
     if (!std::exchange(has_spoken_, false)) return false;
-    if (++turns_ % Baton::turns_per_timing == 0) reader_->baton().note_turns(now());
+    if (++turns_ % Baton::turns_per_timing == 0)
+        reader_->baton().note_turns(now(), endpoint_.hot_count_ <= 1);
     return true;
 }
 

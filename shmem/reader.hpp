@@ -25,6 +25,7 @@ public:
                baton_.has_come(read_, tag);
     }
     void prefetch_next() const { prefetch_line(channel_.ring_at(read_)); }
+    void prefetch_second() const { prefetch_line(channel_.ring_at(read_ + line_size)); }
 
     // Delivers records up to a bound, and gives room back. True if some was due. Throws on a malformed
     // one.
