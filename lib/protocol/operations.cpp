@@ -208,13 +208,18 @@ void Operations::dequeue(Operation& operation) {
 }
 
 Operation& Operations::note(Peer& peer, Bytes frame, Operation* successor) {
+    Operation& operation = open_note(peer, frame.size(), successor);
+    std::memcpy(operation.buffer.data(), frame.data(), frame.size());
+    return operation;
+}
+
+Operation& Operations::open_note(Peer& peer, size_t length, Operation* successor) {
     if (!pool_.has_spare() || !blocks.has_spare()) [[unlikely]]
         stock_for_note();
     Operation& operation = open_spare(Operation::internal, &peer, nullptr, {}, pace_.clock());
     gauge.peak = std::max(gauge.peak, gauge.used);
     SmallBlock& block = *(operation.transfer.block = &blocks.take_spare());
-    std::memcpy(block.bytes, frame.data(), frame.size());
-    operation.buffer.point_at(block.bytes, frame.size());
+    operation.buffer.point_at(block.bytes, length);
     operation.step = Step::noting;
     peer.control.insert_before(successor, operation);
     sessions_.wake(peer);
@@ -235,8 +240,9 @@ Operation* Operations::find(uint64_t id, const Peer* peer) {
 
 [[gnu::noinline, gnu::flatten]] void Operations::finish(Operation& operation, weir_status status,
                                                         std::string_view cause) noexcept {
-    if (status == WEIR_OK && operation.kind == WEIR_PUT && (operation.flags & WEIR_WITH_DATA))
-        return go_on_as_send(operation);
+    // Apart, or one wide load would test both fields, and wait for the store to `step` between them.
+    const bool has_landed = status == WEIR_OK && operation.kind == WEIR_PUT;
+    if (has_landed && (operation.flags & WEIR_WITH_DATA)) return go_on_as_send(operation);
     // A child may complete its parent too.
     if ((operation.is_visible() || operation.transfer.parent) && !completions_.try_reserve(2)) [[unlikely]] {
         List<Operation>::remove(operation);

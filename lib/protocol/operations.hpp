@@ -65,7 +65,9 @@ public:
     template <typename Frame>
     Operation& note(Peer& peer, const Frame& frame) {
         static_assert(sizeof frame <= RetentionBudget::slip_size);
-        return note(peer, bytes_of(frame), nullptr);
+        Operation& operation = open_note(peer, sizeof frame, nullptr);
+        new (operation.buffer.data()) Frame(frame);
+        return operation;
     }
     Operation& note(Peer& peer, Bytes frame, Operation* successor);
     // Counts it against what a peer may make us hold.
@@ -129,6 +131,7 @@ private:
 
     void adopt_copy(Operation& send, std::unique_ptr<std::byte[]> copy, size_t length) noexcept;
     void stock_for_note();
+    Operation& open_note(Peer& peer, size_t length, Operation* successor);
     void inject(Operation& operation);
     void complete(Operation& operation, weir_status status, std::string_view cause, uint32_t flags) noexcept;
     void complete_in_general(Operation& operation, uint8_t kind, weir_status status, std::string_view cause,

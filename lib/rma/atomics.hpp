@@ -13,7 +13,7 @@ inline size_t size_of(weir_type type) {
 }
 
 inline bool is_aligned(const void* value, weir_type type) {
-    return reinterpret_cast<uintptr_t>(value) % size_of(type) == 0;
+    return (reinterpret_cast<uintptr_t>(value) & (size_of(type) - 1)) == 0;
 }
 
 // Gives the earlier value.

@@ -99,7 +99,8 @@ Regions::Found Regions::find(uint64_t key, uint64_t offset, uint64_t length, uin
                                                   (offset - region.base))};
 }
 
-Regions::Found Regions::reach(uint64_t key, uint64_t offset, uint64_t length, uint32_t access) {
+[[gnu::always_inline, gnu::flatten]] inline Regions::Found Regions::reach(uint64_t key, uint64_t offset,
+                                                                          uint64_t length, uint32_t access) {
     const Found found = find(key, offset, length, access);
     if (!found.region || !found.region->may_fault) [[likely]]
         return found;

@@ -60,6 +60,7 @@ static void add_or_run(const struct accumulation* work, const struct target* tar
                        char* result, bool is_urgent, weir_request* request) {
     struct window* window = target->window;
     lock_batch(window);
+    note_unflushed(target);
     if (!window->batch) {
         window->batch = room_for(sizeof *window->batch);
         window->batch->count = window->batch->used = 0;
@@ -139,28 +140,28 @@ int osc_accumulate(const void* origin, int origin_count, ompi_datatype_t* origin
 
 // Accumulates that wait for company must come first. A long run of these joins them, to share their round
 // trips.
-static int accumulate_one(struct accumulation work, int rank, ptrdiff_t displacement, ompi_win_t* win) {
+static int accumulate_one(const void* origin, const void* compare, void* result, ompi_datatype_t* type,
+                          int rank, ptrdiff_t displacement, MPI_Op op, ompi_win_t* win) {
     struct target target;
-    const int error = find_target(win, rank, displacement, 1, work.result.type, &target);
+    const int error = find_target(win, rank, displacement, 1, type, &target);
     if (error) return error;
     struct window* window = target.window;
     lock_batch(window);
     const bool is_done =
-        window->unsettled < PROMPT_ACCUMULATES &&
-        try_lone_atomic(&target, work.op, work.origin.base, work.compare, (void*)work.result.base);
+        window->unsettled < PROMPT_ACCUMULATES && try_lone_atomic(&target, op, origin, compare, result);
     window->unsettled += is_done;
     unlock_batch(window);
-    return is_done ? OMPI_SUCCESS : accumulate(work, rank, displacement, 1, work.result.type, win, NULL);
+    if (is_done) return OMPI_SUCCESS;
+    const struct accumulation work = {{origin, 1, type}, {result, 1, type}, op, compare};
+    return accumulate(work, rank, displacement, 1, type, win, NULL);
 }
 
 int osc_fetch_and_op(const void* origin, void* result, ompi_datatype_t* type, int rank,
                      ptrdiff_t displacement, MPI_Op op, ompi_win_t* win) {
-    return accumulate_one((struct accumulation){{origin, 1, type}, {result, 1, type}, op}, rank, displacement,
-                          win);
+    return accumulate_one(origin, NULL, result, type, rank, displacement, op, win);
 }
 
 int osc_compare_and_swap(const void* origin, const void* compare, void* result, ompi_datatype_t* type,
                          int rank, ptrdiff_t displacement, ompi_win_t* win) {
-    const struct accumulation work = {{origin, 1, type}, {result, 1, type}, MPI_REPLACE, compare};
-    return accumulate_one(work, rank, displacement, win);
+    return accumulate_one(origin, compare, result, type, rank, displacement, MPI_REPLACE, win);
 }

@@ -42,19 +42,20 @@ static bool find_atomic_op(MPI_Op op, weir_atomic_op* found) {
     return false;
 }
 
-static bool describe(const struct step* step, weir_atomic_args* args) {
-    return find_atomic_type(step->place.type, &args->type) && find_atomic_op(step->op, &args->op);
+static bool describe(MPI_Datatype type, MPI_Op op, weir_atomic_args* args) {
+    return find_atomic_type(type, &args->type) && find_atomic_op(op, &args->op);
 }
 
 // The size is 4 or 8.
-static bool is_aligned(const struct window* window, struct data place) {
-    const size_t size = place.type->super.size;
-    return size <= window->alignment && ((uintptr_t)place.base & (size - 1)) == 0;
+static bool is_aligned(const struct window* window, const struct data* place) {
+    const size_t size = place->type->super.size;
+    return size <= window->alignment && ((uintptr_t)place->base & (size - 1)) == 0;
 }
 
 bool suits_atomics(const struct window* window, const struct step* step) {
     weir_atomic_args args;
-    return step->place.count <= MOST_ATOMICS && describe(step, &args) && is_aligned(window, step->place);
+    return step->place.count <= MOST_ATOMICS && describe(step->place.type, step->op, &args) &&
+           is_aligned(window, &step->place);
 }
 
 void post_atomics(const struct window* window, const struct step* step) {
@@ -62,7 +63,7 @@ void post_atomics(const struct window* window, const struct step* step) {
     const char* operands = window->batch->operands + step->at;
     const weir_options options = options_for(NULL);
     weir_atomic_args args = {.size = sizeof args, .compare = operands + size};
-    describe(step, &args);
+    describe(step->place.type, step->op, &args);
     if (step->compares) args.op = WEIR_ATOMIC_COMPARE_SWAP;
     for (size_t at = 0; at < length_of(step->place); at += size) {
         args.operand = operands + at;
@@ -74,14 +75,13 @@ void post_atomics(const struct window* window, const struct step* step) {
 
 bool try_lone_atomic(const struct target* target, MPI_Op op, const void* operand, const void* compare,
                      void* result) {
-    const struct step step = {target->data, op};
+    const struct data* place = &target->data;
     weir_atomic_args args = {.size = sizeof args, .operand = operand, .compare = compare, .fetched = result};
-    if (step.place.count != 1 || !describe(&step, &args) || !is_aligned(target->window, step.place))
-        return false;
+    if (!describe(place->type, op, &args) || !is_aligned(target->window, place)) return false;
     if (compare) args.op = WEIR_ATOMIC_COMPARE_SWAP;
     weir_request request;
     begin_on_stack(&request);
-    POST(weir_atomic(worker, target->peer, target->window->key, (uintptr_t)step.place.base, &args, &request,
+    POST(weir_atomic(worker, target->peer, target->window->key, (uintptr_t)place->base, &args, &request,
                      WEIR_OPTIONS(.flags = WEIR_GUARDED)));
     await(&request);
     return request.base.req_status.MPI_ERROR == MPI_SUCCESS;

@@ -21,9 +21,14 @@ bool enter_epoch(struct window* window, int rank) {
     return true;
 }
 
+// Lone atomics have been waited for, and have driven progress too, which is all else that a flush is good
+// for.
 static void finish_accesses(struct window* window, weir_peer peer) {
+    const bool is_needless = !opal_using_threads() && window->unsettled > 0 && !window->unflushed;
     settle_accumulates(window);
+    if (is_needless) return;
     flush(peer);
+    if (!opal_using_threads() && (peer == WEIR_ANY_PEER || peer == window->unflushed)) window->unflushed = 0;
 }
 
 // ---- Active targets ----

@@ -61,6 +61,7 @@ static __attribute__((flatten)) int put_or_get(enum direction direction, struct 
     if (error) return error;
     weir_request* request = result ? new_window_request(win) : NULL;
     if (request) *result = &request->base;
+    note_unflushed(&target);
     transfer(direction, origin, &target, request);
     return OMPI_SUCCESS;
 }

@@ -1,20 +1,19 @@
 // A quick way through Open MPI's waits for the commonest requests: plain receives, and sends that went at
-// once. Any other request, a failure and a long wait are left to the usual function.
+// once. Any other request, a failure and a thread's long wait are left to the usual function.
 #include "progress.h"
-
-enum { MOST_BATCHES = 64 };
 
 static ompi_request_fns_t usual;
 
 static __attribute__((noinline)) bool poll_for(const ompi_request_t* request) {
     weir_completion batch[BATCH];
-    // Completions that keep coming for other requests must not keep opal_progress() away.
-    for (int batches = 0; batches < MOST_BATCHES && !REQUEST_COMPLETE(request); ++batches) {
+    while (!REQUEST_COMPLETE(request)) {
         const size_t count = poll_awhile(request, batch, BATCH);
-        if (count == 0) break;
         take_completions(batch, count);
+        if (REQUEST_COMPLETE(request)) break;
+        if (count == 0 && opal_using_threads()) return false;  // it should sleep, which Open MPI sees to
+        opal_progress();
     }
-    return REQUEST_COMPLETE(request);
+    return true;
 }
 
 static inline __attribute__((always_inline)) bool retire(ompi_request_t** handle,

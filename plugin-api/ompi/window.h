@@ -42,6 +42,8 @@ struct window {
     struct batch* batch;  // NULL until the first accumulate
     size_t unsettled;     // accumulates since the last synchronisation
 
+    weir_peer unflushed;  // whose accesses may be incomplete: 0 for nobody's, WEIR_ANY_PEER for several's
+
     bool is_fenced;
     struct ranks targets, origins;  // of MPI_Win_start, and those of MPI_Win_post that have yet to complete
     uint8_t* holds;                 // an enum hold for each rank
@@ -57,6 +59,13 @@ struct target {
     weir_peer peer;
     struct data data;
 };
+
+// With threads every flush is done, so nothing is noted.
+static inline void note_unflushed(const struct target* target) {
+    weir_peer* unflushed = &target->window->unflushed;
+    if (!opal_using_threads())
+        *unflushed = *unflushed && *unflushed != target->peer ? WEIR_ANY_PEER : target->peer;
+}
 
 // window.c
 int create_window(ompi_win_t* win, void** base, size_t size, int unit, ompi_communicator_t* comm,
