@@ -69,7 +69,8 @@ void StorePolicy::end_lap(Time cost) {
     if (++laps_ < settling_laps) return;
     const bool is_fresh = laps_ == settling_laps;
     Time& own = costs_[way_];
-    own = 1 + (is_fresh ? cost : (3 * own + cost) / 4);
+    // One interrupt must not bar the best way until its next trial.
+    own = 1 + (is_fresh ? cost : (3 * own + std::min(cost, own + own / 2)) / 4);
     if (laps_ >= steady_laps_) {
         do last_forgotten_ = (last_forgotten_ + 1) % ways_.size();
         while (last_forgotten_ == way_);

@@ -54,6 +54,13 @@ TEST(StorePolicy, FollowsTheCheapestWay) {
     EXPECT_GT(laps_by_cheapest(policy, {40, 190, 80}), 1650);
 }
 
+TEST(StorePolicy, KeepsToItsWayThroughAnInterruptedLap) {
+    StorePolicy policy(three_ways, 4000);
+    laps_by_cheapest(policy, {600, 500, 800});
+    policy.end_lap(50'000);
+    EXPECT_EQ(policy.way(), Stores::vector);
+}
+
 TEST(StorePolicy, TriesOnlyTheWaysThatItWasGiven) {
     StorePolicy policy({three_ways, 2}, 128);
     EXPECT_EQ(laps_by_cheapest(policy, {60, 50, 10}), 0);
