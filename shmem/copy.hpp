@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -35,6 +36,42 @@ private:
     size_t bytes_ = 0;
     Time spent_ = 0;
     Time cost_ = 0;
+};
+
+// The same for a ring, whose copies are so short that only some are timed.
+class RingTimer {
+public:
+    // From so many bytes on, the way of copying matters more than the cost of choosing it.
+    static constexpr size_t long_copy = 2048;
+
+    // True when that ends a lap.
+    template <typename Copy>
+    bool run(size_t bytes, Copy&& copy) {
+        is_timing_ = bytes >= long_copy && ++copies_ % copies_per_timing == 0;
+        return add(bytes, copy);
+    }
+    // Work that belongs to the last copy.
+    template <typename Work>
+    void run_also(Work&& work) {
+        add(0, work);
+    }
+    Time cost() const { return timer_.cost(); }
+
+private:
+    static constexpr uint8_t copies_per_timing = 16;
+
+    template <typename Work>
+    bool add(size_t bytes, Work&& work) {
+        const Time start = is_timing_ ? now() : 0;
+        work();
+        if (!is_timing_) return false;
+        std::atomic_thread_fence(std::memory_order_seq_cst);  // the stores may still be queued
+        return timer_.add(bytes, now() - start);
+    }
+
+    LapTimer timer_{32 * 1024};
+    uint8_t copies_ = 0;
+    bool is_timing_ = false;
 };
 
 // Which stores are fastest depends on the processor, and on whether the two cores share a cache. Threads

@@ -71,7 +71,8 @@ struct Channel {
     // The reader writes these as it goes.
     alignas(apart) std::atomic<uint64_t> ring_read;
     std::atomic<uint64_t> lane_read;
-    std::atomic<uint64_t> lap_cost;  // nanoseconds that it took to copy the lane's last lap
+    std::atomic<uint64_t> lap_cost;   // nanoseconds that it took to copy the lane's last lap
+    std::atomic<uint64_t> ring_cost;  // the same for the ring's long records
 
     alignas(apart) std::atomic<uint8_t> wants_room;  // the writer is going to sleep
 

@@ -47,7 +47,8 @@ template <Reader::Amount amount>
     if (amount == Amount::one && length > line_size - sizeof stamp) {
         prefetch_span(body + line_size - sizeof stamp, body + std::min(length, early_bytes));
     }
-    core_.received(owner, body, length, 0);
+    length < RingTimer::long_copy ? core_.received(owner, body, length, 0)
+                                  : take_long_frame(body, length, owner);
     return Step::go_on;
 }
 
@@ -93,6 +94,16 @@ void Reader::give_room() {
     channel_.lane_read.store(lane_returned_ = lane_read_, std::memory_order_release);
 }
 
+template <typename Copy>
+void Reader::time_ring(size_t length, Copy&& copy) {
+    if (ring_timer_.run(length, copy))
+        channel_.ring_cost.store(ring_timer_.cost(), std::memory_order_relaxed);
+}
+
+[[gnu::noinline]] void Reader::take_long_frame(const std::byte* body, size_t length, weir_owner* owner) {
+    time_ring(length, [&] { core_.received(owner, body, length, 0); });
+}
+
 [[gnu::noinline]] bool Reader::take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner) {
     if (stamp.kind == Stamp::Kind::lane_piece && intake_.expects(stamp.length) &&
         stamp.length <= lane_piece) {
@@ -101,7 +112,8 @@ void Reader::give_room() {
         return lane_read_ - lane_returned_ >= lane_share;
     }
     read_ += record_size(stamp.length);
-    const uint64_t begun = intake_.take(stamp, body, owner);
+    uint64_t begun = 0;
+    time_ring(stamp.length, [&] { begun = intake_.take(stamp, body, owner); });
     if (begun > 0) count(begun);
     if (begun == 0 && has_lane()) past_lane_ += stamp.length;
     return false;

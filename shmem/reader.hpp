@@ -66,6 +66,9 @@ private:
     void give_room();
     // True if the writer should hear of it at once.
     bool take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner);
+    void take_long_frame(const std::byte* body, size_t length, weir_owner* owner);
+    template <typename Copy>
+    void time_ring(size_t length, Copy&& copy);
     void take_lane_piece(size_t length, weir_owner* owner);
 
     Channel& channel_;
@@ -76,6 +79,7 @@ private:
     bool withholds_room_ = false;
     uint64_t returned_ = 0;  // what the writer has been told of read_
     Intake intake_;
+    RingTimer ring_timer_;
 
     Lanes& lanes_;
     uint64_t lane_read_ = 0;

@@ -12,7 +12,6 @@ namespace {
 
 // Small enough that the two ends work on the ring side by side.
 constexpr size_t ring_piece = ring_size / 8 - sizeof(Stamp);
-constexpr unsigned copies_per_timing = 16;
 
 }  // namespace
 
@@ -29,26 +28,25 @@ void Writer::refresh() {
     lane_read_ = lane_read;
 }
 
-// Outside a burst, not its first line, which the reader may be polling. String stores need no line's old
-// bytes, so the claims are a cost of the other way.
+// Outside a burst, not its first line, which the reader may be polling.
 [[gnu::noinline]] void Writer::claim_record(size_t size) {
-    const bool is_long = size > long_copy;
+    const auto claim = [&] {
+        for (size_t at = is_answer_next_ ? line_size : 0; at < size; at += line_size)
+            claim_line(channel_.ring_at(written_) + at);
+    };
+    if (size <= RingTimer::long_copy) return claim();
     // For a page or two they take more from the reader's fetching of this record than they save on the next.
-    if (is_long && (size <= 8 * 1024 || ring_policy_.way() == Stores::string)) return;
-    const bool is_timed = is_long && long_copies_ % copies_per_timing == 0;
-    const Time start = is_timed ? now() : 0;
-    for (size_t at = is_answer_next_ ? line_size : 0; at < size; at += line_size)
-        claim_line(channel_.ring_at(written_) + at);
-    if (is_timed) ring_timer_.add(0, now() - start);
+    // String and streaming stores need no line's old bytes, so the claims are a cost of the other ways.
+    const Stores way = ring_policy_.way();
+    if (size > 8 * 1024 && (way == Stores::vector || way == Stores::strands)) ring_timer_.run_also(claim);
 }
 
+// Streaming stores are quick for the writer at the reader's expense, so both ends' times count.
 void Writer::copy_long(size_t offset, const std::byte* from, size_t length) {
-    const bool is_timed = ++long_copies_ % copies_per_timing == 0;
-    const Time start = is_timed ? now() : 0;
-    copy_piece(channel_.ring_at(written_) + offset, from, length, ring_policy_.way());
-    if (!is_timed) return;
-    std::atomic_thread_fence(std::memory_order_seq_cst);  // the stores may still be queued
-    if (ring_timer_.add(length, now() - start)) ring_policy_.end_lap(ring_timer_.cost());
+    std::byte* const to = channel_.ring_at(written_) + offset;
+    if (!ring_timer_.run(length, [&] { copy_piece(to, from, length, ring_policy_.way()); })) return;
+    ring_policy_.end_lap(ring_timer_.cost() +
+                         std::min(channel_.ring_cost.load(std::memory_order_relaxed), second));
 }
 
 void Writer::begin_bulk(const weir_bulk& bulk) {

@@ -59,8 +59,8 @@ public:
 
     // Into the next record, at this offset.
     void copy(size_t offset, const std::byte* from, size_t length) {
-        length < long_copy - line_size ? void(std::memcpy(channel_.ring_at(written_) + offset, from, length))
-                                       : copy_long(offset, from, length);
+        length < RingTimer::long_copy ? void(std::memcpy(channel_.ring_at(written_) + offset, from, length))
+                                      : copy_long(offset, from, length);
     }
 
     // Publishes the header, which must fit. Nothing else may be written until the payload is.
@@ -76,8 +76,6 @@ private:
     // Claims further on are a little better for a quick writer, and much worse for one that falls behind its
     // reader.
     static constexpr size_t lines_ahead = 3;
-    // From so many bytes on, the way of copying matters more than the cost of choosing it.
-    static constexpr size_t long_copy = 2048;
 
     void copy_long(size_t offset, const std::byte* from, size_t length);
     void claim_record(size_t size);
@@ -94,9 +92,8 @@ private:
     uint32_t parity_ = 0;
     bool by_lane_ = false;
     bool is_answer_next_ = false;
-    uint8_t long_copies_ = 0;
-    LapTimer ring_timer_{ring_size};
-    StorePolicy ring_policy_{std::span(ways).first(3), steady_laps};
+    RingTimer ring_timer_;
+    StorePolicy ring_policy_{std::span(ways).first(4), steady_laps};
 
     Lanes& lanes_;
     uint64_t lane_written_ = 0;

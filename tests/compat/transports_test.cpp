@@ -55,6 +55,7 @@ TEST_F(Transports1, SharedMemory) {
     const uint32_t baton[] = {offsetof(Channel, baton), Stamp::parity_bit};
     EXPECT_EQ(bytes_of(baton), stored_.fill("shmem_baton"));
     EXPECT_EQ(bytes_of(BatonLine::Tag{1, 2, 3, 4}), stored_.fill("shmem_baton_tag"));
+    EXPECT_EQ(bytes_of(uint32_t{offsetof(Channel, ring_cost)}), stored_.fill("shmem_ring_cost"));
 }
 
 TEST_F(Transports1, Inboxes) {
