@@ -12,7 +12,7 @@ MESSAGES = (
 )
 WINDOWS = (
     "epochs every-accumulate accumulate-run mixed-accumulates tickets-among-sums unaligned accumulate-pair "
-    "window-errors spin-beside-collective"
+    "window-errors spin-beside-collective flush-after-atomics"
 )
 
 

@@ -47,6 +47,7 @@ void cancel_send(long words);
 
 /* one_sided.c */
 void put_get(long words);
+void flush_after_atomics(long words);
 void contend(long rounds);
 void share_window(long words);
 void accumulate(long magnitude);

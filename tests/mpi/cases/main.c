@@ -32,6 +32,7 @@ static const struct named_case {
     {"outlive", outlive, 2500},
     {"threads", threads, 300},
     {"put-get", put_get, 300000},
+    {"flush-after-atomics", flush_after_atomics, 1 << 20},
     {"contend", contend, 500},
     {"serve", serve, 8},
     {"visit", visit, 0},

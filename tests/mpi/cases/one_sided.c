@@ -53,6 +53,30 @@ void put_get(long words) {
     free(memory);
 }
 
+/* A get from the next rank is under way while atomics are flushed, at first to this rank itself. */
+void flush_after_atomics(long words) {
+    const int next = (rank + 1) % ranks;
+    uint64_t *memory = new_words(words + 1), *data = new_words(words), ticket = 0;
+    const uint64_t one = 1;
+    fill(memory, words, rank);
+    MPI_Win window = open_window(memory, words + 1, "same_op_no_op");
+    MPI_Win_lock_all(0, window);
+    for (int round = 0; round < 4; round++) {
+        memset(data, 0, words * sizeof *data);
+        MPI_Get(data, words, MPI_UINT64_T, next, 0, words, MPI_UINT64_T, window);
+        for (int turn = round % 2; turn < 2; turn++) {
+            const int target = turn == 0 ? rank : next;
+            MPI_Fetch_and_op(&one, &ticket, MPI_UINT64_T, target, words, MPI_SUM, window);
+            MPI_Win_flush(target, window);
+        }
+        check(data, words, next);
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    free(memory);
+    free(data);
+}
+
 enum { TICKETS, SUM, SWAPPED, LOCKED, COUNTERS };
 
 static void increment_by_swapping(MPI_Win window) {
