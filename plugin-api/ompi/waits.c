@@ -1,29 +1,31 @@
 // A quick way through Open MPI's waits for the commonest requests: plain receives, and sends that went at
-// once. Any other request, a failure and a thread's long wait are left to the usual function.
+// once. Any other request, a failure and some long waits are left to the usual function.
 #include "progress.h"
 
 static ompi_request_fns_t usual;
 
-static __attribute__((noinline)) bool poll_for(const ompi_request_t* request) {
+// It gives a long wait up if another request of the call may fail meanwhile, or other threads want to run.
+static __attribute__((noinline)) bool poll_for(const ompi_request_t* request, bool is_last) {
     weir_completion batch[BATCH];
     while (!REQUEST_COMPLETE(request)) {
         const size_t count = poll_awhile(request, batch, BATCH);
         take_completions(batch, count);
         if (REQUEST_COMPLETE(request)) break;
-        if (count == 0 && opal_using_threads()) return false;  // it should sleep, which Open MPI sees to
+        if (count == 0 && (!is_last || opal_using_threads())) return false;
         opal_progress();
     }
     return true;
 }
 
 static inline __attribute__((always_inline)) bool retire(ompi_request_t** handle,
-                                                         ompi_status_public_t* status, bool with_error) {
+                                                         ompi_status_public_t* status, bool with_error,
+                                                         bool is_last) {
     ompi_request_t* base = *handle;
     weir_request* request = (weir_request*)base;
     const bool is_receive = base != &ompi_request_empty;
     if (is_receive) {
         if (base->req_free != free_request || request->kind != PLAIN_RECEIVE) return false;
-        if (!REQUEST_COMPLETE(base) && !poll_for(base)) return false;
+        if (!REQUEST_COMPLETE(base) && !poll_for(base, is_last)) return false;
         opal_atomic_rmb();
         if (base->req_status.MPI_ERROR != MPI_SUCCESS) return false;
     }
@@ -34,7 +36,7 @@ static inline __attribute__((always_inline)) bool retire(ompi_request_t** handle
 }
 
 static int wait_for_one(ompi_request_t** request, ompi_status_public_t* status) {
-    return retire(request, status, false) ? OMPI_SUCCESS : usual.req_wait(request, status);
+    return retire(request, status, false, true) ? OMPI_SUCCESS : usual.req_wait(request, status);
 }
 
 static ompi_status_public_t* status_at(ompi_status_public_t* statuses, size_t index) {
@@ -63,7 +65,7 @@ static int wait_in_general(size_t count, ompi_request_t** requests, ompi_status_
 static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
     for (size_t done = 0; done < count; ++done) {
         ompi_status_public_t* status = status_at(statuses, done);
-        if (!retire(requests + done, status, true))
+        if (!retire(requests + done, status, true, done + 1 == count))
             return wait_in_general(count - done, requests + done, status);
     }
     return OMPI_SUCCESS;

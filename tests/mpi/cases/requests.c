@@ -256,7 +256,14 @@ void fail_beside_a_pending_receive(long rounds) {
         for (int tag = 0; tag < 2; tag++)
             MPI_Irecv(&got[tag], 1, MPI_LONG, previous_rank(), tag, comm, &requests[tag]);
         MPI_Send(sent, 2, MPI_LONG, next_rank(), failing, comm);
-        REQUIRE(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE) != MPI_SUCCESS && index == failing);
+        if (round / 4 % 2 == 0) {
+            REQUIRE(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE) != MPI_SUCCESS && index == failing);
+        } else {
+            MPI_Status statuses[2];
+            REQUIRE(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS);
+            REQUIRE(statuses[failing].MPI_ERROR == MPI_ERR_TRUNCATE &&
+                    statuses[pending].MPI_ERROR == MPI_ERR_PENDING);
+        }
         REQUIRE(requests[pending] != MPI_REQUEST_NULL);
         MPI_Barrier(comm);
         MPI_Send(sent, 1, MPI_LONG, next_rank(), pending, comm);
