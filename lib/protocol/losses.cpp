@@ -12,13 +12,13 @@ constexpr size_t most_forgotten_gaps = 1024;
 
 template <typename Describe>
 void Losses::note_unreported(Peer& peer, weir_status status, Describe&& describe) noexcept {
+    unreported_count_ += !peer.unreported;
     peer.unreported = true;
-    ++unreported_count_;
-    best_effort([&] { unreported_.emplace(&peer, Error(status, describe())); });
+    best_effort([&] { unreported_.insert_or_assign(&peer, Error(status, describe())); });
 }
 
 void Losses::on_begin(Peer& peer, const Beginning& beginning) {
-    if (beginning.all_arrived && peer.unreported) take(peer);
+    if (beginning.all_arrived && peer.unreported && !peer.dropped) take(peer);
     peer.after_gap |= beginning.after_gap;
     peer.after_gap |= std::erase(forgotten_gaps_, peers_.address(peer.handle()).identity()) > 0;
     // With events, the end of every session was reported.
@@ -51,7 +51,7 @@ bool Losses::on_end(Peer& peer, const Ending& ending, bool failed) noexcept {
     if ((has_events || (undelivered && (flags_ & WEIR_WORKER_LOSSES))) &&
         add_event(peer, ending, undelivered))
         return true;
-    if (!undelivered || peer.unreported) return failed;
+    if (!undelivered || (peer.unreported && !peer.dropped)) return failed;
     note_unreported(peer, ending.status, [&] {
         return fmt::format("{}, since {} was lost: {}", undelivered_clause, names_.describe(peer),
                            ending.cause);
@@ -60,6 +60,7 @@ bool Losses::on_end(Peer& peer, const Ending& ending, bool failed) noexcept {
 }
 
 void Losses::on_dropped(Peer& peer) noexcept {
+    peer.dropped = true;
     if (peer.unreported) return;
     note_unreported(peer, WEIR_ERR_CANCELED, [&] {
         return fmt::format(
@@ -112,7 +113,7 @@ Error Losses::take(Peer& peer) {
     const auto found = unreported_.find(&peer);
     Error loss = found != unreported_.end() ? found->second : Error(WEIR_ERR_PEER_LOST, undelivered_clause);
     unreported_.erase(&peer);
-    peer.unreported = false;
+    peer.unreported = peer.dropped = false;
     --unreported_count_;
     return loss;
 }

@@ -174,7 +174,8 @@ void Operations::assign(Operation& operation, Peer* peer) {
 [[gnu::noinline]] void Operations::submit(Operation& operation, Step step) {
     if (!operation.peer->unreported) [[likely]]
         return enqueue(operation, step);
-    operation.peer->lost_puts = false;
+    // The report of a lost session covers its puts, but that of one dropped message does not.
+    if (!operation.peer->dropped) operation.peer->lost_puts = false;
     if (!best_effort([&] {
             const Error loss = losses_.take(*operation.peer);
             finish(operation, loss.status(), loss.what());

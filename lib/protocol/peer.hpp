@@ -35,6 +35,7 @@ struct Peer : Session, Hook<Turn> {
     bool refused_put : 1 = false;    // a quiet one, since the last flush
     bool broke_promise : 1 = false;  // a message whose send had completed may not have arrived
     bool unreported : 1 = false;     // the next operation is to fail for that; see Losses
+    bool dropped : 1 = false;        // that includes one that it gave up, which no later count makes good
     bool after_gap : 1 = false;      // messages of its were lost, and the next receive is to say so
 
     bool is_set_aside : 1 = false;  // it stalled, and its messages match nothing until it answers

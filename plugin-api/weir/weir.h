@@ -359,8 +359,8 @@ typedef struct weir_region_options {
 
 /* Opens memory to every peer that learns the region key. The memory must stay mapped until the region is
  * closed. Read-only memory is refused for writing, with WEIR_ERR_ACCESS. Several workers may open the same
- * memory under the same region key. An access to a mapped file that lacks the room or the bytes fails with
- * WEIR_ERR_SYSTEM. */
+ * memory under the same region key. An access to a named file that lacks the room or the bytes, or past where
+ * any file ended at this call, fails with WEIR_ERR_SYSTEM. */
 WEIR_API weir_status weir_region_open(weir_worker* worker, void* memory, size_t length, uint32_t access,
                                       const weir_region_options* options, weir_region** region);
 WEIR_API weir_status weir_region_key(const weir_region* region, uint64_t* key);
