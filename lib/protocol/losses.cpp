@@ -64,8 +64,8 @@ void Losses::on_dropped(Peer& peer) noexcept {
     if (peer.unreported) return;
     note_unreported(peer, WEIR_ERR_CANCELED, [&] {
         return fmt::format(
-            "{} gave up an earlier message whose send had completed, since this process stood still in it "
-            "while others waited for the buffer; send it again",
+            "{} gave up one or more earlier messages whose sends had completed, since this process stood "
+            "still in them while others waited for the buffer; send with WEIR_DELIVERED to learn which",
             names_.describe(peer));
     });
 }
