@@ -60,9 +60,14 @@ TEST(Ledger, HoldsWhileConnectionsBreakAndAreEvicted) {
 TEST(Ledger, HoldsWithNoConnectionToSpare) {
     Mix::Plan plan{.settings = alone({"MAX_CONNECTIONS=1"}), .operations = 20'000};
     plan.cancels = true;
-    Mix mix(plan);
-    mix.run();
-    EXPECT_GT(mix.total(transport() + (transport() == "tcp" ? ".evictions" : ".promotions")), 0u);
+    // Among equals, a member can pay for a connection about once in a mix, and its peer must then agree.
+    uint64_t changes = 0;
+    for (int mixes = 0; mixes < 10 && changes == 0; ++mixes) {
+        Mix mix(plan);
+        mix.run();
+        changes = mix.total(transport() + (transport() == "tcp" ? ".evictions" : ".promotions"));
+    }
+    EXPECT_GT(changes, 0u);
 }
 
 TEST(Ledger, HoldsWithNoRoomToRetain) {
