@@ -54,7 +54,7 @@ std::vector<wire::Port> Paths::list_own() {
 }
 
 Flow Paths::tell(Connection& link) {
-    for (; link.ports_told_ < own_.size(); ++link.ports_told_) {
+    for (const auto count = static_cast<uint8_t>(own_.size()); link.ports_told_ < count; ++link.ports_told_) {
         if (link.tell(own_[link.ports_told_]) == Flow::blocked) return Flow::blocked;
     }
     return Flow::moved;

@@ -96,7 +96,7 @@ Rig::~Rig() {
     for (const Worker& worker : *this) {
         if (!static_cast<weir_worker*>(worker)) continue;
         EXPECT_NO_THROW(audit_budgets(worker));
-        audit_transports(worker);
+        EXPECT_NO_THROW(audit_transports(worker));
     }
 }
 

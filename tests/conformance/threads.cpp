@@ -92,6 +92,7 @@ TEST_F(Sleeping, AWakeEndsThePresentOrNextWaitOnce) {
     for (size_t round = 0; round < scaled(200); ++round) {
         const auto waker = in_thread([&] { weir_wake(a); });
         ASSERT_EQ(wait(patience_ms()), WEIR_OK);
+        waker.wait();
     }
 }
 

@@ -69,7 +69,7 @@ Fabric::Fabric() {
     set("strict_cq", "1");
 }
 
-Fabric::~Fabric() {
+Fabric::~Fabric() {  // NOLINT(bugprone-exception-escape): without the model, no test can go on
     job_.reset();
     contexts_.clear();
     const verbs_model_counts left = model().counts(VERBS_MODEL_PROCESS);

@@ -58,7 +58,7 @@ struct Streams {
     std::optional<Datagram> take(std::vector<Datagram>& network) {
         if (network.empty()) return std::nullopt;
         const auto next = network.begin() + (one_in(4) ? dice() % network.size() : 0);
-        const Datagram datagram = *next;
+        const Datagram datagram = *next;  // NOLINT(performance-unnecessary-copy-initialization): it is erased
         if (!one_in(8)) network.erase(next);
         return one_in(8) ? std::nullopt : std::optional(datagram);
     }
