@@ -23,12 +23,13 @@ UNSANITIZED = (
     r"|conformance-mlx5-.*|conformance-xrc|containers|service-verbs|sessions-.*-rc"
 )
 # They start before the rest of their group, which would otherwise end by waiting for them.
-LONGEST = ["conformance-rc-cold-faults", "verbs", "verbs-crowd", "replay", "transports"]
-# Programs that run side by side: the first use one core each, and services mostly sleep.
+LONGEST = r"conformance-rc(-cold-faults)?|verbs(-crowd)?|replay|transports|service-verbs"
+# Programs that run side by side: the first use one core each, and the others mostly sleep.
 TOGETHER = {
     r"spin-.*|conformance-.*|ledger-.*|lies|replay|transports|verbs|verbs-crowd|service-rxe": 2,
     r"service-.*-long|stopped-process": 4,
     r"service-.*": 3,
+    r"verbs-rails|verbs-arp|containers": 3,
     r"sessions-.*": 10,
 }
 
@@ -111,7 +112,7 @@ def run_programs(tests, build, options, tally):
         shorter = options.sanitize and "WEIRTEST_SCALE" not in test["env"]
         return run_program(test, build, {"WEIRTEST_SCALE": "20"} if shorter else None)
 
-    left = sorted(tests, key=lambda test: test["name"] not in LONGEST)
+    left = sorted(tests, key=lambda test: not re.fullmatch(LONGEST, test["name"]))
     for names, at_once in (TOGETHER | {".*": 1}).items():
         group = [test for test in left if re.fullmatch(names, test["name"])]
         left = [test for test in left if test not in group]

@@ -1,6 +1,7 @@
 """Each way of getting weir, used from outside the checkout.
 
-Whole builds are unoptimised, to save time. A subproject is built as its parent is: file by file, but for lib/.
+To save time, whole builds are unoptimised, and all but the package use Clang. A subproject is built as its parent
+is: file by file, but for lib/.
 """
 
 import os
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.slow
 SOURCE = Path(__file__).resolve().parents[2]
 HELLO = Path(__file__).with_name("hello.c")
 UNOPTIMISED = ["--buildtype=plain", "-Dwerror=true"]
+CLANG = {"CC": "clang", "CXX": "clang++"}
 THIRD_PARTY = ["fabric", "fmt", "ibmad", "ibnetdisc", "ibverbs", "jemalloc", "mlx5", "numa", "sodium"]
 # Nothing of the build under test may stand in for what was installed.
 FOREIGN = ("WEIR_", "FI_", "OMPI_", "GIT_", "DEB", "LD_LIBRARY_PATH", "LD_PRELOAD", "PKG_CONFIG_")
@@ -174,7 +176,7 @@ def test_a_subproject_from_a_git_url_with_every_feature_disabled(tmp_path):
         "executable('hello', 'hello.c', dependencies: dependency('weir'), install: true)\n"
     )
     options = ["--force-fallback-for=weir", "--auto-features=disabled", f"--prefix={tmp_path}/prefix"]
-    run("meson", "setup", "build", *UNOPTIMISED, *options, cwd=project)
+    run("meson", "setup", "build", *UNOPTIMISED, *options, cwd=project, **CLANG)
     run("meson", "install", "-C", "build", cwd=project)
     assert "hello over shmem\n" in run(project / "build/hello")
 
@@ -220,7 +222,7 @@ def test_clang_with_current_fmt_and_libfabric(tmp_path):
         f"--prefix={tmp_path}/prefix",
         f"--pkg-config-path={current}",
     ]
-    compilers = {"CC": "clang", "CXX": "clang++", "LDFLAGS": f"-Wl,-rpath,{current}/lib"}
+    compilers = CLANG | {"LDFLAGS": f"-Wl,-rpath,{current}/lib"}
     run("meson", "setup", tmp_path / "build", SOURCE, *options, **compilers)
     run("meson", "install", "-C", tmp_path / "build")
     tree = Tree(tmp_path / "prefix")
@@ -242,7 +244,8 @@ def test_everything_compiles_and_links_for_aarch64(tmp_path):
     for name in THIRD_PARTY:
         stand_in_for_aarch64(f"lib{name}.so", tmp_path)
     (tmp_path / "cross.ini").write_text(
-        "[binaries]\nc = 'aarch64-linux-gnu-gcc'\ncpp = 'aarch64-linux-gnu-g++'\n"
+        "[binaries]\nc = ['clang', '--target=aarch64-linux-gnu']\n"
+        "cpp = ['clang++', '--target=aarch64-linux-gnu']\n"
         f"pkgconfig = ['pkg-config', '--define-variable=libdir={tmp_path}']\n"
         "[host_machine]\nsystem = 'linux'\ncpu_family = 'aarch64'\ncpu = 'aarch64'\nendian = 'little'\n"
     )

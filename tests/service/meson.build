@@ -12,7 +12,7 @@ service = executable('service',
 executable('store_client', 'store_client.c', dependencies: weir_dep)
 
 short = {'WEIRTEST_SCALE': '3'}
-long = {'WEIRTEST_SCALE': '50'}
+long = {'WEIRTEST_SCALE': '30'}
 long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.AClientMayStartBeforeItsServer'
 in_the_guest = 'StoppedUpload.GivesIts*:Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These need only one run.

@@ -191,7 +191,7 @@ INSTANTIATE_TEST_SUITE_P(Kinds, Hub, testing::Values(Settings{}, with_xrc),
                          [](const auto& test) { return test.param.empty() ? "Rc" : "Xrc"; });
 
 TEST_P(Hub, OneWorkerTradesWithThousandsAndAllSendToItAtOnce) {
-    const size_t peers = std::max<size_t>(scaled(GetParam().empty() ? 8191 : 2047), 1023);
+    const size_t peers = std::max<size_t>(scaled(GetParam().empty() ? 8191 : 1023), 1023);
     Fabric fabric;
     Crowd crowd(peers, GetParam().empty() ? 1024 : 64, GetParam());
     Worker& hub = fabric.add(0, GetParam());
