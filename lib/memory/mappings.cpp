@@ -1,10 +1,10 @@
 #include "lib/memory/mappings.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include <dlfcn.h>
 #include <array>
 #include <cinttypes>
 #include <climits>

@@ -70,8 +70,8 @@ private:
     const Operations& operations_;
     const Gauge& payload_;
     Log& log_;
-    std::unordered_map<weir_peer, Time>
-        standstills_;  // of held clients, since one of their messages was taken
+    // Of held clients, since one of their messages was taken.
+    std::unordered_map<weir_peer, Time> standstills_;
     Mark mark_{envelopes};
     uint64_t holders_ = 0;  // peers that hold our messages back
     Time attended_ = 0;
