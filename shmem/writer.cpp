@@ -13,6 +13,11 @@ namespace {
 // Small enough that the two ends work on the ring side by side.
 constexpr size_t ring_piece = ring_size / 8 - sizeof(Stamp);
 
+// It is the peer's word, and must not make a sum wrap round.
+Time readers_cost(const std::atomic<uint64_t>& published) {
+    return std::min(published.load(std::memory_order_relaxed), second);
+}
+
 }  // namespace
 
 void Writer::refresh() {
@@ -45,8 +50,7 @@ void Writer::refresh() {
 void Writer::copy_long(size_t offset, const std::byte* from, size_t length) {
     std::byte* const to = channel_.ring_at(written_) + offset;
     if (!ring_timer_.run(length, [&] { copy_piece(to, from, length, ring_policy_.way()); })) return;
-    ring_policy_.end_lap(ring_timer_.cost() +
-                         std::min(channel_.ring_cost.load(std::memory_order_relaxed), second));
+    ring_policy_.end_lap(ring_timer_.cost() + readers_cost(channel_.ring_cost));
 }
 
 void Writer::begin_bulk(const weir_bulk& bulk) {
@@ -72,9 +76,8 @@ void Writer::write_piece() {
         lane_written_ += whole_lines(length);
         publish(Stamp::Kind::lane_piece, length, 0);
         if (lane_timer_.add(length, now() - start)) {
-            const Time readers_cost = std::min(channel_.lap_cost.load(std::memory_order_relaxed), second);
             // The slower end sets the pace of a stream. In an exchange, each core does the work of both.
-            const auto [lesser, greater] = std::minmax({lane_timer_.cost(), readers_cost});
+            const auto [lesser, greater] = std::minmax({lane_timer_.cost(), readers_cost(channel_.lap_cost)});
             lane_policy_.end_lap(greater + lesser / 2);
         }
     } else {
