@@ -37,6 +37,7 @@ struct Ledger {
     std::atomic<Time> crossed_at;     // when a member last took a message from another
     std::atomic<Time> longest_pause;  // between two that one member took from one other
     std::atomic<bool> goes_on;        // past the planned operations
+    Count counted;                    // a bit for each of the plan's `must_count`
 
     // Members that have come so far.
     Count opened, finished_posting, settled, checked;

@@ -2,8 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
 #include <csignal>
+#include <map>
 
+#include "support/text.hpp"
 #include "tests/service/model.hpp"
 #include "tests/service/rig.hpp"
 #include "tests/sessions/accesses.hpp"
@@ -15,12 +19,25 @@ namespace weir::test {
 namespace {
 
 constexpr size_t most_under_way = 64;
-constexpr size_t least_operations = 3000;  // fewer might meet no break
-constexpr const char* reported_counters[] = {
-    "sessions.resumed",     "sessions.replayed",   "retained.peak",    "peers.lost",
-    "shmem.evictions",      "tcp.evictions",       "verbs.evictions",  "shmem.cold.evictions",
-    "verbs.cold.evictions", "shmem.promotions",    "verbs.promotions", "verbs.xrc.rebuilds",
-    "tcp.messages_sent",    "verbs.messages_sent", "striped_bytes"};
+constexpr size_t least_operations = 3000;
+constexpr size_t most_lengthening = 20;  // for what the plan must count
+constexpr const char* reported_counters[] = {"sessions.resumed",
+                                             "sessions.replayed",
+                                             "retained.peak",
+                                             "peers.lost",
+                                             "shmem.evictions",
+                                             "tcp.evictions",
+                                             "verbs.evictions",
+                                             "shmem.cold.evictions",
+                                             "verbs.cold.evictions",
+                                             "shmem.promotions",
+                                             "verbs.promotions",
+                                             "verbs.xrc.rebuilds",
+                                             "tcp.messages_sent",
+                                             "verbs.messages_sent",
+                                             "striped_bytes",
+                                             "breaks",
+                                             "canceled"};
 
 // One process's part, from the first operation to the close.
 class Player {
@@ -30,7 +47,7 @@ public:
 
     void play(Channel& parent) {
         model::set_break_rate(plan_.queue_pair_break_rate);
-        serve_until([&] { return post_some(), ledger_.posted >= plan_.operations && !ledger_.goes_on; });
+        serve_until([&] { return post_some(), has_posted_enough(); });
         accesses_.flush_all();
         meet(ledger_.finished_posting);
         serve_until(
@@ -43,15 +60,15 @@ public:
         messages_.check_order();
         accesses_.check_windows();
         if (plan_.checks_traffic) accesses_.check_traffic();
-        const auto counters = read_counters();
+        Counters counters{};
+        std::ranges::transform(reported_counters, counters.begin(),
+                               [&](const char* name) { return count(name); });
         // A receive from a peer that has closed would fail.
         ++ledger_.checked;
         eventually([&] { return member_.collect(1), ledger_.checked == plan_.members; });
         parent.hear<bool>();
         check(member_.worker.close());
         parent.tell(counters);
-        parent.tell(sockets_broken_ + model::faults_injected());
-        parent.tell(member_.ended_early());
     }
 
     using Counters = std::array<uint64_t, std::size(reported_counters)>;
@@ -71,6 +88,17 @@ private:
                 return met || ledger_.completed != before;
             });
         }
+    }
+
+    bool has_posted_enough() {
+        if (ledger_.posted < plan_.operations || ledger_.goes_on) return false;
+        for (size_t index = 0; index < plan_.must_count.size(); ++index) {
+            for (const std::string& name : split(plan_.must_count[index], "|")) {
+                if (count(name) > 0) ledger_.counted |= uint64_t{1} << index;
+            }
+        }
+        return std::cmp_equal(std::popcount(ledger_.counted.load()), plan_.must_count.size()) ||
+               ledger_.posted >= most_lengthening * plan_.operations;
     }
 
     void meet(Ledger::Count& stage) {
@@ -105,15 +133,14 @@ private:
         return true;
     }
 
-    Counters read_counters() const {
-        Counters values{};
-        for (size_t index = 0; index < values.size(); ++index) {
-            // A transport that is not open has none.
-            const weir_status status =
-                weir_worker_counter(member_.worker, reported_counters[index], &values[index]);
-            if (status != WEIR_ERR_NOT_FOUND) check(status);
-        }
-        return values;
+    uint64_t count(const std::string& name) const {
+        if (name == "breaks") return sockets_broken_ + model::faults_injected();
+        if (name == "canceled") return member_.ended_early();
+        uint64_t value = 0;
+        // A transport that is not open has none.
+        const weir_status status = weir_worker_counter(member_.worker, name.c_str(), &value);
+        if (status != WEIR_ERR_NOT_FOUND) check(status);
+        return value;
     }
 
     const Mix::Plan& plan_;
@@ -174,18 +201,20 @@ void Mix::run(const std::function<void()>& meddle, const std::function<void()>& 
         processes_[member].resume();
         processes_[member].tell(true);
     }
+    std::map<std::string, uint64_t> totals;
     for (Child& process : processes_) {
         const auto counters = process.hear<Player::Counters>();
         for (size_t index = 0; index < counters.size(); ++index)
-            totals_[reported_counters[index]] += counters[index];
-        totals_["breaks"] += process.hear<uint64_t>();
-        totals_["canceled"] += process.hear<uint64_t>();
+            totals[reported_counters[index]] += counters[index];
+
         EXPECT_EQ(process.wait(), 0);
     }
     std::string summary;
-    for (const auto& [name, value] : totals_) summary += value ? fmt::format(", {} {}", name, value) : "";
+    for (const auto& [name, value] : totals) summary += value ? fmt::format(", {} {}", name, value) : "";
     figure("{} operations in {:.0f} ms{}", posted(), in_ms(now() - start), summary);
-    EXPECT_EQ(total("peers.lost"), 0u);
+    EXPECT_EQ(totals["peers.lost"], 0u);
+    for (size_t index = 0; index < plan_.must_count.size(); ++index)
+        EXPECT_TRUE(ledger_->counted >> index & 1) << "the mix never counted " << plan_.must_count[index];
 }
 
 }  // namespace weir::test

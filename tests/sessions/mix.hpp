@@ -2,8 +2,6 @@
 // WEIRTEST_SEED chooses the operations, and WEIRTEST_OPERATIONS how many there are, not counting receives.
 #pragma once
 
-#include <map>
-
 #include "support/clock.hpp"
 #include "tests/sessions/ledger.hpp"
 #include "tests/sessions/shared.hpp"
@@ -21,6 +19,10 @@ public:
         bool cancels = false;         // further operations are posted, to be canceled
         bool checks_traffic = false;  // which waits for RDMA to be reported, and rules out `cancels`
         bool favours_long = false;    // payloads that are worth striping
+        // The mix goes on until each of these has been counted, and fails if that takes very long. Each is a
+        // counter of
+        // weir's, "breaks" or "canceled"; "a|b" takes either.
+        std::vector<std::string> must_count;
         std::function<void(size_t member)> prepare = [](size_t) {};
     };
 
@@ -41,9 +43,6 @@ public:
     void go_on(bool goes_on) { ledger_->goes_on = goes_on; }
     void stop(size_t member, Time duration);
 
-    // After the run: a counter of weir's, "breaks", "canceled" or "striped_bytes", over all members.
-    uint64_t total(const std::string& counter) const { return totals_.at(counter); }
-
 private:
     void watch_until(const Ledger::Count& stage, const std::function<void()>& meddle);
 
@@ -51,7 +50,6 @@ private:
     Shared<Ledger> ledger_;
     std::deque<Child> processes_;
     std::vector<Time> stopped_until_;
-    std::map<std::string, uint64_t> totals_;
 };
 
 }  // namespace weir::test

@@ -13,84 +13,51 @@ Mix::Plan with_breaks(Settings settings, size_t operations) {
     return {.settings = std::move(settings),
             .operations = operations,
             .operations_per_socket_break = 100,
-            .queue_pair_break_rate = 0.003};
-}
-
-void expect_breaks(const Mix& mix) {
-    EXPECT_GT(mix.total("breaks"), 0u);
-    EXPECT_GT(mix.total("sessions.resumed"), 0u);
-}
-
-void expect_evictions(const Mix& mix) {
-    EXPECT_GT(mix.total(transport() + ".evictions") + mix.total("verbs.xrc.rebuilds") +
-                  mix.total("shmem.cold.evictions") + mix.total("verbs.cold.evictions"),
-              0u);
+            .queue_pair_break_rate = 0.003,
+            .must_count = {"breaks", "sessions.resumed"}};
 }
 
 TEST(Ledger, HoldsWhileConnectionsBreak) {
     Mix::Plan plan = with_breaks(alone(), 30'000);
     plan.checks_traffic = true;
-    Mix mix(plan);
-    mix.run();
-    expect_breaks(mix);
     // A ring is read to its end, so shmem may have nothing to send again.
-    if (transport() != "shmem") {
-        EXPECT_GT(mix.total("sessions.replayed"), 0u);
-    }
+    if (transport() != "shmem") plan.must_count.emplace_back("sessions.replayed");
+    Mix(plan).run();
 }
 
 TEST(Ledger, HoldsWhileConnectionsAreEvicted) {
-    Mix mix({.settings = alone(few_connections()), .operations = 5'000, .members = 8});
-    mix.run();
-    expect_evictions(mix);
+    const std::string evictions =
+        fmt::format("{0}.evictions|{0}.cold.evictions|verbs.xrc.rebuilds", transport());
+    Mix({.settings = alone(few_connections()), .operations = 5'000, .members = 8, .must_count = {evictions}})
+        .run();
 }
 
 TEST(Ledger, HoldsWhileConnectionsBreakAndAreEvicted) {
-    // Most peers are cold and connections are brief, so all the breaks of a short mix may miss them.
-    uint64_t resumed = 0;
-    for (int mixes = 0; mixes < 10 && resumed == 0; ++mixes) {
-        Mix mix(with_breaks(alone(few_connections()), 5'000));
-        mix.run();
-        EXPECT_GT(mix.total("breaks"), 0u);
-        resumed = mix.total("sessions.resumed");
-    }
-    EXPECT_GT(resumed, 0u);
+    Mix(with_breaks(alone(few_connections()), 5'000)).run();
 }
 
 TEST(Ledger, HoldsWithNoConnectionToSpare) {
-    Mix::Plan plan{.settings = alone({"MAX_CONNECTIONS=1"}), .operations = 20'000};
-    plan.cancels = true;
-    // Among equals, a member can pay for a connection about once in a mix, and its peer must then agree.
-    uint64_t changes = 0;
-    for (int mixes = 0; mixes < 10 && changes == 0; ++mixes) {
-        Mix mix(plan);
-        mix.run();
-        changes = mix.total(transport() + (transport() == "tcp" ? ".evictions" : ".promotions"));
-    }
-    EXPECT_GT(changes, 0u);
+    const std::string changes = transport() + (transport() == "tcp" ? ".evictions" : ".promotions");
+    Mix({.settings = alone({"MAX_CONNECTIONS=1"}),
+         .operations = 20'000,
+         .cancels = true,
+         .must_count = {changes}})
+        .run();
 }
 
-TEST(Ledger, HoldsWithNoRoomToRetain) {
-    Mix mix(with_breaks(alone({"MAX_RETAINED=0"}), 5'000));
-    mix.run();
-    expect_breaks(mix);
-}
+TEST(Ledger, HoldsWithNoRoomToRetain) { Mix(with_breaks(alone({"MAX_RETAINED=0"}), 5'000)).run(); }
 
 TEST(Ledger, HoldsWithTheLeastBudgets) {
     const Settings least = {"MAX_UNEXPECTED=0", "MAX_ENVELOPES=1024", "MAX_RETAINED=8K", "MAX_CQ_ENTRIES=64",
                             "MAX_PINNED=256K"};
-    Mix mix(with_breaks(alone(least), 5'000));
-    mix.run();
-    expect_breaks(mix);
+    Mix(with_breaks(alone(least), 5'000)).run();
 }
 
 TEST(Ledger, HoldsWhileOtherOperationsAreCanceled) {
     Mix::Plan plan = with_breaks(alone({"MAX_CONNECTIONS=4"}), 10'000);
     plan.cancels = true;
-    Mix mix(plan);
-    mix.run();
-    expect_breaks(mix);
-    EXPECT_GT(mix.total("canceled"), 0u);
+    plan.must_count.emplace_back("canceled");
+    Mix(plan).run();
 }
 
 TEST(RelayedLedger, HoldsWhileConnectionsAreReset) {
@@ -99,11 +66,10 @@ TEST(RelayedLedger, HoldsWhileConnectionsAreReset) {
         Dice dice;
         // Some end within the handshake.
         Relay relay([&] { return 1 + dice.below(dice.one_in(5) ? 400 : MiB); });
-        Mix mix({.settings = alone(), .operations = 10'000});
+        Mix mix({.settings = alone(), .operations = 10'000, .must_count = {"sessions.replayed"}});
         mix.run([] {}, [&] { relay.stop_resetting(); });
         figure("{} resets", relay.resets());
         EXPECT_GT(relay.resets(), 0u);
-        EXPECT_GT(mix.total("sessions.replayed"), 0u);
     });
 }
 
@@ -112,6 +78,7 @@ void run_while_rails_come_and_go(Mix::Plan plan, const std::function<void(size_t
     const char* const cuts = std::getenv("WEIRTEST_CUTS");
     const size_t changes = 2 * (cuts ? std::stoul(cuts) : 2);
     plan.favours_long = plan.cancels = true;
+    plan.must_count = {"striped_bytes", "sessions.resumed"};
     Mix mix(plan);
     mix.go_on(true);
     size_t made = 0;
@@ -126,8 +93,6 @@ void run_while_rails_come_and_go(Mix::Plan plan, const std::function<void(size_t
     });
     figure("{} cuts; messages between two members stopped for at most {:.0f} ms", changes / 2,
            in_ms(mix.longest_pause()));
-    EXPECT_GT(mix.total("striped_bytes"), 0u);
-    EXPECT_GT(mix.total("sessions.resumed"), 0u);
 }
 
 TEST(RailsLedger, HoldsWhileRailsComeAndGo) {
@@ -157,13 +122,11 @@ TEST(AdaptersLedger, HoldsWhileRailsComeAndGo) {
 void run_while_stripes_break(Mix::Plan plan) {
     plan.members = 3;
     plan.favours_long = true;
+    plan.must_count.emplace_back("striped_bytes");
     for (const bool cancels : {true, false}) {
         plan.cancels = cancels;
         plan.checks_traffic = !cancels;
-        Mix mix(plan);
-        mix.run();
-        expect_breaks(mix);
-        EXPECT_GT(mix.total("striped_bytes"), 0u);
+        Mix(plan).run();
     }
 }
 
@@ -203,7 +166,10 @@ TEST(RailsLedger, HoldsWhileStripesBreak) {
 
 TEST(FailoverLedger, HoldsWhileVerbsComesAndGoes) {
     isolated([] {
-        Mix mix(with_breaks(with_tcp({"VERBS_TIMEOUT=10ms", "CONNECT_TIMEOUT=1s", "LOG=error"}), 15'000));
+        Mix::Plan plan =
+            with_breaks(with_tcp({"VERBS_TIMEOUT=10ms", "CONNECT_TIMEOUT=1s", "LOG=error"}), 15'000);
+        plan.must_count.insert(plan.must_count.end(), {"verbs.messages_sent", "tcp.messages_sent"});
+        Mix mix(plan);
         Dice dice;
         std::optional<size_t> cut_node;
         Time next_change = 0;
@@ -218,9 +184,6 @@ TEST(FailoverLedger, HoldsWhileVerbsComesAndGoes) {
             cut_node ? mend() : model::isolate(cut_node.emplace(dice.below(mix.size() / 2)), true);
         };
         mix.run(meddle, mend);
-        expect_breaks(mix);
-        EXPECT_GT(mix.total("verbs.messages_sent"), 0u);
-        EXPECT_GT(mix.total("tcp.messages_sent"), 0u);
     });
 }
 
@@ -242,7 +205,6 @@ TEST(StoppedLedger, HoldsWhileProcessesStopAtRandom) {
     });
     figure("{} stops", stops);
     EXPECT_GT(next_long_stop, first_long_stop);
-    expect_breaks(mix);
 }
 
 TEST(StoppedLedger, HoldsWhenTheWholeJobIsSuspended) {
