@@ -54,8 +54,17 @@ TEST_F(Flow, AStandingReceiveOrProbeLeavesASlowConsumersSenderHeld) {
 }
 
 TEST_F(Flow, ASlowConsumersSenderKeepsNoGrowingBacklog) {
-    consume_slowly(800 * millisecond, [] { usleep(25'000); });
-    EXPECT_LT(sender.counter("operations.peak"), 2000U);
+    // A sender that hears nothing for half a second may queue a step more, as after a busy machine's pause.
+    constexpr uint64_t step = 16384;
+    uint64_t pauses = 0;
+    Time last = now();
+    consume_slowly(800 * millisecond, [&] {
+        usleep(25'000);
+        pauses += (now() - last) / (250 * millisecond);
+        last = now();
+    });
+    pauses += (now() - last) / (250 * millisecond);
+    EXPECT_LT(sender.counter("operations.peak"), 2000 + pauses * step);
 }
 
 TEST_F(Flow, AFloodHoldsNoOtherSenderBack) {

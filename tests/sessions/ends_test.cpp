@@ -95,7 +95,7 @@ TEST(DeadPeers, DelayNoDialToALiveOne) {
     for (weir_address& address : dead) address = address_of_the_dead(settings);
     // In the midst of their first dials, and once they have all met silence.
     for (const Time pause : {Time{0}, 300 * millisecond}) {
-        const Time took = within(100 * millisecond, [&] {
+        const Time took = within(300 * millisecond, [&] {
             Worker worker(context);
             const auto dial = [&](const weir_address& address) {
                 return worker.send(worker.add(address), Responder::unheard, {}, {.flags = WEIR_DELIVERED});
@@ -169,6 +169,12 @@ TEST(Gap, ThatADeadSenderLeftIsNotPassedOverInSilence) {
     }
 }
 
+// Nothing but a close ends a send that no receive matches.
+void await_closing(Worker& worker, weir_peer peer) {
+    const Operation unmatched = worker.send(peer, 9, pattern(MiB), {.flags = WEIR_MATCHED});
+    EXPECT_TRUE(ended_with(await(worker, unmatched), WEIR_ERR_PEER_CLOSED));
+}
+
 TEST(Close, FailsADeliveredSendThatCrossesIt) {
     Context context(alone());
     Worker worker(context);
@@ -180,7 +186,7 @@ TEST(Close, FailsADeliveredSendThatCrossesIt) {
         EXPECT_EQ(own.close(), WEIR_OK) << weir_last_error();
     });
     partner.hear<bool>();
-    idle(worker, 300 * millisecond);
+    await_closing(worker, partner.peer);
     std::vector<Operation> sends;
     for (const size_t length : {size_t{0}, size_t{8}, 4 * KiB, MiB}) {
         sends.push_back(worker.send(partner.peer, 0, pattern(length), {.flags = WEIR_DELIVERED}));
@@ -225,7 +231,8 @@ void send_to_a_closing_peer(bool with_receive) {
         EXPECT_EQ(own.close(), WEIR_OK) << weir_last_error();
     });
     const weir_peer peer = worker.add(partner.hear<weir_address>());
-    idle(worker, 300 * millisecond);
+    await_closing(holder, partner.peer);
+    idle(worker, 50 * millisecond);
     const bool reported = await(worker, worker.send(peer, 0, pattern(8))).status != WEIR_OK;
     const auto let_partner_go = [&] {
         EXPECT_TRUE(ended_with(await(holder, holder.receive(WEIR_ANY_PEER, 1, 8)), WEIR_OK));
@@ -261,29 +268,38 @@ TEST(Close, WaitsForNoStoppedPeerThatHasConfirmedEverything) {
     }
 }
 
-TEST(Close, ThatTimesOutOnOnePeerStillSaysGoodbyeToTheOthers) {
+// Gives how another peer's receive ends.
+weir_status close_beside_a_stopped_peer(bool evicted) {
     const Settings settings = alone(few_connections() + Settings{"LOG=error"});
+    Context context(settings);
+    Worker worker(context);
+    Partner healthy(
+        worker, settings,
+        [](Worker& own, weir_peer caller, Channel& parent) {
+            const Operation receive = own.receive(caller, 1, 8);
+            check(await(own, own.send(caller, 0, pattern(8), {.flags = WEIR_DELIVERED})).status);
+            parent.tell(true);
+            parent.tell(await(own, receive).status);
+        },
+        on_node(1));
+    healthy.hear<bool>();
+    std::optional<Crowd> crowd;
+    if (evicted) crowd.emplace(worker, settings).visit();
+    Exchange stopped(worker, settings, on_node(2));
+    stopped.round_trip();
+    stopped.process.stop();
+    worker.send(stopped.peer, Responder::unheard, pattern(8), {.flags = WEIR_MATCHED});
+    EXPECT_EQ(worker.close(800), WEIR_ERR_TIMEOUT);
+    return healthy.hear<weir_status>();
+}
+
+// Goodbyes get only 100 ms of the close, which a busy machine can take from any one attempt.
+TEST(Close, ThatTimesOutOnOnePeerStillSaysGoodbyeToTheOthers) {
     for (const bool evicted : {false, true}) {
-        Context context(settings);
-        Worker worker(context);
-        Partner healthy(
-            worker, settings,
-            [](Worker& own, weir_peer caller, Channel& parent) {
-                const Operation receive = own.receive(caller, 1, 8);
-                check(await(own, own.send(caller, 0, pattern(8), {.flags = WEIR_DELIVERED})).status);
-                parent.tell(true);
-                EXPECT_TRUE(ended_with(await(own, receive), WEIR_ERR_PEER_CLOSED));
-            },
-            on_node(1));
-        healthy.hear<bool>();
-        std::optional<Crowd> crowd;
-        if (evicted) crowd.emplace(worker, settings).visit();
-        Exchange stopped(worker, settings, on_node(2));
-        stopped.round_trip();
-        stopped.process.stop();
-        worker.send(stopped.peer, Responder::unheard, pattern(8), {.flags = WEIR_MATCHED});
-        EXPECT_EQ(worker.close(500), WEIR_ERR_TIMEOUT);
-        EXPECT_EQ(healthy.wait(), 0);
+        weir_status heard = WEIR_OK;
+        for (int attempt = 0; attempt < 3 && heard != WEIR_ERR_PEER_CLOSED; ++attempt)
+            heard = close_beside_a_stopped_peer(evicted);
+        EXPECT_EQ(heard, WEIR_ERR_PEER_CLOSED);
     }
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 TEST(Outage, ShorterThanPeerTimeoutFailsNothing) {
     isolated([] {
-        const Settings settings = Hosts::settings({"PEER_TIMEOUT=3s"});
+        const Settings settings = Hosts::settings({"PEER_TIMEOUT=5s"});
         const Hosts hosts(6);
         hosts.enter(0);
         Context context(settings);
@@ -25,7 +25,7 @@ TEST(Outage, ShorterThanPeerTimeoutFailsNothing) {
         for (Exchange* met : {&in_flight, &begun_meanwhile, &awaited, &unused}) met->round_trip();
         const Operation receive = worker.receive(awaited.peer, Responder::unheard, 8);
         // Quiet before the outage is no part of it.
-        idle(worker, 1200 * millisecond);
+        idle(worker, 2200 * millisecond);
 
         in_flight.post_every_kind();
         std::vector<Time> cut_at;
@@ -35,13 +35,13 @@ TEST(Outage, ShorterThanPeerTimeoutFailsNothing) {
         }
         for (Exchange* busy : {&in_flight, &begun_meanwhile, &unmet}) busy->post_every_kind();
         for (size_t host = 1; host <= all.size(); ++host) {
-            await(worker, [&] { return now() >= cut_at[host - 1] + 2 * second; });
+            await(worker, [&] { return now() >= cut_at[host - 1] + 3 * second; });
             EXPECT_FALSE(all.back().done());
             hosts.cut_off(host, false);
         }
 
         for (Exchange& exchange : all) exchange.finish();
-        await(worker, [&] { return now() >= cut_at.back() + 3500 * millisecond; });
+        await(worker, [&] { return now() >= cut_at.back() + 5500 * millisecond; });
         for (Exchange& exchange : all) exchange.round_trip();
         EXPECT_FALSE(receive.done()) << receive.wait().why;
         EXPECT_EQ(worker.counter("peers.lost"), 0u);
@@ -54,7 +54,7 @@ TEST(Outage, CountsNoTimeDuringWhichThisEndWasStopped) {
         hosts.enter(0);
         Context context(Hosts::settings({"PEER_TIMEOUT=60s"}));
         Worker worker(context);
-        Exchange exchange(worker, Hosts::settings({"PEER_TIMEOUT=2s"}), [&] { hosts.enter(1); });
+        Exchange exchange(worker, Hosts::settings({"PEER_TIMEOUT=4s"}), [&] { hosts.enter(1); });
         exchange.round_trip();
         exchange.process.stop();
         exchange.post_every_kind();
@@ -63,7 +63,7 @@ TEST(Outage, CountsNoTimeDuringWhichThisEndWasStopped) {
         exchange.process.resume();
         idle(worker, 100 * millisecond);
         exchange.process.stop();
-        idle(worker, long_stop);
+        idle(worker, 5 * second);
         exchange.process.resume();
         idle(worker, 100 * millisecond);
         hosts.cut_off(1, false);

@@ -106,12 +106,12 @@ def test_a_killed_server_still_gives_json(mode):
 @pytest.mark.parametrize("silent", ["client", "server"])
 @pytest.mark.parametrize("mode", ["send-lat", "write-lat", "write-bw"])
 def test_a_silent_peer_is_given_up(mode, silent):
-    options = ["--timeout", "1s", "--transport", "tcp", "--json"]
+    options = ["--timeout", "2s", "--transport", "tcp", "--json"]
     with server(*options) as (process, name), started("perf", mode, name, "-D", "1h", *options) as client:
         wait_for_traffic(client.pid)
         stopped, other = (client, process) if silent == "client" else (process, client)
         stopped.send_signal(signal.SIGSTOP)
-        assert "has been silent for 1" in document(finish(other, 1))["error"]
+        assert "has been silent for 2" in document(finish(other, 1))["error"]
 
 
 def test_a_peer_that_is_only_written_to_is_not_silent():

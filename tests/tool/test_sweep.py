@@ -29,9 +29,10 @@ LAUNCHERS = {
 
 
 def free_name():
+    """Not on 127.0.0.1, where a rank's own listener could take the port first."""
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+        probe.bind(("127.0.0.2", 0))
+        return f"127.0.0.2:{probe.getsockname()[1]}"
 
 
 @contextmanager

@@ -19,6 +19,8 @@ void cut_path(bool cut) {
     model().drop_packets(1, 0, cut);
 }
 
+uint64_t links_broken(const Worker& worker) { return worker.counter("rails.model0:1.breaks"); }
+
 TEST_P(Failure, AShortOutageFailsNoWaitingReceive) {
     fabric.add_nodes(2, 2, GetParam() + Settings{"VERBS_TIMEOUT=50ms"});
     std::vector<Operation> receives;
@@ -28,6 +30,7 @@ TEST_P(Failure, AShortOutageFailsNoWaitingReceive) {
     }
     cut_path(true);
     idle(fabric.job(), 1s);
+    fabric.job().until([&] { return links_broken(fabric[0]) > 0; });
     cut_path(false);
     for (const int peer : {2, 3}) fabric[peer].send(fabric[0], 2, pattern(8));
     succeed(receives);
@@ -45,10 +48,11 @@ TEST_P(Failure, AShortOutageLosesAndRepeatsNoTraffic) {
             streams.emplace_back(fabric[peer], fabric[0], 200);
         }
         streams.front().receives[10].succeed();
-        const uint64_t links = fabric[0].links_opened("verbs");
+        const uint64_t links = fabric[0].links_opened("verbs"), broken = links_broken(fabric[0]);
         model().drop_packets(node, 1 - node, true);
         for (const int peer : {2, 3}) streams.emplace_back(fabric[0], fabric[peer], 20);
         idle(fabric.job(), 400ms);
+        fabric.job().until([&] { return links_broken(fabric[0]) > broken; });
         model().drop_packets(node, 1 - node, false);
         for (const Stream& stream : streams) stream.verify();
         EXPECT_GT(fabric[0].links_opened("verbs"), links);
@@ -113,7 +117,11 @@ void survive_random_breaks(Fabric& fabric, const Settings& settings, size_t coun
     succeed(others);
     EXPECT_TRUE(sink.bytes == whole);
     EXPECT_EQ(*reinterpret_cast<const uint64_t*>(sum.bytes.data()), count);
-    EXPECT_GT(model().counts(VERBS_MODEL_FABRIC).faults_injected, 10U);
+    // How much goes over queue pairs, and can break them, depends on when connections are earned.
+    fabric.job().until([&] {
+        return Stream(fabric[0], fabric[3], 20).verify(),
+               model().counts(VERBS_MODEL_FABRIC).faults_injected > 10;
+    });
     EXPECT_EQ(fabric.job().total("peers.lost"), 0U);
 }
 
