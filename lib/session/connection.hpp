@@ -217,7 +217,7 @@ private:
 
     Time next_bid_ = 0;  // when it may again ask to be promoted
     uint8_t bids_ = 0;
-    bool is_on_notice_ = false;  // it has been asked for its unseen uses, since its slot is wanted
+    uint8_t notices_ = 0;  // times that it has been asked for its unseen uses, since its slot is wanted
     Time idle_since_ = 0;
     uint32_t frames_seen_ = 0;   // both ways, when it last was not
     uint32_t traffic_seen_ = 0;  // its rail's, then

@@ -190,13 +190,18 @@ void Promotions::bid(Connection& link, Time time) {
     exchange_.signal(link, wire::Ack::promote);
 }
 
-// The holder's peer may be using it by RDMA, unseen, so that is asked first.
+// The holder's peer may be using it by RDMA, unseen, so that is asked first. Twice, since the next
+// review may come before any frame is read if this thread is preempted.
 bool Promotions::make_way(Connection& holder, Standing& standing, uint64_t heat) {
     const uint64_t held = holder.session_->heat_;
     const bool is_clearly_hotter =
         heat >= (standing.stands_out(heat) ? held + held / 2 : 4 * held) + least_heat / 2;
-    if (!is_clearly_hotter || standing.allowance < price_of_eviction) return holder.is_on_notice_ = false;
-    if (holder.max_rdma() > 0 && !std::exchange(holder.is_on_notice_, true)) {
+    if (!is_clearly_hotter || standing.allowance < price_of_eviction) {
+        holder.notices_ = 0;
+        return false;
+    }
+    if (holder.max_rdma() > 0 && holder.notices_ < 2) {
+        ++holder.notices_;
         exchange_.signal(holder, wire::Ack::ping);
     } else {
         standing.pay(price_of_eviction);
