@@ -58,6 +58,7 @@ static inline void raise_alignment(opal_info_t* hints, size_t* alignment) {
 
 #endif
 
+#include <ompi/runtime/params.h>
 #include <weir/weir.h>
 
 // Reduces the first data into the second. Its header needs one that no package has, and MPI_Reduce_local

@@ -58,6 +58,7 @@ weir_peer look_up_peer(ompi_communicator_t* comm, int rank) {
         lock_worker();
         if (!own->link.le_prev) LIST_INSERT_HEAD(&with_other_jobs, own, link);
         has_met_other_jobs = true;
+        __atomic_store_n(&own->ends_apart, true, __ATOMIC_RELAXED);
         unlock_worker(WEIR_OK);
         return fill(&own->peers[rank], name);
     }
@@ -86,6 +87,7 @@ int add_communicator(ompi_communicator_t* comm) {
     if (!comm->c_pml_comm) return OMPI_ERR_OUT_OF_RESOURCE;
     comm->c_pml_comm->context = (uint64_t)context_id(comm) << 32;
     comm->c_pml_comm->at_once = send_options(comm, WEIR_NO_QUEUE);
+    comm->c_pml_comm->ends_apart = ompi_async_mpi_finalize;
     comm->c_pml_comm->ranks = ranks;
     return OMPI_SUCCESS;
 }

@@ -11,6 +11,7 @@ struct mca_pml_comm_t {
     uint32_t* watches_due;  // for each rank, once a probe has missed
     // In a list, under the worker's lock, if some of `peers` were spawned or connected.
     LIST_ENTRY(mca_pml_comm_t) link;
+    bool ends_apart;  // its other ranks may finalize while this one goes on
     int ranks;
     weir_peer peers[];  // 0 until used, so the pages of a large communicator mostly stay untouched
 };
@@ -26,6 +27,12 @@ int remove_communicator(ompi_communicator_t* comm);
 // concern.
 bool is_connected(weir_peer peer);
 extern bool has_met_other_jobs;
+
+// If not, a peer that refuses its first dial has died: the others would wait for this rank in MPI_Finalize.
+static inline bool may_outlive_peers(const ompi_communicator_t* comm) {
+    return __atomic_load_n(&comm->c_pml_comm->ends_apart, __ATOMIC_RELAXED) |
+           (ompi_mpi_state != OMPI_MPI_STATE_INIT_COMPLETED);
+}
 
 weir_peer look_up_peer(ompi_communicator_t* comm, int rank);
 

@@ -13,8 +13,8 @@ static weir_status watch(ompi_communicator_t* comm, int rank, weir_peer peer) {
     if (now == due) return WEIR_OK;
     own->watches_due[rank] = now;
     if (due == 0) return WEIR_OK;  // most misses are brief, and should dial nobody
-    return weir_receive(worker, peer, 0, NULL, 0, NULL,
-                        WEIR_OPTIONS(.flags = WEIR_UNTAGGED | WEIR_PERSISTENT, .timeout_ms = 3000));
+    const uint32_t flags = WEIR_UNTAGGED | (may_outlive_peers(comm) ? WEIR_PERSISTENT : 0);
+    return weir_receive(worker, peer, 0, NULL, 0, NULL, WEIR_OPTIONS(.flags = flags, .timeout_ms = 3000));
 }
 
 static bool look(int rank, int tag, ompi_communicator_t* comm, uint32_t flags, weir_message* found,

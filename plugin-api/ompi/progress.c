@@ -18,6 +18,10 @@ static __attribute__((noinline)) bool is_breakdown(const weir_completion* failur
         case WEIR_ERR_CANCELED: return failure->kind != WEIR_RECEIVE || failure->full_length > 0;
         case WEIR_ERR_PEER_CLOSED:
             return failure->kind != WEIR_SEND && (failure->kind != WEIR_RECEIVE || failure->full_length > 0);
+        // A receive that was left posted may first dial its peer after MPI_Finalize has let that go.
+        case WEIR_ERR_UNREACHABLE:
+            return failure->kind != WEIR_RECEIVE ||
+                   ompi_mpi_state != OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
         default: return true;
     }
 }

@@ -3,12 +3,12 @@
 #include "peers.h"
 #include "progress.h"
 
-// MPI cancels only a receive that has no message yet. One may outlive a peer that it never met.
-static inline const weir_options* receive_options(int tag) {
-    enum { FLAGS = WEIR_NO_CANCEL | WEIR_PERSISTENT };
-    static const weir_options one_tag = {sizeof(weir_options), FLAGS},
-                              any_tag = {sizeof(weir_options), FLAGS, .ignore = ANY_TAG_BITS};
-    return tag == MPI_ANY_TAG ? &any_tag : &one_tag;
+// MPI cancels only a receive that has no message yet.
+static inline const weir_options* receive_options(const ompi_communicator_t* comm, int tag) {
+    enum { SIZE = sizeof(weir_options), FIRM = WEIR_NO_CANCEL, LASTING = FIRM | WEIR_PERSISTENT };
+    static const weir_options options[2][2] = {{{SIZE, FIRM}, {SIZE, FIRM, .ignore = ANY_TAG_BITS}},
+                                               {{SIZE, LASTING}, {SIZE, LASTING, .ignore = ANY_TAG_BITS}}};
+    return &options[may_outlive_peers(comm)][tag == MPI_ANY_TAG];
 }
 
 static size_t list_places(weir_request* request, struct iovec segments[WEIR_MAX_SEGMENTS]) {
@@ -25,14 +25,14 @@ static __attribute__((noinline)) void post_receive_with_gaps(weir_request* reque
     struct iovec segments[WEIR_MAX_SEGMENTS];
     const size_t count = list_places(request, segments);
     POST(weir_receivev(worker, peer, tag_of(message->comm, message->tag), segments, count, request,
-                       receive_options(message->tag)));
+                       receive_options(message->comm, message->tag)));
 }
 
 static inline __attribute__((always_inline)) void post_receive(weir_request* request,
                                                                const struct message* message,
                                                                weir_peer peer) {
     POST(weir_receive(worker, peer, tag_of(message->comm, message->tag), start_of(message->data),
-                      length_of(message->data), request, receive_options(message->tag)));
+                      length_of(message->data), request, receive_options(message->comm, message->tag)));
 }
 
 static void start_receive(weir_request* request, const struct message* message) {
@@ -104,7 +104,7 @@ static inline bool is_unwatched(const weir_request* request) {
 void on_received(weir_request* request, const weir_completion* completion) {
     if (OPAL_UNLIKELY(completion->status != WEIR_OK)) {
         if (completion->status == WEIR_ERR_CANCELED) return complete_as_cancelled(request);
-        if (completion->status == WEIR_ERR_PEER_CLOSED) return strand(request);
+        if (completion->status != WEIR_ERR_TRUNCATED) return strand(request);
     }
     describe_message(completion, &request->base.req_status);
     if (OPAL_LIKELY(is_unwatched(request))) {
@@ -166,7 +166,7 @@ int pml_irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int t
     *result = &request->base;
     ++calls_under_way;
     const weir_status status = weir_receive(worker, peer, tag_of(comm, tag), start_of(data), length_of(data),
-                                            request, receive_options(tag));
+                                            request, receive_options(comm, tag));
     --calls_under_way;
     return OPAL_LIKELY(status == WEIR_OK) ? OMPI_SUCCESS : post_again(request);
 }

@@ -1,5 +1,6 @@
 /* "endings HOW": two ranks end in another way than by MPI_Finalize in main. With "handler" or "children" the
- * job ends well. With "thread" or "signal", rank 0 calls exit(7) in the midst of traffic. */
+ * job ends well. With "thread" or "signal", rank 0 calls exit(7) in the midst of traffic. With "unmet" it
+ * dies before any, while the other receives from it, or with "unmet-probed" probes. */
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
@@ -63,12 +64,20 @@ static void* leave_soon(void* unused) {
     return unused;
 }
 
+static int die_unmet(int rank, int is_probed) {
+    if (rank == 0) _exit(LEFT);
+    while (access("dead", F_OK) != 0) usleep(1000);
+    if (is_probed) return MPI_Probe(0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return MPI_Recv(NULL, 0, MPI_CHAR, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char** argv) {
     const char* how = argc > 1 ? argv[1] : "";
     int provided = 0, rank = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     other = 1 - rank;
+    if (strncmp(how, "unmet", 5) == 0) return die_unmet(rank, strcmp(how, "unmet") != 0);
     trade();
     if (strcmp(how, "children") == 0) return fork_children();
     if (strcmp(how, "handler") == 0) {

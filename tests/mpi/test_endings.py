@@ -1,10 +1,10 @@
-"""However an MPI process ends, the provider neither crashes nor hangs it."""
+"""However an MPI process ends, weir neither crashes nor hangs it."""
 
 import functools
 from pathlib import Path
 
 import pytest
-from jobs import MiB, Stack, build_folder, provider
+from jobs import MiB, Stack, build_folder, each_open_mpi, provider
 
 each_host = pytest.mark.parametrize("host", ["ompi4", pytest.param("mpich", marks=pytest.mark.slow)])
 
@@ -39,3 +39,15 @@ def test_a_rank_that_calls_exit_ends_with_its_status(host, how, tmp_path):
     command = stack.command(2, "sh", "-c", note_status, endings_for(stack.host), how)
     result = stack.attempt(command, seconds=30, folder=tmp_path)
     assert (tmp_path / "status0").read_text() == "7\n", result.stderr
+
+
+@each_open_mpi
+@pytest.mark.parametrize("how", ["unmet", "unmet-probed"])
+def test_a_rank_that_dies_before_any_contact_ends_the_job(host, how, tmp_path):
+    stack = Stack(host, "tcp")
+    # The launcher sees only the shell, which outlives the rank.
+    linger = '"$0" "$1"; [ $? = 7 ] && touch dead && exec sleep 60'
+    command = stack.command(2, "sh", "-c", linger, endings_for(stack.host), how)
+    result = stack.attempt(command, seconds=30, folder=tmp_path)
+    assert result.returncode != 0
+    assert "weir: rank 1: " in result.stderr, result.stderr
