@@ -28,7 +28,6 @@ core_sources = api_sources + memory_sources + files(
   'link/rails.cpp',
   'link/slots.cpp',
   'link/watches.cpp',
-  'progress/between_forks.cpp',
   'progress/dispatcher.cpp',
   'progress/engine.cpp',
   'progress/gate.cpp',

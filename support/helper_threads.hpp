@@ -11,6 +11,7 @@
 #include <mutex>
 #include <thread>
 
+#include "support/between_forks.hpp"
 #include "support/thread.hpp"
 
 namespace weir {
@@ -73,30 +74,37 @@ private:
     struct Shared {
         void serve() {
             pthread_setname_np(pthread_self(), "weir-helper");
-            std::unique_lock lock(mutex);
-            while (await_errand(lock)) {
-                const bool is_slow = fresh.empty();
-                auto& queue = is_slow ? slow : fresh;
-                auto task = queue.front().lock();
-                queue.pop_front();
-                on_slow += is_slow;
-                lock.unlock();
-                if (task) (*task)();
-                task.reset();
-                lock.lock();
-                on_slow -= is_slow;
-            }
-            --threads;
-            changed.notify_all();
+            while (await_errand()) run_next();
+            BetweenForks(now() + BetweenForks::longest_wait).extend_to_end_of_thread();
         }
         // Half of the threads are kept from the slow ones.
-        bool await_errand(std::unique_lock<std::mutex>& lock) {
+        bool has_errand() const { return !fresh.empty() || (!slow.empty() && on_slow < most_threads / 2); }
+        // False as the thread ends.
+        bool await_errand() {
+            std::unique_lock lock(mutex);
             ++idle;
-            const bool has_work = changed.wait_for(lock, lingering, [&] {
-                return is_ending || !fresh.empty() || (!slow.empty() && on_slow < most_threads / 2);
-            });
+            const bool has_work =
+                changed.wait_for(lock, lingering, [&] { return is_ending || has_errand(); });
             --idle;
-            return has_work && !is_ending;
+            if (has_work && !is_ending) return true;
+            --threads;
+            changed.notify_all();
+            return false;
+        }
+        void run_next() {
+            const BetweenForks turn(now() + BetweenForks::longest_wait);
+            std::unique_lock lock(mutex);
+            if (!has_errand()) return;
+            const bool is_slow = fresh.empty();
+            auto& queue = is_slow ? slow : fresh;
+            auto task = queue.front().lock();
+            queue.pop_front();
+            on_slow += is_slow;
+            lock.unlock();
+            if (task) (*task)();
+            task.reset();
+            lock.lock();
+            on_slow -= is_slow;
         }
 
         std::mutex mutex;

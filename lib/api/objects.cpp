@@ -1,8 +1,8 @@
 // Contexts, workers, addresses, peers and pins.
 #include "lib/api/boundary.hpp"
-#include "lib/progress/between_forks.hpp"
 #include "lib/report/counters.hpp"
 #include "lib/report/peer_report.hpp"
+#include "support/between_forks.hpp"
 
 using namespace weir;
 
@@ -16,7 +16,7 @@ namespace {
 // Opening takes locks that a forked child or an exit handler may need.
 struct Opening {
     CriticalSection section;
-    BetweenForks between_forks{now() + second};
+    BetweenForks between_forks{now() + BetweenForks::longest_wait};
 };
 
 void check_own(const Context& context) {

@@ -3,7 +3,7 @@
 #include <sys/epoll.h>
 
 #include "lib/base/rivals.hpp"
-#include "lib/progress/between_forks.hpp"
+#include "support/between_forks.hpp"
 #include "lib/report/inquiry.hpp"
 #include "lib/report/report.hpp"
 #include "lib/worker.hpp"

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "support/clock.hpp"
+#include "support/helper_threads.hpp"
 #include "tests/conformance/rig.hpp"
 
 namespace weir::test {
@@ -96,6 +97,25 @@ TEST(Manners, TheProgressThreadStandsStillDuringAFork) {
     const Child child([](Channel&) {});
     during_fork = nullptr;
     served_meanwhile.succeed();
+}
+
+TEST(Manners, AHelperThreadStandsStillDuringAFork) {
+    using Threads = HelperThreads<Time>;
+    Threads threads;
+    Threads::Errand first(now), meanwhile(now);
+    threads.start(first);
+    first.await();
+
+    Time began = 0, resumed = 0;
+    during_fork = [&] {
+        began = now();
+        threads.start(meanwhile);
+        usleep(50'000);
+        resumed = now();
+    };
+    const Child child([](Channel&) {});
+    during_fork = nullptr;
+    EXPECT_GE(meanwhile.take(), std::min(resumed, began + BetweenForks::longest_wait));
 }
 #endif
 
