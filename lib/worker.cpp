@@ -29,7 +29,7 @@ Worker::Worker(Context& context, const weir_worker_options& options)
             options.flags & WEIR_WORKER_SHARES_PORT),
       links(rails, pace, context.log, connections),
       handshake(rails.address(), context.settings.text("KEY")),
-      peers(peer_store_, context.settings.number("MAX_GUESTS"), !(options.flags & WEIR_WORKER_STRICT)),
+      peers(peer_store_, context.settings.number("MAX_GUESTS"), options.flags),
       sessions(peers, names, liveness, links, retained_, dispatcher),
       exchange(sessions, links, rails, paths, handshake, pace, dispatcher),
       dialer(sessions, peers, names, liveness, links, rails, paths, link_store_, handshake, context.log),

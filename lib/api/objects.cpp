@@ -28,12 +28,14 @@ weir_worker_options checked_options(const weir_worker_options* given) {
     weir_worker_options options = sized(given);
     check_flags(options.flags,
                 WEIR_WORKER_THREAD_SAFE | WEIR_WORKER_EVENTS | WEIR_WORKER_LOSSES | WEIR_WORKER_WITHDRAWS |
-                    WEIR_WORKER_STRICT | WEIR_WORKER_PUBLIC | WEIR_WORKER_SHARES_PORT | WEIR_WORKER_SCREENS,
+                    WEIR_WORKER_STRICT | WEIR_WORKER_PUBLIC | WEIR_WORKER_SHARES_PORT | WEIR_WORKER_SCREENS |
+                    WEIR_WORKER_KEEPS_CLIENTS,
                 "a worker");
     if ((options.flags & WEIR_WORKER_SHARES_PORT) && !options.listen)
         fail(WEIR_ERR_INVALID, "a worker with WEIR_WORKER_SHARES_PORT needs a `listen`");
-    if ((options.flags & WEIR_WORKER_SCREENS) && (options.flags & WEIR_WORKER_STRICT))
-        fail(WEIR_ERR_INVALID, "a worker with WEIR_WORKER_STRICT has no clients to screen");
+    if ((options.flags & (WEIR_WORKER_SCREENS | WEIR_WORKER_KEEPS_CLIENTS)) &&
+        (options.flags & WEIR_WORKER_STRICT))
+        fail(WEIR_ERR_INVALID, "a worker with WEIR_WORKER_STRICT has no clients to screen or keep");
     if (options.flags & WEIR_WORKER_SCREENS) options.flags |= WEIR_WORKER_EVENTS;
     return options;
 }

@@ -205,7 +205,7 @@ Operation* Receiver::bind(Operation& receive, const Heading& heading) {
     }
     // A claim was matched by its probe.
     const bool is_tentative = heading.request && !heading.is_claimed && !receive.peer &&
-                              !(receive.flags & WEIR_NO_CANCEL) && credits_.holds.is_client(*heading.peer) &&
+                              credits_.holds.is_client(*heading.peer) &&
                               stalls_.watch(*bound, match, heading.request);
     if (needs_matches() && !is_tentative && !heading.is_claimed) stalls_.note(match);
     bound->transfer.is_tentative = is_tentative;

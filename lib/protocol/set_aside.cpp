@@ -15,7 +15,7 @@ constexpr int most_stalls = 7;
 constexpr uint64_t looks_between_judgments = 10;
 constexpr const char* stuck_cause =
     "it stood still in this message for over a second while others waited for the buffer, so its send fails "
-    "too; post more receives, or post them with WEIR_NO_CANCEL to wait for it";
+    "too; post more receives";
 constexpr const char* no_memory_cause = "it stalled in a transfer while memory had run out";
 
 }  // namespace

@@ -12,8 +12,11 @@ constexpr size_t most_host_names = 256;  // they only decorate messages
 
 }  // namespace
 
-Peers::Peers(Store<Session>& store, uint64_t most_guests, bool has_clients)
-    : guests{.limit = most_guests}, has_clients_(has_clients), states_(store) {
+Peers::Peers(Store<Session>& store, uint64_t most_guests, uint64_t worker_flags)
+    : guests{.limit = most_guests},
+      has_clients_(!(worker_flags & WEIR_WORKER_STRICT)),
+      keeps_clients_(worker_flags & WEIR_WORKER_KEEPS_CLIENTS),
+      states_(store) {
     nobody_.handle_ = WEIR_ANY_PEER;
     recent_.fill(&nobody_);
 }
@@ -22,6 +25,7 @@ weir_peer Peers::add(const Address& address) {
     weir_peer handle = find(address.identity());
     if (handle) {
         retain(handle);
+        if (keeps_clients_) return handle;
     } else {
         handle = handle_of(create_entry(address));
         entry(handle).references = 1;

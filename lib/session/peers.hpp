@@ -16,7 +16,7 @@ namespace weir {
 
 class Peers {
 public:
-    Peers(Store<Session>& store, uint64_t most_guests, bool has_clients);
+    Peers(Store<Session>& store, uint64_t most_guests, uint64_t worker_flags);
 
     weir_peer add(const Address& address);  // a zero identity always makes a new entry
     void retain(weir_peer handle);
@@ -38,7 +38,7 @@ public:
     Session* state_if_current(weir_peer handle);  // null for one that is dormant, too
     weir_peer find(uint64_t identity);            // 0 if unknown
     bool is_guest(const Session& peer) { return entry(peer.handle_).references == 0; }
-    // A guest, or one that was only retained. The others are protected from it.
+    // A guest, or one that was only retained or is kept as a client. The others are protected from it.
     bool is_client(const Session& peer) { return has_clients_ && !entries_[index_of(peer.handle_)].is_added; }
 
     // For a named peer that has been met.
@@ -135,7 +135,7 @@ private:
     void hash(uint32_t index);
     void unhash(uint32_t index);
 
-    const bool has_clients_;
+    const bool has_clients_, keeps_clients_;
     Store<Session>& states_;
     Slab<Entry> entries_;
     std::deque<Dormant> dormant_;

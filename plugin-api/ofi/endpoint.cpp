@@ -79,6 +79,15 @@ fi_ops_cm naming_operations = {
     .join = unsupported<"fi_join">,
 };
 
+uint64_t worker_flags(bool under_mpi, bool listens) {
+    // libfabric has a close discard what is outstanding. But MPI lets a program free a send's request, and
+    // finalize.
+    if (under_mpi) return WEIR_WORKER_LOSSES | WEIR_WORKER_STRICT;
+    // One that listens is a service, which must insert a client's address to answer it.
+    return WEIR_WORKER_LOSSES | WEIR_WORKER_WITHDRAWS |
+           (listens ? WEIR_WORKER_KEEPS_CLIENTS : WEIR_WORKER_STRICT);
+}
+
 }  // namespace
 
 // ---- Life ----
@@ -87,12 +96,9 @@ int Endpoint::open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void*
     if (const char* field = find_misfit(info))
         return refuse(FI_EINVAL, "an endpoint cannot have the requested {}", field);
     std::unique_ptr<Endpoint> opened(new Endpoint(domain, info, context));
-    // libfabric has a close discard what is outstanding. But MPI lets a program free a send's request, and
-    // finalize.
+    const char* const place = place_to_listen(info);
     const weir_worker_options options = {
-        .size = sizeof options,
-        .flags = WEIR_WORKER_LOSSES | WEIR_WORKER_STRICT | (opened->under_mpi_ ? 0 : WEIR_WORKER_WITHDRAWS),
-        .listen = place_to_listen(info)};
+        .size = sizeof options, .flags = worker_flags(opened->under_mpi_, place), .listen = place};
     if (const int error = checked(weir_worker_open(domain.context(), &options, &opened->worker_)))
         return error;
     endpoint = opened.release();

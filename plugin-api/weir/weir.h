@@ -121,6 +121,8 @@ typedef struct weir_worker weir_worker;
 /* Since 1.1: a new client waits at WEIR_EVENT_PEER_ASKS for weir_peer_admit(). Implies WEIR_WORKER_EVENTS,
  * and excludes WEIR_WORKER_STRICT. */
 #define WEIR_WORKER_SCREENS 0x80u
+/* Since 1.1: a client stays one when it is added. It excludes WEIR_WORKER_STRICT. */
+#define WEIR_WORKER_KEEPS_CLIENTS 0x100u
 
 typedef struct weir_worker_options {
     size_t size;
@@ -172,8 +174,8 @@ WEIR_API weir_status weir_address_from_text(const char* text, weir_address* addr
  *
  * Clients. A guest, retained or not, is a client, unless the worker has WEIR_WORKER_STRICT. It is held back
  * once it has its share of messages waiting.
- * If it stalls in a large message while others wait, it loses the receives for any peer that it matched last,
- * unless they have WEIR_NO_CANCEL. That changes no order: it is as if those messages had yet to arrive.
+ * If it stalls in a large message while others wait, it loses the receives for any peer that it matched last.
+ * That changes no order: it is as if those messages had yet to arrive.
  * A receive that a later match has overtaken cannot be taken back. If the stall lasts over a second and
  * another peer's message starves for it, it fails with WEIR_ERR_TIMEOUT, and the send with WEIR_ERR_CANCELED.
  */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <functional>
 #include <thread>
 
 #include "fixture.hpp"
@@ -289,12 +290,13 @@ TEST(Peers, OneThatClosesRightAfterItsReceiveFailsNoSend) {
 
 // A node in a process of its own.
 struct Remote {
-    Remote() {
+    explicit Remote(const std::function<void(const Node&)>& prepare = [](const Node&) {}) {
         int channel[2];
         must(pipe(channel));
         pid = fork();
         if (pid == 0) {
             const Node node;
+            prepare(node);
             if (write(channel[1], node.address().data(), sizeof(Address)) > 0) pause();
             _exit(1);
         }
@@ -309,6 +311,33 @@ struct Remote {
     pid_t pid;
     Address address;
 };
+
+TEST(Peers, AClientThatIsStoppedInALargeMessageLeavesAServiceItsReceive) {
+    const std::string upload = pattern(1 << 20);
+    const Node service({.node = "127.0.0.1"});
+    const Remote client([&](const Node& node) {
+        node.insert(service.address());
+        must(fi_send(node.ep(), upload.data(), upload.size(), nullptr, 0, nullptr));
+        must(fi_tinject(node.ep(), nullptr, 0, 0, 1));
+    });
+    must(fi_trecv(service.ep(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, 1, 0, nullptr));
+    EXPECT_EQ(next(service.received).err, 0);
+    must(fi_tinject(service.ep(), nullptr, 0, service.insert(client.address), 2));
+    client.send(SIGSTOP);
+
+    std::string buffer(upload.size(), 0);
+    const auto serve = [&] {
+        must(fi_recv(service.ep(), buffer.data(), buffer.size(), nullptr, FI_ADDR_UNSPEC, nullptr));
+        const size_t length = next(service.received).len;
+        return buffer.substr(0, length);
+    };
+    const Node other;
+    must(fi_inject(other.ep(), "request", 7, other.insert(service.address())));
+    EXPECT_EQ(serve(), "request");
+    kill(client.pid, SIGCONT);
+    EXPECT_TRUE(serve() == upload);
+    client.send(SIGKILL);
+}
 
 TEST(Peers, OneThatIsKilledFailsItsReceives) {
     const Remote remote;

@@ -222,6 +222,18 @@ TEST(Fairness, AStoppedClientThatKeepsTheOnlyBufferLosesThatMessageLoudly) {
     }
 }
 
+TEST(Fairness, AClientThatIsAddedStaysOneOnlyWhereTheWorkerKeepsItsClients) {
+    for (const uint64_t flags : {0U, WEIR_WORKER_KEEPS_CLIENTS}) {
+        Pool pool(flags);
+        const auto is_client = [&](const Worker& other) {
+            return (pool.server.query(pool.server.add(other.address())).flags & WEIR_PEER_CLIENT) != 0;
+        };
+        pool.send_politely();
+        EXPECT_EQ(is_client(pool.polite), flags != 0);
+        EXPECT_FALSE(is_client(pool.job.join())) << "it was added before it came";
+    }
+}
+
 TEST(Fairness, AClientHearsOfAMessageThatWasGivenUpAfterItsSendHadCompleted) {
     constexpr size_t length = 48 * KiB;
     Child client([](Channel& parent) {
@@ -265,19 +277,20 @@ TEST(Fairness, AMessageThatIsOvertakenFailsOnlyOnceAnotherStarvesForItsReceive) 
     EXPECT_EQ(kept.wait().status, WEIR_ERR_TIMEOUT);
 }
 
-TEST(Fairness, ABufferThatEndsAtAGapSaysSoThoughItWaitsForAnotherClient) {
+TEST(Fairness, ABufferThatEndsAtAGapSaysSoThoughItWaitsForAnotherPeer) {
     Uploader slow({200 * KiB}, 1), killed({200 * KiB, 8}, 2);
     Pool pool(WEIR_WORKER_EVENTS);
     slow.tell(pool.server.address());
-    pool.server.await_message(WEIR_ANY_PEER, 0);
+    const weir_peer added = pool.server.await_message(WEIR_ANY_PEER, 0).peer;
+    pool.server.add(pool.server.query(added).address);  // so it keeps its place in the buffer
     slow.stop();
     killed.tell(pool.server.address());
     pool.server.await_message(WEIR_ANY_PEER, 1);
     killed.kill();
     pool.job.until([&] { return pool.server.events.back().kind == WEIR_EVENT_PEER_LOST; });
 
-    const Operation several = pool.server.receive(
-        WEIR_ANY_PEER, 0, MiB, {.flags = WEIR_MULTIPLE | WEIR_NO_CANCEL, .ignore = UINT64_MAX});
+    const Operation several =
+        pool.server.receive(WEIR_ANY_PEER, 0, MiB, {.flags = WEIR_MULTIPLE, .ignore = UINT64_MAX});
     idle(pool.server, 700 * millisecond);  // for the dead one to be asked after
     slow.resume();
     EXPECT_EQ(several.wait().status, WEIR_ERR_PEER_LOST) << several.wait().why;
