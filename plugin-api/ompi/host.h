@@ -32,6 +32,8 @@ static inline bool is_finalizing(void) {
     return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
 }
 
+static inline bool has_sessions(void) { return false; }
+
 static inline void raise_alignment(opal_info_t* hints, size_t* alignment) {}
 
 #else
@@ -51,6 +53,12 @@ static inline uint32_t context_id(const ompi_communicator_t* comm) {
 }
 
 static inline bool is_finalizing(void) { return ompi_instance_count == 0; }
+
+// MPI_Init opens one instance, and each session another.
+static inline bool has_sessions(void) {
+    return ompi_instance_count > 1 || ompi_mpi_state == OMPI_MPI_STATE_NOT_INITIALIZED ||
+           ompi_mpi_state == OMPI_MPI_STATE_FINALIZE_COMPLETED;
+}
 
 static inline void raise_alignment(opal_info_t* hints, size_t* alignment) {
     ompi_osc_base_set_memory_alignment(hints, alignment);

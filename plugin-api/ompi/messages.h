@@ -25,6 +25,13 @@ int pml_imrecv(void* buffer, size_t count, ompi_datatype_t* type, ompi_message_t
                ompi_request_t** request);
 void on_received(weir_request* request, const weir_completion* completion);
 
+static inline void describe_message(const weir_completion* completion, ompi_status_public_t* status) {
+    status->MPI_SOURCE = (int)completion->data;
+    status->MPI_TAG = (int)completion->tag;
+    status->_cancelled = false;
+    status->_ucount = completion->full_length;
+}
+
 // probe.c
 int pml_iprobe(int rank, int tag, ompi_communicator_t* comm, int* found, ompi_status_public_t* status);
 int pml_probe(int rank, int tag, ompi_communicator_t* comm, ompi_status_public_t* status);

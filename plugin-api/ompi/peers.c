@@ -7,6 +7,14 @@ static weir_peer* own_job;  // by rank, so that each new communicator need not a
 static LIST_HEAD(, mca_pml_comm_t) with_other_jobs;
 bool has_met_other_jobs;
 
+// MPI cancels only a receive that has no message yet. A peer that refuses its first dial has died if it would
+// have waited for this rank in MPI_Finalize. Any other may have finalized, and a receive may outlive it.
+enum { FIRM = WEIR_NO_CANCEL, LASTING = FIRM | WEIR_PERSISTENT };
+static const weir_options ending_together[] = {{sizeof(weir_options), FIRM},
+                                               {sizeof(weir_options), FIRM, .ignore = ANY_TAG_BITS}};
+static const weir_options ending_apart[] = {{sizeof(weir_options), LASTING},
+                                            {sizeof(weir_options), LASTING, .ignore = ANY_TAG_BITS}};
+
 int publish_address(const mca_base_component_t* component) {
     publisher = component;
     own_job = calloc(ompi_proc_world_size(), sizeof *own_job);
@@ -58,7 +66,7 @@ weir_peer look_up_peer(ompi_communicator_t* comm, int rank) {
         lock_worker();
         if (!own->link.le_prev) LIST_INSERT_HEAD(&with_other_jobs, own, link);
         has_met_other_jobs = true;
-        __atomic_store_n(&own->ends_apart, true, __ATOMIC_RELAXED);
+        __atomic_store_n(&own->receiving, &ending_apart[0], __ATOMIC_RELAXED);
         unlock_worker(WEIR_OK);
         return fill(&own->peers[rank], name);
     }
@@ -87,7 +95,7 @@ int add_communicator(ompi_communicator_t* comm) {
     if (!comm->c_pml_comm) return OMPI_ERR_OUT_OF_RESOURCE;
     comm->c_pml_comm->context = (uint64_t)context_id(comm) << 32;
     comm->c_pml_comm->at_once = send_options(comm, WEIR_NO_QUEUE);
-    comm->c_pml_comm->ends_apart = ompi_async_mpi_finalize;
+    comm->c_pml_comm->receiving = has_sessions() || ompi_async_mpi_finalize ? ending_apart : ending_together;
     comm->c_pml_comm->ranks = ranks;
     return OMPI_SUCCESS;
 }

@@ -6,12 +6,13 @@
 #include "host.h"
 
 struct mca_pml_comm_t {
-    uint64_t context;       // the top half of each tag
-    weir_options at_once;   // for a send that needs no request
-    uint32_t* watches_due;  // for each rank, once a probe has missed
+    uint64_t context;               // the top half of each tag
+    weir_options at_once;           // for a send that needs no request
+    const weir_options* receiving;  // for one tag, and behind it for any
+    uint32_t* watches_due;          // for each rank, once a probe has missed
     // In a list, under the worker's lock, if some of `peers` were spawned or connected.
     LIST_ENTRY(mca_pml_comm_t) link;
-    bool ends_apart;  // its other ranks may finalize while this one goes on
+
     int ranks;
     weir_peer peers[];  // 0 until used, so the pages of a large communicator mostly stay untouched
 };
@@ -27,12 +28,6 @@ int remove_communicator(ompi_communicator_t* comm);
 // concern.
 bool is_connected(weir_peer peer);
 extern bool has_met_other_jobs;
-
-// If not, a peer that refuses its first dial has died: the others would wait for this rank in MPI_Finalize.
-static inline bool may_outlive_peers(const ompi_communicator_t* comm) {
-    return __atomic_load_n(&comm->c_pml_comm->ends_apart, __ATOMIC_RELAXED) |
-           (ompi_mpi_state != OMPI_MPI_STATE_INIT_COMPLETED);
-}
 
 weir_peer look_up_peer(ompi_communicator_t* comm, int rank);
 
@@ -52,11 +47,19 @@ static inline weir_peer sender_of(ompi_communicator_t* comm, int rank) {
 
 // Collectives use negative tags, which MPI_ANY_TAG must not match.
 static inline uint64_t tag_of(const ompi_communicator_t* comm, int tag) {
-    return comm->c_pml_comm->context | (uint32_t)(tag == MPI_ANY_TAG ? 0 : tag);
+    return comm->c_pml_comm->context | (uint32_t)tag;
+}
+static inline uint64_t sought_tag(const ompi_communicator_t* comm, int tag) {
+    return tag_of(comm, OPAL_UNLIKELY(tag == MPI_ANY_TAG) ? 0 : tag);
 }
 
 enum { ANY_TAG_BITS = INT32_MAX };
 static inline uint64_t ignored_by(int tag) { return tag == MPI_ANY_TAG ? ANY_TAG_BITS : 0; }
+
+static inline const weir_options* receive_options(const ompi_communicator_t* comm, int tag) {
+    const weir_options* options = __atomic_load_n(&comm->c_pml_comm->receiving, __ATOMIC_RELAXED);
+    return OPAL_UNLIKELY(tag == MPI_ANY_TAG) ? options + 1 : options;
+}
 
 // The sender's rank travels as the message's data.
 static inline weir_options send_options(const ompi_communicator_t* comm, uint32_t flags) {

@@ -13,7 +13,7 @@ static weir_status watch(ompi_communicator_t* comm, int rank, weir_peer peer) {
     if (now == due) return WEIR_OK;
     own->watches_due[rank] = now;
     if (due == 0) return WEIR_OK;  // most misses are brief, and should dial nobody
-    const uint32_t flags = WEIR_UNTAGGED | (may_outlive_peers(comm) ? WEIR_PERSISTENT : 0);
+    const uint32_t flags = WEIR_UNTAGGED | (receive_options(comm, 0)->flags & WEIR_PERSISTENT);
     return weir_receive(worker, peer, 0, NULL, 0, NULL, WEIR_OPTIONS(.flags = flags, .timeout_ms = 3000));
 }
 
@@ -22,7 +22,7 @@ static bool look(int rank, int tag, ompi_communicator_t* comm, uint32_t flags, w
     const weir_peer peer = sender_of(comm, rank);
     const weir_options options = {.size = sizeof options, .flags = flags, .ignore = ignored_by(tag)};
     *found = (weir_message){.size = sizeof *found};
-    const weir_status outcome = LOCKED(weir_probe(worker, peer, tag_of(comm, tag), found, &options));
+    const weir_status outcome = LOCKED(weir_probe(worker, peer, sought_tag(comm, tag), found, &options));
     if (outcome == WEIR_ERR_NOT_FOUND) {
         if (rank != MPI_ANY_SOURCE) LOCKED(watch(comm, rank, peer));  // if refused, a later miss tries again
         opal_progress();

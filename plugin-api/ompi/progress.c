@@ -1,6 +1,5 @@
 #include "progress.h"
 
-#include "messages.h"
 #include "peers.h"
 
 unsigned waits_begun;
@@ -26,7 +25,7 @@ static __attribute__((noinline)) bool is_breakdown(const weir_completion* failur
     }
 }
 
-__attribute__((noinline, flatten)) void take_completions(const weir_completion* batch, size_t count) {
+__attribute__((noinline, flatten)) void take_in_general(const weir_completion* batch, size_t count) {
     // First, since a request's callback may poll again, which ends the life of these sentences.
     for (size_t i = 0; i < count; ++i) {
         if (OPAL_UNLIKELY(batch[i].status != WEIR_OK) && is_breakdown(&batch[i]))
@@ -48,7 +47,7 @@ __attribute__((noinline, flatten)) void take_completions(const weir_completion* 
 int pml_progress(void) {
     weir_completion batch[BATCH];
     const size_t count = poll_worker(batch, BATCH);
-    if (count > 0) take_completions(batch, count);
+    take_completions(batch, count);
     return (int)count;
 }
 
@@ -68,9 +67,7 @@ void await(weir_request* request) {
 int conclude(weir_request* request, ompi_status_public_t* status) {
     weir_completion batch[FEW];
     if (catch_success(request, batch)) take_completions(batch, 1);
-    const ompi_status_public_t* outcome = &request->base.req_status;
-    const int error = outcome->MPI_ERROR;
-    if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, *outcome, false);
+    const int error = tell_outcome(request, status);
     let_go(request);
     return error;
 }

@@ -3,11 +3,32 @@
 
 #include <sched.h>
 
-#include "request.h"
+#include "messages.h"
 #include "worker.h"
 
 int pml_progress(void);
-void take_completions(const weir_completion* batch, size_t count);
+void take_in_general(const weir_completion* batch, size_t count);
+
+// It is a plain receive that has succeeded. The program holds it, and nothing waits to be told of its end.
+static inline bool is_unwatched(const weir_completion* completion) {
+    const weir_request* request = completion->user;
+    return OPAL_LIKELY(completion->status == WEIR_OK && request && request->kind == PLAIN_RECEIVE &&
+                       request->holders == 2 && request->base.req_complete == REQUEST_PENDING &&
+                       !request->base.req_complete_cb);
+}
+
+static inline __attribute__((always_inline)) void take_completions(const weir_completion* batch,
+                                                                   size_t count) {
+    if (!opal_using_threads()) {
+        for (; count > 0 && is_unwatched(batch); ++batch, --count) {
+            weir_request* request = batch->user;
+            describe_message(batch, &request->base.req_status);
+            request->base.req_complete = REQUEST_COMPLETED;
+            request->holders = 1;
+        }
+    }
+    if (count > 0) take_in_general(batch, count);
+}
 
 static inline size_t poll_worker(weir_completion* batch, size_t capacity) {
     size_t count = 0;
@@ -29,7 +50,7 @@ void serve_others(void);
 // after this.
 static inline __attribute__((always_inline)) size_t poll_awhile(const ompi_request_t* request,
                                                                 weir_completion* batch, size_t capacity) {
-    enum { POLLS = 256, YIELDS = 4, WAITS_PER_TURN = 16 };
+    enum { POLLS = 256, YIELDS = 4, WAITS_PER_TURN = 64 };
     // A loop of calls that all end soon may be waiting for one of those. A count that threads spoil does no
     // harm.
     const unsigned waits = __atomic_load_n(&waits_begun, __ATOMIC_RELAXED) + 1;

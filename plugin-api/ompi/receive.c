@@ -3,14 +3,6 @@
 #include "peers.h"
 #include "progress.h"
 
-// MPI cancels only a receive that has no message yet.
-static inline const weir_options* receive_options(const ompi_communicator_t* comm, int tag) {
-    enum { SIZE = sizeof(weir_options), FIRM = WEIR_NO_CANCEL, LASTING = FIRM | WEIR_PERSISTENT };
-    static const weir_options options[2][2] = {{{SIZE, FIRM}, {SIZE, FIRM, .ignore = ANY_TAG_BITS}},
-                                               {{SIZE, LASTING}, {SIZE, LASTING, .ignore = ANY_TAG_BITS}}};
-    return &options[may_outlive_peers(comm)][tag == MPI_ANY_TAG];
-}
-
 static size_t list_places(weir_request* request, struct iovec segments[WEIR_MAX_SEGMENTS]) {
     const struct data data = request->message.data;
     const size_t count = is_contiguous(data) ? 0 : list_segments(data, segments);
@@ -24,14 +16,14 @@ static __attribute__((noinline)) void post_receive_with_gaps(weir_request* reque
     const struct message* message = &request->message;
     struct iovec segments[WEIR_MAX_SEGMENTS];
     const size_t count = list_places(request, segments);
-    POST(weir_receivev(worker, peer, tag_of(message->comm, message->tag), segments, count, request,
+    POST(weir_receivev(worker, peer, sought_tag(message->comm, message->tag), segments, count, request,
                        receive_options(message->comm, message->tag)));
 }
 
 static inline __attribute__((always_inline)) void post_receive(weir_request* request,
                                                                const struct message* message,
                                                                weir_peer peer) {
-    POST(weir_receive(worker, peer, tag_of(message->comm, message->tag), start_of(message->data),
+    POST(weir_receive(worker, peer, sought_tag(message->comm, message->tag), start_of(message->data),
                       length_of(message->data), request, receive_options(message->comm, message->tag)));
 }
 
@@ -87,32 +79,14 @@ static __attribute__((noinline)) void strand(weir_request* request) {
     if (is_unwanted) complete_as_cancelled(request);
 }
 
-static inline void describe_message(const weir_completion* completion, ompi_status_public_t* status) {
-    status->MPI_SOURCE = (int)completion->data;
-    status->MPI_TAG = (int)completion->tag;
-    status->MPI_ERROR = completion->status == WEIR_OK ? MPI_SUCCESS : MPI_ERR_TRUNCATE;
-    status->_cancelled = false;
-    status->_ucount = completion->full_length;
-}
-
-// The program holds it, and nothing waits to be told of its end.
-static inline bool is_unwatched(const weir_request* request) {
-    return !opal_using_threads() && request->kind == PLAIN_RECEIVE && request->holders == 2 &&
-           request->base.req_complete == REQUEST_PENDING && !request->base.req_complete_cb;
-}
-
 void on_received(weir_request* request, const weir_completion* completion) {
     if (OPAL_UNLIKELY(completion->status != WEIR_OK)) {
         if (completion->status == WEIR_ERR_CANCELED) return complete_as_cancelled(request);
         if (completion->status != WEIR_ERR_TRUNCATED) return strand(request);
+        request->base.req_status.MPI_ERROR = MPI_ERR_TRUNCATE;
     }
     describe_message(completion, &request->base.req_status);
-    if (OPAL_LIKELY(is_unwatched(request))) {
-        request->base.req_complete = REQUEST_COMPLETED;
-        request->holders = 1;
-    } else {
-        complete_receive(request, completion->length);
-    }
+    complete_receive(request, completion->length);
 }
 
 static inline weir_request* new_receive(const struct message* message, bool persistent) {
@@ -165,8 +139,8 @@ int pml_irecv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int t
     request->message.data = data, request->message.rank = rank, request->message.tag = tag;
     *result = &request->base;
     ++calls_under_way;
-    const weir_status status = weir_receive(worker, peer, tag_of(comm, tag), start_of(data), length_of(data),
-                                            request, receive_options(comm, tag));
+    const weir_status status = weir_receive(worker, peer, sought_tag(comm, tag), start_of(data),
+                                            length_of(data), request, receive_options(comm, tag));
     --calls_under_way;
     return OPAL_LIKELY(status == WEIR_OK) ? OMPI_SUCCESS : post_again(request);
 }
@@ -178,16 +152,16 @@ int pml_recv(void* buffer, size_t count, ompi_datatype_t* type, int rank, int ta
         return conclude((weir_request*)receive_in_general(message), status);
     // Another thread may free it meanwhile, and its tags must not pass to a new one.
     const bool holds_comm = opal_using_threads();
-    if (holds_comm) OBJ_RETAIN(comm);
+    if (OPAL_UNLIKELY(holds_comm)) OBJ_RETAIN(comm);
     weir_request request;
     weir_completion batch[FEW];
     begin_on_stack(&request);
     post_receive(&request, &message, sender_of(comm, rank));
-    ompi_status_public_t* outcome = &request.base.req_status;
-    if (catch_success(&request, batch)) describe_message(batch, outcome);
-    if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, *outcome, false);
-    if (holds_comm) OBJ_RELEASE(comm);
-    return outcome->MPI_ERROR;
+    const bool has_succeeded = catch_success(&request, batch);
+    if (OPAL_UNLIKELY(holds_comm)) OBJ_RELEASE(comm);
+    if (OPAL_UNLIKELY(!has_succeeded)) return tell_outcome(&request, status);
+    if (status != MPI_STATUS_IGNORE) describe_message(batch, status);
+    return MPI_SUCCESS;
 }
 
 int pml_irecv_init(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,

@@ -7,6 +7,14 @@ enum { REQUESTS_AT_A_TIME = 64 };
 opal_free_list_t spare_requests, spare_receives;
 weir_request* nearest_receive;
 
+static int free_request(ompi_request_t** request) {
+    let_go((weir_request*)*request);
+    *request = MPI_REQUEST_NULL;
+    return OMPI_SUCCESS;
+}
+
+int free_plain_receive(ompi_request_t** request) { return free_request(request); }
+
 static void construct_request(weir_request* request) {
     request->base.req_free = free_request;
     request->kind = GENERAL;
@@ -21,6 +29,7 @@ static void construct_plain_receive(plain_receive* request) {
     request->base.req_type = OMPI_REQUEST_PML;
     request->base.req_persistent = false;
     request->base.req_cancel = cancel_receive;
+    request->base.req_free = free_plain_receive;
     request->kind = PLAIN_RECEIVE;
 }
 
@@ -52,12 +61,6 @@ void recycle(weir_request* request) {
     }
     OMPI_REQUEST_FINI(&request->base);
     opal_free_list_return(&spare_requests, &request->base.super);
-}
-
-int free_request(ompi_request_t** request) {
-    let_go((weir_request*)*request);
-    *request = MPI_REQUEST_NULL;
-    return OMPI_SUCCESS;
 }
 
 void lack_requests(void) { end_job("there is no memory for another request"); }

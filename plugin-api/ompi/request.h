@@ -34,7 +34,8 @@ int open_requests(void);
 void close_requests(void);
 
 void recycle(weir_request* request);
-int free_request(ompi_request_t** request);
+// Its address tells a plain receive from any other of Open MPI's requests.
+int free_plain_receive(ompi_request_t** request);
 int cancel_receive(ompi_request_t* request, int unused);
 _Noreturn void lack_requests(void);
 
@@ -104,9 +105,16 @@ static inline void activate(weir_request* request) {
     request->base.req_state = OMPI_REQUEST_ACTIVE;
 }
 
+// Of one that is complete. Gives its error.
+static inline int tell_outcome(const weir_request* request, ompi_status_public_t* status) {
+    if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, request->base.req_status, false);
+    return request->base.req_status.MPI_ERROR;
+}
+
 // Otherwise the caller has now let go.
 static inline bool is_last_holder(weir_request* request) {
-    return __atomic_load_n(&request->holders, __ATOMIC_ACQUIRE) == 1 || count_by(&request->holders, -1) == 0;
+    return OPAL_LIKELY(__atomic_load_n(&request->holders, __ATOMIC_ACQUIRE) == 1) ||
+           count_by(&request->holders, -1) == 0;
 }
 
 static inline void let_go(weir_request* request) {

@@ -5,7 +5,7 @@
 static ompi_request_fns_t usual;
 
 // It gives a long wait up if another request of the call may fail meanwhile, or other threads want to run.
-static __attribute__((noinline)) bool poll_for(const ompi_request_t* request, bool is_last) {
+static inline __attribute__((always_inline)) bool poll_for(const ompi_request_t* request, bool is_last) {
     weir_completion batch[BATCH];
     while (!REQUEST_COMPLETE(request)) {
         const size_t count = poll_awhile(request, batch, BATCH);
@@ -17,21 +17,22 @@ static __attribute__((noinline)) bool poll_for(const ompi_request_t* request, bo
     return true;
 }
 
+static inline void hand_back(ompi_request_t** handle, ompi_status_public_t* status, bool with_error) {
+    if (status) OMPI_COPY_STATUS(status, (*handle)->req_status, with_error);
+    *handle = MPI_REQUEST_NULL;
+}
+
 static inline __attribute__((always_inline)) bool retire(ompi_request_t** handle,
                                                          ompi_status_public_t* status, bool with_error,
                                                          bool is_last) {
     ompi_request_t* base = *handle;
-    weir_request* request = (weir_request*)base;
-    const bool is_receive = base != &ompi_request_empty;
-    if (is_receive) {
-        if (base->req_free != free_request || request->kind != PLAIN_RECEIVE) return false;
-        if (!REQUEST_COMPLETE(base) && !poll_for(base, is_last)) return false;
-        opal_atomic_rmb();
-        if (base->req_status.MPI_ERROR != MPI_SUCCESS) return false;
-    }
-    if (status) OMPI_COPY_STATUS(status, base->req_status, with_error);
-    *handle = MPI_REQUEST_NULL;
-    if (is_receive && is_last_holder(request)) recycle_plain_receive(request);
+    if (base == &ompi_request_empty) return hand_back(handle, status, with_error), true;
+    if (OPAL_UNLIKELY(base->req_free != free_plain_receive)) return false;
+    if (OPAL_UNLIKELY(!REQUEST_COMPLETE(base)) && !poll_for(base, is_last)) return false;
+    opal_atomic_rmb();
+    if (OPAL_UNLIKELY(base->req_status.MPI_ERROR != MPI_SUCCESS)) return false;
+    hand_back(handle, status, with_error);
+    if (OPAL_LIKELY(is_last_holder((weir_request*)base))) recycle_plain_receive((weir_request*)base);
     return true;
 }
 
@@ -49,7 +50,8 @@ static bool has_failed(const ompi_request_t* request) {
 }
 
 // With threads, version 4.1's own function hangs if a request has failed before it is called.
-static int wait_in_general(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
+static __attribute__((noinline)) int wait_in_general(size_t count, ompi_request_t** requests,
+                                                     ompi_status_public_t* statuses) {
     size_t sound = 0;
     while (sound < count && !has_failed(requests[sound])) ++sound;
     if (sound == count) return usual.req_wait_all(count, requests, statuses);
@@ -62,13 +64,18 @@ static int wait_in_general(size_t count, ompi_request_t** requests, ompi_status_
     return MPI_ERR_IN_STATUS;
 }
 
-static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
-    for (size_t done = 0; done < count; ++done) {
-        ompi_status_public_t* status = status_at(statuses, done);
-        if (!retire(requests + done, status, true, done + 1 == count))
-            return wait_in_general(count - done, requests + done, status);
+static inline __attribute__((always_inline)) int retire_all(size_t count, ompi_request_t** requests,
+                                                            ompi_status_public_t* statuses) {
+    for (; count > 0; --count, ++requests, statuses = status_at(statuses, 1)) {
+        if (!retire(requests, statuses, true, count == 1)) return wait_in_general(count, requests, statuses);
     }
     return OMPI_SUCCESS;
+}
+
+// The loop is compiled with and without statuses.
+static int wait_for_all(size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
+    return statuses == MPI_STATUSES_IGNORE ? retire_all(count, requests, MPI_STATUSES_IGNORE)
+                                           : retire_all(count, requests, statuses);
 }
 
 void wrap_waits(void) {
