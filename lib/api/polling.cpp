@@ -23,13 +23,27 @@ namespace {
     });
 }
 
-// The rest of a poll that has found something to send, or more than a plain completion.
+// The rest of a poll that has found something to send, or other than plain completions in the caller's array.
 [[gnu::noinline]] weir_status finish_poll(Worker& worker, weir_completion* completions, size_t capacity,
                                           size_t& count) {
     if (worker.engine.push()) worker.pace.note_work();
     count = worker.completions.take(completions, capacity);
     worker.gate.leave();
     return WEIR_OK;
+}
+
+// A transport may stop at its first frame. If that completes nothing, a caller might yield with more waiting.
+[[gnu::noinline]] weir_status poll_once_more(Worker& worker, weir_completion* completions, size_t capacity,
+                                             size_t& count) {
+    if (!worker.links.has_work()) worker.rails.poll();
+    return finish_poll(worker, completions, capacity, count);
+}
+
+[[gnu::noinline, gnu::flatten]] weir_status poll_behind_others(Worker& worker, weir_completion* completions,
+                                                               size_t capacity, size_t& count) {
+    worker.pace.note_work();
+    worker.rails.poll();
+    return finish_poll(worker, completions, capacity, count);
 }
 
 }  // namespace
@@ -41,17 +55,16 @@ weir_status weir_poll(weir_worker* handle, weir_completion* completions, size_t 
         [[unlikely]]
         return poll_in_general(handle, completions, capacity, count);
     worker->pace.count_poll();
-    worker->completions.empty() ? worker->completions.borrow(completions, capacity)
-                                : worker->pace.note_work();
-    // A transport may stop at its first frame. If that completes nothing, a caller might yield with more
-    // waiting.
-    for (int turn = 0; turn < 2 && worker->rails.poll(); ++turn) {
+    if (!worker->completions.empty()) return poll_behind_others(*worker, completions, capacity, *count);
+    worker->completions.borrow(completions, capacity);
+    if (worker->rails.poll()) [[likely]] {
         worker->pace.note_work();
-        if (!worker->completions.empty() || worker->links.has_work()) break;
+        if (worker->completions.empty()) [[unlikely]]
+            return poll_once_more(*worker, completions, capacity, *count);
     }
     if (worker->links.has_work() || !worker->completions.are_plain()) [[unlikely]]
         return finish_poll(*worker, completions, capacity, *count);
-    *count = worker->completions.take_successes(completions, capacity);
+    *count = worker->completions.return_array();
     worker->gate.leave();
     return WEIR_OK;
 }

@@ -13,7 +13,9 @@ inline constexpr weir_options no_options{.size = sizeof(weir_options)};
 inline constexpr uint32_t no_completion = WEIR_QUIET | WEIR_NO_QUEUE;
 
 inline bool is_ordinary(const weir_options& options, uint32_t flags) {
-    return options.size == sizeof options && !(options.flags & ~flags) && options.timeout_ms == 0;
+    if (options.size != sizeof options) [[unlikely]]
+        return false;
+    return ((options.flags & ~flags) | options.timeout_ms) == 0;
 }
 
 inline bool is_missing(const void* data, size_t length) { return __builtin_expect(!data, 0) && length > 0; }
@@ -88,7 +90,7 @@ template <Among among>
     const auto word = [&](size_t at) {
         uint64_t value = 0;
         std::memcpy(&value, frame + 8 * at, 8);
-        std::atomic_signal_fence(std::memory_order_seq_cst);
+        asm("" : "+r"(value));
         return value;
     };
     Worker& worker = *link.worker;
@@ -98,6 +100,10 @@ template <Among among>
         worker.completions.full() || worker.receiver.needs_matches()) [[unlikely]] {
         return false;
     }
+    const uint64_t head = word(0);
+    constexpr uint32_t with_data = wire::has_data << 8;
+    if ((static_cast<uint32_t>(head) & ~with_data) != static_cast<uint8_t>(wire::Kind::message)) [[unlikely]]
+        return false;
     const uint64_t tag = word(1);
     Operation* found = &posted.all().front();
     if constexpr (among == Among::all) {
@@ -110,13 +116,8 @@ template <Among among>
         return false;
 
     worker.completions.draft_receipt(receive, link.peer(), tag, length);
-    constexpr uint32_t bare = static_cast<uint8_t>(wire::Kind::message);
-    const uint64_t head = word(0);
-    if (static_cast<uint32_t>(head) != bare) {
-        if (static_cast<uint32_t>(head) != (bare | wire::has_data << 8)) [[unlikely]]
-            return false;
+    if (head & with_data) [[likely]]
         worker.completions.attach_data(word(2));
-    }
     worker.completions.publish();
     link.count_arrival(head >> 32);
     link.account.charge(cost);
@@ -130,7 +131,8 @@ template <Among among>
 
 [[gnu::noinline, gnu::flatten]] inline void arrive_out_of_turn(weir_owner* owner, const void* data,
                                                                size_t payload) {
-    if (!arrive<Among::all>(static_cast<WholeLink&>(Connection::of(owner)),
+    if (payload >= Exchange::long_message - sizeof(wire::Message) ||
+        !arrive<Among::all>(static_cast<WholeLink&>(Connection::of(owner)),
                             static_cast<const std::byte*>(data), payload))
         Connections::received(owner, data, payload + sizeof(wire::Message), 0);
 }
@@ -138,8 +140,7 @@ template <Among among>
 // The transports' upcall.
 inline void received(weir_owner* owner, const void* data, size_t length, size_t bulk) {
     const size_t payload = length - sizeof(wire::Message);  // huge if the frame is too short
-    if (bulk != 0 || payload >= Exchange::long_message - sizeof(wire::Message) ||
-        *static_cast<const wire::Kind*>(data) != wire::Kind::message) [[unlikely]] {
+    if (bulk != 0 || *static_cast<const wire::Kind*>(data) != wire::Kind::message) [[unlikely]] {
         return Connections::received(owner, data, length, bulk);
     }
     if (payload > WEIR_INJECT_SIZE || !arrive<Among::oldest>(static_cast<WholeLink&>(Connection::of(owner)),

@@ -31,6 +31,7 @@ void Completions::add_failure(const weir_completion& completion, std::string_vie
              repeated ? sentences_.back().text : std::make_shared<const std::string>(std::move(text))});
     });
     ++failures_;
+    are_plain_ = false;
     *tail_ = completion;
     publish();
 }
@@ -57,6 +58,7 @@ std::optional<Error> Completions::first_loss() const {
     if (tail_ - count_ != store_.data()) std::copy(tail_ - count_, tail_, store_.data());
     if (2 * count_ > store_.size()) best_effort([&] { store_.resize(2 * store_.size()); });
     store_size_ = store_.size();
+    are_plain_ = false;
     rewind();
     tail_ += count_;
     return store_size_ - count_ >= room;
@@ -80,14 +82,20 @@ void Completions::leave_user(const Session& forgotten) noexcept {
     }
 }
 
+[[gnu::noinline]] void Completions::finish_taking(weir_completion* taken, size_t count) noexcept {
+    if (count > 0 && failures_ > 0) hand_over_sentences(taken, count);
+    if (attaches_users_) hand_over_users(taken, count);
+    are_plain_ = failures_ == 0 && !attaches_users_;
+}
+
 // Only now, so that none has a pointer that the application has since freed.
-[[gnu::noinline]] void Completions::hand_over_users(weir_completion* taken, size_t count) noexcept {
+void Completions::hand_over_users(weir_completion* taken, size_t count) noexcept {
     for (weir_completion& completion : std::span(taken, count)) {
         if (const Session* peer = peers_.state_if_current(completion.peer)) completion.peer_user = peer->user;
     }
 }
 
-[[gnu::noinline]] void Completions::hand_over_sentences(weir_completion* taken, size_t count) noexcept {
+void Completions::hand_over_sentences(weir_completion* taken, size_t count) noexcept {
     // They become the thread's, since another thread may poll this worker at any time.
     auto* shown = per_thread<std::vector<std::shared_ptr<const std::string>>>();
     if (shown) shown->clear();

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lib/protocol/peer.hpp"
@@ -61,22 +62,23 @@ public:
         clear_rest(completion);
     }
     void draft_receipt(const Operation& receive, const Peer& from, uint64_t tag, uint64_t length) {
-        draft_receipt(receive.user, receive.label, receive.buffer.data(), from, tag, length);
+        weir_completion& completion = draft_arrival(from, tag, length);
+        completion.user = receive.user;
+        completion.label = receive.label;
+        completion.buffer = receive.buffer.data();
     }
-    void draft_receipt(void* user, uint32_t label, void* buffer, const Peer& from, uint64_t tag,
-                       uint64_t length) {
+    // The caller adds what the receive was posted with.
+    weir_completion& draft_arrival(const Peer& from, uint64_t tag, uint64_t length) {
         weir_completion& completion = *tail_;
         completion.tag = tag;
         completion.length = completion.full_length = length;
-        completion.user = user;
         completion.status = WEIR_OK;
-        completion.label = label;
         completion.kind = WEIR_RECEIVE;
         completion.flags = 0;
         completion.peer = from.handle();
         completion.data = 0;
-        completion.buffer = buffer;
         clear_rest(completion);
+        return completion;
     }
     void attach_data(uint64_t data) {
         tail_->flags = WEIR_HAS_DATA;
@@ -90,27 +92,28 @@ public:
         tail_ = array;
         end_ = array + std::min(capacity, store_size_);
     }
+    // In place of take(), while they are plain: all are in the borrowed array.
+    size_t return_array() {
+        rewind();
+        return std::exchange(count_, 0);
+    }
 
     // Frees what a past peak took, and gives the bytes. No array is borrowed.
     size_t shrink() noexcept;
 
     // Some peer has a pointer of the application's.
-    void attach_users() { attaches_users_ = true; }
+    void attach_users() { attaches_users_ = true, are_plain_ = false; }
     // Its handle is ending. The last event that says that it was lost keeps the pointer, so that it can be
     // freed.
     void leave_user(const Session& forgotten) noexcept;
-    bool are_plain() const { return (failures_ | attaches_users_) == 0; }
+    // None needs more than a copy, and none has moved since the last take().
+    bool are_plain() const { return are_plain_; }
     size_t take(weir_completion* to, size_t capacity) {
-        const size_t count = take_successes(to, capacity);
-        if (count > 0 && failures_ > 0) hand_over_sentences(to, count);
-        if (attaches_users_) hand_over_users(to, count);
-        return count;
-    }
-    // Only while they are plain.
-    size_t take_successes(weir_completion* to, size_t capacity) {
         const size_t count = std::min(capacity, count_);
         if (const weir_completion* oldest = tail_ - count_; oldest != to) copy_out(to, oldest, count);
         if ((count_ -= count) == 0) rewind();
+        if (!are_plain_) [[unlikely]]
+            finish_taking(to, count);
         return count;
     }
 
@@ -123,7 +126,7 @@ private:
     static void copy_out(weir_completion* to, const weir_completion* from, size_t count) {
         for (size_t i = 0; i < count; ++i) to[i] = from[i];
     }
-    void rewind() { tail_ = store_.data(), end_ = tail_ + store_size_; }
+    void rewind() { tail_ = store_.data(), end_ = std::to_address(store_.end()); }
     static void clear_rest(weir_completion& completion) {
         completion.error = nullptr;
         completion.peer_user = nullptr;
@@ -131,8 +134,8 @@ private:
     }
     void grow();
     bool try_grow(size_t room) noexcept;
+    void finish_taking(weir_completion* taken, size_t count) noexcept;
     void hand_over_sentences(weir_completion* taken, size_t count) noexcept;
-
     void hand_over_users(weir_completion* taken, size_t count) noexcept;
 
     Peers& peers_;
@@ -144,6 +147,7 @@ private:
     size_t count_ = 0;
     size_t failures_ = 0;
     bool attaches_users_ = false;
+    bool are_plain_ = true;
     uint64_t failures_taken_ = 0;
     std::deque<Sentence> sentences_;  // in order
 };

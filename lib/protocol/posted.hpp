@@ -23,7 +23,7 @@ public:
         Operation* oldest = receives_.first();
         if (!oldest || selector_of(*oldest).accepts(from, tag)) [[likely]]
             return oldest;
-        return search(from, tag);
+        return oldest == receives_.last() ? nullptr : search(from, tag);
     }
 
     size_t shrink() noexcept {

@@ -39,7 +39,10 @@ Operation& Receiver::prepare(Peer* peer, uint64_t tag, Buffer buffer, void* user
     }
     copy_bytes(buffer.data(), envelope->place == within ? envelope->within : envelope->block->bytes,
                envelope->length);
-    completions_.draft_receipt(user, label, buffer.data(), *envelope->peer, envelope->tag, envelope->length);
+    weir_completion& receipt = completions_.draft_arrival(*envelope->peer, envelope->tag, envelope->length);
+    receipt.user = user;
+    receipt.label = label;
+    receipt.buffer = buffer.data();
     if (envelope->flags & wire::has_data) completions_.attach_data(envelope->data);
     completions_.publish();
     discard(*envelope);

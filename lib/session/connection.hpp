@@ -115,7 +115,7 @@ public:
     // latency.
     [[gnu::always_inline]] bool post_short(uint32_t head, uint64_t second, uint64_t third,
                                            const void* payload, size_t length) {
-        if (length >= least_kept && keeps_payloads()) [[unlikely]]
+        if (length > most_copied && keeps_payloads()) [[unlikely]]
             return post_kept(head, second, third, payload, length);
         if (!send_short(head | uint64_t{taken_} << 32, second, third, payload, length)) [[unlikely]]
             return false;
@@ -160,7 +160,8 @@ private:
         fatal     // the session ends with it
     };
 
-    static constexpr size_t least_kept = 128;  // a shorter payload costs next to nothing to copy
+    static constexpr size_t most_copied =
+        WEIR_INJECT_SIZE;  // so short a payload costs next to nothing to copy
     static constexpr uint32_t most_weight = 1 << 16;
     static uint32_t weight(uint64_t length) { return std::min<uint64_t>(length >> 18, most_weight); }
 
