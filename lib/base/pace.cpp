@@ -12,7 +12,9 @@
 namespace weir {
 namespace {
 
-constexpr int longest_stride = 64;
+// Polls between looks. A look costs as much as several, so while messages flow it comes about once in a short
+// interval.
+constexpr Time usual_stride = 64, longest_stride = 1024;
 constexpr Time idle_after = 50 * microsecond;
 constexpr Time short_interval = 20 * microsecond;
 // With no recent event, the progress thread's watch catches the next one.
@@ -53,7 +55,9 @@ bool Pace::look(Time time, bool unsettled) {
     thread.spinning = gap < spin_gap;
     // A second yield beside the caller's own would be waste.
     if (!thread.spinning && thread.last_work < thread.last_yield) thread.crowded = 0;
-    stride_ = (gap > rare_gap && !worked) || unsettled || thread.crowded ? 1 : longest_stride;
+    const Time stride =
+        worked ? std::clamp(short_interval / (gap + 1), usual_stride, longest_stride) : usual_stride;
+    stride_ = (gap > rare_gap && !worked) || unsettled || thread.crowded ? 1 : static_cast<int>(stride);
     look_at_.store(polls() + stride_ - 1, std::memory_order_relaxed);
 
     const bool alerted = alerts_.load(std::memory_order_relaxed) && (alerts_.exchange(0) & descriptors);
