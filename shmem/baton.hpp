@@ -30,7 +30,7 @@ public:
 
     // Cores that share a cache are quicker by the rings, and only they can take turns so fast. An end that
     // talks to others as well answers too late for the line to be still there.
-    static constexpr uint8_t turns_per_timing = 32;
+    static constexpr uint8_t turns_per_timing = 128;
     void note_turns(Time now, bool is_only_peer) {
         constexpr Time quick_turn = 400;  // nanoseconds
         is_worthwhile_ = now - std::exchange(timed_at_, now) > turns_per_timing * quick_turn && is_only_peer;

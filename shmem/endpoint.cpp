@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t max_hot = 16;
 // A record is missed only by a reader that cools at that very moment, so checking for it need not be prompt.
-constexpr int polls_to_confirm = 16;
+constexpr int polls_to_confirm = 64;
 constexpr int polls_to_cool = 4096;
 
 void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
@@ -116,7 +116,10 @@ bool Endpoint::answer_doorbell() {
             if (!link.has_record()) continue;
             moved = true;
             if (hot_count_ < max_hot) heat(link);
-            link.attempt([&] { link.receive(); });
+            link.attempt([&] {
+                if (!link.peer_doorbell_) link.read_socket();  // the dialler sent it before its first frame
+                link.receive();
+            });
             if (link.carrying() && !link.hot_ && link.has_record()) doorbell_.press(button);
         }
     }

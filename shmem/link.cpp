@@ -94,11 +94,12 @@ void Link::probe() {
 // ---- Receiving ----
 
 void Link::begin_reading() {
-    if (stage() != Stage::open) fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");
-    if (!peer_doorbell_) read_socket();  // the dialler sent it before its first frame
+    if (stage() != Stage::open) [[unlikely]]
+        fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");
     just_read_ = true;
     // Or the next poll would wait for that line before it could see to the other links.
-    if (endpoint_.hot_count_ > 1) reader_->prefetch_second();
+    if (endpoint_.hot_count_ > 1) [[unlikely]]
+        reader_->prefetch_second();
 }
 
 // False if this end has not spoken since it last read.
@@ -112,7 +113,7 @@ bool Link::end_turn() {
 // Where the two ends trade one record for another, looking for a second would take the line that the peer is
 // about to write. It is done now and then all the same, or a faster peer would be left ever further behind.
 void Link::receive() {
-    constexpr uint8_t turns_per_full_one = 8;
+    constexpr uint8_t turns_per_full_one = 32;
     if (end_turn() && turns_ % turns_per_full_one != 0) return receive_one();
     begin_reading();
     if (reader_->deliver(owner())) tell_of_room();
@@ -171,10 +172,13 @@ void Link::commit(size_t length) {
 [[gnu::always_inline]] inline void Link::send_tiny(const ShortFrame& frame) {
     // In an exchange the peer's record is there already, and can come while this store waits for its line.
     if (!has_spoken_) reader_->prefetch_next();
-    const bool by_baton = is_baton_ready();
-    frame.write(by_baton ? reader_->baton().body() : writer_->body());
-    by_baton ? pass_baton(frame.size())
-             : writer_->publish(Stamp::Kind::frame, frame.size(), ShortFrame::largest_tiny);
+    if (is_baton_ready()) {
+        frame.write(reader_->baton().body());
+        pass_baton(frame.size());
+    } else [[likely]] {
+        frame.write(writer_->body());
+        writer_->publish(Stamp::Kind::frame, frame.size(), ShortFrame::largest_tiny);
+    }
     announce();
 }
 

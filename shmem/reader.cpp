@@ -12,7 +12,7 @@ namespace {
 constexpr size_t ring_share = ring_size / 4;
 constexpr size_t lane_share = lane_size / 8;
 // More completions than this seldom fit the caller's array, and the rest would be copied twice.
-constexpr int records_per_turn = 64;
+constexpr size_t records_per_turn = 64;
 // Of a lone frame, so much is fetched while the core looks for its receive.
 constexpr size_t early_bytes = 1024;
 // About what a core keeps in its caches. What lands behind that would only push it out, and so may go
@@ -54,14 +54,34 @@ template <Reader::Amount amount>
 
 bool Reader::deliver_short(weir_owner* owner) {
     const uint64_t at = read_;
+    const uint32_t serial = next_serial();
+    const std::byte* const record = channel_.ring_at(at);
     const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
-    if (stamp.serial != next_serial()) return take_baton(owner);
-    if (stamp.kind != Stamp::Kind::frame || stamp.length - size_t{1} >= line_size - sizeof stamp ||
-        !intake_.is_idle()) [[unlikely]]
+    if (stamp.serial != serial) [[unlikely]]
+        return take_baton(owner);
+    if (!stamp.is_short_frame(serial) || !intake_.is_idle()) [[unlikely]]
         return false;
     read_ = at + line_size;
-    core_.received(owner, channel_.ring_at(at) + sizeof stamp, stamp.length, 0);
+    core_.received(owner, record + sizeof stamp, stamp.length, 0);
     return true;
+}
+
+// With its cursor in registers, for half of what take_record() costs. Gives the number of records.
+[[gnu::noinline]] size_t Reader::take_short_run(weir_owner* owner, size_t most) {
+    if (!intake_.is_idle()) return 0;
+    const auto received = core_.received;
+    const std::byte* const first = channel_.ring_at(read_);
+    const std::byte* const end = first + std::min(most * line_size, ring_size - read_ % ring_size);
+    const std::byte* record = first;
+    for (uint32_t serial = next_serial(); record < end; record += line_size, ++serial) {
+        const Stamp stamp =
+            reinterpret_cast<const std::atomic<Stamp>*>(record)->load(std::memory_order_acquire);
+        if (!stamp.is_short_frame(serial)) [[unlikely]]
+            break;
+        received(owner, record + sizeof stamp, stamp.length, 0);
+    }
+    read_ += record - first;
+    return (record - first) / line_size;
 }
 
 bool Reader::give_room_if_due() {
@@ -82,8 +102,9 @@ bool Reader::deliver(weir_owner* owner) {
     const bool was_room_due = give_room_if_due();
     Step step = Step::go_on;
     const uint64_t end = returned_ + ring_share;
-    for (int left = records_per_turn; step == Step::go_on && read_ < end && left > 0; --left)
-        step = take_record<Amount::share>(owner);
+    size_t left = records_per_turn;
+    if (read_ < end) left -= take_short_run(owner, std::min(left, (end - read_) / line_size));
+    for (; step == Step::go_on && read_ < end && left > 0; --left) step = take_record<Amount::share>(owner);
     if (step != Step::give_room && read_ < end) return was_room_due;
     return give_room(), true;
 }

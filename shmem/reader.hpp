@@ -59,6 +59,7 @@ private:
 
     template <Amount amount>
     Step take_record(weir_owner* owner);
+    size_t take_short_run(weir_owner* owner, size_t most);
     uint32_t next_serial() const { return Stamp::serial_at(read_) ^ parity_; }
     bool take_baton(weir_owner* owner);  // false if it has not come
     void count(size_t payload);
