@@ -47,13 +47,18 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
 
     iovec pieces[] = {{place.data(), direct}, {buffer.data() + kept, ahead}};
     msghdr message{.msg_iov = pieces, .msg_iovlen = 2};
-    const ssize_t got =
-        direct > 0 ? recvmsg(socket, &message, 0) : recv(socket, buffer.data() + kept, ahead, 0);
+    // What comes after a lull is likely to be answered, and the kernel's freeing of it can wait until then.
+    const bool peeks = had_lull_ && !streaming_;
+    const ssize_t got = !drop_peeked(socket) ? -1
+                        : direct > 0         ? recvmsg(socket, &message, 0)
+                                     : recv(socket, buffer.data() + kept, ahead, peeks ? MSG_PEEK : 0);
+    had_lull_ = got <= 0;
     if (got <= 0) {
         error_ = got < 0 ? errno : 0;
         return error_ == EAGAIN || error_ == EINTR ? Outcome::nothing : Outcome::ended;
     }
 
+    if (peeks) peeked_ = got;
     bytes_read += got;
     vouched_ = false;
     const size_t placed = std::min<size_t>(got, direct);
@@ -67,6 +72,17 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
     }
     partial_.assign(rest.begin(), rest.end());
     return static_cast<size_t>(got) == direct + ahead ? Outcome::plenty : Outcome::some;
+}
+
+// False if some is left, for the reason in errno.
+bool Inbox::drop_peeked(int socket) {
+    while (peeked_ > 0) {
+        const ssize_t dropped = recv(socket, nullptr, peeked_, MSG_TRUNC);
+        if (dropped == 0) errno = ECONNRESET;
+        if (dropped <= 0) return false;
+        peeked_ -= dropped;
+    }
+    return true;
 }
 
 // A null place of some size means "drop so many".

@@ -31,6 +31,7 @@ public:
 private:
     using Bytes = std::span<const std::byte>;
 
+    bool drop_peeked(int socket);
     std::span<std::byte> destination(weir_owner* owner) const;
     void landed(int socket, size_t length, weir_owner* owner);
     size_t copy_payload(int socket, Bytes bytes, weir_owner* owner);
@@ -39,6 +40,8 @@ private:
     const weir_core& core_;
     std::vector<std::byte> partial_;
     size_t payload_left_ = 0;
+    size_t peeked_ = 0;      // delivered, and still in the socket
+    bool had_lull_ = false;  // the last read found nothing
     bool lent_ = false;
     bool vouched_ = false;    // the connection still stood after the last read
     bool streaming_ = false;  // the last record had a large payload, so the next one probably has

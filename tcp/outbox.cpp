@@ -44,7 +44,8 @@ ssize_t Outbox::write_batch(int socket, size_t& offered) {
         offered += length;
     };
     size_t position = begin_;
-    for (uint64_t number = sent_;; ++number) {
+    uint64_t number = sent_;
+    for (;; ++number) {
         const Payload& next = payload(number);
         const size_t until = number < queued_ ? next.position : end_;
         offer(&bytes_[position], until - position);
@@ -52,7 +53,9 @@ ssize_t Outbox::write_batch(int socket, size_t& offered) {
         if (number == queued_ || number == sent_ + batch || (next.lent && offered > 0)) break;
         offer(next.data, next.length);
     }
-    return sendmsg(socket, &message, MSG_NOSIGNAL);
+    // A lent payload follows at once, and its header need not be a segment of its own.
+    const bool is_more_next = number < queued_ && payload(number).lent;
+    return sendmsg(socket, &message, MSG_NOSIGNAL | (is_more_next ? MSG_MORE : 0));
 }
 
 void Outbox::advance(size_t length) {

@@ -47,7 +47,7 @@ public:
 
 private:
     static constexpr size_t capacity = 2 * record_size(frame_limit);
-    static constexpr size_t batch = 16;
+    static constexpr size_t batch = 32;
 
     struct Payload {
         size_t position;  // in the buffer: the bytes before it go first
@@ -67,7 +67,7 @@ private:
     uint64_t sent_ = 0;
     uint64_t queued_ = 0;
     uint64_t bytes_written_ = 0;
-    std::array<Payload, 4 * batch> payloads_;
+    std::array<Payload, 2 * batch> payloads_;
     alignas(8) std::array<std::byte, capacity + sizeof(uint64_t)> bytes_;  // add() clears a word past a frame
 };
 
