@@ -56,21 +56,21 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
 }
 
 // The last poll has seen to the other links and the chores.
-[[gnu::noinline, gnu::flatten]] bool Endpoint::take_lone(Link& link) {
+[[gnu::noinline, gnu::flatten]] int Endpoint::take_lone(Link& link) {
     had_lull_ = false;
     link.attempt([&] { link.receive_one(); });
-    return true;
+    return 1;
 }
 
-[[gnu::noinline, gnu::flatten]] bool Endpoint::poll_from(Link& first) {
+[[gnu::noinline, gnu::flatten]] int Endpoint::poll_from(Link& first) {
     for (Link *link = &first, *next = nullptr; link; link = next) {
         next = hot_.after(*link);
         if (link == &first || link->has_record()) link->attempt([&] { link->receive(); });
     }
-    return !are_chores_due() || do_chores(true);
+    return are_chores_due() ? do_chores(true) : 1;
 }
 
-[[gnu::noinline]] bool Endpoint::do_chores(bool moved) {
+[[gnu::noinline]] int Endpoint::do_chores(bool moved) {
     hasten_chores();
     if (std::exchange(napping_, false)) {
         doorbell_.nap.store(0, std::memory_order_relaxed);
@@ -91,7 +91,7 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     }
     if (!has_notices()) return moved;
     deliver_notices();
-    return true;
+    return 1;
 }
 
 void Endpoint::hasten_chores() { polls_to_cooling_ += std::exchange(polls_to_chores_, 0); }

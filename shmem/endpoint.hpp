@@ -19,13 +19,15 @@ public:
 
     weir_link* connect(const weir_dial& dial, weir_owner* owner);
     weir_link* connect_cold(const weir_dial& dial, weir_owner* owner);
-    // An idle poll only reads, and leaves the chores until they are due.
-    bool poll() {
+    // An idle poll only reads, and leaves the chores until they are due. What it calls gives an int too, as
+    // the
+    // core takes it, so that those are jumps.
+    int poll() {
         for (Link& link : hot_) {
             if (link.has_record()) return had_lull_ ? take_lone(link) : poll_from(link);
         }
         had_lull_ = true;
-        return are_chores_due() && do_chores(false);
+        return are_chores_due() ? do_chores(false) : 0;
     }
     bool arm();
     void counters(weir_sink& sink);
@@ -37,12 +39,12 @@ private:
     std::unique_ptr<stream::Link> admit(Descriptor socket) override;
     std::unique_ptr<stream::Link> admit_cold(Descriptor socket) override;
     Descriptor reach(const weir_dial& dial) const;
-    bool take_lone(Link& link);
-    bool poll_from(Link& first);
+    int take_lone(Link& link);
+    int poll_from(Link& first);
     bool are_chores_due() {
         return --polls_to_chores_ <= 0 || doorbell_.any.load(std::memory_order_relaxed) || has_notices();
     }
-    bool do_chores(bool moved);
+    int do_chores(bool moved);
     bool answer_doorbell();
     bool resume_stalled();
     void confirm_written();

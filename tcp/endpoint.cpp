@@ -119,7 +119,9 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
                                   Routes::Choice{.address = peer, .is_dialled = false});
 }
 
-bool Endpoint::poll() {
+// A system call empties the processor's stack of return addresses, so each frame above a read costs a
+// misprediction.
+[[gnu::flatten]] int Endpoint::poll() {
     ++polls_;
     batching_.note_poll();
     bool moved = !due_.empty() && send_due();
@@ -127,10 +129,10 @@ bool Endpoint::poll() {
     if (cold_count_ > 0 && cold_turn()) moved |= poll_cold();
     if (!has_notices()) return moved;
     deliver_notices();
-    return true;
+    return 1;
 }
 
-bool Endpoint::send_due() {
+[[gnu::noinline]] bool Endpoint::send_due() {
     bool moved = false;
     for (Link& link : due_) link.attempt([&] { moved |= link.send_and_retire(); });
     return moved;
@@ -156,7 +158,7 @@ bool Endpoint::cold_turn() const { return polls_ < eager_until_ || polls_ % poll
 
 void Endpoint::ready(uint32_t) { poll_cold(); }
 
-bool Endpoint::poll_cold() {
+[[gnu::noinline]] bool Endpoint::poll_cold() {
     std::array<epoll_event, 32> events;
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
     if (count <= 0) return false;
@@ -183,7 +185,7 @@ void Endpoint::heat(Link& link) {
     if (link.blocked_) due_.include(link);
 }
 
-void Endpoint::cool(Link& link) {
+[[gnu::noinline]] void Endpoint::cool(Link& link) {
     hot_.remove(link);
     --hot_count_;
     link.streak_ = 0;

@@ -22,7 +22,7 @@ public:
     ~Endpoint() override { drop_links(); }
 
     weir_link* connect(const weir_dial& dial, weir_owner* owner);
-    bool poll();
+    int poll();
     bool arm();
     void counters(weir_sink& sink) const;
     const std::vector<weir_rail>& rails() const { return rails_; }

@@ -106,7 +106,7 @@ void Link::queue_receipts() {
     }
 }
 
-bool Link::send_and_retire() {
+[[gnu::noinline]] bool Link::send_and_retire() {
     queue_receipts();
     const bool hot = endpoint_.hot_.contains(*this);
     bool moved = (hot || !blocked_) && write();
@@ -180,7 +180,7 @@ bool Link::receive() {
     return true;
 }
 
-void Link::ended(int error) {
+[[gnu::noinline]] void Link::ended(int error) {
     if (error == 0 || error == ECONNRESET || error == EPIPE) {
         break_off(WEIR_ERR_PEER_LOST,
                   fmt::format("the connection to {} was {}", peer().text(), error == 0 ? "closed" : "reset"));
