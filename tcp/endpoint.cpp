@@ -189,6 +189,7 @@ void Endpoint::heat(Link& link) {
     hot_.remove(link);
     --hot_count_;
     link.streak_ = 0;
+    link.inbox_.drop_peeked(link.socket(), *read_buffer_);
     link.update_interest();
 }
 

@@ -36,7 +36,7 @@ bool was_reset(int socket) {
 
 }  // namespace
 
-Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
+Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner, bool is_polled) {
     const std::span<std::byte> place =
         payload_left_ > 0 && streaming_ ? destination(owner) : std::span<std::byte>{};
     const size_t direct = place.data() ? place.size() : 0;
@@ -48,9 +48,9 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
     iovec pieces[] = {{place.data(), direct}, {buffer.data() + kept, ahead}};
     msghdr message{.msg_iov = pieces, .msg_iovlen = 2};
     // What comes after a lull is likely to be answered, and the kernel's freeing of it can wait until then.
-    const bool peeks = had_lull_ && !streaming_;
-    const ssize_t got = !drop_peeked(socket) ? -1
-                        : direct > 0         ? recvmsg(socket, &message, 0)
+    const bool peeks = is_polled && had_lull_ && !streaming_;
+    const ssize_t got = !drop_peeked(socket, buffer) ? -1
+                        : direct > 0                 ? recvmsg(socket, &message, 0)
                                      : recv(socket, buffer.data() + kept, ahead, peeks ? MSG_PEEK : 0);
     had_lull_ = got <= 0;
     if (got <= 0) {
@@ -74,10 +74,9 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner) {
     return static_cast<size_t>(got) == direct + ahead ? Outcome::plenty : Outcome::some;
 }
 
-// False if some is left, for the reason in errno.
-bool Inbox::drop_peeked(int socket) {
+bool Inbox::drop_peeked(int socket, ReadBuffer& buffer) {
     while (peeked_ > 0) {
-        const ssize_t dropped = recv(socket, nullptr, peeked_, MSG_TRUNC);
+        const ssize_t dropped = recv(socket, buffer.data(), peeked_, MSG_TRUNC);
         if (dropped == 0) errno = ECONNRESET;
         if (dropped <= 0) return false;
         peeked_ -= dropped;

@@ -21,7 +21,10 @@ public:
     explicit Inbox(const weir_core& core) : core_(core) {}
 
     // Makes one read. With no owner, frames are dropped. Throws on a malformed record.
-    Outcome read(int socket, ReadBuffer& buffer, weir_owner* owner);
+    // Where the socket `is_polled`, what was delivered may stay in it until the next read.
+    Outcome read(int socket, ReadBuffer& buffer, weir_owner* owner, bool is_polled = false);
+    // Those bytes would wake a sleeper, and turn a close into a reset. False if some are left, as errno says.
+    bool drop_peeked(int socket, ReadBuffer& buffer);
     int error() const { return error_; }  // after `ended`; 0 for an orderly end
 
     uint64_t bytes_read = 0;
@@ -31,7 +34,6 @@ public:
 private:
     using Bytes = std::span<const std::byte>;
 
-    bool drop_peeked(int socket);
     std::span<std::byte> destination(weir_owner* owner) const;
     void landed(int socket, size_t length, weir_owner* owner);
     size_t copy_payload(int socket, Bytes bytes, weir_owner* owner);

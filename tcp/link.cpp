@@ -30,6 +30,7 @@ void Link::stop() noexcept {
     endpoint_.forget(*this);
     endpoint_.lender_.forget(socket());
     if (outbox_) endpoint_.recycle(std::move(outbox_));
+    inbox_.drop_peeked(socket(), *endpoint_.read_buffer_);
     prepare_to_close(socket(), receipts_awaited_ > 0 || write_error_ != 0);
 }
 
@@ -166,7 +167,8 @@ bool Link::receive() {
     Inbox::Outcome outcome = Inbox::Outcome::plenty;
     int reads = 0;
     for (; reads < reads_per_turn && inbox_.bytes_read < end && outcome == Inbox::Outcome::plenty; ++reads) {
-        outcome = inbox_.read(socket(), *endpoint_.read_buffer_, stage() == Stage::open ? owner() : nullptr);
+        outcome = inbox_.read(socket(), *endpoint_.read_buffer_, stage() == Stage::open ? owner() : nullptr,
+                              endpoint_.hot_.contains(*this));
     }
     if (outcome == Inbox::Outcome::nothing && reads == 1) return false;
 
