@@ -10,12 +10,14 @@ namespace {
 constexpr size_t kept_completions = 1024;
 constexpr const char* no_sentence = "it failed while memory had run out, so the cause could not be kept";
 
-// A receive that was canceled, or whose peer closed, has lost nothing. Nor has an atomic that met a guard.
+// A receive has lost nothing if it was canceled, or its peer closed or was never reached. Nor has an atomic
+// that met a guard.
 bool is_loss(const weir_completion& completion) {
     if (completion.status == WEIR_OK || completion.status == WEIR_AGAIN) return false;
     if (completion.kind == WEIR_EVENT_PEER_LOST) return completion.flags & WEIR_UNDELIVERED;
     return completion.kind != WEIR_RECEIVE ||
-           (completion.status != WEIR_ERR_CANCELED && completion.status != WEIR_ERR_PEER_CLOSED);
+           (completion.status != WEIR_ERR_CANCELED && completion.status != WEIR_ERR_PEER_CLOSED &&
+            completion.status != WEIR_ERR_UNREACHABLE);
 }
 
 }  // namespace

@@ -4,6 +4,14 @@
 
 unsigned waits_begun;
 
+// Such a receive may first dial its peer after MPI_Finalize has let that go. A session may go on after that,
+// and then only a probe's watch is known to be one.
+static bool is_left_over(const weir_completion* failure) {
+    return failure->kind == WEIR_RECEIVE &&
+           (ompi_mpi_state == OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT ||
+            (ompi_mpi_state == OMPI_MPI_STATE_FINALIZE_COMPLETED && !failure->user));
+}
+
 // Whether it is more than a program brings about by itself: by a short buffer or a cancel, by a probe's watch
 // that has run out, by an atomic that met a lock, or by ending with a message or a receive that was never
 // matched.
@@ -17,10 +25,7 @@ static __attribute__((noinline)) bool is_breakdown(const weir_completion* failur
         case WEIR_ERR_CANCELED: return failure->kind != WEIR_RECEIVE || failure->full_length > 0;
         case WEIR_ERR_PEER_CLOSED:
             return failure->kind != WEIR_SEND && (failure->kind != WEIR_RECEIVE || failure->full_length > 0);
-        // A receive that was left posted may first dial its peer after MPI_Finalize has let that go.
-        case WEIR_ERR_UNREACHABLE:
-            return failure->kind != WEIR_RECEIVE ||
-                   ompi_mpi_state != OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
+        case WEIR_ERR_UNREACHABLE: return !is_left_over(failure);
         default: return true;
     }
 }

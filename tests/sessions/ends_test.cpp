@@ -331,6 +331,16 @@ TEST(Close, ReportsAFailureUnlessItWasPolled) {
     }
 }
 
+TEST(Close, ReportsNoReceiveFromAPeerThatWasNeverReached) {
+    const Settings settings = alone(brief_timeouts + Settings{"LOG=error"});
+    const weir_address dead = address_of_the_dead(settings);
+    Context context(settings);
+    Worker worker(context);
+    check(weir_receive(worker, worker.add(dead), 0, nullptr, 0, nullptr, nullptr));
+    eventually([&] { return usleep(20'000), worker.counter("operations.used") == 0; });
+    EXPECT_EQ(worker.close(), WEIR_OK) << weir_last_error();
+}
+
 TEST(Close, DeliversWhatABrokenConnectionHadTaken) {
     constexpr size_t messages = 100;
     Context context(alone());
