@@ -30,6 +30,7 @@ void Endings::cancel(void* user) {
     Operation* operation = find(user);
     if (!operation) fail(WEIR_ERR_NOT_FOUND, "no operation under way has this `user`; it may have completed");
     if ((operation->flags & WEIR_NO_CANCEL) && has_begun(*operation)) {
+        operation->transfer.is_unwanted = operation->transfer.is_tentative;
         fail(WEIR_ERR_INVALID, "the operation has begun, and was posted with WEIR_NO_CANCEL");
     }
     stop(*operation, WEIR_ERR_CANCELED);

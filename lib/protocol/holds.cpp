@@ -145,7 +145,7 @@ std::string Holds::describe_jam(const Peer& peer) {
     if (is_client(peer)) {
         return fmt::format(
             "{} is held back, since {} of its messages wait with no receive, which is a client's share; "
-            "receive those, disconnect it, or add it with weir_peer_add to let it send more",
+            "receive those or disconnect it; a peer that was added before it came may send more",
             names_.describe(peer), peer.envelopes);
     }
     return fmt::format(

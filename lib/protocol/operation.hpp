@@ -77,6 +77,7 @@ struct Transfer {
     bool pin_in_use = false;  // by the transport
     bool matched = false;
     bool is_tentative = false;  // a wildcard receive that a client would lose by stalling
+    bool is_unwanted = false;   // a cancel came too late, and takes effect if the match is undone
     bool last_clearance = false;
     bool in_window = false;  // counts in its peer's `awaiting`
     bool owed = false;       // counts in its peer's `owed`

@@ -86,8 +86,13 @@ void Receiver::take_back(Peer& client, std::span<const Stalls::Watch> watches) {
             receive->kind = Operation::internal;
             operations_.finish(*receive);
         } else {
+            const bool is_unwanted = receive->transfer.is_unwanted;
             operations_.unmatch(*receive);
-            start(*receive);
+            if (is_unwanted) {
+                operations_.finish(*receive, WEIR_ERR_CANCELED);
+            } else {
+                start(*receive);
+            }
         }
     }
 }

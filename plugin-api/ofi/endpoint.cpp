@@ -79,13 +79,13 @@ fi_ops_cm naming_operations = {
     .join = unsupported<"fi_join">,
 };
 
-uint64_t worker_flags(bool under_mpi, bool listens) {
+uint64_t worker_flags(bool under_mpi, bool is_service) {
     // libfabric has a close discard what is outstanding. But MPI lets a program free a send's request, and
     // finalize.
     if (under_mpi) return WEIR_WORKER_LOSSES | WEIR_WORKER_STRICT;
-    // One that listens is a service, which must insert a client's address to answer it.
+    // A service must insert a client's address to answer it.
     return WEIR_WORKER_LOSSES | WEIR_WORKER_WITHDRAWS |
-           (listens ? WEIR_WORKER_KEEPS_CLIENTS : WEIR_WORKER_STRICT);
+           (is_service ? WEIR_WORKER_KEEPS_CLIENTS : WEIR_WORKER_STRICT);
 }
 
 }  // namespace
@@ -96,9 +96,9 @@ int Endpoint::open(Domain& domain, const fi_info& info, fid_ep*& endpoint, void*
     if (const char* field = find_misfit(info))
         return refuse(FI_EINVAL, "an endpoint cannot have the requested {}", field);
     std::unique_ptr<Endpoint> opened(new Endpoint(domain, info, context));
-    const char* const place = place_to_listen(info);
-    const weir_worker_options options = {
-        .size = sizeof options, .flags = worker_flags(opened->under_mpi_, place), .listen = place};
+    const weir_worker_options options = {.size = sizeof options,
+                                         .flags = worker_flags(opened->under_mpi_, opened->is_service_),
+                                         .listen = place_to_listen(info)};
     if (const int error = checked(weir_worker_open(domain.context(), &options, &opened->worker_)))
         return error;
     endpoint = opened.release();
@@ -109,7 +109,8 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
     : Member(domain, FI_CLASS_EP, context),
       capabilities_(complete_capabilities(info.caps)),
       one_sided_room_(queue_size(info.tx_attr ? info.tx_attr->size : 0)),
-      under_mpi_(is_mpi_process()) {
+      under_mpi_(is_mpi_process()),
+      is_service_(!under_mpi_ && place_to_listen(info)) {
     ops = &endpoint_operations;
     cm = &naming_operations;
     msg = &untagged_operations;
@@ -219,8 +220,7 @@ int Endpoint::enable() {
     enabled_ = true;
     awake_ = capabilities_ & (FI_SEND | FI_RECV);
     int error = 0;
-    for (fi_addr_t index = 0; (capabilities_ & FI_SOURCE) && index < (*addresses_)->size() && !error;
-         ++index) {
+    for (fi_addr_t index = 0; learns_at_once() && index < (*addresses_)->size() && !error; ++index) {
         if ((*addresses_)->find(index)) error = learn(index);
     }
     for (const auto& [key, region] : domain().regions) {
@@ -253,10 +253,9 @@ int Endpoint::add_peer(fi_addr_t index, weir_peer& peer) {
     });
 }
 
-// To name a message's source, the endpoint must know the peer before it is first addressed.
 int Endpoint::learn(fi_addr_t index) {
     weir_peer peer = 0;
-    return enabled_ && (capabilities_ & FI_SOURCE) ? find_destination(index, peer) : 0;
+    return enabled_ && learns_at_once() ? find_destination(index, peer) : 0;
 }
 
 void Endpoint::forget(fi_addr_t index) {

@@ -170,6 +170,9 @@ private:
     int bind_queue(CompletionQueue& queue, uint64_t flags);
     int bind_counter(Counter& counter, uint64_t flags);
     int enable();
+    // It must know a peer before that is first addressed, to name it as a source or not to take it for a
+    // client.
+    bool learns_at_once() const { return (capabilities_ & FI_SOURCE) || is_service_; }
     int add_peer(fi_addr_t index, weir_peer& peer);
     fi_addr_t index_of(weir_peer peer) const;
 
@@ -204,6 +207,7 @@ private:
     std::unordered_multimap<void*, uint32_t> stranded_;  // receives whose peer has left: context to label
     std::unordered_map<weir_peer, Time> watches_due_;
     const bool under_mpi_;
+    const bool is_service_;
     // An MPI program may hold a receive from a rank that has finalized, and cancel it later.
     const uint32_t receive_flags_ = WEIR_NO_CANCEL | (under_mpi_ ? WEIR_PERSISTENT : 0);
     bool aborted_ = false;

@@ -339,6 +339,17 @@ TEST(Peers, AClientThatIsStoppedInALargeMessageLeavesAServiceItsReceive) {
     client.send(SIGKILL);
 }
 
+TEST(Peers, OneThatAServiceInsertedFirstMaySendMoreThanAClientsShare) {
+    constexpr size_t past_share = 40'000;
+    const Node service({.node = "127.0.0.1"}), member;
+    service.insert(member.address());
+    member.insert(service.address());
+    must(fi_trecv(service.ep(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, 1, 0, nullptr));
+    for (size_t sent = 0; sent <= past_share; ++sent)
+        must(fi_tsend(member.ep(), nullptr, 0, nullptr, 0, sent == past_share, nullptr));
+    EXPECT_EQ(next(service.received).err, 0);
+}
+
 TEST(Peers, OneThatIsKilledFailsItsReceives) {
     const Remote remote;
     const Node node({.transmit_flags = FI_DELIVERY_COMPLETE});

@@ -222,6 +222,20 @@ TEST(Fairness, AStoppedClientThatKeepsTheOnlyBufferLosesThatMessageLoudly) {
     }
 }
 
+TEST_F(StoppedUpload, GivesBackAReceiveThatWasCanceledTooLateAsCanceled) {
+    Pool pool;
+    stop_beside(pool);
+    int user = 0;
+    Bytes buffer(length);
+    const auto firm = sized<weir_options>({.flags = WEIR_NO_CANCEL, .ignore = polite_tag - 1});
+    check(weir_receive(pool.server, WEIR_ANY_PEER, 0, buffer.data(), length, &user, &firm));
+    EXPECT_EQ(weir_cancel(pool.server, &user), WEIR_ERR_INVALID);
+    pool.polite.send(pool.server, polite_tag, pattern(8));
+    const weir_completion end = next_completion(pool.server);
+    EXPECT_EQ(end.user, &user);
+    EXPECT_EQ(end.status, WEIR_ERR_CANCELED);
+}
+
 TEST(Fairness, AClientThatIsAddedStaysOneOnlyWhereTheWorkerKeepsItsClients) {
     for (const uint64_t flags : {0U, WEIR_WORKER_KEEPS_CLIENTS}) {
         Pool pool(flags);
