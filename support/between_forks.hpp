@@ -23,8 +23,7 @@ public:
     static constexpr Time longest_wait = second;
 
     explicit BetweenForks(Time deadline = never) {
-        static pthread_once_t once = PTHREAD_ONCE_INIT;
-        pthread_once(&once, watch_forks);
+        watch_forks();
         while (++threads_at_work_, forks_under_way_ > 0 && now() < deadline) {
             --threads_at_work_;
             wait_while([] { return forks_under_way_ > 0; }, deadline);
@@ -36,6 +35,15 @@ public:
     // libc frees a thread's cached memory as it ends, after the last of our code. Each such thread outlasts
     // the one before, so a fork need wait for the last alone.
     void extend_to_end_of_thread() const { await_end_of(last_to_end_.exchange(gettid()), now() + patience); }
+
+    // Before a thread is started, so that no fork is already past the point at which it would wait.
+    static void watch_forks() {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, [] {
+            pthread_atfork(
+                await_stillness, [] { --forks_under_way_; }, [] { forks_under_way_ = threads_at_work_ = 0; });
+        });
+    }
 
 private:
     // A thread may need a lock that an earlier handler has taken for this fork, or be blocked on the network.
@@ -52,11 +60,9 @@ private:
         ++forks_under_way_;
         const Time deadline = now() + patience;
         wait_while([] { return threads_at_work_ > 0; }, deadline);
-        await_end_of(last_to_end_, deadline);
-    }
-    static void watch_forks() {
-        pthread_atfork(
-            await_stillness, [] { --forks_under_way_; }, [] { forks_under_way_ = threads_at_work_ = 0; });
+        pid_t last = last_to_end_;
+        await_end_of(last, deadline);
+        last_to_end_.compare_exchange_strong(last, 0);  // its number may pass to another thread
     }
 
     // Each side raises its own count and then reads the other's, so at least one of them waits.

@@ -44,6 +44,7 @@ public:
         std::future<Result> result_;
     };
 
+    HelperThreads() { BetweenForks::watch_forks(); }
     // Waits for the calls that have begun.
     ~HelperThreads() {
         std::unique_lock lock(shared_->mutex);
