@@ -19,7 +19,7 @@ SANITIZERS = {"address": "address,undefined", "thread": "thread"}
 THREADED = ["conformance-shmem", "conformance-tcp", "conformance-rc", "registrar"]
 # These run no code of weir's, or little that other runs under AddressSanitizer do not.
 UNSANITIZED = (
-    r"abi|spin-.*|device-behaviour|model-features|conformance-.*-faults|conformance-(rc|tcp)-least"
+    r"abi|spin-.*|device-behaviour|model-features|conformance-.*-faults|conformance-(rc|tcp|shmem)-least"
     r"|conformance-mlx5-.*|conformance-xrc|containers|service-verbs|sessions-.*-rc"
 )
 # They start before the rest of their group, which would otherwise end by waiting for them.

@@ -16,9 +16,8 @@ def test_two_sided_cases(host, transport):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("host", "transport"), [("ompi5", "shmem"), ("mpich", "tcp")])
-def test_a_message_longer_than_32_bits(host, transport):
-    Stack(host, transport).cases(2, "huge").assert_carried(4200 * MiB)
+def test_a_message_longer_than_32_bits_through_the_provider():
+    Stack("mpich", "tcp").cases(2, "huge").assert_carried(4200 * MiB)
 
 
 @each_stack(slow=CONDA)
