@@ -265,6 +265,37 @@ TEST(TcpSilence, ASocketThatTheKernelGivesUpEarlyHasNotTimedOut) {
     });
 }
 
+// The node comes to read its socket directly, and has just read it after a lull.
+void make_hot(Node& node, const Ends& ends) {
+    for (size_t frames = 1; frames <= 20; ++frames) {
+        node.step();
+        ends.far.send("question");
+        drive({&node}, [&] { return ends.near.frames.size() == frames; });
+    }
+}
+
+TEST(TcpPeek, LeavesNothingThatWakesASleeper) {
+    Node node("tcp"), peer("tcp");
+    const Ends ends = join(node, peer);
+    make_hot(node, ends);
+    EXPECT_FALSE(node.sleep(20));
+}
+
+TEST(TcpPeek, LeavesNothingThatTurnsACloseIntoAReset) {
+    in_network("", [] {
+        Node node("tcp"), peer("tcp");
+        const Ends ends = join(node, peer);
+        make_hot(node, ends);
+        firewall(peer, "drop");
+        ends.near.send("last words");
+        ends.near.close(true);
+        drive({&node}, [&] { return ends.near.closed; });
+        run("nft flush ruleset");
+        drive({&peer}, [&] { return ends.far.broken || !ends.far.frames.empty(); });
+        EXPECT_EQ(ends.far.frames, std::deque<std::string>{"last words"});
+    });
+}
+
 TEST(TcpSilence, AHostWithNoRouteTimesOut) {
     in_network("", [] {
         Node node("tcp", {.numbers = {{"PEER_TIMEOUT", 2000}}});
