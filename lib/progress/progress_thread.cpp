@@ -3,10 +3,10 @@
 #include <sys/epoll.h>
 
 #include "lib/base/rivals.hpp"
-#include "support/between_forks.hpp"
 #include "lib/report/inquiry.hpp"
 #include "lib/report/report.hpp"
 #include "lib/worker.hpp"
+#include "support/between_forks.hpp"
 #include "support/thread.hpp"
 
 namespace weir {
