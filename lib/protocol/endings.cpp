@@ -30,7 +30,7 @@ void Endings::cancel(void* user) {
     Operation* operation = find(user);
     if (!operation) fail(WEIR_ERR_NOT_FOUND, "no operation under way has this `user`; it may have completed");
     if ((operation->flags & WEIR_NO_CANCEL) && has_begun(*operation)) {
-        operation->transfer.is_unwanted = operation->transfer.is_tentative;
+        operation->transfer.is_unwanted = operation->kind == WEIR_RECEIVE;
         fail(WEIR_ERR_INVALID, "the operation has begun, and was posted with WEIR_NO_CANCEL");
     }
     stop(*operation, WEIR_ERR_CANCELED);
@@ -80,6 +80,8 @@ void Endings::stop(Operation& operation, weir_status status) {
         allow_grace(operation);
         return;
     }
+    // The messages that it has matched go on, and it ends with the last.
+    if ((operation.flags & WEIR_NO_CANCEL) && status == WEIR_ERR_CANCELED) return;
     operations_.for_each([&](Operation& child) {
         if (child.transfer.parent == &operation) best_effort([&] { stop(child, status); });
     });

@@ -14,7 +14,7 @@ namespace {
 constexpr int most_stalls = 7;
 constexpr uint64_t looks_between_judgments = 10;
 constexpr const char* stuck_cause =
-    "it stood still in this message for over a second while others waited for the buffer, so its send fails "
+    "it stood still in this message for over a second while the buffer was waited for, so its send fails "
     "too; post more receives";
 constexpr const char* no_memory_cause = "it stalled in a transfer while memory had run out";
 
@@ -22,14 +22,16 @@ constexpr const char* no_memory_cause = "it stalled in a transfer while memory h
 
 void Receiver::on_time(Time time) {
     if (time < due()) return;
-    // A receive is posted anew behind the others, so none of its kind may be left.
-    const auto is_wanted = [&](const Match& match) {
-        return match.is_stretch || !queues_[match.is_untagged].posted.find(nullptr, match.tag);
-    };
+
     for (Peer* client : stalls_.look(time)) {
         const bool do_others_wait =
             senders_.first() != senders_.last() || (!senders_.empty() && senders_.first() != client);
-        if (!do_others_wait || client->is_set_aside) continue;
+        if (client->is_set_aside) continue;
+        // A receive is posted anew behind the others, so none of its kind may be left.
+        const auto is_wanted = [&](const Match& match) {
+            return do_others_wait &&
+                   (match.is_stretch || !queues_[match.is_untagged].posted.find(nullptr, match.tag));
+        };
         const std::vector<Stalls::Watch> watches = stalls_.free_receives_of(*client, is_wanted);
         if (watches.empty() || std::ssize(watches) > credits_.holds.unbooked()) continue;
         if (!best_effort([&] { take_back(*client, watches); }))

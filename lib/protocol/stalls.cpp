@@ -22,6 +22,12 @@ uint64_t patience_with(const Operation& receive) {
     return (least_looks + unseen / written_per_look) << receive.peer->stalls;
 }
 
+// The application has canceled it, and waits for the buffer.
+bool is_unwanted(const Operation& receive) {
+    const Transfer& posted = posted_as(receive).transfer;
+    return posted.is_unwanted || posted.verdict == WEIR_ERR_CANCELED;
+}
+
 }  // namespace
 
 bool Match::settles(const Match& earlier) const {
@@ -86,7 +92,8 @@ std::vector<Stalls::Watch> Stalls::free_receives_of(Peer& client,
     for (size_t left = watches_.size(); left > 0; --left) {
         const Watch& watch = watches_[left - 1];
         const bool is_free =
-            watch.match.sender == &client && !watch.is_settled && find(watch) && wanted(watch.match) &&
+            watch.match.sender == &client && !watch.is_settled && find(watch) &&
+            (is_unwanted(*find(watch)) || wanted(watch.match)) &&
             std::ranges::none_of(later, [&](const Match* match) { return match->settles(watch.match); });
         is_free ? free.push_back(watch) : later.push_back(&watch.match);
     }
@@ -97,7 +104,7 @@ std::vector<Stalls::Watch> Stalls::free_receives_of(Peer& client,
 
 std::vector<Stalls::Watch> Stalls::stuck_in_the_way(const std::function<bool(const Match&)>& needed) {
     const auto newest = std::find_if(watches_.rbegin(), watches_.rend(), [&](const Watch& watch) {
-        return watch.is_stuck && find(watch) && needed(watch.match);
+        return watch.is_stuck && find(watch) && (is_unwanted(*find(watch)) || needed(watch.match));
     });
     if (newest == watches_.rend()) return {};
     const Operation* const posted = &posted_as(*find(*newest));

@@ -49,11 +49,12 @@ public:
     Time due() const { return watches_.empty() ? never : next_look_; }
     // Gives the clients that have stalled.
     std::vector<Peer*> look(Time time);
-    // The matches that can be undone, of those that are `wanted`, oldest first. None while the client could
-    // still write to one; that is seen to.
+    // The matches that can be undone, of those that are `wanted` or were canceled, oldest first. None while
+    // the client could still write to one; that is seen to.
     std::vector<Watch> free_receives_of(Peer& client, const std::function<bool(const Match&)>& wanted);
     // The last resort, for matches that cannot be undone: those of stuck clients in the newest receive, or
-    // WEIR_MULTIPLE buffer, that is `needed`. None while a client could still write there; that is seen to.
+    // WEIR_MULTIPLE buffer, that is `needed` or was canceled. None while a client could still write there;
+    // that is seen to.
     std::vector<Watch> stuck_in_the_way(const std::function<bool(const Match&)>& needed);
     // Their receives have been taken back.
     void forget(std::span<const Watch> undone) noexcept;

@@ -356,6 +356,18 @@ TEST_F(Multiple, MessagesLieEndToEndUntilTooLittleIsLeft) {
     }
 }
 
+TEST_F(Multiple, CancellingSparesWhatHasMatchedIfItWasRenounced) {
+    const Operation send = a.send(b, 1, pattern(large));
+    b.await_message(a, 1);
+    const Operation receive = b.receive(a, 1, 2 * large, {.flags = WEIR_MULTIPLE | WEIR_NO_CANCEL});
+    receive.cancel();
+    EXPECT_EQ(receive.wait().status, WEIR_ERR_CANCELED);
+    ASSERT_EQ(receive.parts().size(), 1U);
+    EXPECT_EQ(receive.parts()[0].status, WEIR_OK);
+    EXPECT_EQ(receive.parts()[0].length, large);
+    send.succeed();
+}
+
 TEST_F(Multiple, CancellingGivesTheBufferBack) {
     const Operation receive = offer(1000, 100);
     a.send(b, 1, pattern(10));

@@ -79,6 +79,13 @@ protected:
         return peer;
     }
 
+    void expect_whole_upload(Pool& pool) {
+        uploader_.resume();
+        pool.fill(1, length);
+        pool.serve_until(length, [&] { return pool.uploaded.size() == count; });
+        EXPECT_TRUE(std::ranges::is_sorted(pool.uploaded));
+    }
+
     Uploader uploader_{std::vector(count, length), count};
 };
 
@@ -205,7 +212,7 @@ TEST(Fairness, AStoppedClientThatKeepsTheOnlyBufferLosesThatMessageLoudly) {
     EXPECT_EQ(failed.status, WEIR_ERR_TIMEOUT);
     EXPECT_EQ(failed.peer, client.peer);
     EXPECT_EQ(failed.tag, 0u);
-    EXPECT_TRUE(mentions(failed.why, "others waited"));
+    EXPECT_TRUE(mentions(failed.why, "was waited for"));
     ASSERT_EQ(first.parts().size(), 1u);
     EXPECT_EQ(first.parts()[0].tag, 1u);
 
@@ -222,18 +229,35 @@ TEST(Fairness, AStoppedClientThatKeepsTheOnlyBufferLosesThatMessageLoudly) {
     }
 }
 
-TEST_F(StoppedUpload, GivesBackAReceiveThatWasCanceledTooLateAsCanceled) {
+TEST_F(StoppedUpload, GivesBackAReceiveThatWasCanceledTooLateAndLosesNothing) {
     Pool pool;
     stop_beside(pool);
-    int user = 0;
-    Bytes buffer(length);
-    const auto firm = sized<weir_options>({.flags = WEIR_NO_CANCEL, .ignore = polite_tag - 1});
-    check(weir_receive(pool.server, WEIR_ANY_PEER, 0, buffer.data(), length, &user, &firm));
-    EXPECT_EQ(weir_cancel(pool.server, &user), WEIR_ERR_INVALID);
-    pool.polite.send(pool.server, polite_tag, pattern(8));
-    const weir_completion end = next_completion(pool.server);
-    EXPECT_EQ(end.user, &user);
-    EXPECT_EQ(end.status, WEIR_ERR_CANCELED);
+    const Operation late =
+        pool.server.receive(WEIR_ANY_PEER, 0, length, {.flags = WEIR_NO_CANCEL, .ignore = UINT64_MAX});
+    EXPECT_EQ(weir_cancel(pool.server, late.user()), WEIR_ERR_INVALID);
+    EXPECT_EQ(late.wait().status, WEIR_ERR_CANCELED);
+    expect_whole_upload(pool);
+}
+
+TEST_F(StoppedUpload, GivesBackACanceledBufferForManyAndLosesNothing) {
+    Pool pool;
+    stop_beside(pool);
+    const Operation several =
+        pool.server.receive(WEIR_ANY_PEER, 0, 2 * count * length,
+                            {.flags = WEIR_MULTIPLE | WEIR_NO_CANCEL, .ignore = UINT64_MAX});
+    several.cancel();
+    EXPECT_EQ(several.wait().status, WEIR_ERR_CANCELED);
+    expect_whole_upload(pool);
+}
+
+TEST_F(StoppedUpload, GivesBackAFullBufferForManyThatWasCanceledTooLate) {
+    Pool pool;
+    stop_beside(pool);
+    const Operation full = pool.server.receive(
+        WEIR_ANY_PEER, 0, 3 * length, {.flags = WEIR_MULTIPLE | WEIR_NO_CANCEL, .ignore = UINT64_MAX});
+    EXPECT_EQ(weir_cancel(pool.server, full.user()), WEIR_ERR_INVALID);
+    EXPECT_TRUE(full.succeed().flags & WEIR_NO_MESSAGE);
+    expect_whole_upload(pool);
 }
 
 TEST(Fairness, AClientThatIsAddedStaysOneOnlyWhereTheWorkerKeepsItsClients) {
