@@ -22,7 +22,6 @@ constexpr const char* no_memory_cause = "it stalled in a transfer while memory h
 
 void Receiver::on_time(Time time) {
     if (time < due()) return;
-
     for (Peer* client : stalls_.look(time)) {
         const bool do_others_wait =
             senders_.first() != senders_.last() || (!senders_.empty() && senders_.first() != client);

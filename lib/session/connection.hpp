@@ -160,8 +160,8 @@ private:
         fatal     // the session ends with it
     };
 
-    static constexpr size_t most_copied =
-        WEIR_INJECT_SIZE;  // so short a payload costs next to nothing to copy
+    // So short a payload costs next to nothing to copy.
+    static constexpr size_t most_copied = WEIR_INJECT_SIZE;
     static constexpr uint32_t most_weight = 1 << 16;
     static uint32_t weight(uint64_t length) { return std::min<uint64_t>(length >> 18, most_weight); }
 

@@ -190,8 +190,8 @@ void Promotions::bid(Connection& link, Time time) {
     exchange_.signal(link, wire::Ack::promote);
 }
 
-// The holder's peer may be using it by RDMA, unseen, so that is asked first. Twice, since the next
-// review may come before any frame is read if this thread is preempted.
+// The holder's peer may be using it by RDMA, unseen, so that is asked first. It is asked twice, since a
+// thread that is preempted may come to its next review before it has read the answer.
 bool Promotions::make_way(Connection& holder, Standing& standing, uint64_t heat) {
     const uint64_t held = holder.session_->heat_;
     const bool is_clearly_hotter =
