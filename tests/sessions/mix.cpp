@@ -20,7 +20,7 @@ namespace {
 
 constexpr size_t most_under_way = 64;
 constexpr size_t least_operations = 3000;
-constexpr size_t most_lengthening = 20;  // for what the plan must count
+constexpr size_t most_extra_operations = 500'000;  // for what the plan must count
 constexpr const char* reported_counters[] = {"sessions.resumed",
                                              "sessions.replayed",
                                              "retained.peak",
@@ -98,7 +98,7 @@ private:
             }
         }
         return std::cmp_equal(std::popcount(ledger_.counted.load()), plan_.must_count.size()) ||
-               ledger_.posted >= most_lengthening * plan_.operations;
+               ledger_.posted >= plan_.operations + most_extra_operations;
     }
 
     void meet(Ledger::Count& stage) {
