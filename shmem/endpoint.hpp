@@ -19,9 +19,8 @@ public:
 
     weir_link* connect(const weir_dial& dial, weir_owner* owner);
     weir_link* connect_cold(const weir_dial& dial, weir_owner* owner);
-    // An idle poll only reads, and leaves the chores until they are due. What it calls gives an int too, as
-    // the
-    // core takes it, so that those are jumps.
+    // An idle poll only reads, and leaves the chores until they are due. What it calls gives the core's int
+    // too, so that those calls are jumps.
     int poll() {
         for (Link& link : hot_) {
             if (link.has_record()) return had_lull_ ? take_lone(link) : poll_from(link);

@@ -40,9 +40,9 @@ struct alignas(8) Stamp {
     // Flips in a ring's serials with each frame that goes by the baton, so that no record overtakes one.
     static constexpr uint32_t parity_bit = 1U << 31;
 
-    // Whether it has this serial, and stands for a frame that ends in its line.
-    bool is_short_frame(uint32_t expected) const {
-        return serial == expected && kind == Kind::frame && length - size_t{1} < line_size - sizeof(Stamp);
+    // A frame that ends in this line.
+    bool is_short_frame() const {
+        return kind == Kind::frame && length - size_t{1} < line_size - sizeof(Stamp);
     }
 
     uint32_t serial;

@@ -54,12 +54,11 @@ template <Reader::Amount amount>
 
 bool Reader::deliver_short(weir_owner* owner) {
     const uint64_t at = read_;
-    const uint32_t serial = next_serial();
     const std::byte* const record = channel_.ring_at(at);
     const Stamp stamp = channel_.stamp_at(at).load(std::memory_order_acquire);
-    if (stamp.serial != serial) [[unlikely]]
+    if (stamp.serial != next_serial()) [[unlikely]]
         return take_baton(owner);
-    if (!stamp.is_short_frame(serial) || !intake_.is_idle()) [[unlikely]]
+    if (!stamp.is_short_frame() || !intake_.is_idle()) [[unlikely]]
         return false;
     read_ = at + line_size;
     core_.received(owner, record + sizeof stamp, stamp.length, 0);
@@ -76,7 +75,7 @@ bool Reader::deliver_short(weir_owner* owner) {
     for (uint32_t serial = next_serial(); record < end; record += line_size, ++serial) {
         const Stamp stamp =
             reinterpret_cast<const std::atomic<Stamp>*>(record)->load(std::memory_order_acquire);
-        if (!stamp.is_short_frame(serial)) [[unlikely]]
+        if (stamp.serial != serial || !stamp.is_short_frame()) [[unlikely]]
             break;
         received(owner, record + sizeof stamp, stamp.length, 0);
     }

@@ -49,9 +49,11 @@ Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner, bo
     msghdr message{.msg_iov = pieces, .msg_iovlen = 2};
     // What comes after a lull is likely to be answered, and the kernel's freeing of it can wait until then.
     const bool peeks = is_polled && had_lull_ && !streaming_;
-    const ssize_t got = !drop_peeked(socket, buffer) ? -1
-                        : direct > 0                 ? recvmsg(socket, &message, 0)
-                                     : recv(socket, buffer.data() + kept, ahead, peeks ? MSG_PEEK : 0);
+    ssize_t got = -1;
+    if (drop_peeked(socket, buffer)) {
+        got = direct > 0 ? recvmsg(socket, &message, 0)
+                         : recv(socket, buffer.data() + kept, ahead, peeks ? MSG_PEEK : 0);
+    }
     had_lull_ = got <= 0;
     if (got <= 0) {
         error_ = got < 0 ? errno : 0;

@@ -20,8 +20,7 @@ public:
         bool checks_traffic = false;  // which waits for RDMA to be reported, and rules out `cancels`
         bool favours_long = false;    // payloads that are worth striping
         // The mix goes on until each of these has been counted, and fails if that takes very long. Each is a
-        // counter of
-        // weir's, "breaks" or "canceled"; "a|b" takes either.
+        // counter of weir's, "breaks" or "canceled"; "a|b" takes either.
         std::vector<std::string> must_count;
         std::function<void(size_t member)> prepare = [](size_t) {};
     };
