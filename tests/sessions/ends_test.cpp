@@ -95,7 +95,7 @@ TEST(DeadPeers, DelayNoDialToALiveOne) {
     for (weir_address& address : dead) address = address_of_the_dead(settings);
     // In the midst of their first dials, and once they have all met silence.
     for (const Time pause : {Time{0}, 300 * millisecond}) {
-        const Time took = within(300 * millisecond, [&] {
+        const Time took = within(100 * millisecond, [&] {
             Worker worker(context);
             const auto dial = [&](const weir_address& address) {
                 return worker.send(worker.add(address), Responder::unheard, {}, {.flags = WEIR_DELIVERED});
@@ -268,38 +268,29 @@ TEST(Close, WaitsForNoStoppedPeerThatHasConfirmedEverything) {
     }
 }
 
-// Gives how another peer's receive ends.
-weir_status close_beside_a_stopped_peer(bool evicted) {
-    const Settings settings = alone(few_connections() + Settings{"LOG=error"});
-    Context context(settings);
-    Worker worker(context);
-    Partner healthy(
-        worker, settings,
-        [](Worker& own, weir_peer caller, Channel& parent) {
-            const Operation receive = own.receive(caller, 1, 8);
-            check(await(own, own.send(caller, 0, pattern(8), {.flags = WEIR_DELIVERED})).status);
-            parent.tell(true);
-            parent.tell(await(own, receive).status);
-        },
-        on_node(1));
-    healthy.hear<bool>();
-    std::optional<Crowd> crowd;
-    if (evicted) crowd.emplace(worker, settings).visit();
-    Exchange stopped(worker, settings, on_node(2));
-    stopped.round_trip();
-    stopped.process.stop();
-    worker.send(stopped.peer, Responder::unheard, pattern(8), {.flags = WEIR_MATCHED});
-    EXPECT_EQ(worker.close(800), WEIR_ERR_TIMEOUT);
-    return healthy.hear<weir_status>();
-}
-
-// Goodbyes get only 100 ms of the close, which a busy machine can take from any one attempt.
 TEST(Close, ThatTimesOutOnOnePeerStillSaysGoodbyeToTheOthers) {
+    const Settings settings = alone(few_connections() + Settings{"LOG=error"});
     for (const bool evicted : {false, true}) {
-        weir_status heard = WEIR_OK;
-        for (int attempt = 0; attempt < 3 && heard != WEIR_ERR_PEER_CLOSED; ++attempt)
-            heard = close_beside_a_stopped_peer(evicted);
-        EXPECT_EQ(heard, WEIR_ERR_PEER_CLOSED);
+        Context context(settings);
+        Worker worker(context);
+        Partner healthy(
+            worker, settings,
+            [](Worker& own, weir_peer caller, Channel& parent) {
+                const Operation receive = own.receive(caller, 1, 8);
+                check(await(own, own.send(caller, 0, pattern(8), {.flags = WEIR_DELIVERED})).status);
+                parent.tell(true);
+                EXPECT_TRUE(ended_with(await(own, receive), WEIR_ERR_PEER_CLOSED));
+            },
+            on_node(1));
+        healthy.hear<bool>();
+        std::optional<Crowd> crowd;
+        if (evicted) crowd.emplace(worker, settings).visit();
+        Exchange stopped(worker, settings, on_node(2));
+        stopped.round_trip();
+        stopped.process.stop();
+        worker.send(stopped.peer, Responder::unheard, pattern(8), {.flags = WEIR_MATCHED});
+        EXPECT_EQ(worker.close(800), WEIR_ERR_TIMEOUT);  // which leaves goodbyes their longest
+        EXPECT_EQ(healthy.wait(), 0);
     }
 }
 
