@@ -97,6 +97,8 @@ bool Link::write() {
     const Outbox::Outcome outcome = outbox_->write(socket(), endpoint_.lender_);
     ++endpoint_.writes_;
     if (outcome == Outbox::Outcome::failed) give_up(errno);
+    // The process may now exit, and the kernel would then discard what it has yet to deliver.
+    inbox_.drop_peeked(socket(), *endpoint_.read_buffer_);
     set_blocked(outcome == Outbox::Outcome::blocked);
     return outbox_->bytes_written() != before;
 }

@@ -281,6 +281,18 @@ TEST(TcpPeek, LeavesNothingThatWakesASleeper) {
     EXPECT_FALSE(node.sleep(20));
 }
 
+// An exit would turn unread bytes into a reset, with no close to drop them first.
+TEST(TcpPeek, LeavesNothingUnreadBehindAnAnswer) {
+    in_network("", [] {
+        Node node("tcp"), peer("tcp");
+        const Ends ends = join(node, peer);
+        make_hot(node, ends);
+        ends.near.send("answer");
+        drive({&peer}, [&] { return !ends.far.frames.empty(); });
+        run("ss -Htn state established | awk '$1 > 0 { unread = 1 } END { exit unread || NR != 2 }'");
+    });
+}
+
 TEST(TcpPeek, LeavesNothingThatTurnsACloseIntoAReset) {
     in_network("", [] {
         Node node("tcp"), peer("tcp");
