@@ -30,8 +30,9 @@ struct ShortFrame {
 // A transport's send() in terms of its reserve() and commit(). Out of line, so that a quicker way before it
 // saves no registers.
 template <typename Link>
-[[gnu::noinline]] weir_status send_in_steps(weir_link* carrier, uint64_t first, uint64_t second,
-                                            uint64_t third, const void* payload, size_t length) {
+[[gnu::noinline, gnu::flatten]] weir_status send_in_steps(weir_link* carrier, uint64_t first, uint64_t second,
+                                                          uint64_t third, const void* payload,
+                                                          size_t length) {
     Link& link = Link::of(carrier);
     const ShortFrame frame{first, second, third, payload, length};
     void* room = link.reserve(frame.size());

@@ -9,8 +9,8 @@ namespace {
 constexpr size_t max_hot = 2;          // each costs every poll a system call
 constexpr uint32_t reads_to_heat = 8;  // with no sleep between them
 constexpr uint32_t empty_reads_to_cool = 4096;
-constexpr uint64_t eager_polls = 256;         // after a cold socket has stirred
-constexpr uint64_t polls_per_cold_turn = 16;  // otherwise
+constexpr uint64_t eager_turns = 256;        // after a cold socket has stirred
+constexpr uint64_t turns_per_cold_one = 16;  // otherwise
 constexpr size_t max_spare_outboxes = 32;
 
 // For a dial while another of the peer's IPs is yet to be tried.
@@ -125,8 +125,7 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     ++polls_;
     batching_.note_poll();
     bool moved = !due_.empty() && send_due();
-    if (hot_count_ > 0) moved |= poll_hot();
-    if (cold_count_ > 0 && cold_turn()) moved |= poll_cold();
+    moved |= read_sockets();
     if (!has_notices()) return moved;
     deliver_notices();
     return 1;
@@ -135,6 +134,19 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
 [[gnu::noinline]] bool Endpoint::send_due() {
     bool moved = false;
     for (Link& link : due_) link.attempt([&] { moved |= link.send_and_retire(); });
+    return moved;
+}
+
+bool Endpoint::read_sockets() {
+    bool moved = false;
+    if (const size_t sockets = hot_count_; sockets > 0) {
+        const Time began = now();
+        if (!read_pace_.is_due(began)) return false;
+        moved = poll_hot();
+        if (!moved) read_pace_.note_empty(began, now(), sockets);
+    }
+    ++turns_;
+    if (cold_count_ > 0 && cold_turn()) moved |= poll_cold();
     return moved;
 }
 
@@ -154,7 +166,7 @@ bool Endpoint::poll_hot() {
 }
 
 // Idle sockets must not slow a busy one, nor another transport. The core's watch covers a rare poller.
-bool Endpoint::cold_turn() const { return polls_ < eager_until_ || polls_ % polls_per_cold_turn == 0; }
+bool Endpoint::cold_turn() const { return turns_ < eager_until_ || turns_ % turns_per_cold_one == 0; }
 
 void Endpoint::ready(uint32_t) { poll_cold(); }
 
@@ -162,7 +174,7 @@ void Endpoint::ready(uint32_t) { poll_cold(); }
     std::array<epoll_event, 32> events;
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
     if (count <= 0) return false;
-    eager_until_ = polls_ + eager_polls;
+    eager_until_ = turns_ + eager_turns;
     for (const epoll_event& event : std::span(events.data(), count)) {
         Link& link = *static_cast<Link*>(event.data.ptr);
         link.attempt([&] {

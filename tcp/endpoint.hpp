@@ -6,6 +6,7 @@
 #include "support/stream/endpoint.hpp"
 #include "tcp/batching.hpp"
 #include "tcp/link.hpp"
+#include "tcp/read_pace.hpp"
 #include "tcp/routes.hpp"
 #include "tcp/shared_port.hpp"
 
@@ -51,6 +52,7 @@ private:
     Address listen(const weir_host& host, const weir_endpoint_options& options,
                    const std::vector<Address>& places);
     void ready(uint32_t events);
+    bool read_sockets();
     bool poll_hot();
     bool cold_turn() const;
     bool poll_cold();
@@ -76,13 +78,15 @@ private:
     std::vector<std::unique_ptr<Outbox>> spare_outboxes_;
     Lender lender_;
     Batching batching_;
+    ReadPace read_pace_;
 
     List<Link, Hot> hot_;
     List<Link, Due> due_;  // links with something to write or to report
     size_t hot_count_ = 0;
     size_t cold_count_ = 0;
     uint64_t polls_ = 1;
-    uint64_t eager_until_ = 0;  // until this poll, every one asks epoll
+    uint64_t turns_ = 0;        // polls that were due to read
+    uint64_t eager_until_ = 0;  // until this turn, every one asks epoll
     uint64_t writes_ = 0;
 };
 

@@ -19,6 +19,8 @@ class Link final : public stream::Link, public Hook<Hot>, public Hook<Due> {
 public:
     Link(Endpoint& endpoint, Descriptor socket, const Routes::Choice& route);
 
+    static Link& of(weir_link* link) { return static_cast<Link&>(*link); }
+
     void* reserve(size_t length);
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);

@@ -1,6 +1,7 @@
 // The tcp transport's entry point, and what it says about itself.
 #include <algorithm>
 
+#include "support/short_frame.hpp"
 #include "support/stream/table.hpp"
 #include "tcp/endpoint.hpp"
 #include "tcp/interfaces.hpp"
@@ -55,6 +56,7 @@ std::string explain_rail(const Interface& interface, const std::vector<Interface
 
 constexpr weir_transport table = [] {
     weir_transport table = stream::Table<Endpoint, Link>::make(3, 100);
+    table.send = send_in_steps<Link>;
     table.resolve = resolve;
     table.locate = locate;
     table.list_rails = [](weir_endpoint* endpoint, weir_rail* rails) -> size_t {

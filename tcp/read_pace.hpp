@@ -1,0 +1,30 @@
+// How often hot sockets are read while they are empty. A read takes the socket's lock and lines from the core
+// that is delivering to it. A delivery holds that lock as long as two or three empty reads take, and a read that
+// begins meanwhile gets its bytes, so more reads would only slow it down.
+#pragma once
+
+#include <algorithm>
+
+#include "support/clock.hpp"
+
+namespace weir::tcp {
+
+class ReadPace {
+public:
+    bool is_due(Time time) const { return time >= next_; }
+
+    // A read that took long has met a delivery and finished it, and then the next is due at once.
+    void note_empty(Time began, Time ended, size_t sockets) {
+        cost_ = std::min({(ended - began) / sockets, cost_ + drift, dearest});
+        next_ = began + cost_ * 5 / 2;
+    }
+
+private:
+    static constexpr Time drift = 4;  // lets the least cost rise again
+    static constexpr Time dearest = microsecond / 2;
+
+    Time cost_ = 0;  // the least that an empty read has lately taken
+    Time next_ = 0;
+};
+
+}  // namespace weir::tcp
