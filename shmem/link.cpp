@@ -193,14 +193,16 @@ weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_
                                               uint64_t third, const void* payload, size_t length) {
     Link& link = of(carrier);
     const size_t size = ShortFrame::header + length;
-    auto* const frame = static_cast<std::byte*>(link.reserve(size));
-    if (!frame) return nullptr;
+    if (!link.has_room(size) && !link.find_room(size)) [[unlikely]]
+        return nullptr;
+    auto* const frame = static_cast<std::byte*>(link.writer_->body());
     // The reader takes the first line back as soon as it is touched, so that is written last.
     constexpr size_t in_first_line = line_size - sizeof(Stamp) - ShortFrame::header;
     link.writer_->copy(line_size, static_cast<const std::byte*>(payload) + in_first_line,
                        length - in_first_line);
     ShortFrame{first, second, third, payload, in_first_line}.write(frame);
-    link.commit(size);
+    link.writer_->publish(Stamp::Kind::frame, size, size);
+    link.announce();
     return frame + ShortFrame::header;
 }
 

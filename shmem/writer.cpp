@@ -36,8 +36,9 @@ void Writer::refresh() {
 // Outside a burst, not its first line, which the reader may be polling.
 [[gnu::noinline]] void Writer::claim_record(size_t size) {
     const auto claim = [&] {
-        for (size_t at = is_answer_next_ ? line_size : 0; at < size; at += line_size)
-            claim_line(channel_.ring_at(written_) + at);
+        const std::byte* const record = channel_.ring_at(written_);
+#pragma GCC unroll 4
+        for (size_t at = is_answer_next_ ? line_size : 0; at < size; at += line_size) claim_line(record + at);
     };
     if (size <= RingTimer::long_copy) return claim();
     // For a page or two they take more from the reader's fetching of this record than they save on the next.

@@ -111,7 +111,11 @@ void Retention::append_unfilled(uint32_t head, const Unfilled& rest, size_t payl
     const uint32_t length = payload_at + payload, marked = length | unfilled_bit;
     std::byte* const words = append(head, length);
     std::memcpy(words - sizeof marked, &marked, sizeof marked);
-    std::memcpy(words, &rest, sizeof rest);
+    // Word by word: a wider load from the stack would wait for the transport's stores, and so for another
+    // core.
+    std::memcpy(words, &rest.second, sizeof rest.second);
+    std::memcpy(words + offsetof(Unfilled, third), &rest.third, sizeof rest.third);
+    std::memcpy(words + offsetof(Unfilled, payload), &rest.payload, sizeof rest.payload);
 }
 
 void Retention::fill() noexcept {
