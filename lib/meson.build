@@ -34,6 +34,7 @@ core_sources = api_sources + memory_sources + files(
   'progress/progress_thread.cpp',
   'progress/sleep.cpp',
   'protocol/completions.cpp',
+  'protocol/copy_choice.cpp',
   'protocol/credits.cpp',
   'protocol/endings.cpp',
   'protocol/envelopes.cpp',

@@ -87,7 +87,8 @@ public:
     Endings endings{operations, receiver, sessions};
     Buffering buffering{operations};
     // A send that is being fetched looks unmatched, and must not be withdrawn for that.
-    Sender sender{operations, transfers, striping, endings, buffering, pace, single_copy_ && !withdraws_};
+    Sender sender{operations, transfers, striping, endings,
+                  buffering,  peers,     pace,     single_copy_ && !withdraws_};
     Replay replay{operations, transfers};
     Initiator initiator{operations, transfers, striping, sessions, peers, pace};
     Closings closings{operations, endings, completions, sessions};

@@ -65,21 +65,4 @@ bool LapTimer::add(size_t bytes, Time took) {
     return true;
 }
 
-void StorePolicy::end_lap(Time cost) {
-    if (++laps_ < settling_laps) return;
-    const bool is_fresh = laps_ == settling_laps;
-    Time& own = costs_[way_];
-    // One interrupt must not bar the best way until its next trial.
-    own = 1 + (is_fresh ? cost : (3 * own + std::min(cost, own + own / 2)) / 4);
-    if (laps_ >= steady_laps_) {
-        do last_forgotten_ = (last_forgotten_ + 1) % ways_.size();
-        while (last_forgotten_ == way_);
-        costs_[last_forgotten_] = 0;
-    }
-    const auto* cheapest = std::min_element(costs_.begin(), costs_.begin() + ways_.size());
-    if (*cheapest + (is_fresh ? 0 : *cheapest / 8) >= own) return;
-    way_ = cheapest - costs_.begin();
-    laps_ = 0;
-}
-
 }  // namespace weir::shmem

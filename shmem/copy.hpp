@@ -1,13 +1,11 @@
 // Copying payloads to and from shared memory, and choosing how.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
-#include "support/clock.hpp"
+#include "support/policy.hpp"
 
 namespace weir::shmem {
 
@@ -74,29 +72,7 @@ private:
     bool is_timing_ = false;
 };
 
-// Which stores are fastest depends on the processor, and on whether the two cores share a cache. Threads
-// move, so it now and then tries another way for a few laps, and keeps to the cheapest.
-class StorePolicy {
-public:
-    static constexpr size_t most_ways = 5;
-
-    // It keeps to a way for `steady_laps` between trials. `ways` must outlast it.
-    StorePolicy(std::span<const Stores> ways, unsigned steady_laps)
-        : ways_(ways), steady_laps_(steady_laps) {}
-
-    Stores way() const { return ways_[way_]; }
-
-    void end_lap(Time cost);
-
-private:
-    static constexpr unsigned settling_laps = 3;  // the reader's figure trails by up to two
-
-    std::span<const Stores> ways_;
-    unsigned steady_laps_;
-    uint8_t way_ = 0;
-    uint8_t last_forgotten_ = 0;
-    unsigned laps_ = 0;                    // since the last change
-    std::array<Time, most_ways> costs_{};  // smoothed, as last seen; 0 has a way tried
-};
+// Which stores are fastest depends on the processor, and on whether the two cores share a cache.
+using StorePolicy = Policy<Stores>;
 
 }  // namespace weir::shmem

@@ -2,6 +2,8 @@
 // reads a shared word once, and checks it before use.
 #pragma once
 
+#include <sys/uio.h>
+
 #include <array>
 #include <atomic>
 #include <bit>
@@ -65,6 +67,19 @@ struct BatonLine {
     std::array<std::byte, line_size - sizeof(Tag)> body;
 };
 
+// See Deposits.
+struct Hatch {
+    struct Target {  // an iovec
+        std::atomic<uintptr_t> address;
+        std::atomic<size_t> length;
+    };
+
+    std::atomic<uint8_t> is_open;    // by the reader's word
+    std::atomic<uint8_t> is_in_use;  // by the writer's
+    Target payload;
+    Target flag;  // `is_in_use`, where the reader has it
+};
+
 // One direction of a connection. Positions count bytes from the link's start. A record or piece never wraps:
 // it runs on into the slack at the end.
 struct Channel {
@@ -80,6 +95,7 @@ struct Channel {
     std::atomic<uint64_t> ring_cost;  // the same for the ring's long records
 
     alignas(apart) std::atomic<uint8_t> wants_room;  // the writer is going to sleep
+    Hatch hatch;
 
     alignas(line_size) BatonLine baton;  // only that of `to_acceptor`, which serves both directions
 
@@ -202,6 +218,8 @@ struct Introduction {
 static_assert(std::atomic<Inbox::Contents>::is_always_lock_free && Inbox::block_size / 8 < 1 << 12);
 static_assert(record_size(24 + 32) == line_size && std::atomic<Stamp>::is_always_lock_free);
 static_assert(offsetof(Channel, lane) % page_size == 0 && sizeof(Channel) % page_size == 0);
+static_assert(sizeof(Hatch::Target) == sizeof(iovec) &&
+              offsetof(Hatch::Target, length) == offsetof(iovec, iov_len));
 static_assert(frame_limit <= UINT16_MAX && lane_piece <= UINT16_MAX);
 
 }  // namespace weir::shmem

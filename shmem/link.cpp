@@ -43,9 +43,12 @@ void Link::start(stream::Enclosures* enclosed) {
     Channel& in = dialler ? segment_->to_dialler : segment_->to_acceptor;
     Channel& out = dialler ? segment_->to_acceptor : segment_->to_dialler;
     place_here(&in, sizeof in);
+    const pid_t pid = peer_of(socket()).pid;
+    source_ = Source(pid);
+    deposits_.emplace(in.hatch, out.hatch, pid);
     reader_.emplace(in, Baton(segment_->to_acceptor.baton, dialler), endpoint_.lanes_in_, endpoint_.core());
     writer_.emplace(out, endpoint_.lanes_out_);
-    source_ = Source(peer_of(socket()).pid);
+
     watch();
     endpoint_.enrol(*this);
 }
@@ -55,6 +58,7 @@ void Link::stop() noexcept {
     writer_.reset();
     reader_.reset();
     peer_doorbell_.reset();
+    if (deposits_) deposits_->shut(take_socket());
 }
 
 // What is in the ring outlives this end's mapping, and the socket's end makes the peer look.
@@ -142,10 +146,6 @@ void Link::tell_of_room() {
     // Pairs with the fence in arm(): the writer sees the room, or we see that it wants some.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (reader_->channel().wants_room.load(std::memory_order_relaxed)) wake();
-}
-
-weir_status Link::fetch(const iovec* to, const iovec* from, size_t count) {
-    return reader_ && reader_->prefers_fetch(to->iov_len) ? source_.read(to, from, count) : WEIR_AGAIN;
 }
 
 // ---- Sending ----

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "shmem/deposits.hpp"
 #include "shmem/mapping.hpp"
 #include "shmem/reader.hpp"
 #include "shmem/source.hpp"
@@ -41,7 +42,13 @@ public:
     }
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
-    weir_status fetch(const iovec* to, const iovec* from, size_t count);
+    weir_status fetch(const iovec* to, const iovec* from, size_t count) {
+        return reader_ ? source_.read(to, from, count) : WEIR_ERR_PEER_LOST;
+    }
+    bool admit_deposits() { return reader_ && deposits_->admit(); }
+    weir_status deposit(uint64_t address, const void* from, size_t length) {
+        return writer_ ? deposits_->write(socket(), address, from, length) : WEIR_ERR_PEER_LOST;
+    }
     void probe() override;
 
 private:
@@ -50,6 +57,7 @@ private:
     std::vector<int> enclose() override;
     void start(stream::Enclosures* enclosed) override;
     void stop() noexcept override;
+    bool is_out_of_reach() noexcept override { return !deposits_ || deposits_->have_ended(); }
     void drain() override;
     void hear() override;
     std::string describe_peer() const override { return "the peer's shmem socket"; }
@@ -95,6 +103,7 @@ private:
     Descriptor segment_memory_;  // the acceptor's, until it has been sent
     Mapping<Segment> segment_;   // it outlives stop(), since the core may yet want payloads from its ring
     Mapping<Doorbell> peer_doorbell_;
+    std::optional<Deposits> deposits_;
 };
 
 }  // namespace weir::shmem

@@ -135,7 +135,7 @@ void Reader::time_ring(size_t length, Copy&& copy) {
     uint64_t begun = 0;
     time_ring(stamp.length, [&] { begun = intake_.take(stamp, body, owner); });
     if (begun > 0) count(begun);
-    if (begun == 0 && has_lane()) past_lane_ += stamp.length;
+
     return false;
 }
 
@@ -145,18 +145,7 @@ void Reader::count(size_t payload) {
     if (has_lane() && !had_lane) channel_.lane_open.store(1, std::memory_order_relaxed);
 }
 
-// Two cores that copy through a lane are faster than one that reads. But the writer may have no lane to
-// spare.
-bool Reader::prefers_fetch(size_t length) {
-    if (past_lane_ > 2 * lane_size) to_fetch_ = 64 * std::exchange(past_lane_, 0);
-    if (has_lane() && to_fetch_ == 0) return false;
-    to_fetch_ -= std::min(to_fetch_, length);
-    if (!has_lane()) count(length);
-    return true;
-}
-
 void Reader::take_lane_piece(size_t length, weir_owner* owner) {
-    past_lane_ = 0;
     auto& [policy, timer] = intake_.run_length() < cache_share ? into_cache_ : past_cache_;
     const Time start = now();
     intake_.land(channel_.lane_at(lane_read_), length, owner, policy.way());

@@ -38,8 +38,6 @@ public:
     bool give_room_if_due();
     // What comes from now on is ignored, so its writer must be able to send it again.
     void withhold_room() { withholds_room_ = true; }
-    // Counts a payload that could be read from the writer's memory, and says whether that is the better way.
-    bool prefers_fetch(size_t length);
 
 private:
     enum class Amount { one, share };
@@ -48,9 +46,9 @@ private:
     // One way of taking pieces out of the lane, and the search for a better.
     struct Unloader {
         // Unlike the writer's, so that their trials do not always fall together.
-        static constexpr unsigned steady_laps = 301;
+        static constexpr uint16_t longest_rest = 301;
 
-        explicit Unloader(std::span<const Stores> ways) : policy(ways, steady_laps) {}
+        explicit Unloader(std::span<const Stores> ways) : policy(ways, longest_rest) {}
 
         StorePolicy policy;
         LapTimer timer{lane_size};
@@ -87,8 +85,6 @@ private:
     uint64_t lane_returned_ = 0;
     Unloader into_cache_{std::span(ways).first(2)};
     Unloader past_cache_{ways};
-    size_t past_lane_ = 0;  // bytes in a row that came through the ring although the lane was open
-    size_t to_fetch_ = 0;   // before the lane is tried again
 };
 
 }  // namespace weir::shmem

@@ -23,6 +23,10 @@ constexpr weir_transport table = [] {
     table.send = Link::send;
     table.send_kept = Link::send_kept;
     table.mute = [](weir_link* link) { Link::of(link).mute(); };
+    table.admit_deposits = [](weir_link* link) -> int { return Link::of(link).admit_deposits(); };
+    table.deposit = [](weir_link* link, uint64_t address, const void* from, size_t length) {
+        return Link::of(link).deposit(address, from, length);
+    };
     table.cold = &cold_table;
     return table;
 }();

@@ -72,7 +72,7 @@ public:
 private:
     static constexpr Stores ways[] = {Stores::string, Stores::vector, Stores::strands, Stores::streaming,
                                       Stores::streaming_strands};
-    static constexpr unsigned steady_laps = 128;
+    static constexpr uint16_t longest_rest = 256;
     // Claims further on are a little better for a quick writer, and much worse for one that falls behind its
     // reader.
     static constexpr size_t lines_ahead = 3;
@@ -93,13 +93,13 @@ private:
     bool by_lane_ = false;
     bool is_answer_next_ = false;
     RingTimer ring_timer_;
-    StorePolicy ring_policy_{std::span(ways).first(4), steady_laps};
+    StorePolicy ring_policy_{std::span(ways).first(4), longest_rest};
 
     Lanes& lanes_;
     uint64_t lane_written_ = 0;
     uint64_t lane_read_ = 0;
     LapTimer lane_timer_{lane_size};
-    StorePolicy lane_policy_{ways, steady_laps};
+    StorePolicy lane_policy_{ways, longest_rest};
 };
 
 }  // namespace weir::shmem

@@ -1,6 +1,6 @@
 // How often hot sockets are read while they are empty. A read takes the socket's lock and lines from the core
-// that is delivering to it. A delivery holds that lock as long as two or three empty reads take, and a read that
-// begins meanwhile gets its bytes, so more reads would only slow it down.
+// that is delivering to it. A delivery holds that lock as long as two or three empty reads take, and a read
+// that begins meanwhile gets its bytes, so more reads would only slow it down.
 #pragma once
 
 #include <algorithm>

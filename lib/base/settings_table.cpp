@@ -25,7 +25,7 @@ std::span<const SettingRule> setting_rules() {
         {"STATS", toggle, "no", "", "", "log each worker's counters when it closes"},
         {"REGISTRATION_CACHE", toggle, "yes", "", "", "keep memory registered between transfers"},
         {"GUARD_PAGES", toggle, "yes", "", "", "the program may put guard pages where it has had a buffer"},
-        {"SINGLE_COPY", toggle, "yes", "", "", "read large payloads straight from a neighbour's memory"},
+        {"SINGLE_COPY", toggle, "yes", "", "", "copy large payloads straight between neighbours' buffers"},
         {"DSCP", count, "auto", "0", "63", "the traffic class of tcp and RoCE packets"},
         {"TCP_INTERFACE", text, "", "", "", "the interfaces, addresses or subnets that tcp uses"},
         {"TCP_PORTS", text, "", "", "", "the range of ports on which tcp listens"},

@@ -40,7 +40,7 @@ std::string find_module(const std::string& name, const Settings& settings) {
 
 bool makes_links(const weir_transport& table) {
     return table.connect && table.accept && table.refuse && table.close && table.reserve && table.commit &&
-           !table.send_kept == !table.mute;
+           !table.send_kept == !table.mute && !table.deposit == !table.admit_deposits;
 }
 
 bool is_complete(const weir_transport& table) {

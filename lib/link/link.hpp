@@ -87,6 +87,11 @@ public:
     bool fetch(std::span<const iovec> to, std::span<const iovec> from) {
         return can_fetch() && rail_->transport.fetch(carrier_, to.data(), from.data(), to.size()) == WEIR_OK;
     }
+    bool admit_deposits() { return rail_->transport.deposit && rail_->transport.admit_deposits(carrier_); }
+    bool deposit(uint64_t address, Bytes bytes) {
+        return rail_->transport.deposit &&
+               rail_->transport.deposit(carrier_, address, bytes.data(), bytes.size()) == WEIR_OK;
+    }
     uint32_t tokens() const { return tokens_; }
     void lend_token() { ++tokens_; }  // to its stripes
     void take_back_token() { --tokens_; }

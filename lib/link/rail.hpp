@@ -55,7 +55,8 @@ class Rail : weir_core {
 public:
     struct Counters {
         uint64_t messages_sent, messages_received, bytes_sent, bytes_received;
-        uint64_t rma_operations, rma_bytes, rdma_bytes, fetched_bytes, connects, evictions, promotions;
+        uint64_t rma_operations, rma_bytes, rdma_bytes, fetched_bytes, deposited_bytes, connects, evictions,
+            promotions;
     };
     // What has gone through one port. Messages count where their frames went.
     struct PortCounters {

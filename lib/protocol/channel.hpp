@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "lib/protocol/copy_choice.hpp"
 #include "lib/protocol/frames.hpp"
 #include "lib/protocol/loads.hpp"
 #include "lib/protocol/peer.hpp"
@@ -118,8 +119,9 @@ struct Channel : Connection {
     bool takes_short_path = false;  // a message may arrive by it
     Account account;
     Pipeline pipeline;
-    uint64_t arriving_for = 0;     // the operation whose Data is arriving
-    std::unique_ptr<Loads> loads;  // null until stripes are used
+    uint64_t arriving_for = 0;                // the operation whose Data is arriving
+    std::unique_ptr<Loads> loads;             // null until stripes are used
+    std::unique_ptr<CopyChoice> copy_choice;  // null until a buffer is offered
 };
 
 inline Channel* Peer::channel() const { return static_cast<Channel*>(link()); }

@@ -47,8 +47,8 @@ inline uint64_t pledge_for(uint32_t session, uint64_t send) {
 // another of these, for no bytes.
 struct ClearToSend {
     static constexpr uint8_t last = 0x1;
-    static constexpr uint8_t rdma = 0x2;     // they may be written to `address`, through this connection only
-    static constexpr uint8_t fetched = 0x4;  // it has read them itself, and wants no more
+    static constexpr uint8_t rdma = 0x2;  // they may be written or deposited at `address`, by this link only
+    static constexpr uint8_t fetched = 0x4;  // it has read them itself, and they were the last
     static constexpr uint8_t striped = 0x8;  // the Keys just before it are for those bytes
     Head<Kind::clear_to_send> head;
     uint64_t send;

@@ -5,6 +5,7 @@
 
 #include "lib/memory/registrar.hpp"
 #include "lib/protocol/buffer.hpp"
+
 #include "lib/protocol/coverage.hpp"
 #include "lib/protocol/frames.hpp"
 #include "lib/protocol/index.hpp"
@@ -32,8 +33,8 @@ enum class Step : uint8_t {
     streaming,   // a send or the answer to a get, in `streams` unless a transfer's pin is out
     confirming,  // all of it has gone, and its buffer is kept in case some must go again
     fetching,    // a matched receive that reads its sender's buffer, in `fetches`
-    clearing,    // a matched receive, in `control`
-    receiving,   // a receive or a get that waits for bytes
+    clearing,    // a matched receive that has a ClearToSend to post, in `control`
+    receiving,   // a receive or a get that waits for bytes; in `fetches` if it reads others meanwhile
     accessing,   // a put or a get with more to move, in `streams` unless a transfer's pin is out
     awaiting,    // waits for a result
     noting,      // a control frame, in `control`
@@ -56,6 +57,8 @@ struct Transfer {
     uint64_t unreported = 0;           // bytes written or sliced that no Written frame has told of
     uint64_t remote_address = 0;       // of the buffer's first byte
     uint64_t remote_key = 0;           // of a fetch: where the pledge is
+    uint64_t fetched = 0;              // bytes, from `cleared` on
+    Time matched_at = 0;               // of a receive whose copying is timed
     std::unique_ptr<HeldKeys> keys;    // of that clearance, for stripes
     std::unique_ptr<Coverage> sliced;  // of a receive or a get
     uint64_t region = 0;               // the serial of the one in which a put's slices have landed
@@ -71,6 +74,7 @@ struct Transfer {
     uint32_t out = 0;               // transfers with the transport, or children
     weir_status verdict = WEIR_OK;  // why it is ending early
     uint32_t advances = 0;          // its link's, when its grace began
+
     uint8_t graces = 0;
     uint8_t atomic_op = 0;
     uint8_t atomic_type = 0;

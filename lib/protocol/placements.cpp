@@ -5,18 +5,46 @@ namespace {
 
 // A link has many rounds in one poll.
 constexpr size_t largest_fetch = 256 << 10;
+constexpr uint64_t least_shared = 16 << 10;
+
+uint64_t wanted_by(const Operation& receive) { return std::min(receive.length, receive.buffer.size()); }
+
+uint64_t unfetched(const Operation& receive) {
+    return wanted_by(receive) - receive.transfer.cleared - receive.transfer.fetched;
+}
 
 }  // namespace
 
 void Placements::draw(Operation& receive, uint64_t send, const wire::Offer& offer) {
+    Transfer& transfer = receive.transfer;
+    transfer.remote = send;
     // A read waits for the sender's page faults, and one client's must not hold up the others.
-    const bool fetches =
+    const bool may_fetch =
         offer.pledge && single_copy_ && !receive.buffer.is_vector() && !peers_.is_client(*receive.peer);
-    receive.transfer.remote = send;
-    receive.transfer.remote_address = offer.address;
-    receive.transfer.remote_key = offer.pledge;
-    receive.step = fetches ? Step::fetching : Step::clearing;
-    (fetches ? receive.peer->fetches : receive.peer->control).push_back(receive);
+    const Copying way = may_fetch ? choose_copying(receive) : Copying::framed;
+    transfer.remote_address = offer.address;
+    transfer.remote_key = way == Copying::framed ? 0 : offer.pledge;
+    // A deposit cannot be recalled, so a receive that may be ended early fetches all.
+    const bool shares = way == Copying::shared && (receive.flags & WEIR_NO_CANCEL) &&
+                        transfer.deadline == never && wanted_by(receive) >= least_shared;
+    enqueue(receive, transfer.remote_key && !shares ? Step::fetching : Step::clearing);
+}
+
+// A cold link carries too little to measure, and its receiver fetches.
+Copying Placements::choose_copying(Operation& receive) {
+    Channel* link = receive.peer->channel();
+    if (!link || link->rail().is_cold()) return Copying::fetched;
+    if (!link->copy_choice) link->copy_choice.reset(new (std::nothrow) CopyChoice);
+    if (!link->copy_choice) return Copying::fetched;
+    if (const std::optional<Copying> way = link->copy_choice->way_to_follow(wanted_by(receive))) return *way;
+    receive.transfer.matched_at = now();
+    return link->copy_choice->way_for(wanted_by(receive));
+}
+
+void Placements::enqueue(Operation& receive, Step step) {
+    List<Operation>::remove(receive);
+    (step == Step::fetching ? receive.peer->fetches : receive.peer->control).push_back(receive);
+    receive.step = step;
     sessions_.wake(*receive.peer);
 }
 
@@ -24,8 +52,9 @@ void Placements::draw(Operation& receive, uint64_t send, const wire::Offer& offe
 bool Placements::fetch_piece(Channel& link, Operation& receive, size_t length) {
     const Transfer& transfer = receive.transfer;
     uint64_t pledge = 0;
-    const iovec to[] = {{receive.buffer.data() + transfer.done, length}, {&pledge, sizeof pledge}};
-    const iovec from[] = {{reinterpret_cast<void*>(transfer.remote_address + transfer.done), length},
+    const uint64_t offset = transfer.cleared + transfer.fetched;
+    const iovec to[] = {{receive.buffer.data() + offset, length}, {&pledge, sizeof pledge}};
+    const iovec from[] = {{reinterpret_cast<void*>(transfer.remote_address + offset), length},
                           {reinterpret_cast<void*>(transfer.remote_key), sizeof pledge}};
     if (!link.fetch(to, from)) return false;
     if (pledge == wire::pledge_for(link.peer().id(), transfer.remote)) return true;
@@ -33,34 +62,63 @@ bool Placements::fetch_piece(Channel& link, Operation& receive, size_t length) {
     return false;
 }
 
-// If a read fails at any point, the sender is asked for the whole payload.
+// It reads all that it has not cleared.
 Flow Placements::fetch(Channel& link, Operation& receive) {
     Transfer& transfer = receive.transfer;
-    const uint64_t whole = std::min(receive.length, receive.buffer.size());
-    if (const size_t length = std::min<uint64_t>(whole - transfer.done, largest_fetch);
-        length > 0 || whole == 0) {
-        if (!fetch_piece(link, receive, length)) {
-            List<Operation>::remove(receive);
-            transfer.done = 0;
-            draw(receive, transfer.remote);
-            return Flow::moved;
-        }
+    const size_t length = std::min<uint64_t>(unfetched(receive), largest_fetch);
+    if (transfer.verdict == WEIR_OK && fetch_piece(link, receive, length)) {
         link.pipeline.advance();
-        if ((transfer.done += length) < whole) return Flow::moved;
+        transfer.fetched += length;
+        if (unfetched(receive) > 0) return Flow::moved;
+    } else {
+        transfer.remote_key = 0;
     }
-    if (link.post(wire::ClearToSend{
-            {.flags = wire::ClearToSend::fetched}, transfer.remote, receive.id(), whole}) == Flow::blocked)
-        return Flow::blocked;
-    link.bytes_received += whole;
-    link.rail().counters.fetched_bytes += whole;
-    transfers_.end(receive);
+    receive.step == Step::receiving ? List<Operation>::remove(receive) : go_on(receive);
+    return Flow::moved;
+}
+
+// All that it has cleared has come. If a read has failed at any point, the sender is asked for all the rest.
+void Placements::go_on(Operation& receive) {
+    if (receive.transfer.remote_key && unfetched(receive) > 0) {
+        receive.step = Step::fetching;
+    } else {
+        enqueue(receive, Step::clearing);
+    }
+}
+
+Flow Placements::confirm_fetch(Channel& link, Operation& receive) {
+    const Transfer& transfer = receive.transfer;
+    const wire::ClearToSend word{
+        {.flags = wire::ClearToSend::fetched}, transfer.remote, receive.id(), transfer.fetched};
+    if (link.post(word) == Flow::blocked) return Flow::blocked;
+    link.bytes_received += transfer.fetched;
+    link.rail().counters.fetched_bytes += transfer.fetched;
+    end(link, receive);
+    return Flow::moved;
+}
+
+// The halves meet between two lines of the buffer.
+Flow Placements::clear_half(Channel& link, Operation& receive) {
+    if (!link.admit_deposits()) return enqueue(receive, Step::fetching), Flow::moved;
+    Transfer& transfer = receive.transfer;
+    const auto address = reinterpret_cast<uintptr_t>(receive.buffer.data());
+    const uint64_t half = (address + wanted_by(receive) / 2) / 64 * 64 - address;
+    const wire::ClearToSend clearance{
+        {.flags = wire::ClearToSend::rdma}, transfer.remote, receive.id(), half, address};
+    if (link.post(clearance) == Flow::blocked) return Flow::blocked;
+    transfer.rdma_link = link.serial();
+    transfer.cleared = half;
+    enqueue(receive, Step::fetching);
+    receive.step = Step::receiving;
     return Flow::moved;
 }
 
 // Bytes that are copied land straight in the buffer, so all are cleared at once. RDMA goes a pin at a time.
 Flow Placements::send_clearance(Channel& link, Operation& receive) {
     Transfer& transfer = receive.transfer;
-    const uint64_t remaining = std::min(receive.length, receive.buffer.size()) - transfer.done;
+    if (transfer.remote_key)
+        return unfetched(receive) > 0 ? clear_half(link, receive) : confirm_fetch(link, receive);
+    const uint64_t remaining = wanted_by(receive) - transfer.done;
     wire::ClearToSend clearance{.send = transfer.remote, .receive = receive.id(), .length = remaining};
     constexpr uint32_t access = WEIR_REGISTER_LOCAL_WRITE | WEIR_REGISTER_REMOTE_WRITE;
     const uint64_t share = remaining >= Striping::least_load ? striping_.share_to_pin(link) : 0;
@@ -147,9 +205,9 @@ void Placements::on_written(Channel& link, const wire::Written& written) {
     if (!receive) return;
     Transfer& transfer = receive->transfer;
     if (!transfer.sliced || !transfer.sliced->take(transfer.done, transfer.done + written.length)) {
-        wire::require(static_cast<bool>(transfer.pin),
-                      "word of a write that it had not been cleared to make");
-        link.rail().counters.rdma_bytes += written.length;
+        wire::require(transfer.rdma_link != 0, "word of a write that it had not been cleared to make");
+        Rail::Counters& counters = link.rail().counters;
+        (transfer.pin ? counters.rdma_bytes : counters.deposited_bytes) += written.length;
     }
     advance(link, *receive, written.length);
 }
@@ -166,9 +224,16 @@ void Placements::advance(Channel& link, Operation& operation, uint64_t length) {
             wire::ClearToSend{{.flags = wire::ClearToSend::last}, transfer.remote, operation.id()});
         link.peer().stalls -= link.peer().stalls > 0;
     }
-    if (transfer.last_clearance || transfer.verdict != WEIR_OK) return transfers_.end(operation);
+    if (transfer.last_clearance || transfer.verdict != WEIR_OK) return end(link, operation);
     transfer.pin = {};
-    draw(operation, transfer.remote);
+    go_on(operation);
+}
+
+void Placements::end(Channel& link, Operation& operation) {
+    const Transfer& transfer = operation.transfer;
+    if (transfer.matched_at != 0 && link.copy_choice && transfer.verdict == WEIR_OK)
+        link.copy_choice->note(wanted_by(operation), transfer.matched_at, now());
+    transfers_.end(operation);
 }
 
 void Placements::on_withdrawn(Channel& link, const wire::Withdraw& withdraw) {

@@ -32,9 +32,15 @@ public:
     void on_withdrawn(Channel& link, const wire::Withdraw& withdraw);
 
 private:
+    static Copying choose_copying(Operation& receive);
+    void enqueue(Operation& receive, Step step);
+    void go_on(Operation& receive);
+    Flow confirm_fetch(Channel& link, Operation& receive);
+    Flow clear_half(Channel& link, Operation& receive);
     Operation* expecting(Channel& link, uint64_t id, uint64_t length);
     static bool fetch_piece(Channel& link, Operation& receive, size_t length);
     void advance(Channel& link, Operation& operation, uint64_t length);
+    void end(Channel& link, Operation& operation);
 
     Operations& operations_;
     Transfers& transfers_;

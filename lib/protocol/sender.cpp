@@ -4,6 +4,7 @@ namespace weir {
 namespace {
 
 constexpr int longest_burst = 16;
+constexpr size_t largest_deposit = 256 << 10;  // a link has many rounds in one poll
 // While others queue behind so long a message, its copy costs more than the wait for its acknowledgement.
 constexpr size_t costly_copy = 12 * 1024;
 
@@ -12,6 +13,11 @@ bool is_small(const Channel& link, const Operation& send) {
     const size_t length = send.buffer.size();
     return length <= WEIR_INJECT_SIZE && !(send.flags & (WEIR_MATCHED | WEIR_DELIVERED)) &&
            !send.buffer.is_vector() && link.has_room_for_copy(sizeof(wire::Message) + length);
+}
+
+Copying way_of(const wire::ClearToSend& first) {
+    if (first.head.flags & wire::ClearToSend::fetched) return Copying::fetched;
+    return first.head.flags & wire::ClearToSend::rdma ? Copying::shared : Copying::framed;
 }
 
 // A piece that the transport still holds goes out all the same, and is dropped there.
@@ -140,6 +146,8 @@ void Sender::on_clearance(Channel& link, const wire::ClearToSend& clearance) {
     wire::require(clearance.length <= operation->buffer.size() - transfer.done,
                   "a clearance for more than was announced");
     List<Operation>::remove(*operation);
+    if (!transfer.matched && link.copy_choice && !link.was_dialled() && may_offer(link, *operation))
+        link.copy_choice->follow(operation->buffer.size(), way_of(clearance));
     transfer.matched = true;
     if (clearance.head.flags & wire::ClearToSend::fetched) {
         link.bytes_sent += clearance.length;
@@ -202,10 +210,23 @@ bool Sender::start_load(Channel& link, Operation& operation) {
     return transfer.unreported > 0;
 }
 
-// By a Data frame; or by an RDMA write and then a Written frame, which may have to wait for room.
+// It would wait for a client's page faults.
+bool Sender::deposit(Channel& link, Operation& send) {
+    Transfer& transfer = send.transfer;
+    if (transfer.rdma_link != link.serial() || !may_offer(link, send) || peers_.is_client(link.peer()))
+        return false;
+    const size_t length = std::min<uint64_t>(transfer.cleared - transfer.done, largest_deposit);
+    if (!link.deposit(transfer.remote_address + transfer.done, {send.buffer.data() + transfer.done, length}))
+        return false;
+    transfer.done += transfer.unreported = length;
+    return true;
+}
+
+// By a Data frame; or by a deposit or an RDMA write, and then a Written frame, which may have to wait for
+// room.
 Flow Sender::move_piece(Channel& link, Operation& operation) {
     Transfer& transfer = operation.transfer;
-    if (transfer.unreported == 0) {
+    if (transfer.unreported == 0 && !deposit(link, operation)) {
         const uint64_t remaining = transfer.cleared - transfer.done;
         const size_t pinned =
             transfer.rdma_link == link.serial() ? transfers_.pin(link, operation, remaining, 0) : 0;

@@ -11,12 +11,13 @@ namespace weir {
 class Sender {
 public:
     Sender(Operations& operations, Transfers& transfers, Striping& striping, Endings& endings,
-           Buffering& buffering, const Pace& pace, bool single_copy)
+           Buffering& buffering, Peers& peers, const Pace& pace, bool single_copy)
         : operations_(operations),
           transfers_(transfers),
           striping_(striping),
           endings_(endings),
           buffering_(buffering),
+          peers_(peers),
           pace_(pace),
           single_copy_(single_copy) {}
 
@@ -35,6 +36,7 @@ private:
     Flow announce(Channel& link, Operation& operation);
     bool may_offer(const Channel& link, const Operation& send) const;
     bool start_load(Channel& link, Operation& operation);
+    bool deposit(Channel& link, Operation& send);
     Flow move_piece(Channel& link, Operation& operation);
 
     Operations& operations_;
@@ -42,6 +44,7 @@ private:
     Striping& striping_;
     Endings& endings_;
     Buffering& buffering_;
+    Peers& peers_;
     const Pace& pace_;
     const bool single_copy_;
 };

@@ -30,7 +30,9 @@ void add_rail(Counters& counters, const std::string& name, const Rail::Counters&
                      {name + ".rdma_bytes", own.rdma_bytes},
                      {name + ".connects", own.connects},
                      {name + ".evictions", own.evictions}});
-    counters.emplace_back(name + ".single_copy_bytes", own.fetched_bytes + cold.fetched_bytes);
+    counters.emplace_back(name + ".single_copy_bytes",
+                          own.fetched_bytes + cold.fetched_bytes + own.deposited_bytes);
+    counters.emplace_back(name + ".deposited_bytes", own.deposited_bytes);
     add_gauge(counters, name + ".connections", connections);
 }
 

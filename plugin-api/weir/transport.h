@@ -11,7 +11,7 @@
  *
  * A domain belongs to a context, an endpoint to a worker, a link to an endpoint. Calls on one endpoint and
  * its links never overlap, though they come from different threads. Calls on a domain may overlap. No call
- * blocks: each succeeds, fails or says WEIR_AGAIN.
+ * blocks unless it says so here: each succeeds, fails or says WEIR_AGAIN.
  *
  * A transport makes upcalls only from inside poll(), tick() and a watcher's ready(); watch(), wake_at(),
  * out_of_descriptors(), prefetch(), sought() and the weir_host functions may be called at any time. From an
@@ -288,7 +288,7 @@ typedef struct weir_transport {
     void (*domain_close)(weir_domain* domain);
     weir_status (*endpoint_open)(weir_domain* domain, const weir_endpoint_options* options,
                                  weir_endpoint_info* info, weir_endpoint** endpoint, weir_reason* reason);
-    /* Drops every link at once, with no upcall, and with the guarantees of closed(). */
+    /* Drops every link, with no upcall, and with the guarantees of closed(). */
     void (*endpoint_close)(weir_endpoint* endpoint);
 
     /* The core holds at most max_links connections, from connect() or accept() until closed(). Both calls may
@@ -360,8 +360,8 @@ typedef struct weir_transport {
     const struct weir_transport* cold;
     /* Since 1.1, and optional, for a peer on this host: copies `count` ranges of the peer's own memory, in
      * order, before it returns. A range may be empty. It may wait for the peer's page faults. The core checks
-     * whether what it got was still the peer's to give. Any status but WEIR_OK has the peer send the whole
-     * message instead, which a transport may prefer. */
+     * whether what it got was still the peer's to give. Any status but WEIR_OK has the peer send those
+     * bytes instead. */
     weir_status (*fetch)(weir_link* link, const struct iovec* to, const struct iovec* from, size_t count);
 
     /* Since 1.1, and optional; it serves cold links and requests too. `advertised` is the peer's part of its
@@ -392,6 +392,16 @@ typedef struct weir_transport {
     const void* (*send_kept)(weir_link* link, uint64_t first, uint64_t second, uint64_t third,
                              const void* payload, size_t length);
     void (*mute)(weir_link* link);
+
+    /* Since 1.1, and optional, both or neither, for a connection that has fetch(). admit_deposits() lets the
+     * peer write to this process's memory until the link is closed, and gives 0 if it cannot. It is called
+     * often. At that end, closed() is put off, and endpoint_close() blocks, until no deposit can land.
+     *
+     * deposit() copies to `address`, which is the peer's word and unchecked, and fails unless the peer has
+     * admitted it. It may wait for the peer's page faults. After WEIR_OK, any later frame finds the bytes in
+     * place. After any other status a part may have been written, and the core sends them all. */
+    int (*admit_deposits)(weir_link* link);
+    weir_status (*deposit)(weir_link* link, uint64_t address, const void* from, size_t length);
 } weir_transport;
 
 WEIR_API const weir_transport* weir_transport_v1(void);

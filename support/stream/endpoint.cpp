@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "support/per_process.hpp"
 
@@ -12,6 +13,7 @@ namespace {
 
 constexpr Time stranger_time = 5 * second;
 constexpr Time rest_time = 50 * millisecond;
+constexpr Time lingering_period = millisecond;
 constexpr int callers_per_turn = 32;
 constexpr int backlog = 1 << 16;  // the kernel lowers it to net.core.somaxconn
 
@@ -68,10 +70,15 @@ size_t Endpoint::max_requests() const {
     return std::clamp<size_t>(shared_out(descriptor_limit_ / 16), 2, 16);
 }
 
+// All let go of their descriptors before any is waited for.
 void Endpoint::drop_links() {
     for (auto* links : {&strangers_, &known_, &notices_}) {
+        for (Link& link : *links) link.release();
+    }
+    for (auto* links : {&strangers_, &known_, &notices_}) {
         while (Link* link = links->pop_front()) {
-            link->release();
+            while (!link->is_out_of_reach())
+                std::this_thread::sleep_for(std::chrono::nanoseconds(lingering_period));
             delete link;
         }
     }
@@ -265,6 +272,13 @@ void Endpoint::tick(uint64_t time) {
         }
     }
     wake_at(next);
+}
+
+// A broken() that was due is not, now that the core has closed the link.
+void Endpoint::linger(Link& link) {
+    notices_.remove(link);
+    known_.push_back(link);
+    set_deadline(link, now() + lingering_period);
 }
 
 void Endpoint::post_notice(Link& link) {

@@ -80,6 +80,7 @@ private:
     void keep_spare_descriptor();
     void set_deadline(Link& link, Time time);
     void wake_at(Time deadline);
+    void linger(Link& link);
     void post_notice(Link& link);
 
     const char* name_;

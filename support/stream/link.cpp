@@ -153,15 +153,15 @@ void Link::close(bool graceful) {
 
 void Link::finish() noexcept {
     release();
-    stage_ = Stage::closed;
-    endpoint_.post_notice(*this);
+    stage_ = is_out_of_reach() ? Stage::closed : Stage::lingering;
+    stage_ == Stage::closed ? endpoint_.post_notice(*this) : endpoint_.linger(*this);
 }
 
 void Link::probe_at(Time time) { endpoint_.set_deadline(*this, time); }
 
 void Link::expire() {
     deadline_ = never;
-    if (stage_ == Stage::draining) return finish();
+    if (stage_ == Stage::draining || stage_ == Stage::lingering) return finish();
     if (stage_ == Stage::connecting || stage_ == Stage::probing) return expire_connect();
     probe();
 }

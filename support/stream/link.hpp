@@ -25,10 +25,11 @@ public:
         stranger,    // an inbound socket, with no whole hello yet
         requested,   // the core is deciding
         open,
-        draining,  // closed gracefully, with something left to deliver
-        failed,    // broken() is due
-        stopped,   // the core has been told, and will close it
-        closed,    // closed() is due
+        draining,   // closed gracefully, with something left to deliver
+        failed,     // broken() is due
+        stopped,    // the core has been told, and will close it
+        lingering,  // it has, but the peer may still be writing to our memory
+        closed,     // closed() is due
     };
 
     Link(Endpoint& endpoint, Descriptor socket);
@@ -64,6 +65,8 @@ protected:
     virtual void start(Enclosures* enclosed) = 0;
     // Lets go of all but the socket, at any stage. Called once at most.
     virtual void stop() noexcept = 0;
+    // After stop(): whether the peer can reach no memory through this link. It is asked until it says so.
+    virtual bool is_out_of_reach() noexcept { return true; }
     // Delivers what was committed, and calls finish() when that is done.
     virtual void drain() = 0;
     // The socket is readable or has ended, between watch() and unwatch().
@@ -86,7 +89,8 @@ protected:
     void watch() { watch_.set(socket(), EPOLLIN); }
     void unwatch() { watch_.clear(); }
     // The link goes on without its socket.
-    void hang_up() { unwatch(), socket_ = {}; }
+    Descriptor take_socket() { return unwatch(), std::move(socket_); }
+    void hang_up() { take_socket(); }
     int socket() const { return socket_.get(); }
     Stage stage() const { return stage_; }
     weir_owner* owner() const { return owner_; }

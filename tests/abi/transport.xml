@@ -317,7 +317,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_transport' size-in-bits='2176' is-struct='yes' visibility='default' id='407cf5b8'>
+    <class-decl name='weir_transport' size-in-bits='2304' is-struct='yes' visibility='default' id='407cf5b8'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -423,6 +423,12 @@
       <data-member access='public' layout-offset-in-bits='2112'>
         <var-decl name='mute' type-id='e326891e' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='2176'>
+        <var-decl name='admit_deposits' type-id='8fb4af93' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2240'>
+        <var-decl name='deposit' type-id='91b377b7' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='weir_watcher' size-in-bits='64' is-struct='yes' visibility='default' id='41bec4f5'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -511,6 +517,7 @@
     <pointer-type-def type-id='8953e0ae' size-in-bits='64' id='b60a7486'/>
     <pointer-type-def type-id='d05a870b' size-in-bits='64' id='f7099f10'/>
     <pointer-type-def type-id='ce54bf66' size-in-bits='64' id='8b7e42e0'/>
+    <pointer-type-def type-id='c24e87e7' size-in-bits='64' id='8fb4af93'/>
     <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='d05a870c' size-in-bits='64' id='f7099f0f'/>
@@ -531,6 +538,7 @@
     <pointer-type-def type-id='8b0a1921' size-in-bits='64' id='8fe638d5'/>
     <pointer-type-def type-id='02aa13c1' size-in-bits='64' id='8393f0fd'/>
     <pointer-type-def type-id='3e82f0fb' size-in-bits='64' id='0188da0f'/>
+    <pointer-type-def type-id='0ebd82d3' size-in-bits='64' id='91b377b7'/>
     <pointer-type-def type-id='4fdede40' size-in-bits='64' id='8f6c1562'/>
     <pointer-type-def type-id='8f92235e' size-in-bits='64' id='90421557'/>
     <pointer-type-def type-id='960f5948' size-in-bits='64' id='cfc035ba'/>
@@ -683,6 +691,13 @@
       <parameter type-id='b59d7dce'/>
       <return type-id='532aaffa'/>
     </function-type>
+    <function-type size-in-bits='64' id='0ebd82d3'>
+      <parameter type-id='d3e14dff'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='532aaffa'/>
+    </function-type>
     <function-type size-in-bits='64' id='4fdede40'>
       <parameter type-id='d3e14dff'/>
       <parameter type-id='f0e3d06c'/>
@@ -703,6 +718,10 @@
     </function-type>
     <function-type size-in-bits='64' id='ce54bf66'>
       <parameter type-id='5129128c'/>
+      <return type-id='95e97e5e'/>
+    </function-type>
+    <function-type size-in-bits='64' id='c24e87e7'>
+      <parameter type-id='d3e14dff'/>
       <return type-id='95e97e5e'/>
     </function-type>
     <function-type size-in-bits='64' id='4375eeb0'>

@@ -168,10 +168,20 @@ TEST(Container, AServerOnEveryInterfaceIsReachedByTheNameThatTheClientUsed) {
 }
 
 TEST(Container, RefusedSystemCallsAreDoneWithout) {
-    const std::vector<const char*> privileged = {
-        "membarrier",   "userfaultfd",    "mbind",    "get_mempolicy",    "set_mempolicy",
-        "move_pages",   "splice",         "vmsplice", "process_vm_readv", "pidfd_open",
-        "epoll_pwait2", "io_uring_setup", "mlock"};
+    const std::vector<const char*> privileged = {"membarrier",
+                                                 "userfaultfd",
+                                                 "mbind",
+                                                 "get_mempolicy",
+                                                 "set_mempolicy",
+                                                 "move_pages",
+                                                 "splice",
+                                                 "vmsplice",
+                                                 "process_vm_readv",
+                                                 "process_vm_writev",
+                                                 "pidfd_open",
+                                                 "epoll_pwait2",
+                                                 "io_uring_setup",
+                                                 "mlock"};
     for (const int error : {EPERM, ENOSYS}) {
         for (const bool memfd : {true, false}) {
             SCOPED_TRACE(fmt::format("errno {}, memfd_create {}", error, memfd ? "allowed" : "refused"));
