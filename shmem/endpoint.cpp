@@ -9,6 +9,9 @@ constexpr size_t max_hot = 16;
 // A record is missed only by a reader that cools at that very moment, so checking for it need not be prompt.
 constexpr int polls_to_confirm = 64;
 constexpr int polls_to_cool = 4096;
+// Polls that look only at the expected link. Where ranks share a core, each may cost the others a turn.
+constexpr uint8_t most_narrow_polls = 2;
+constexpr uint8_t hints_per_full_poll = 16;
 
 void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
@@ -55,7 +58,23 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     return std::make_unique<Link>(*this, std::move(socket));
 }
 
-// The last poll has seen to the other links and the chores.
+void Endpoint::expect(Link& link) {
+    expected_ = link.hot_ && ++hints_ % hints_per_full_poll != 0 ? &link : nullptr;
+    narrow_polls_ = 0;
+}
+
+[[gnu::noinline]] int Endpoint::poll_expected() {
+    if (expected_->has_record()) {
+        take_lone(*expected_);
+        expected_ = nullptr;
+        return 1;
+    }
+    if (narrow_polls_ == most_narrow_polls) return poll_all();
+    ++narrow_polls_;
+    return 0;
+}
+
+// The other links and the chores have just had a poll, or will soon.
 [[gnu::noinline, gnu::flatten]] int Endpoint::take_lone(Link& link) {
     had_lull_ = false;
     link.attempt([&] { link.receive_one(); });
@@ -158,6 +177,7 @@ void Endpoint::heat(Link& link) {
 }
 
 void Endpoint::cool(Link& link) {
+    expected_ = nullptr;
     hot_.remove(link);
     hot_count_ -= std::exchange(link.hot_, false);
     unwatched_[link.button_].push_back(link);
@@ -173,6 +193,7 @@ void Endpoint::enrol(Link& link) {
 }
 
 void Endpoint::forget(Link& link) {
+    expected_ = nullptr;
     hot_count_ -= std::exchange(link.hot_, false);
     hot_.remove(link);
     written_.remove(link);

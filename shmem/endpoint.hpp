@@ -22,11 +22,9 @@ public:
     // An idle poll only reads, and leaves the chores until they are due. What it calls gives the core's int
     // too, so that those calls are jumps.
     int poll() {
-        for (Link& link : hot_) {
-            if (link.has_record()) return had_lull_ ? take_lone(link) : poll_from(link);
-        }
-        had_lull_ = true;
-        return are_chores_due() ? do_chores(false) : 0;
+        if (expected_) [[unlikely]]
+            return poll_expected();
+        return poll_all();
     }
     bool arm();
     void counters(weir_sink& sink);
@@ -38,6 +36,14 @@ private:
     std::unique_ptr<stream::Link> admit(Descriptor socket) override;
     std::unique_ptr<stream::Link> admit_cold(Descriptor socket) override;
     Descriptor reach(const weir_dial& dial) const;
+    int poll_all() {
+        for (Link& link : hot_) {
+            if (link.has_record()) return had_lull_ ? take_lone(link) : poll_from(link);
+        }
+        had_lull_ = true;
+        return are_chores_due() ? do_chores(false) : 0;
+    }
+    int poll_expected();
     int take_lone(Link& link);
     int poll_from(Link& first);
     bool are_chores_due() {
@@ -52,6 +58,7 @@ private:
     void cool(Link& link);
 
     // For the links.
+    void expect(Link& link);
     void enrol(Link& link);
     void forget(Link& link);
     void stall(Link& link);
@@ -66,6 +73,9 @@ private:
     List<Link, Written> written_;  // since the last fence
     List<Link, Stalled> stalled_;  // waiting for their readers
     List<ColdLink, Stalled> stalled_cold_;
+    Link* expected_ = nullptr;  // a hot one, by the core's last hint
+    uint8_t narrow_polls_ = 0;  // since then
+    uint8_t hints_ = 0;
     int polls_to_chores_ = 0;
     int polls_to_cooling_ = 0;  // beyond those
     bool had_lull_ = false;     // the last poll found no record

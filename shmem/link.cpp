@@ -97,6 +97,8 @@ void Link::probe() {
 
 // ---- Receiving ----
 
+void Link::expect() { endpoint_.expect(*this); }
+
 void Link::begin_reading() {
     if (stage() != Stage::open) [[unlikely]]
         fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");
@@ -127,7 +129,9 @@ void Link::receive_one() {
     begin_reading();
     if (reader_->deliver_short(owner())) [[likely]] {
         // An answer that is written before the peer has taken its line back travels at no further cost.
-        claim_line(is_baton_ready() ? reader_->baton().body() : writer_->body());
+        // But a worker that waits for one of several busy peers tends to turn to another next.
+        if (!endpoint_.expected_ || endpoint_.hot_count_ == 1)
+            claim_line(is_baton_ready() ? reader_->baton().body() : writer_->body());
         if (reader_->give_room_if_due()) tell_of_room();
     } else {
         receive_long();

@@ -27,6 +27,7 @@ constexpr weir_transport table = [] {
     table.deposit = [](weir_link* link, uint64_t address, const void* from, size_t length) {
         return Link::of(link).deposit(address, from, length);
     };
+    table.expect = [](weir_link* link) { Link::of(link).expect(); };
     table.cold = &cold_table;
     return table;
 }();

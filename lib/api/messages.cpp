@@ -66,8 +66,16 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
                                          {static_cast<std::byte*>(buffer), length}, user, options.label))
             return pushed(worker, WEIR_OK);
         Operation& receive = worker.receiver.prepare(peer, tag, {buffer, length}, user, options);
-        return worker.receiver.start(receive) ? pushed(worker, WEIR_OK) : WEIR_OK;
+        const bool had_messages = worker.receiver.start(receive);
+        if (short_path::awaits_only(worker, from)) worker.express[from].expect();
+        return had_messages ? pushed(worker, WEIR_OK) : WEIR_OK;
     });
+}
+
+[[gnu::noinline]] weir_status expect_and_leave(Worker& worker, weir_peer from) {
+    worker.express[from].expect();
+    worker.gate.leave();
+    return WEIR_OK;
 }
 
 // The general code enters the gate afresh, so it need not be left first. These two are compiled with and
@@ -92,6 +100,8 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
     if (!worker || !worker->gate.try_enter() ||
         !short_path::receive(*worker, from, tag, buffer, length, user, options)) [[unlikely]]
         return receive_in_general(handle, from, tag, buffer, length, user, &options);
+    if (short_path::awaits_only(*worker, from)) [[unlikely]]
+        return expect_and_leave(*worker, from);
     worker->gate.leave();
     return WEIR_OK;
 }

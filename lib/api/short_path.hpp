@@ -79,6 +79,13 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     return true;
 }
 
+// The receive that has just been posted is the worker's only operation, and its link is one of several. What
+// comes on the others could then only be kept as unexpected, which costs more than leaving it where it is.
+inline bool awaits_only(Worker& worker, weir_peer from) {
+    return worker.operations.gauge.used == 1 && worker.express.has(from) &&
+           worker.express[from].rail().connections().used > 1;
+}
+
 // Which receives a message is tried on. A search needs calls, which the usual case should not pay for. Nor
 // does it pay for the credit that a message above WEIR_INJECT_SIZE costs.
 enum class Among { oldest, all };

@@ -93,6 +93,26 @@ TEST_F(Shmem, ALyingBatonBreaksItsLink) {
     }
 }
 
+TEST_F(Shmem, AnExpectedLinkGoesFirstAndStarvesNoOther) {
+    const Ends other = join(a, b), expected = join(a, b);
+    const auto polls_until_other_is_heard = [&](bool is_expected_busy) {
+        other.far.frames.clear();
+        other.near.send("other");
+        size_t polls = 0;
+        for (; polls < 100 && other.far.frames.empty(); ++polls) {
+            if (is_expected_busy) expected.near.send("expected");
+            if (is_expected_busy || polls == 0) b.transport->expect(expected.far.link);
+            b.transport->poll(b.endpoint);
+        }
+        return polls;
+    };
+    EXPECT_EQ(polls_until_other_is_heard(false), 3U);
+    const size_t polls = polls_until_other_is_heard(true);
+    EXPECT_GT(polls, 1U);
+    EXPECT_LE(polls, 16U);
+    EXPECT_GE(expected.far.frames.size(), polls - 1);
+}
+
 TEST_F(Shmem, FramesKeepTheirOrderBetweenTheRingAndTheBaton) {
     const Ends link = join(a, b);
     link.far.frames.clear();
