@@ -9,9 +9,9 @@ constexpr size_t max_hot = 16;
 // A record is missed only by a reader that cools at that very moment, so checking for it need not be prompt.
 constexpr int polls_to_confirm = 64;
 constexpr int polls_to_cool = 4096;
-// Polls that look only at the expected link. Where ranks share a core, each may cost the others a turn.
-constexpr uint8_t most_narrow_polls = 2;
-constexpr uint8_t hints_per_full_poll = 16;
+// Of polls that look only at the expected link. Where ranks share a core, each may cost the others a turn.
+constexpr uint8_t most_misses = 2;
+constexpr uint8_t hinted_polls_per_full_one = 32;
 
 void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
@@ -58,19 +58,15 @@ std::unique_ptr<stream::Link> Endpoint::admit(Descriptor socket) {
     return std::make_unique<Link>(*this, std::move(socket));
 }
 
-void Endpoint::expect(Link& link) {
-    expected_ = link.hot_ && ++hints_ % hints_per_full_poll != 0 ? &link : nullptr;
-    narrow_polls_ = 0;
-}
-
 [[gnu::noinline]] int Endpoint::poll_expected() {
+    if (++hinted_polls_ % hinted_polls_per_full_one == 0) return poll_all();
     if (expected_->has_record()) {
         take_lone(*expected_);
         expected_ = nullptr;
         return 1;
     }
-    if (narrow_polls_ == most_narrow_polls) return poll_all();
-    ++narrow_polls_;
+    if (misses_ == most_misses) return poll_all();
+    ++misses_;
     return 0;
 }
 

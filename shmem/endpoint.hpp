@@ -26,6 +26,10 @@ public:
             return poll_expected();
         return poll_all();
     }
+    void expect(Link* link) {
+        expected_ = link && link->hot_ ? link : nullptr;
+        misses_ = 0;
+    }
     bool arm();
     void counters(weir_sink& sink);
 
@@ -58,7 +62,7 @@ private:
     void cool(Link& link);
 
     // For the links.
-    void expect(Link& link);
+
     void enrol(Link& link);
     void forget(Link& link);
     void stall(Link& link);
@@ -74,8 +78,8 @@ private:
     List<Link, Stalled> stalled_;  // waiting for their readers
     List<ColdLink, Stalled> stalled_cold_;
     Link* expected_ = nullptr;  // a hot one, by the core's last hint
-    uint8_t narrow_polls_ = 0;  // since then
-    uint8_t hints_ = 0;
+    uint8_t misses_ = 0;        // polls that have found nothing there
+    uint8_t hinted_polls_ = 0;
     int polls_to_chores_ = 0;
     int polls_to_cooling_ = 0;  // beyond those
     bool had_lull_ = false;     // the last poll found no record

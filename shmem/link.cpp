@@ -97,8 +97,6 @@ void Link::probe() {
 
 // ---- Receiving ----
 
-void Link::expect() { endpoint_.expect(*this); }
-
 void Link::begin_reading() {
     if (stage() != Stage::open) [[unlikely]]
         fail(WEIR_ERR_PROTOCOL, "the peer wrote to a link that was closing");

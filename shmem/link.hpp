@@ -49,7 +49,7 @@ public:
     weir_status deposit(uint64_t address, const void* from, size_t length) {
         return writer_ ? deposits_->write(socket(), address, from, length) : WEIR_ERR_PEER_LOST;
     }
-    void expect();
+
     void probe() override;
 
 private:

@@ -27,7 +27,9 @@ constexpr weir_transport table = [] {
     table.deposit = [](weir_link* link, uint64_t address, const void* from, size_t length) {
         return Link::of(link).deposit(address, from, length);
     };
-    table.expect = [](weir_link* link) { Link::of(link).expect(); };
+    table.expect = [](weir_endpoint* endpoint, weir_link* link) {
+        reinterpret_cast<Endpoint*>(endpoint)->expect(static_cast<Link*>(link));
+    };
     table.cold = &cold_table;
     return table;
 }();

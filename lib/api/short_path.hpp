@@ -79,8 +79,9 @@ inline bool is_missing(const void* data, size_t length) { return __builtin_expec
     return true;
 }
 
-// The receive that has just been posted is the worker's only operation, and its link is one of several. What
-// comes on the others could then only be kept as unexpected, which costs more than leaving it where it is.
+// The receive that has just been posted is the worker's only operation, and its link is one of several. A
+// message on another could only be kept as unexpected, which costs more than leaving it there for a poll or
+// two.
 inline bool awaits_only(Worker& worker, weir_peer from) {
     return worker.operations.gauge.used == 1 && worker.express.has(from) &&
            worker.express[from].rail().connections().used > 1;

@@ -92,9 +92,7 @@ public:
         return rail_->transport.deposit &&
                rail_->transport.deposit(carrier_, address, bytes.data(), bytes.size()) == WEIR_OK;
     }
-    void expect() {
-        if (rail_->transport.expect) rail_->transport.expect(carrier_);
-    }
+    void expect() { rail_->expect(carrier_); }
     uint32_t tokens() const { return tokens_; }
     void lend_token() { ++tokens_; }  // to its stripes
     void take_back_token() { --tokens_; }

@@ -118,6 +118,9 @@ public:
     // Of a link or a request.
     weir_location locate(weir_link* carrier, const Address& peer) const;
 
+    void expect(weir_link* carrier) {
+        if (transport.expect) transport.expect(endpoint_, carrier);
+    }
     const Gauge& connections() const { return connections_; }
     List<Link>& links() { return links_; }  // without the stripes
     List<Link>& stripes() { return stripes_; }

@@ -59,6 +59,10 @@ public:
             moved |= poll_spares();
         return moved != 0;
     }
+    // The next poll looks at every link, whatever a receive has hinted.
+    void expect_any() {
+        for_each([](Rail& rail) { rail.expect(nullptr); });
+    }
     bool arm();
     Time due() const;
     void on_time(Time time);

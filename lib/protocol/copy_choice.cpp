@@ -6,13 +6,14 @@ namespace weir {
 namespace {
 
 constexpr uint64_t least_lap = 1 << 20;
+constexpr uint8_t most_to_follow = 64;  // a usual burst; older word may be out of date
 
 }  // namespace
 
 void CopyChoice::follow(uint64_t length, Copying way) {
     SizeClass& own = sizes_[class_of(length)];
     own.peers_way = way;
-    own.to_follow += own.to_follow < UINT8_MAX;
+    own.to_follow += own.to_follow < most_to_follow;
 }
 
 std::optional<Copying> CopyChoice::way_to_follow(uint64_t length) {

@@ -404,8 +404,9 @@ typedef struct weir_transport {
     weir_status (*deposit)(weir_link* link, uint64_t address, const void* from, size_t length);
 
     /* Since 1.1, and optional. A hint that all the worker waits for is a frame on this open connection. The
-     * next few polls may look nowhere else, as long as no run of such hints starves the others. */
-    void (*expect)(weir_link* link);
+     * next few polls may look nowhere else, as long as no run of such hints starves the others. NULL
+     * withdraws it. */
+    void (*expect)(weir_endpoint* endpoint, weir_link* link);
 } weir_transport;
 
 WEIR_API const weir_transport* weir_transport_v1(void);

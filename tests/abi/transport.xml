@@ -430,7 +430,7 @@
         <var-decl name='deposit' type-id='91b377b7' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='2304'>
-        <var-decl name='expect' type-id='e326891e' visibility='default'/>
+        <var-decl name='expect' type-id='c91f251b' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='weir_watcher' size-in-bits='64' is-struct='yes' visibility='default' id='41bec4f5'>
@@ -556,6 +556,7 @@
     <pointer-type-def type-id='55f071e3' size-in-bits='64' id='e0fe9e87'/>
     <pointer-type-def type-id='b499694d' size-in-bits='64' id='657ea791'/>
     <pointer-type-def type-id='add3edd7' size-in-bits='64' id='fe20462b'/>
+    <pointer-type-def type-id='9d895def' size-in-bits='64' id='c91f251b'/>
     <pointer-type-def type-id='1dc8dea4' size-in-bits='64' id='95d079ce'/>
     <pointer-type-def type-id='7c19a8cc' size-in-bits='64' id='e326891e'/>
     <pointer-type-def type-id='c0d51d81' size-in-bits='64' id='465c6ce5'/>
@@ -806,6 +807,11 @@
     <function-type size-in-bits='64' id='add3edd7'>
       <parameter type-id='5129128c'/>
       <parameter type-id='9c313c2d'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+    <function-type size-in-bits='64' id='9d895def'>
+      <parameter type-id='5129128c'/>
+      <parameter type-id='d3e14dff'/>
       <return type-id='48b5725f'/>
     </function-type>
     <function-type size-in-bits='64' id='1dc8dea4'>

@@ -1,5 +1,6 @@
 // Copies straight between two neighbours' buffers, when either may take its buffer back, stop or die.
 #include <seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -212,7 +213,7 @@ TEST(SharedCopy, GoesOnWhenTheKernelRefusesEitherHalf) {
 // It sends a message whenever it is asked. If it is told to, it meets `mishap` on the way into the deposit.
 class TroubledSender : public Child {
 public:
-    using Mishap = void (*)(const iovec*& target);
+    using Mishap = void (*)(const iovec*& target, Channel& parent);  // it tells the parent when to close
     enum Word : uint64_t { send, send_in_trouble };
 
     explicit TroubledSender(Mishap mishap) : Child([&](Channel& parent) { run(mishap, parent); }) {}
@@ -225,7 +226,7 @@ private:
         const weir_peer peer = worker.add(parent.hear<weir_address>());
         while (worker.receive(peer, 0, 0, {.ignore = 1}).succeed().tag == send)
             worker.send(peer, 1, pattern(length)).succeed();
-        before_deposit = [&](const iovec*& target) { parent.tell(true), mishap(target); };
+        before_deposit = [&](const iovec*& target) { mishap(target, parent); };
         worker.send(peer, 1, pattern(length)).wait();
     }
 };
@@ -235,6 +236,7 @@ class InterruptedDeposit : public testing::TestWithParam<int> {
 protected:
     // Once the close has returned, the buffer is the program's.
     static void close_during(TroubledSender& sender, void (Child::*release)() = &Child::resume) {
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);  // or Yama would keep a child from its parent
         Context context(alone({"LOG=error"}));
         Worker worker(context);
         const weir_peer peer = worker.add(sender.hear<weir_address>());
@@ -260,26 +262,30 @@ protected:
 INSTANTIATE_TEST_SUITE_P(By, InterruptedDeposit, testing::Values(0, 700));
 
 TEST_P(InterruptedDeposit, OfAStoppedSenderIsRecalled) {
-    TroubledSender sender([](const iovec*&) { std::ignore = raise(SIGSTOP); });
+    TroubledSender sender(
+        [](const iovec*&, Channel& parent) { parent.tell(true), std::ignore = raise(SIGSTOP); });
     close_during(sender);
 }
 
 TEST_P(InterruptedDeposit, OfAKilledSenderIsNotWaitedFor) {
-    TroubledSender sender([](const iovec*&) { std::ignore = raise(SIGKILL); });
+    TroubledSender sender(
+        [](const iovec*&, Channel& parent) { parent.tell(true), std::ignore = raise(SIGKILL); });
     close_during(sender);
 }
 
 // As under a freezer, or in a handler of a signal.
 TEST_P(InterruptedDeposit, ThatIsOverIsNotWaitedFor) {
-    TroubledSender sender([](const iovec*&) { after_deposit = pause; });
+    TroubledSender sender(
+        [](const iovec*&, Channel& parent) { after_deposit = [&] { parent.tell(true), pause(); }; });
     close_during(sender, &Child::kill);
 }
 
 // As if the kernel had read the targets, and then met a slow page fault.
 TEST_P(InterruptedDeposit, ThatHasBegunIsWaitedFor) {
-    TroubledSender sender([](const iovec*& target) {
+    TroubledSender sender([](const iovec*& target, Channel& parent) {
         static const iovec taken[] = {target[0], target[1]};
         target = taken;
+        parent.tell(true);
         std::this_thread::sleep_for(std::chrono::milliseconds(GetParam() + 200));
     });
     close_during(sender);

@@ -185,5 +185,18 @@ TEST_P(Waiting, ADeadlineWakesTheSleeper) {
     }
 }
 
+// On shmem a send is in its ring at once.
+TEST(LoneReceive, HidesNoOtherPeerFromAProbe) {
+    Job job(3, alone());
+    for (const size_t other : {1, 2, 1, 2}) {
+        succeed({job[0].send(job[other], 0, {}), job[other].receive(job[0], 0, 0)});
+        succeed({job[other].send(job[0], 0, {}), job[0].receive(job[other], 0, 0)});
+    }
+    job[2].send(job[0], 1, {});
+    job[0].receive(job[1], 1, 0);
+    auto message = sized<weir_message>();
+    EXPECT_EQ(weir_probe(job[0], job[0].peer(job[2]), 1, &message, nullptr), WEIR_OK);
+}
+
 }  // namespace
 }  // namespace weir::test

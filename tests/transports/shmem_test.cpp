@@ -101,7 +101,7 @@ TEST_F(Shmem, AnExpectedLinkGoesFirstAndStarvesNoOther) {
         size_t polls = 0;
         for (; polls < 100 && other.far.frames.empty(); ++polls) {
             if (is_expected_busy) expected.near.send("expected");
-            if (is_expected_busy || polls == 0) b.transport->expect(expected.far.link);
+            if (is_expected_busy || polls == 0) b.transport->expect(b.endpoint, expected.far.link);
             b.transport->poll(b.endpoint);
         }
         return polls;
@@ -109,7 +109,7 @@ TEST_F(Shmem, AnExpectedLinkGoesFirstAndStarvesNoOther) {
     EXPECT_EQ(polls_until_other_is_heard(false), 3U);
     const size_t polls = polls_until_other_is_heard(true);
     EXPECT_GT(polls, 1U);
-    EXPECT_LE(polls, 16U);
+    EXPECT_LE(polls, 32U);
     EXPECT_GE(expected.far.frames.size(), polls - 1);
 }
 
