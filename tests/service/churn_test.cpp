@@ -1,6 +1,7 @@
 // A server outlives thousands of clients, half of them killed at random points, and keeps nothing of them.
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -34,7 +35,9 @@ void measure(const Worker& worker, Usage& usage) {
 }
 
 void serve(Channel& parent) {
-    Context context(alone({"LOG=error"}));
+    // Huge pages and more receive buffers each add megabytes at a time of their own, and neither is a leak.
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    Context context(alone({"LOG=error", "VERBS_BUFFERS=127"}));
     Worker worker(context, WEIR_WORKER_EVENTS);
     Region disk(worker, Bytes(2 * batch * block));
     Bytes inbox(block);
