@@ -62,7 +62,6 @@ private:
     void cool(Link& link);
 
     // For the links.
-
     void enrol(Link& link);
     void forget(Link& link);
     void stall(Link& link);

@@ -48,7 +48,6 @@ void Link::start(stream::Enclosures* enclosed) {
     deposits_.emplace(in.hatch, out.hatch, pid);
     reader_.emplace(in, Baton(segment_->to_acceptor.baton, dialler), endpoint_.lanes_in_, endpoint_.core());
     writer_.emplace(out, endpoint_.lanes_out_);
-
     watch();
     endpoint_.enrol(*this);
 }

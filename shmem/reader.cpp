@@ -135,7 +135,6 @@ void Reader::time_ring(size_t length, Copy&& copy) {
     uint64_t begun = 0;
     time_ring(stamp.length, [&] { begun = intake_.take(stamp, body, owner); });
     if (begun > 0) count(begun);
-
     return false;
 }
 

@@ -5,7 +5,6 @@
 
 #include "lib/memory/registrar.hpp"
 #include "lib/protocol/buffer.hpp"
-
 #include "lib/protocol/coverage.hpp"
 #include "lib/protocol/frames.hpp"
 #include "lib/protocol/index.hpp"
@@ -74,7 +73,6 @@ struct Transfer {
     uint32_t out = 0;               // transfers with the transport, or children
     weir_status verdict = WEIR_OK;  // why it is ending early
     uint32_t advances = 0;          // its link's, when its grace began
-
     uint8_t graces = 0;
     uint8_t atomic_op = 0;
     uint8_t atomic_type = 0;
