@@ -46,7 +46,7 @@ void ColdLink::meet(stream::Enclosures* with_reply) {
     if (enclosed.truncated) fail_errno("receiving the peer's shared memory", EMFILE);
     peer_inbox_ = map<Inbox>(enclosed.descriptors[0]);
     writer_.emplace(*peer_inbox_, peer_.link, endpoint_.inbox_.incarnation());
-    source_ = Source(peer_of(socket()).pid);
+    peer_memory_ = PeerMemory(peer_of(socket()).pid);
     take_seat();
     if (with_reply) endpoint_.answer(socket(), postscript());
     hang_up();

@@ -6,7 +6,7 @@
 #include "shmem/inbox_reader.hpp"
 #include "shmem/inbox_writer.hpp"
 #include "shmem/intake.hpp"
-#include "shmem/source.hpp"
+#include "shmem/peer_memory.hpp"
 #include "support/stream/link.hpp"
 
 namespace weir::shmem {
@@ -23,7 +23,7 @@ public:
     void commit(size_t length) { publish(Stamp::Kind::frame, length), prefetch_followers(); }
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
     weir_status fetch(const iovec* to, const iovec* from, size_t count) {
-        return source_.read(to, from, count);
+        return peer_memory_.read(to, from, count);
     }
     void probe() override;
 
@@ -73,7 +73,7 @@ private:
     size_t room_wanted_ = 0;  // by the call that last got "again"
     const std::byte* payload_ = nullptr;
     void* token_ = nullptr;
-    Source source_;
+    PeerMemory peer_memory_;
     uint64_t last_pulse_ = 0;
     Introduction peer_{};
     Mapping<Inbox> peer_inbox_;

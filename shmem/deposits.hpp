@@ -1,44 +1,38 @@
-// Writes into a peer's own memory, and the peer's into ours.
+// A peer's writes into this process's memory, which cannot be recalled once the kernel has begun them.
 //
-// A write that has begun cannot be recalled. But the kernel takes its target from the shared hatch, and a
-// thread that is stopped is not in the call. So an end that has wiped the target need wait only for a peer
-// that runs.
+// The writer's one system call raises a flag here, touches a gate, copies the payload and lowers the flag,
+// and it ends at the first page that it cannot write. So a raised flag means that the kernel is at work,
+// however the writer may be stopped or frozen as it leaves; and a shut gate lets no later payload in. Both
+// pages are at random addresses, so a call that finds another program under this pid ends at once too.
 #pragma once
 
-#include <weir/weir.h>
-
 #include "shmem/layout.hpp"
-#include "support/clock.hpp"
+#include "shmem/mapping.hpp"
 #include "support/descriptor.hpp"
 
 namespace weir::shmem {
 
 class Deposits {
 public:
-    // The hatches must outlast it. 0 is the pid of a process that this one cannot see.
-    Deposits(Hatch& in, Hatch& out, pid_t pid) : in_(in), out_(out), pid_(pid) {}
+    // The hatch must outlast it.
+    explicit Deposits(Hatch& hatch) : hatch_(hatch) {}
 
-    // `socket` ends when the peer does.
-    weir_status write(int socket, uint64_t address, const void* from, size_t length);
-
-    // Lets the peer write. False if a stop of its could not be seen from here.
+    // Lets the peer write. False if there is no place for the two pages.
     bool admit() noexcept;
-    // No write begins after this. It keeps the socket while one may be under way.
-    void shut(Descriptor socket) noexcept;
-    // After shut(): the peer can write no more.
+    // The peer is to begin no more. `socket`, which ends if it dies in the midst of one, is kept meanwhile.
+    void end(Descriptor socket) noexcept;
+    // After end(): no payload can land any more.
     bool have_ended() noexcept;
 
 private:
-    enum class Admission : uint8_t { unasked, given, impossible };
+    bool shut_gate();
+    bool is_flag_raised() const { return flag_->load(std::memory_order_acquire) != 0; }
 
-    bool is_peer_stopped() const;
-
-    Hatch& in_;
-    Hatch& out_;
-    const pid_t pid_;
-    Admission admission_ = Admission::unasked;
-    bool is_refused_ = false;  // by the kernel, which may log each refusal
-    Time seen_alive_ = 0;
+    Hatch& hatch_;
+    Mapping<std::atomic<uint8_t>> flag_;
+    Mapping<uint8_t> gate_;
+    bool was_asked_ = false;
+    bool is_gate_shut_ = false;
     Descriptor lingering_;
 };
 

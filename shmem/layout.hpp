@@ -2,8 +2,6 @@
 // reads a shared word once, and checks it before use.
 #pragma once
 
-#include <sys/uio.h>
-
 #include <array>
 #include <atomic>
 #include <bit>
@@ -67,17 +65,10 @@ struct BatonLine {
     std::array<std::byte, line_size - sizeof(Tag)> body;
 };
 
-// See Deposits.
+// Addresses in the reader's process; see Deposits.
 struct Hatch {
-    struct Target {  // an iovec
-        std::atomic<uintptr_t> address;
-        std::atomic<size_t> length;
-    };
-
-    std::atomic<uint8_t> is_open;    // by the reader's word
-    std::atomic<uint8_t> is_in_use;  // by the writer's
-    Target payload;
-    Target flag;  // `is_in_use`, where the reader has it
+    std::atomic<uintptr_t> flag;
+    std::atomic<uintptr_t> gate;  // 0 unless the writer may deposit
 };
 
 // One direction of a connection. Positions count bytes from the link's start. A record or piece never wraps:
@@ -87,6 +78,7 @@ struct Channel {
     alignas(apart) std::atomic<uint8_t> polled;  // the reader looks here unasked; else ring its doorbell
     std::atomic<uint8_t> button;                 // which one to press
     std::atomic<uint8_t> lane_open;
+    Hatch hatch;
 
     // The reader writes these as it goes.
     alignas(apart) std::atomic<uint64_t> ring_read;
@@ -95,7 +87,6 @@ struct Channel {
     std::atomic<uint64_t> ring_cost;  // the same for the ring's long records
 
     alignas(apart) std::atomic<uint8_t> wants_room;  // the writer is going to sleep
-    Hatch hatch;
 
     alignas(line_size) BatonLine baton;  // only that of `to_acceptor`, which serves both directions
 
@@ -218,8 +209,6 @@ struct Introduction {
 static_assert(std::atomic<Inbox::Contents>::is_always_lock_free && Inbox::block_size / 8 < 1 << 12);
 static_assert(record_size(24 + 32) == line_size && std::atomic<Stamp>::is_always_lock_free);
 static_assert(offsetof(Channel, lane) % page_size == 0 && sizeof(Channel) % page_size == 0);
-static_assert(sizeof(Hatch::Target) == sizeof(iovec) &&
-              offsetof(Hatch::Target, length) == offsetof(iovec, iov_len));
 static_assert(frame_limit <= UINT16_MAX && lane_piece <= UINT16_MAX);
 
 }  // namespace weir::shmem

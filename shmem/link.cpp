@@ -43,9 +43,8 @@ void Link::start(stream::Enclosures* enclosed) {
     Channel& in = dialler ? segment_->to_dialler : segment_->to_acceptor;
     Channel& out = dialler ? segment_->to_acceptor : segment_->to_dialler;
     place_here(&in, sizeof in);
-    const pid_t pid = peer_of(socket()).pid;
-    source_ = Source(pid);
-    deposits_.emplace(in.hatch, out.hatch, pid);
+    peer_memory_ = PeerMemory(peer_of(socket()).pid);
+    deposits_.emplace(in.hatch);
     reader_.emplace(in, Baton(segment_->to_acceptor.baton, dialler), endpoint_.lanes_in_, endpoint_.core());
     writer_.emplace(out, endpoint_.lanes_out_);
     watch();
@@ -57,7 +56,7 @@ void Link::stop() noexcept {
     writer_.reset();
     reader_.reset();
     peer_doorbell_.reset();
-    if (deposits_) deposits_->shut(take_socket());
+    if (deposits_) deposits_->end(take_socket());
 }
 
 // What is in the ring outlives this end's mapping, and the socket's end makes the peer look.

@@ -6,8 +6,8 @@
 
 #include "shmem/deposits.hpp"
 #include "shmem/mapping.hpp"
+#include "shmem/peer_memory.hpp"
 #include "shmem/reader.hpp"
-#include "shmem/source.hpp"
 #include "shmem/writer.hpp"
 #include "support/short_frame.hpp"
 #include "support/stream/link.hpp"
@@ -43,11 +43,12 @@ public:
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
     weir_status fetch(const iovec* to, const iovec* from, size_t count) {
-        return reader_ ? source_.read(to, from, count) : WEIR_ERR_PEER_LOST;
+        return reader_ ? peer_memory_.read(to, from, count) : WEIR_ERR_PEER_LOST;
     }
     bool admit_deposits() { return reader_ && deposits_->admit(); }
     weir_status deposit(uint64_t address, const void* from, size_t length) {
-        return writer_ ? deposits_->write(socket(), address, from, length) : WEIR_ERR_PEER_LOST;
+        return writer_ ? peer_memory_.write(writer_->channel().hatch, address, from, length)
+                       : WEIR_ERR_PEER_LOST;
     }
 
     void probe() override;
@@ -100,7 +101,7 @@ private:
     void* token_ = nullptr;   // of the payload being written
     uint64_t last_nap_ended_ = 0;
 
-    Source source_;
+    PeerMemory peer_memory_;
     Descriptor segment_memory_;  // the acceptor's, until it has been sent
     Mapping<Segment> segment_;   // it outlives stop(), since the core may yet want payloads from its ring
     Mapping<Doorbell> peer_doorbell_;

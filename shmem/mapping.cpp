@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <numa.h>
 #include <numaif.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+
+#include <bit>
 
 namespace weir::shmem {
 namespace {
@@ -37,6 +40,18 @@ void* map_memory(const Descriptor& memory, size_t size) {
     if (address == MAP_FAILED) fail_errno("mapping shared memory");
     madvise(address, size, MADV_DONTFORK);
     return address;
+}
+
+// The first stack is at the top of the address space, and the kernel fills the quarter below the middle last.
+void* map_memory_at_random(size_t size) noexcept {
+    uintptr_t bits = 0;
+    if (getentropy(&bits, sizeof bits) != 0) return nullptr;
+    const uintptr_t quarter = std::bit_floor(getauxval(AT_EXECFN)) / 2;
+    void* const wanted = reinterpret_cast<void*>(quarter + bits % quarter / getpagesize() * getpagesize());
+    void* const address = mmap(wanted, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == wanted && madvise(address, size, MADV_DONTFORK) == 0) return address;
+    if (address != MAP_FAILED) munmap(address, size);
+    return nullptr;
 }
 
 void unmap_memory(void* address, size_t size) { munmap(address, size); }

@@ -11,6 +11,8 @@ Descriptor create_memory(const char* label, size_t size);
 
 // Checks the seals and the size first, since the descriptor may be a peer's.
 void* map_memory(const Descriptor& memory, size_t size);
+// Private memory, where no other program and no later mapping is likely to have any. Null if that fails.
+void* map_memory_at_random(size_t size) noexcept;
 void unmap_memory(void* address, size_t size);
 
 // Asks that pages not yet touched come from the calling thread's NUMA node.
@@ -27,6 +29,11 @@ using Mapping = std::unique_ptr<T, Unmap<T>>;
 template <typename T>
 Mapping<T> map(const Descriptor& memory) {
     return Mapping<T>(static_cast<T*>(map_memory(memory, sizeof(T))));
+}
+
+template <typename T>
+Mapping<T> map_at_random() noexcept {
+    return Mapping<T>(static_cast<T*>(map_memory_at_random(sizeof(T))));
 }
 
 }  // namespace weir::shmem

@@ -153,8 +153,13 @@ void Link::close(bool graceful) {
 
 void Link::finish() noexcept {
     release();
-    stage_ = is_out_of_reach() ? Stage::closed : Stage::lingering;
-    stage_ == Stage::closed ? endpoint_.post_notice(*this) : endpoint_.linger(*this);
+    if (is_out_of_reach()) {
+        stage_ = Stage::closed;
+        endpoint_.post_notice(*this);
+    } else {
+        stage_ = Stage::lingering;
+        endpoint_.linger(*this);
+    }
 }
 
 void Link::probe_at(Time time) { endpoint_.set_deadline(*this, time); }

@@ -1,7 +1,6 @@
 // The default settings work in a container. Each test runs in namespaces of its own.
 #include <fcntl.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include <sstream>
 
 #include "support/error.hpp"
+#include "tests/service/filter.hpp"
 #include "tests/service/hosts.hpp"
 #include "tests/service/rig.hpp"
 
@@ -87,16 +87,6 @@ void as_process_one(size_t, const std::function<void()>& body) {
         if (mount("proc", "/proc", "proc", 0, nullptr) != 0) fail_errno("mounting /proc");
         body();
     }).wait();
-}
-
-void refuse(const std::vector<const char*>& calls, int error) {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    for (const char* call : calls) {
-        ASSERT_EQ(seccomp_rule_add(filter, SCMP_ACT_ERRNO(error), seccomp_syscall_resolve_name(call), 0), 0)
-            << call;
-    }
-    ASSERT_EQ(seccomp_load(filter), 0);
-    seccomp_release(filter);
 }
 
 void sandboxed(const std::function<void()>& body) {

@@ -2,9 +2,9 @@ service = executable('service',
   'rig.cpp', 'hosts.cpp',
   'bursts_test.cpp', 'chaos_test.cpp', 'churn_test.cpp', 'clients_test.cpp', 'containers_test.cpp',
   'descriptors_test.cpp', 'endings_test.cpp', 'evicted_test.cpp', 'fairness_test.cpp', 'inbox_test.cpp',
-  'names_test.cpp', 'networks_test.cpp', 'patience_test.cpp', 'regions_test.cpp', 'single_copy_test.cpp',
-  'waiting_test.cpp', 'warnings_test.cpp',
-  export_dynamic: true,  # its getaddrinfo stands in for a name server, and its process_vm_writev is troubled
+  'names_test.cpp', 'networks_test.cpp', 'patience_test.cpp', 'regions_test.cpp', 'shared_copy_test.cpp',
+  'single_copy_test.cpp', 'waiting_test.cpp', 'warnings_test.cpp',
+  export_dynamic: true,  # its getaddrinfo stands in for a name server, and other functions trouble a deposit
   cpp_args: '-DWEIRTEST_VERBS=@0@'.format(ibverbs.found().to_int()),
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
 

@@ -1,0 +1,287 @@
+// A sender writes half of a message straight into its neighbour's buffer, while either may stop, die or
+// close.
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "tests/service/filter.hpp"
+#include "tests/service/rig.hpp"
+
+namespace {
+
+// A deposit's system call, made a target at a time as the kernel does, so that a test can hold it anywhere.
+struct Call {
+    enum Step : size_t { begun, flag_raised, gate_passed, payload_written, ended };
+
+    void run_to(size_t step) {
+        for (; done < step && !has_failed; ++done) {
+            const iovec source{&bytes[written], targets[done].iov_len};
+            has_failed = syscall(SYS_process_vm_writev, pid, &source, 1, &targets[done], 1, 0) < 0;
+            written += has_failed ? 0 : source.iov_len;
+        }
+    }
+
+    pid_t pid;
+    std::vector<iovec> targets;
+    std::string bytes;
+    size_t done = 0;
+    size_t written = 0;
+    bool has_failed = false;
+};
+
+// Each runs once. The call then runs on to its end.
+std::function<void(Call&)> during_deposit;
+std::function<void()> before_gate_shuts;
+
+}  // namespace
+
+extern "C" ssize_t process_vm_writev(pid_t pid, const iovec* from, unsigned long from_count, const iovec* to,
+                                     unsigned long to_count, unsigned long flags) noexcept {
+    if (!during_deposit) return syscall(SYS_process_vm_writev, pid, from, from_count, to, to_count, flags);
+    Call call{pid, {to, to + to_count}};
+    for (const iovec& source : std::span(from, from_count))
+        call.bytes.append(static_cast<const char*>(source.iov_base), source.iov_len);
+    std::exchange(during_deposit, nullptr)(call);
+    call.run_to(Call::ended);
+    return call.written > 0 ? static_cast<ssize_t>(call.written) : -1;
+}
+
+extern "C" int mprotect(void* address, size_t length, int protection) noexcept {
+    if (length == 1 && before_gate_shuts) std::exchange(before_gate_shuts, nullptr)();
+    return static_cast<int>(syscall(SYS_mprotect, address, length, protection));
+}
+
+namespace weir::test {
+namespace {
+
+const weir_options firm{.flags = WEIR_NO_CANCEL};
+constexpr size_t length = MiB + 1;
+constexpr int enough_for_every_way = 16;  // messages of that length
+
+uint64_t bytes_deposited(const Worker& worker) { return worker.counter("shmem.deposited_bytes"); }
+
+void pass(Worker& from, Worker& to, Peer sender, const weir_options& options = firm) {
+    static const Bytes sent = pattern(length);
+    const Operation send = from.send(to, 1, sent);
+    EXPECT_TRUE(to.receive(sender, 1, length, options).succeed().bytes == sent);
+    send.succeed();
+}
+
+// A way's trial lasts for three messages at least, so the next two are shared as well.
+void begin_sharing(Job& job) {
+    for (int count = 0; count < enough_for_every_way && bytes_deposited(job[1]) == 0; ++count)
+        pass(job[0], job[1], job[0]);
+    ASSERT_GT(bytes_deposited(job[1]), 0U);
+}
+
+TEST(SharedCopy, IsTriedBesideTheOtherWays) {
+    Job job(2, alone());
+    begin_sharing(job);
+    const uint64_t single = job[1].counter("shmem.single_copy_bytes");
+    EXPECT_GT(single, 3 * bytes_deposited(job[1]));
+    EXPECT_LT(single, job[1].counter("shmem.bytes_received"));
+    EXPECT_EQ(job[0].counter("shmem.bytes_sent"), job[1].counter("shmem.bytes_received"));
+}
+
+TEST(SharedCopy, WritesNothingBeyondAShortBuffer) {
+    Job job(2, alone());
+    begin_sharing(job);
+    const uint64_t before = bytes_deposited(job[1]);
+    constexpr size_t offset = 3, room = length / 3;
+    Bytes received(length), expected(length);
+    std::ranges::copy(pattern(room), expected.begin() + offset);
+    const Operation send = job[0].send(job[1], 1, pattern(length));
+    const auto options = sized(firm);
+    const Operation receive = job[1].post([&](void* user) {
+        return weir_receive(job[1], job[1].peer(job[0]), 1, &received[offset], room, user, &options);
+    });
+    EXPECT_EQ(receive.wait().status, WEIR_ERR_TRUNCATED);
+    send.succeed();
+    EXPECT_TRUE(received == expected);
+    EXPECT_GT(bytes_deposited(job[1]), before);
+}
+
+TEST(SharedCopy, SparesAReceiveThatMayEndEarly) {
+    for (const weir_options& options :
+         {weir_options{}, {.flags = WEIR_NO_CANCEL, .timeout_ms = patience_ms()}}) {
+        Job job(2, alone());
+        for (int count = 0; count < enough_for_every_way; ++count) pass(job[0], job[1], job[0], options);
+        EXPECT_EQ(bytes_deposited(job[1]), 0U);
+    }
+}
+
+TEST(SharedCopy, IsNotMadeForAClient) {
+    Job job(1, alone());
+    Worker& client = job.join();
+    client.send(job[0], 0, {});
+    const weir_peer guest = job[0].receive(WEIR_ANY_PEER, 0, 0).succeed().peer;
+    for (int count = 0; count < enough_for_every_way; ++count) {
+        const Operation send = job[0].send(guest, 1, Bytes(length));
+        succeed({client.receive(job[0], 1, length, firm), send});
+    }
+    EXPECT_GT(client.counter("shmem.single_copy_bytes"), 0U);
+    EXPECT_EQ(bytes_deposited(client), 0U);
+}
+
+TEST(SharedCopy, GoesOnWhenTheKernelRefusesEitherHalf) {
+    for (const char* call : {"process_vm_readv", "process_vm_writev"}) {
+        isolated([&] {
+            Job job(2, alone());
+            begin_sharing(job);
+            refuse({call}, EPERM);
+            for (int count = 0; count < 3; ++count) pass(job[0], job[1], job[0]);
+            EXPECT_EQ(job[0].counter("shmem.bytes_sent"), job[1].counter("shmem.bytes_received"));
+            EXPECT_EQ(job.total("sessions.resumed"), 0U);
+        });
+    }
+}
+
+// It sends a message whenever it is asked. If it is told to, its deposit meets `mishap`.
+class TroubledSender : public Child {
+public:
+    using Mishap = std::function<void(Call& call, Channel& parent)>;  // it tells the parent when to go on
+    enum Word : uint64_t { send, send_in_trouble };
+
+    explicit TroubledSender(const Mishap& mishap) : Child([&](Channel& parent) { run(mishap, parent); }) {}
+    static void run(const Mishap& mishap, Channel& parent) {
+        Context context(alone({"LOG=error"}));
+        Worker worker(context);
+        parent.tell(worker.address());
+        const weir_peer peer = worker.add(parent.hear<weir_address>());
+        while (worker.receive(peer, 0, 0, {.ignore = 1}).succeed().tag == send)
+            worker.send(peer, 1, pattern(length)).succeed();
+        during_deposit = [&](Call& call) { mishap(call, parent); };
+        worker.send(peer, 1, pattern(length)).wait();
+    }
+};
+
+// Returns once the sender's deposit into `buffer` has met its mishap.
+void receive_into_trouble(Worker& worker, Channel& sender, Bytes& buffer) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);  // or Yama would keep the sender out
+    const weir_peer peer = worker.add(sender.hear<weir_address>());
+    sender.tell(worker.address());
+    for (int count = 0; bytes_deposited(worker) == 0; ++count) {
+        ASSERT_LT(count, enough_for_every_way);
+        worker.send(peer, TroubledSender::send, {});
+        worker.receive(peer, 1, length, firm).succeed();
+    }
+    const auto options = sized(firm);
+    check(weir_receive(worker, peer, 1, buffer.data(), length, nullptr, &options));
+    worker.send(peer, TroubledSender::send_in_trouble, {});
+    sender.hear<bool>();
+}
+
+// As a freezer, a debugger or a handler of signals would hold it. It fails if the parent never lets it go.
+void stay_held(Channel& parent) {
+    parent.tell(true);
+    parent.hear<char>();
+}
+
+// The parameter is the time for the receiver's close. In the longer, it gives the link up first.
+class InterruptedDeposit : public testing::TestWithParam<int> {
+protected:
+    // Once the close has returned, the buffer is the program's.
+    static void close_during(TroubledSender& sender, const std::function<void()>& release) {
+        Context context(alone({"LOG=error"}));
+        Worker worker(context);
+        Bytes buffer(length);
+        receive_into_trouble(worker, sender, buffer);
+        worker.close(GetParam());
+        std::ranges::fill(buffer, 0);
+        release();
+        sender.wait();
+        EXPECT_TRUE(buffer == Bytes(length));
+    }
+    static void close_without_waiting_for(TroubledSender& sender) {
+        close_during(sender, [&] { sender.tell('c'); });
+        EXPECT_EQ(sender.wait(), 0);
+    }
+    // As if the kernel had met a slow page fault.
+    static void dawdle(Channel& parent) {
+        parent.tell(true);
+        std::this_thread::sleep_for(std::chrono::milliseconds(GetParam() + 200));
+    }
+    // The sender is to go on, and has, just as the receiver is about to shut its gate.
+    static void race_with(TroubledSender& sender) {
+        before_gate_shuts = [&] { sender.tell('g'), sender.hear<bool>(); };
+    }
+
+    void TearDown() override { EXPECT_FALSE(std::exchange(before_gate_shuts, nullptr)); }
+};
+
+INSTANTIATE_TEST_SUITE_P(By, InterruptedDeposit, testing::Values(0, 700));
+
+TEST_P(InterruptedDeposit, OutsideTheKernelIsNotWaitedFor) {
+    for (const Call::Step step : {Call::begun, Call::ended}) {
+        TroubledSender sender([&](Call& call, Channel& parent) { call.run_to(step), stay_held(parent); });
+        close_without_waiting_for(sender);
+    }
+}
+
+TEST_P(InterruptedDeposit, OfAKilledSenderIsNotWaitedFor) {
+    TroubledSender sender([](Call& call, Channel& parent) {
+        call.run_to(Call::gate_passed);
+        parent.tell(true);
+        std::ignore = raise(SIGKILL);
+    });
+    close_during(sender, [] {});
+}
+
+TEST_P(InterruptedDeposit, InsideTheKernelIsWaitedFor) {
+    TroubledSender sender(
+        [](Call& call, Channel& parent) { call.run_to(Call::gate_passed), dawdle(parent); });
+    close_during(sender, [] {});
+}
+
+TEST_P(InterruptedDeposit, ThatJustPassesTheGateIsWaitedFor) {
+    TroubledSender sender([](Call& call, Channel& parent) {
+        stay_held(parent);
+        call.run_to(Call::gate_passed);
+        dawdle(parent);
+    });
+    race_with(sender);
+    close_during(sender, [] {});
+}
+
+TEST_P(InterruptedDeposit, ThatJustMissesTheGateIsNotWaitedFor) {
+    TroubledSender sender([](Call& call, Channel& parent) {
+        stay_held(parent);
+        call.run_to(Call::flag_raised);
+        stay_held(parent);
+    });
+    race_with(sender);
+    close_without_waiting_for(sender);
+}
+
+// The sender is the parent here, and aims its payload at memory that the new program does have.
+TEST(SharedCopy, WritesNothingToAProgramThatHasReplacedTheReceiver) {
+    Child receiver([](Channel& parent) {
+        Context context(alone());
+        Worker worker(context);
+        Bytes buffer(length);
+        receive_into_trouble(worker, parent, buffer);
+        execl("/bin/sh", "sh", "-c", "kill -STOP $$", nullptr);
+    });
+    std::optional<size_t> written;
+    TroubledSender::run(
+        [&](Call& call, Channel&) {
+            receiver.tell(true);
+            ASSERT_EQ(waitpid(receiver.pid(), nullptr, WUNTRACED), receiver.pid());
+            std::ifstream mappings(fmt::format("/proc/{}/maps", receiver.pid()));
+            std::string line;
+            while (std::getline(mappings, line) && !line.ends_with("[stack]")) continue;
+            call.targets[Call::gate_passed] = {reinterpret_cast<void*>(std::stoul(line, nullptr, 16)), 1};
+            call.run_to(Call::ended);
+            written = call.written;
+        },
+        receiver);
+    EXPECT_EQ(written, 0U);
+}
+
+}  // namespace
+}  // namespace weir::test
