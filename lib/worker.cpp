@@ -76,7 +76,6 @@ void Worker::withdraw_unmatched() {
 
 void Worker::close(Time deadline) {
     departure.begin();
-    rails.expect_any();
     operations.for_each([&](Operation& operation) {
         if (operation.kind == WEIR_RECEIVE) endings.stop(operation, WEIR_ERR_CANCELED);
     });

@@ -152,8 +152,7 @@ weir_status weir_probe(weir_worker* handle, weir_peer from, uint64_t tag, weir_m
         check_flags(options.flags, WEIR_UNTAGGED | WEIR_CLAIM, "a probe");
         weir_message& result = sized_output(message, "message");
         if (worker.receiver.probe(peer_or_any(worker, from), tag, options, result)) return WEIR_OK;
-        worker.rails.expect_any();
-        worker.engine.poll(nullptr, 0);
+        worker.engine.catch_up();
         Peer* peer = peer_or_any(worker, from);
         if (worker.receiver.probe(peer, tag, options, result)) return WEIR_OK;
         worker.credits.holds.on_failed_probe(peer);

@@ -17,7 +17,7 @@ const Region& region_of(const weir_region* region) {
 
 [[gnu::noinline]] void catch_up(Worker& worker) {
     worker.pace.hurry();
-    worker.engine.poll(nullptr, 0);
+    worker.engine.catch_up();
 }
 
 template <typename MakeBuffer>

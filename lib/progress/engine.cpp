@@ -105,6 +105,7 @@ bool Engine::arm() {
 }
 
 bool Engine::run_until(const std::function<bool()>& done, Time deadline, Time period) {
+    to_.rails.expect_any();
     while (!done()) {
         const Time time = now();
         keep_house(time, true, false);

@@ -52,6 +52,11 @@ public:
 
     // One call of the application's. Gives the number of completions.
     size_t poll(weir_completion* to, size_t capacity);
+    // For a caller that polls only once, and so cannot leave out the links that a receive's hint would.
+    void catch_up() {
+        to_.rails.expect_any();
+        poll(nullptr, 0);
+    }
     // Descriptors, if asked, and everything that has fallen due.
     void keep_house(Time time, bool descriptors, bool by_owner);
     // The application is polling, or asleep on the worker, so it may be waiting for a sender that is held
