@@ -3,11 +3,12 @@
 namespace weir {
 namespace {
 
-// A link has many rounds in one poll.
-constexpr size_t largest_fetch = 256 << 10;
 constexpr uint64_t least_shared = 16 << 10;
 
 uint64_t wanted_by(const Operation& receive) { return std::min(receive.length, receive.buffer.size()); }
+
+// It knows where the sender's pledge is, and no read has failed.
+bool is_fetcher(const Operation& receive) { return receive.transfer.remote_key != 0; }
 
 uint64_t unfetched(const Operation& receive) {
     return wanted_by(receive) - receive.transfer.cleared - receive.transfer.fetched;
@@ -27,7 +28,7 @@ void Placements::draw(Operation& receive, uint64_t send, const wire::Offer& offe
     // A deposit cannot be recalled, so a receive that may be ended early fetches all.
     const bool shares = way == Copying::shared && (receive.flags & WEIR_NO_CANCEL) &&
                         transfer.deadline == never && wanted_by(receive) >= least_shared;
-    enqueue(receive, transfer.remote_key && !shares ? Step::fetching : Step::clearing);
+    enqueue(receive, is_fetcher(receive) && !shares ? Step::fetching : Step::clearing);
 }
 
 // A cold link carries too little to measure, and its receiver fetches.
@@ -65,7 +66,7 @@ bool Placements::fetch_piece(Channel& link, Operation& receive, size_t length) {
 // It reads all that it has not cleared.
 Flow Placements::fetch(Channel& link, Operation& receive) {
     Transfer& transfer = receive.transfer;
-    const size_t length = std::min<uint64_t>(unfetched(receive), largest_fetch);
+    const size_t length = std::min<uint64_t>(unfetched(receive), largest_single_copy);
     if (transfer.verdict == WEIR_OK && fetch_piece(link, receive, length)) {
         link.pipeline.advance();
         transfer.fetched += length;
@@ -79,7 +80,7 @@ Flow Placements::fetch(Channel& link, Operation& receive) {
 
 // All that it has cleared has come. If a read has failed at any point, the sender is asked for all the rest.
 void Placements::go_on(Operation& receive) {
-    if (receive.transfer.remote_key && unfetched(receive) > 0) {
+    if (is_fetcher(receive) && unfetched(receive) > 0) {
         receive.step = Step::fetching;
     } else {
         enqueue(receive, Step::clearing);
@@ -116,7 +117,7 @@ Flow Placements::clear_half(Channel& link, Operation& receive) {
 // Bytes that are copied land straight in the buffer, so all are cleared at once. RDMA goes a pin at a time.
 Flow Placements::send_clearance(Channel& link, Operation& receive) {
     Transfer& transfer = receive.transfer;
-    if (transfer.remote_key)
+    if (is_fetcher(receive))
         return unfetched(receive) > 0 ? clear_half(link, receive) : confirm_fetch(link, receive);
     const uint64_t remaining = wanted_by(receive) - transfer.done;
     wire::ClearToSend clearance{.send = transfer.remote, .receive = receive.id(), .length = remaining};

@@ -4,7 +4,6 @@ namespace weir {
 namespace {
 
 constexpr int longest_burst = 16;
-constexpr size_t largest_deposit = 256 << 10;  // a link has many rounds in one poll
 // While others queue behind so long a message, its copy costs more than the wait for its acknowledgement.
 constexpr size_t costly_copy = 12 * 1024;
 
@@ -215,7 +214,7 @@ bool Sender::deposit(Channel& link, Operation& send) {
     Transfer& transfer = send.transfer;
     if (transfer.rdma_link != link.serial() || !may_offer(link, send) || peers_.is_client(link.peer()))
         return false;
-    const size_t length = std::min<uint64_t>(transfer.cleared - transfer.done, largest_deposit);
+    const size_t length = std::min<uint64_t>(transfer.cleared - transfer.done, largest_single_copy);
     if (!link.deposit(transfer.remote_address + transfer.done, {send.buffer.data() + transfer.done, length}))
         return false;
     transfer.done += transfer.unreported = length;
