@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include "tcp/read_pace.hpp"
 #include "tcp/record.hpp"
 #include "tests/transports/rig.hpp"
 
@@ -40,6 +41,23 @@ std::vector<int> sockets_with(decltype(&getsockname) end, uint16_t port) {
         if (end(socket, any, &size) == 0 && ntohs(address.sin6_port) == port) found.push_back(socket);
     }
     return found;
+}
+
+// The time from the start of the last of so many empty reads until the next is due.
+Time gap_after(tcp::ReadPace& pace, int reads, Time cost, size_t sockets = 1) {
+    while (reads-- > 0) pace.note_empty(second, second + cost, sockets);
+    Time gap = 0;
+    while (!pace.is_due(second + gap)) ++gap;
+    return gap;
+}
+
+TEST(ReadPace, FollowsTheLeastCostOfAReadAndIsBounded) {
+    tcp::ReadPace pace;
+    EXPECT_EQ(gap_after(pace, 100, 200), 500U);
+    EXPECT_LT(gap_after(pace, 1, millisecond), 520U);
+    EXPECT_EQ(gap_after(pace, 1, 100), 250U);
+    EXPECT_EQ(gap_after(pace, 100, 400, 2), 500U);
+    EXPECT_LT(gap_after(pace, 1000, millisecond), 2 * microsecond);
 }
 
 TEST_F(Tcp, ALyingRecordBreaksTheLink) {
