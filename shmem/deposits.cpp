@@ -1,9 +1,14 @@
 #include "shmem/deposits.hpp"
 
-#include <fcntl.h>
+#include <dirent.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+
+#include <filesystem>
+
+#include "support/error.hpp"
+#include "support/process.hpp"
 
 namespace weir::shmem {
 namespace {
@@ -13,23 +18,38 @@ bool has_hung_up(int socket) {
     return poll(&state, 1, 0) > 0;
 }
 
-// The kernel has given this address no page, in memory or in swap.
-bool is_untouched(const void* address) {
+void drop_page(void* address) {
+    munlock(address, 1);
+    madvise(address, 1, MADV_DONTNEED);
+}
+
+// In memory or in swap.
+bool may_have_page(const void* address) {
     const Descriptor pages =
         Descriptor::attempt([] { return open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC); });
     uint64_t entry = 0;
     const uintptr_t page = reinterpret_cast<uintptr_t>(address) / getpagesize();
-    return pread(pages.get(), &entry, sizeof entry, page * sizeof entry) == sizeof entry && entry >> 62 == 0;
+    return pread(pages.get(), &entry, sizeof entry, page * sizeof entry) != sizeof entry || entry >> 62 != 0;
 }
 
 }  // namespace
 
 bool Deposits::admit() noexcept {
     if (std::exchange(was_asked_, true)) return gate_ != nullptr;
-    flag_ = map_at_random<std::atomic<uint8_t>>();
-    if (flag_) gate_ = map_at_random<uint8_t>();
-    hatch_.flag.store(reinterpret_cast<uintptr_t>(flag_.get()), std::memory_order_relaxed);
-    hatch_.gate.store(reinterpret_cast<uintptr_t>(gate_.get()), std::memory_order_release);
+    weir_reason ignored;
+    guarded(&ignored, [&] {
+        // The /proc of another namespace has other pids.
+        if (std::filesystem::read_symlink("/proc/self") != std::to_string(getpid()) ||
+            !std::filesystem::exists(fmt::format("/proc/{}/task", writer_)))
+            return;
+        flag_ = map_at_random<std::atomic<uint8_t>>();
+        Mapping<uint8_t> gate = map_at_random<uint8_t>();
+        drop_page(gate.get());
+        if (may_have_page(gate.get())) return;
+        gate_ = std::move(gate);
+        hatch_.flag.store(reinterpret_cast<uintptr_t>(flag_.get()), std::memory_order_relaxed);
+        hatch_.gate.store(reinterpret_cast<uintptr_t>(gate_.get()), std::memory_order_release);
+    });
     return gate_ != nullptr;
 }
 
@@ -41,19 +61,36 @@ void Deposits::end(Descriptor socket) noexcept {
     have_ended();
 }
 
-// A call that the gate turns back leaves the flag raised, as does one that has just passed. So the gate's
-// page is dropped first, and the kernel's bringing in a new one tells the two apart.
-bool Deposits::shut_gate() {
-    madvise(gate_.get(), 1, MADV_DONTNEED);
+// A call that the gate turns back leaves the flag raised, as does one that has just passed. Only the second
+// brings in a page for the gate, so the old one is dropped. A call that had passed before that has lost its
+// evidence, and must show by its flag before the gate shuts.
+bool Deposits::try_shut_gate() {
+    drop_page(gate_.get());
     return !is_flag_raised() && mprotect(gate_.get(), 1, PROT_NONE) == 0;
 }
 
+// A call whose payload fails leaves the flag raised too, until the writer runs on.
 bool Deposits::have_ended() noexcept {
     if (!lingering_) return true;
-    is_gate_shut_ = is_gate_shut_ || shut_gate();
-    if ((is_gate_shut_ && (!is_flag_raised() || is_untouched(gate_.get()))) || has_hung_up(lingering_.get()))
-        lingering_ = {};
+    is_gate_shut_ = is_gate_shut_ || try_shut_gate();
+    weir_reason ignored;
+    guarded(&ignored, [&] {
+        const bool is_shut_out = is_gate_shut_ && (!is_flag_raised() || !may_have_page(gate_.get()));
+        if (is_shut_out || has_hung_up(lingering_.get()) || (is_flag_raised() && is_writer_stopped()))
+            lingering_ = {};
+    });
     return !lingering_;
+}
+
+// Or gone. Each thread stops only as it leaves the kernel.
+bool Deposits::is_writer_stopped() const {
+    const std::string path = fmt::format("/proc/{}/task/", writer_);
+    const std::unique_ptr<DIR, int (*)(DIR*)> threads(opendir(path.c_str()), closedir);
+    if (!threads) return errno == ENOENT;
+    while (const dirent* thread = readdir(threads.get())) {
+        if (thread->d_name[0] != '.' && !has_state(path + thread->d_name, "TtZ")) return false;
+    }
+    return true;
 }
 
 }  // namespace weir::shmem

@@ -1,9 +1,9 @@
 // A peer's writes into this process's memory, which cannot be recalled once the kernel has begun them.
 //
-// The writer's one system call raises a flag here, touches a gate, copies the payload and lowers the flag,
-// and it ends at the first page that it cannot write. So a raised flag means that the kernel is at work,
-// however the writer may be stopped or frozen as it leaves; and a shut gate lets no later payload in. Both
-// pages are at random addresses, so a call that finds another program under this pid ends at once too.
+// The writer's one system call raises a flag here, touches a gate, copies the payload and lowers the flag.
+// The kernel's locks keep those steps in order, and it gives up at the first page that it cannot write. So a
+// shut gate lets no later payload in, and a writer that is held outside the call has its flag down. Both
+// pages are at random addresses, which another program under this pid is most unlikely to have.
 #pragma once
 
 #include "shmem/layout.hpp"
@@ -14,10 +14,10 @@ namespace weir::shmem {
 
 class Deposits {
 public:
-    // The hatch must outlast it.
-    explicit Deposits(Hatch& hatch) : hatch_(hatch) {}
+    // The hatch must outlast it. 0 is the pid of a process that this one cannot see.
+    Deposits(Hatch& hatch, pid_t writer) : hatch_(hatch), writer_(writer) {}
 
-    // Lets the peer write. False if there is no place for the two pages.
+    // Lets the peer write. False if the end of its writes could not be told from here.
     bool admit() noexcept;
     // The peer is to begin no more. `socket`, which ends if it dies in the midst of one, is kept meanwhile.
     void end(Descriptor socket) noexcept;
@@ -25,11 +25,13 @@ public:
     bool have_ended() noexcept;
 
 private:
-    bool shut_gate();
     bool is_flag_raised() const { return flag_->load(std::memory_order_acquire) != 0; }
+    bool try_shut_gate();
+    bool is_writer_stopped() const;
 
     Hatch& hatch_;
-    Mapping<std::atomic<uint8_t>> flag_;
+    const pid_t writer_;
+    Mapping<std::atomic<uint8_t>> flag_;  // both exist once the peer is admitted
     Mapping<uint8_t> gate_;
     bool was_asked_ = false;
     bool is_gate_shut_ = false;

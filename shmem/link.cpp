@@ -43,8 +43,9 @@ void Link::start(stream::Enclosures* enclosed) {
     Channel& in = dialler ? segment_->to_dialler : segment_->to_acceptor;
     Channel& out = dialler ? segment_->to_acceptor : segment_->to_dialler;
     place_here(&in, sizeof in);
-    peer_memory_ = PeerMemory(peer_of(socket()).pid);
-    deposits_.emplace(in.hatch);
+    const pid_t pid = peer_of(socket()).pid;
+    peer_memory_ = PeerMemory(pid);
+    deposits_.emplace(in.hatch, pid);
     reader_.emplace(in, Baton(segment_->to_acceptor.baton, dialler), endpoint_.lanes_in_, endpoint_.core());
     writer_.emplace(out, endpoint_.lanes_out_);
     watch();

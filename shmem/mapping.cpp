@@ -42,16 +42,18 @@ void* map_memory(const Descriptor& memory, size_t size) {
     return address;
 }
 
-// The first stack is at the top of the address space, and the kernel fills the quarter below the middle last.
-void* map_memory_at_random(size_t size) noexcept {
+// The first stack is at the top of the address space. Whichever way the kernel lays mappings out, it begins
+// below a sixth of that or above a quarter, and moves away from the sixteenth that is chosen here.
+void* map_memory_at_random(size_t size) {
     uintptr_t bits = 0;
-    if (getentropy(&bits, sizeof bits) != 0) return nullptr;
-    const uintptr_t quarter = std::bit_floor(getauxval(AT_EXECFN)) / 2;
-    void* const wanted = reinterpret_cast<void*>(quarter + bits % quarter / getpagesize() * getpagesize());
+    if (getentropy(&bits, sizeof bits) != 0) fail_errno("drawing a random address");
+    const uintptr_t sixteenth = std::bit_ceil(getauxval(AT_EXECFN)) / 16;
+    void* const wanted =
+        reinterpret_cast<void*>(3 * sixteenth + bits % sixteenth / getpagesize() * getpagesize());
     void* const address = mmap(wanted, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == wanted && madvise(address, size, MADV_DONTFORK) == 0) return address;
     if (address != MAP_FAILED) munmap(address, size);
-    return nullptr;
+    fail(WEIR_ERR_NO_MEMORY, "mapping memory at a random address");
 }
 
 void unmap_memory(void* address, size_t size) { munmap(address, size); }

@@ -11,8 +11,8 @@ Descriptor create_memory(const char* label, size_t size);
 
 // Checks the seals and the size first, since the descriptor may be a peer's.
 void* map_memory(const Descriptor& memory, size_t size);
-// Private memory, where no other program and no later mapping is likely to have any. Null if that fails.
-void* map_memory_at_random(size_t size) noexcept;
+// Private memory, where no other program and no later mapping is likely to have any.
+void* map_memory_at_random(size_t size);
 void unmap_memory(void* address, size_t size);
 
 // Asks that pages not yet touched come from the calling thread's NUMA node.
@@ -32,7 +32,7 @@ Mapping<T> map(const Descriptor& memory) {
 }
 
 template <typename T>
-Mapping<T> map_at_random() noexcept {
+Mapping<T> map_at_random() {
     return Mapping<T>(static_cast<T*>(map_memory_at_random(sizeof(T))));
 }
 

@@ -395,7 +395,7 @@ typedef struct weir_transport {
 
     /* Since 1.1, and optional, both or neither, for a connection that has fetch(). admit_deposits() lets the
      * peer write to this process's memory until the link is closed, and gives 0 if it cannot. It is called
-     * often. At that end, closed() is put off, and endpoint_close() blocks, until no deposit can land.
+     * often. At this end, closed() is put off, and endpoint_close() blocks, until no deposit can land.
      *
      * deposit() copies to `address`, which is the peer's word and unchecked, and fails unless the peer has
      * admitted it. It may wait for the peer's page faults. After WEIR_OK, any later frame finds the bytes in

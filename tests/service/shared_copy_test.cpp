@@ -19,12 +19,14 @@ struct Call {
     enum Step : size_t { begun, flag_raised, gate_passed, payload_written, ended };
 
     void run_to(size_t step) {
-        for (; done < step && !has_failed; ++done) {
+        for (; done < std::min(step, targets.size()) && !has_failed; ++done) {
             const iovec source{&bytes[written], targets[done].iov_len};
             has_failed = syscall(SYS_process_vm_writev, pid, &source, 1, &targets[done], 1, 0) < 0;
             written += has_failed ? 0 : source.iov_len;
         }
     }
+
+    iovec& payload_target() { return targets[2]; }
 
     pid_t pid;
     std::vector<iovec> targets;
@@ -36,7 +38,7 @@ struct Call {
 
 // Each runs once. The call then runs on to its end.
 std::function<void(Call&)> during_deposit;
-std::function<void()> before_gate_shuts;
+std::function<void()> before_gate_shuts, after_gate_shuts;
 
 }  // namespace
 
@@ -53,7 +55,9 @@ extern "C" ssize_t process_vm_writev(pid_t pid, const iovec* from, unsigned long
 
 extern "C" int mprotect(void* address, size_t length, int protection) noexcept {
     if (length == 1 && before_gate_shuts) std::exchange(before_gate_shuts, nullptr)();
-    return static_cast<int>(syscall(SYS_mprotect, address, length, protection));
+    const auto result = static_cast<int>(syscall(SYS_mprotect, address, length, protection));
+    if (length == 1 && after_gate_shuts) std::exchange(after_gate_shuts, nullptr)();
+    return result;
 }
 
 namespace weir::test {
@@ -206,12 +210,15 @@ protected:
         parent.tell(true);
         std::this_thread::sleep_for(std::chrono::milliseconds(GetParam() + 200));
     }
-    // The sender is to go on, and has, just as the receiver is about to shut its gate.
-    static void race_with(TroubledSender& sender) {
-        before_gate_shuts = [&] { sender.tell('g'), sender.hear<bool>(); };
+    // As a hook, it lets a held sender go on until that tells again.
+    static std::function<void()> step_of(TroubledSender& sender) {
+        return [&] { sender.tell('g'), sender.hear<bool>(); };
     }
 
-    void TearDown() override { EXPECT_FALSE(std::exchange(before_gate_shuts, nullptr)); }
+    void TearDown() override {
+        EXPECT_FALSE(std::exchange(before_gate_shuts, nullptr));
+        EXPECT_FALSE(std::exchange(after_gate_shuts, nullptr));
+    }
 };
 
 INSTANTIATE_TEST_SUITE_P(By, InterruptedDeposit, testing::Values(0, 700));
@@ -244,18 +251,36 @@ TEST_P(InterruptedDeposit, ThatJustPassesTheGateIsWaitedFor) {
         call.run_to(Call::gate_passed);
         dawdle(parent);
     });
-    race_with(sender);
+    before_gate_shuts = step_of(sender);
     close_during(sender, [] {});
 }
 
 TEST_P(InterruptedDeposit, ThatJustMissesTheGateIsNotWaitedFor) {
     TroubledSender sender([](Call& call, Channel& parent) {
         stay_held(parent);
-        call.run_to(Call::flag_raised);
+        call.run_to(Call::ended);
+        if (call.written != 1) std::abort();
         stay_held(parent);
     });
-    race_with(sender);
+    after_gate_shuts = step_of(sender);
     close_without_waiting_for(sender);
+}
+
+TEST_P(InterruptedDeposit, WhosePayloadFailsIsNotWaitedFor) {
+    TroubledSender stopped([](Call& call, Channel& parent) {
+        call.payload_target().iov_base = nullptr;
+        call.run_to(Call::ended);
+        parent.tell(true);
+        std::ignore = raise(SIGSTOP);
+    });
+    close_during(stopped, [&] { stopped.resume(); });
+
+    // It is held after the second call, which lowers the flag.
+    TroubledSender held([](Call& call, Channel& parent) {
+        call.payload_target().iov_base = nullptr;
+        during_deposit = [&](Call& second) { second.run_to(Call::ended), stay_held(parent); };
+    });
+    close_without_waiting_for(held);
 }
 
 // The sender is the parent here, and aims its payload at memory that the new program does have.
@@ -275,7 +300,10 @@ TEST(SharedCopy, WritesNothingToAProgramThatHasReplacedTheReceiver) {
             std::ifstream mappings(fmt::format("/proc/{}/maps", receiver.pid()));
             std::string line;
             while (std::getline(mappings, line) && !line.ends_with("[stack]")) continue;
-            call.targets[Call::gate_passed] = {reinterpret_cast<void*>(std::stoul(line, nullptr, 16)), 1};
+            call.payload_target() = {reinterpret_cast<void*>(std::stoul(line, nullptr, 16)), 1};
+            Call ungated{call.pid, {call.payload_target()}, "x"};
+            ungated.run_to(Call::ended);
+            EXPECT_EQ(ungated.written, 1U);
             call.run_to(Call::ended);
             written = call.written;
         },
