@@ -47,7 +47,7 @@ Worker::Worker(Context& context, const weir_worker_options& options)
           {pace,       *context.budget, watches,     rails,    links,   link_store_, peer_store_, sessions,
            exchange,   dialer,          keep_alives, paths,    stripes, promotions,  retained_,   completions,
            operations, credits.holds,   buffering,   receiver, endings, initiator,   closings},
-          options.flags & WEIR_WORKER_EVENTS) {
+          context.progress_thread, options.flags & WEIR_WORKER_EVENTS) {
     rails.open(options.listen ? clean_name(options.listen, true).c_str() : nullptr);
     const bool is_exposed = options.listen && !(rails.listener()->info().flags & WEIR_ENDPOINT_LOOPBACK);
     if (is_exposed && context.settings.text("KEY").empty() && !(options.flags & WEIR_WORKER_PUBLIC)) {

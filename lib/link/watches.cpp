@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 namespace weir {
 
@@ -15,6 +16,16 @@ void Bell::ring() const { eventfd_write(descriptor(), 1); }
 void Bell::silence() const {
     eventfd_t rings = 0;
     eventfd_read(descriptor(), &rings);
+}
+
+Alarm::Alarm()
+    : descriptor_(Descriptor::open("creating a timerfd",
+                                   [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); })) {}
+
+void Alarm::set(Time delay) const {
+    const itimerspec setting{
+        .it_value = {static_cast<time_t>(delay / second), static_cast<long>(delay % second)}};
+    timerfd_settime(descriptor(), 0, &setting, nullptr);
 }
 
 void Watches::set(int descriptor, uint32_t events, weir_watcher* watcher) {

@@ -22,6 +22,18 @@ private:
     Descriptor descriptor_;
 };
 
+// A descriptor that is readable once a delay has passed.
+class Alarm {
+public:
+    Alarm();
+    // In place of the last. The delay is above 0.
+    void set(Time delay) const;
+    int descriptor() const { return descriptor_.get(); }
+
+private:
+    Descriptor descriptor_;
+};
+
 class Watches {
 public:
     void set(int descriptor, uint32_t events, weir_watcher* watcher);

@@ -33,6 +33,7 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
         const Time time = now();
         keep_house(time, pace.look(time, to_.links.is_unsettled(time)), true);
         attend(time);
+        progress_thread_.note_poll(time);
     }
     const bool moved = progress();
     if (moved && to_.completions.empty()) progress();  // as in weir_poll()

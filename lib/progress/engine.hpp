@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "lib/progress/progress_thread.hpp"
 #include "lib/protocol/buffering.hpp"
 #include "lib/protocol/endings.hpp"
 #include "lib/rma/closings.hpp"
@@ -41,7 +42,8 @@ public:
     };
 
     // With `has_events`, the application is told of guests that go.
-    Engine(const Parts& parts, bool has_events) : to_(parts), has_events_(has_events) {}
+    Engine(const Parts& parts, ProgressThread& progress_thread, bool has_events)
+        : to_(parts), progress_thread_(progress_thread), has_events_(has_events) {}
 
     // Each of these returns whether anything moved.
     bool progress() {
@@ -75,6 +77,7 @@ private:
     void sweep(Time time, bool by_owner);
 
     const Parts to_;
+    ProgressThread& progress_thread_;
     const bool has_events_;
     Time next_shrink_ = 0;
 };

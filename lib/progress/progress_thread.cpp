@@ -26,6 +26,7 @@ constexpr Time coarse_grain = 16 * millisecond;
 // Names of events, beside workers' incarnations.
 constexpr uint64_t bell_name = 0;
 constexpr uint64_t inquiry_name = 1;
+constexpr uint64_t alarm_name = 2;
 
 // A thread that goes round many workers comes back to each late, and the later for every takeover.
 constexpr size_t workers_per_period = 50;
@@ -45,6 +46,7 @@ private:
 ProgressThread::ProgressThread(Log& log)
     : log_(log), inquiries_(listen_for_inquiries()), period_(shortest_period) {
     control(EPOLL_CTL_ADD, bell_.descriptor(), EPOLLIN, bell_name);
+    control(EPOLL_CTL_ADD, alarm_.descriptor(), EPOLLIN, alarm_name);
     // Edge-triggered, so that an inquiry that finds no free descriptor doesn't make the thread spin.
     if (inquiries_) control(EPOLL_CTL_ADD, inquiries_.get(), EPOLLIN | EPOLLET, inquiry_name);
     const SignalsBlocked blocked;
@@ -94,7 +96,7 @@ void ProgressThread::run() {
     Log::mark_own_thread();
     epoll_event events[64];
     for (int count = 0;;) {
-        int timeout_ms = 0;
+        bool is_due = false;
         {
             const BetweenForks turn;
             const std::lock_guard lock(mutex_);
@@ -105,12 +107,43 @@ void ProgressThread::run() {
                 if (const Time time = now(); time >= next_sweep_) sweep(time);
             });
             if (status != WEIR_OK) next_sweep_ = now() + longest_period;
-            const Time span = std::min(next_sweep_ - std::min(now(), next_sweep_), 3600 * second);
-            timeout_ms = static_cast<int>((span + millisecond - 1) / millisecond);
+            const Time time = now();
+            is_due = next_sweep_ <= time;
+            if (!is_due) set_alarm(time);
         }
         while (callers_ > 0) std::this_thread::yield();
-        count = epoll_wait(epoll_.get(), events, std::size(events), timeout_ms);
+        count = epoll_wait(epoll_.get(), events, std::size(events), is_due ? 0 : -1);
     }
+}
+
+// Timers that fall close together share a sweep.
+void ProgressThread::set_alarm(Time time) {
+    alarm_.set(std::max(next_sweep_ - time, shortest_period));
+    const bool is_for_lone_look =
+        wards_.size() == 1 && next_sweep_ == next_look_ && period_ == longest_period;
+    stand_in_from_ = is_for_lone_look ? next_look_ - shortest_period : never;
+}
+
+// The owner makes the look itself. It is inside its gate, so it must not wait for the lock.
+void ProgressThread::stand_in(Time time) {
+    stand_in_from_ = never;
+    const CriticalSection section;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || wards_.size() != 1 || next_sweep_ != next_look_) return;
+    Ward& ward = wards_.begin()->second;
+    if (!ward.watched) return;
+    ward.polls = ward.worker->pace.polls();
+    plan_next_look(time);
+    next_sweep_ = next_look_;
+    set_alarm(time);
+}
+
+void ProgressThread::plan_next_look(Time time) {
+    const Time restraint = restraint_;
+    if (restraint > 0) restraint_ = restraint - std::min(restraint, restraint / 16 + millisecond);
+    const Time for_many = std::min(wards_.size() / workers_per_period, most_periods) * longest_period;
+    next_look_ = time + std::max(period_, for_many) + restraint;
+    period_ = std::min(2 * period_, longest_period);
 }
 
 void ProgressThread::on_event(uint64_t name) {
@@ -133,13 +166,7 @@ void ProgressThread::sweep(Time time) {
     // other.
     dozing_ = true;
     const bool looking = time >= next_look_;
-    if (looking) {
-        const Time restraint = restraint_;
-        if (restraint > 0) restraint_ = restraint - std::min(restraint, restraint / 16 + millisecond);
-        const Time for_many = std::min(wards_.size() / workers_per_period, most_periods) * longest_period;
-        next_look_ = time + std::max(period_, for_many) + restraint;
-        period_ = std::min(2 * period_, longest_period);
-    }
+    if (looking) plan_next_look(time);
     next_sweep_ = never;
     bool active = false;
     for (auto& [name, ward] : wards_) {

@@ -28,6 +28,11 @@ public:
     // A takeover from an owner that only lacked a processor takes one from others, so the next comes later.
     void judge_takeover(uint64_t owners_rivals);
 
+    // From an owner that is polling. Waking the thread only to see that would take the core from it.
+    void note_poll(Time time) {
+        if (time >= stand_in_from_.load(std::memory_order_relaxed)) stand_in(time);
+    }
+
     uint64_t takeovers() const { return takeovers_; }
 
 private:
@@ -41,6 +46,9 @@ private:
     void run();
     void on_event(uint64_t name);
     void sweep(Time time);
+    void set_alarm(Time time);
+    void stand_in(Time time);
+    void plan_next_look(Time time);
     bool look_in(Ward& ward);
     void tend(Ward& ward);
     void watch(Ward& ward);
@@ -50,6 +58,7 @@ private:
     Log& log_;
     Descriptor epoll_ = open_epoll();
     Bell bell_;
+    Alarm alarm_;  // for the next sweep
     Descriptor inquiries_;
     std::mutex mutex_;                          // of what follows; the thread holds it except while it sleeps
     std::unordered_map<uint64_t, Ward> wards_;  // by incarnation
@@ -57,8 +66,9 @@ private:
     Time next_look_ = 0;
     Time next_sweep_ = 0;
     bool stopping_ = false;
-    std::atomic<int> callers_ = 0;     // in add() or remove()
-    std::atomic<Time> restraint_ = 0;  // added to the period
+    std::atomic<int> callers_ = 0;             // in add() or remove()
+    std::atomic<Time> restraint_ = 0;          // added to the period
+    std::atomic<Time> stand_in_from_ = never;  // shortly before a look at a lone worker
     std::atomic<bool> dozing_ = false;
     std::atomic<uint64_t> takeovers_ = 0;
     std::thread thread_;

@@ -59,8 +59,8 @@ std::string report_plan(const weir_context_options& options, const weir_job& job
     const bool uses_shmem =
         between == "shmem" || std::find(chosen.begin(), chosen.end(), "shmem") != chosen.end();
 
-    constexpr uint64_t own_descriptors =
-        5;  // the worker's epoll and bell; the progress thread's, and its socket
+    // The worker's epoll and bell; the progress thread's, with its alarm and its socket.
+    constexpr uint64_t own_descriptors = 6;
     Json plan{{"schema", report_schema},
               {"process",
                {{"memory_bytes", sizeof(Worker) + job.ranks * Peers::bytes_for_each()},
