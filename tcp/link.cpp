@@ -57,7 +57,7 @@ void* Link::reserve(size_t length) {
 }
 
 void Link::commit(size_t length) {
-    outbox_->add({Prefix::Kind::frame, static_cast<uint16_t>(length)});
+    commit_more(length);
     dispatch(false);
     // So one outbox serves a round of sends to many peers.
     if (outbox_ && outbox_->empty()) endpoint_.recycle(std::move(outbox_));

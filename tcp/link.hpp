@@ -22,6 +22,7 @@ public:
     static Link& of(weir_link* link) { return static_cast<Link&>(*link); }
 
     void* reserve(size_t length);
+    void commit_more(size_t length) { outbox_->add({Prefix::Kind::frame, static_cast<uint16_t>(length)}); }
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
     void probe() override;

@@ -57,6 +57,7 @@ std::string explain_rail(const Interface& interface, const std::vector<Interface
 constexpr weir_transport table = [] {
     weir_transport table = stream::Table<Endpoint, Link>::make(3, 100);
     table.send = send_in_steps<Link>;
+    table.commit_more = [](weir_link* link, size_t length) { Link::of(link).commit_more(length); };
     table.resolve = resolve;
     table.locate = locate;
     table.list_rails = [](weir_endpoint* endpoint, weir_rail* rails) -> size_t {

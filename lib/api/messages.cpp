@@ -40,6 +40,7 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
                 open->make_room_for_copy(sizeof(wire::Message) + length);
         }
         Channel* link = short_path::link_for(worker, peer.handle(), buffer, length, options);
+        if (link && link->account.is_near_renewal(length)) worker.credits.renew_before_send(*link);
         if (link && short_path::send(worker, *link, peer.handle(), tag, buffer, length, user, options))
             return WEIR_OK;
         if (options.flags & WEIR_NO_QUEUE)
@@ -87,7 +88,8 @@ weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, 
     Channel* link = worker && worker->gate.try_enter()
                         ? short_path::link_for(*worker, to, buffer, length, options)
                         : nullptr;
-    if (!link || !short_path::send(*worker, *link, to, tag, buffer, length, user, options)) [[unlikely]]
+    if (!link || link->account.is_near_renewal(length) ||
+        !short_path::send(*worker, *link, to, tag, buffer, length, user, options)) [[unlikely]]
         return send_in_general(handle, to, tag, buffer, length, user, &options);
     worker->gate.leave();
     return WEIR_OK;

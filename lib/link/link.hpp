@@ -54,11 +54,13 @@ public:
     void commit(size_t length) { rail_->transport.commit(carrier_, length); }
 
     // Each of these gives false if the link is full.
-    bool send(Bytes frame) {
+    bool send(Bytes frame, bool is_more_next = false) {
         std::byte* room = reserve(frame.size());
         if (!room) return false;
         std::memcpy(room, frame.data(), frame.size());
-        commit(frame.size());
+        const weir_transport& transport = rail_->transport;
+        (is_more_next && transport.commit_more ? transport.commit_more : transport.commit)(carrier_,
+                                                                                           frame.size());
         return true;
     }
     bool send_short(uint64_t first, uint64_t second, uint64_t third, const void* payload, size_t length) {

@@ -38,6 +38,11 @@ public:
         return lent_.messages - 1 <= low_.messages ||
                (cost > 0 && lent_.bytes - static_cast<int64_t>(cost) < low_.bytes);
     }
+    // A message of this length would call for a renewal of bytes, as only one of several does.
+    bool is_near_renewal(size_t length) const {
+        const auto cost = static_cast<int64_t>(length);
+        return length > WEIR_INJECT_SIZE && lent_.bytes - cost < low_.bytes && cost <= low_.bytes;
+    }
     void charge(size_t cost) { lent_.messages -= 1, lent_.bytes -= static_cast<int64_t>(cost); }
     bool is_renewal_due() const { return renewal_due_ || unsent_; }
     void call_for_renewal() { renewal_due_ = true; }

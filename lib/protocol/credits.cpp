@@ -127,11 +127,11 @@ void Credits::want_bytes(Channel& link) {
     run_low(link);
 }
 
-Flow Credits::renew(Channel& link) {
+Flow Credits::renew(Channel& link, bool is_more_next) {
     std::optional<wire::Credit>& credit = link.account.unsent_;
     if (!credit) credit = lend(link, false);
     const bool says_something = credit->messages || credit->head.flags || credit->bytes;
-    if (says_something && link.tell(*credit) == Flow::blocked) return Flow::blocked;
+    if (says_something && link.tell(*credit, is_more_next) == Flow::blocked) return Flow::blocked;
     credit.reset();
     return Flow::moved;
 }

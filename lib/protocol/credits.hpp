@@ -28,7 +28,10 @@ public:
     }
     // It began a rendezvous for a message that credit would have let it send eagerly.
     void want_bytes(Channel& link);
-    Flow renew(Channel& link);
+    Flow renew(Channel& link, bool is_more_next = false);
+    // A message is about to go whose answer may well be as long. The renewal that this would call for can
+    // share the message's system call, and so delays nothing.
+    void renew_before_send(Channel& link) { want_bytes(link), renew(link, true); }
 
     // ---- As sender ----
 

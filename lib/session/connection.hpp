@@ -51,9 +51,9 @@ public:
 
     // A frame that ends with the connection.
     template <typename Frame>
-    Flow tell(Frame frame) {
+    Flow tell(Frame frame, bool is_more_next = false) {
         frame.head.taken = taken_;
-        if (!send(bytes_of(frame))) return Flow::blocked;
+        if (!send(bytes_of(frame), is_more_next)) return Flow::blocked;
         note_told(frame.head.kind);
         return Flow::moved;
     }

@@ -407,6 +407,9 @@ typedef struct weir_transport {
      * next few polls may look nowhere else, as long as no run of such hints starves the others. NULL
      * withdraws it. */
     void (*expect)(weir_endpoint* endpoint, weir_link* link);
+    /* Since 1.1, and optional. As commit(), but another frame follows at once, and this one may wait for it,
+     * or for the next poll() or arm(). */
+    void (*commit_more)(weir_link* link, size_t length);
 } weir_transport;
 
 WEIR_API const weir_transport* weir_transport_v1(void);

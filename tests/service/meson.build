@@ -2,8 +2,8 @@ service = executable('service',
   'rig.cpp', 'hosts.cpp',
   'bursts_test.cpp', 'chaos_test.cpp', 'churn_test.cpp', 'clients_test.cpp', 'containers_test.cpp',
   'descriptors_test.cpp', 'endings_test.cpp', 'evicted_test.cpp', 'fairness_test.cpp', 'inbox_test.cpp',
-  'names_test.cpp', 'networks_test.cpp', 'patience_test.cpp', 'regions_test.cpp', 'shared_copy_test.cpp',
-  'single_copy_test.cpp', 'waiting_test.cpp', 'warnings_test.cpp',
+  'names_test.cpp', 'networks_test.cpp', 'noise_test.cpp', 'patience_test.cpp', 'regions_test.cpp',
+  'shared_copy_test.cpp', 'single_copy_test.cpp', 'waiting_test.cpp', 'warnings_test.cpp',
   export_dynamic: true,  # its getaddrinfo stands in for a name server, and other functions trouble a deposit
   cpp_args: '-DWEIRTEST_VERBS=@0@'.format(ibverbs.found().to_int()),
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
@@ -16,13 +16,13 @@ long = {'WEIRTEST_SCALE': '30'}
 long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.AClientMayStartBeforeItsServer'
 in_the_guest = 'StoppedUpload.GivesIts*:Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These need only one run.
-once = 'Container.*:Networks.*:Patience.*:Door*:StoppedProcess.*:Blackout.*'
+once = 'Container.*:Networks.*:Noise.*:Patience.*:Door*:StoppedProcess.*:Blackout.*'
 of_shmem = 'In/SharedInbox.*:On/SingleCopy.*:SharedCopy.*:By/InterruptedDeposit.*:LoneReceive.*'
 
 # Name: [suite, GoogleTest filter, variables].
 runs = {
   'containers': ['native', 'Container.*:Networks.*', {}],
-  'service-once': ['native', 'Patience.*:Door*', {}],
+  'service-once': ['native', 'Noise.*:Patience.*:Door*', {}],
   'service-shmem': ['native', '-VanishedHost.*:SecondRail.*:' + once, short],
   'service-tcp': ['native', '-SecondRail.*:' + once + ':' + of_shmem, short + {'WEIRTEST_TRANSPORT': 'tcp'}],
   'service-shmem-long': ['slow', long_runs, long],
@@ -33,7 +33,7 @@ if ibverbs.found()
   verbs = {'WEIRTEST_TRANSPORT': 'verbs'}
   every_transport = verbs + verbs_model_env + {'VERBS_MODEL_MEMLOCK': 'unlimited'}
   runs += {
-    'service-verbs': ['model', '-Container.*:Networks.*:Patience.*:Door*:Storage.*:Blackout.*:Descriptors.*:Warnings.*:' + of_shmem, short + every_transport],
+    'service-verbs': ['model', '-Container.*:Networks.*:Noise.*:Patience.*:Door*:Storage.*:Blackout.*:Descriptors.*:Warnings.*:' + of_shmem, short + every_transport],
     'service-verbs-long': ['slow', long_runs, long + every_transport],
     'service-rxe': ['rxe', in_the_guest, verbs + {'WEIRTEST_SCALE': '1'}],
   }

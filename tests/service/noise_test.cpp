@@ -1,0 +1,57 @@
+// Chores do not interrupt a worker that is busy with messages.
+#include <sys/resource.h>
+
+#include "tests/service/rig.hpp"
+
+namespace weir::test {
+namespace {
+
+long sleeps_of_other_threads() {
+    rusage all{}, own{};
+    getrusage(RUSAGE_SELF, &all);
+    getrusage(RUSAGE_THREAD, &own);
+    return all.ru_nvcsw - own.ru_nvcsw;
+}
+
+TEST(Noise, TheProgressThreadSleepsWhileTheOwnerPollsAndTakesOverWhenItStops) {
+    Child owner([](Channel& parent) {
+        Context context(alone());
+        Worker worker(context);
+        const Region region(worker, pattern(KiB));
+        eventually([&] {
+            constexpr Time three_looks = 35 * millisecond;
+            const long before = sleeps_of_other_threads();
+            weir_completion none;
+            size_t count = 0;
+            for (const Time end = now() + three_looks; now() < end;)
+                check(weir_poll(worker, &none, 1, &count));
+            return sleeps_of_other_threads() == before;
+        });
+        parent.tell(worker.address());
+        parent.tell(region.key);
+        parent.hear<bool>();
+    });
+    Job job(1, alone());
+    const weir_peer peer = job[0].add(owner.hear<weir_address>());
+    EXPECT_TRUE(job[0].get(peer, owner.hear<uint64_t>(), 0, KiB).succeed().bytes == pattern(KiB));
+}
+
+// A loan is 1 MiB at most, so each end renews one every 32 turns or sooner.
+TEST(Noise, RenewalsOfCreditShareTheSystemCallsOfAnExchangeOverTcp) {
+    constexpr uint64_t turns = 1024;
+    Job job(2, alone({"TRANSPORTS=tcp"}));
+    const Bytes ball = pattern(16 * KiB);
+    const auto play = [&](uint64_t count) {
+        for (uint64_t hit = 0; hit < 2 * count; ++hit) {
+            Worker &from = job[hit % 2], &to = job[1 - hit % 2];
+            succeed({to.receive(from, 1, ball.size()), from.send(to, 1, ball)});
+        }
+    };
+    play(turns / 8);
+    const uint64_t before = job.total("tcp.writes");
+    play(turns);
+    EXPECT_LT(job.total("tcp.writes") - before, 2 * turns + turns / 32);
+}
+
+}  // namespace
+}  // namespace weir::test
