@@ -118,7 +118,7 @@ void ProgressThread::run() {
 
 // Timers that fall close together share a sweep.
 void ProgressThread::set_alarm(Time time) {
-    alarm_.set(std::max(next_sweep_ - time, shortest_period));
+    alarm_.set(std::clamp(next_sweep_ - time, shortest_period, 3600 * second));
     const bool is_for_lone_look =
         wards_.size() == 1 && next_sweep_ == next_look_ && period_ == longest_period;
     stand_in_from_ = is_for_lone_look ? next_look_ - shortest_period : never;
@@ -147,6 +147,7 @@ void ProgressThread::plan_next_look(Time time) {
 }
 
 void ProgressThread::on_event(uint64_t name) {
+    if (name == alarm_name) return;  // setting it again silences it
     if (name == inquiry_name) return answer_inquiry();
     if (name == bell_name) {
         bell_.silence();

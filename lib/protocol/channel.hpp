@@ -38,10 +38,12 @@ public:
         return lent_.messages - 1 <= low_.messages ||
                (cost > 0 && lent_.bytes - static_cast<int64_t>(cost) < low_.bytes);
     }
-    // A message of this length would call for a renewal of bytes, as only one of several does.
+    // Nearly half of the loan is spent, and a message of this length from the peer would call for its
+    // renewal.
     bool is_near_renewal(size_t length) const {
         const auto cost = static_cast<int64_t>(length);
-        return length > WEIR_INJECT_SIZE && lent_.bytes - cost < low_.bytes && cost <= low_.bytes;
+        return length > WEIR_INJECT_SIZE && renews_early_ && lent_.bytes - cost < low_.bytes &&
+               4 * cost <= low_.bytes;
     }
     void charge(size_t cost) { lent_.messages -= 1, lent_.bytes -= static_cast<int64_t>(cost); }
     bool is_renewal_due() const { return renewal_due_ || unsent_; }
@@ -67,6 +69,7 @@ private:
     std::optional<wire::Credit> unsent_;
     bool renewal_due_ = false;
     bool wants_bytes_ = false;
+    bool renews_early_ = false;  // the transport can send two frames as one
     Request request_ = Request::none;
     uint32_t asked_ = 0;  // bytes that the peer wants, until it is answered
 };

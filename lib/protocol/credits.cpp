@@ -46,6 +46,7 @@ wire::Credit Credits::first_credit(Channel& link) {
 
 void Credits::on_open(Channel& link, const wire::Credit& credit) {
     link.account.max_eager_ = max_eager_of(link);
+    link.account.renews_early_ = link.rail().transport.commit_more;
     on_credit(link, credit);
 }
 
@@ -134,6 +135,11 @@ Flow Credits::renew(Channel& link, bool is_more_next) {
     if (says_something && link.tell(*credit, is_more_next) == Flow::blocked) return Flow::blocked;
     credit.reset();
     return Flow::moved;
+}
+
+void Credits::renew_before_send(Channel& link) {
+    link.account.wants_bytes_ = true;
+    if (renew(link, true) == Flow::blocked) sessions_.wake(link);
 }
 
 wire::Credit Credits::lend(Channel& link, bool first) {

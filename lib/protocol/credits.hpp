@@ -31,7 +31,7 @@ public:
     Flow renew(Channel& link, bool is_more_next = false);
     // A message is about to go whose answer may well be as long. The renewal that this would call for can
     // share the message's system call, and so delays nothing.
-    void renew_before_send(Channel& link) { want_bytes(link), renew(link, true); }
+    void renew_before_send(Channel& link);
 
     // ---- As sender ----
 

@@ -354,9 +354,9 @@ typedef struct weir_transport {
 
     /* Since 1.1, and optional: a table for cold links, which have no RDMA. It has its `size`, connect(),
      * accept(), refuse(), close(), reserve() and commit(), and may have send(), send_kept(), mute(),
-     * send_bulk(), probe() and fetch(). They are given the same endpoint. The core then gives connections
-     * only to its first few peers and to the busiest, so max_links may be 0, and its keep-alives and goodbyes
-     * are cold dials. A cold link may break because its peer is stopped. */
+     * commit_more(), send_bulk(), probe() and fetch(). They are given the same endpoint. The core then gives
+     * connections only to its first few peers and to the busiest, so max_links may be 0, and its keep-alives
+     * and goodbyes are cold dials. A cold link may break because its peer is stopped. */
     const struct weir_transport* cold;
     /* Since 1.1, and optional, for a peer on this host: copies `count` ranges of the peer's own memory, in
      * order, before it returns. A range may be empty. It may wait for the peer's page faults. The core checks
@@ -407,8 +407,8 @@ typedef struct weir_transport {
      * next few polls may look nowhere else, as long as no run of such hints starves the others. NULL
      * withdraws it. */
     void (*expect)(weir_endpoint* endpoint, weir_link* link);
-    /* Since 1.1, and optional. As commit(), but another frame follows at once, and this one may wait for it,
-     * or for the next poll() or arm(). */
+    /* Since 1.1, and optional, in place of a commit(). The core is about to try another frame, by any of the
+     * calls that send one. This one stays ahead of it, and should wait for it or the next poll() or arm(). */
     void (*commit_more)(weir_link* link, size_t length);
 } weir_transport;
 

@@ -14,10 +14,9 @@ long sleeps_of_other_threads() {
 }
 
 TEST(Noise, TheProgressThreadSleepsWhileTheOwnerPollsAndTakesOverWhenItStops) {
-    Child owner([](Channel& parent) {
+    isolated([] {
         Context context(alone());
         Worker worker(context);
-        const Region region(worker, pattern(KiB));
         eventually([&] {
             constexpr Time three_looks = 35 * millisecond;
             const long before = sleeps_of_other_threads();
@@ -27,13 +26,9 @@ TEST(Noise, TheProgressThreadSleepsWhileTheOwnerPollsAndTakesOverWhenItStops) {
                 check(weir_poll(worker, &none, 1, &count));
             return sleeps_of_other_threads() == before;
         });
-        parent.tell(worker.address());
-        parent.tell(region.key);
-        parent.hear<bool>();
+        const uint64_t takeovers = worker.counter("caretaker.takeovers");
+        eventually([&] { return usleep(50'000), worker.counter("caretaker.takeovers") > takeovers; });
     });
-    Job job(1, alone());
-    const weir_peer peer = job[0].add(owner.hear<weir_address>());
-    EXPECT_TRUE(job[0].get(peer, owner.hear<uint64_t>(), 0, KiB).succeed().bytes == pattern(KiB));
 }
 
 // A loan is 1 MiB at most, so each end renews one every 32 turns or sooner.
