@@ -321,7 +321,8 @@ typedef struct weir_message {
     uint64_t claim; /* with WEIR_CLAIM */
 } weir_message;
 
-/* Describes the message that a receive would match now, or gives WEIR_ERR_NOT_FOUND. Drives progress. */
+/* Describes the message that a receive would match now, or gives WEIR_ERR_NOT_FOUND. Drives progress, and
+ * may yield as weir_poll() does. */
 WEIR_API weir_status weir_probe(weir_worker* worker, weir_peer peer, uint64_t tag, weir_message* message,
                                 const weir_options* options);
 

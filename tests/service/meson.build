@@ -4,7 +4,7 @@ service = executable('service',
   'descriptors_test.cpp', 'endings_test.cpp', 'evicted_test.cpp', 'fairness_test.cpp', 'inbox_test.cpp',
   'names_test.cpp', 'networks_test.cpp', 'noise_test.cpp', 'patience_test.cpp', 'regions_test.cpp',
   'shared_copy_test.cpp', 'single_copy_test.cpp', 'waiting_test.cpp', 'warnings_test.cpp',
-  export_dynamic: true,  # its getaddrinfo stands in for a name server, and other functions trouble a deposit
+  export_dynamic: true,  # some tests stand in for libc's functions
   cpp_args: '-DWEIRTEST_VERBS=@0@'.format(ibverbs.found().to_int()),
   dependencies: [harness, dependency('libseccomp'), ibverbs.found() ? verbs_model_control : []])
 
@@ -17,7 +17,7 @@ long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.ACli
 in_the_guest = 'StoppedUpload.GivesIts*:Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These need only one run.
 once = 'Container.*:Networks.*:Noise.*:Patience.*:Door*:StoppedProcess.*:Blackout.*'
-of_shmem = 'In/SharedInbox.*:On/SingleCopy.*:SharedCopy.*:By/InterruptedDeposit.*:LoneReceive.*'
+of_shmem = 'In/SharedInbox.*:On/SingleCopy.*:SharedCopy.*:By/InterruptedDeposit.*:LoneReceive.*:Spinning.*'
 
 # Name: [suite, GoogleTest filter, variables].
 runs = {

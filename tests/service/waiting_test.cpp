@@ -1,6 +1,7 @@
 // Waiting costs no processor time, and misses nothing.
 #include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -8,6 +9,12 @@
 
 #include "support/descriptor.hpp"
 #include "tests/service/rig.hpp"
+
+namespace {
+thread_local uint64_t yields = 0;
+}
+
+extern "C" int sched_yield() noexcept { return ++yields, static_cast<int>(syscall(SYS_sched_yield)); }
 
 namespace weir::test {
 namespace {
@@ -186,6 +193,26 @@ TEST_P(Waiting, ADeadlineWakesTheSleeper) {
 }
 
 // On shmem a send is in its ring at once.
+#ifndef __SANITIZE_ADDRESS__  // under which no loop is fast enough to count as a spin
+// Or a peer on the same core would wait out the spinner's turn for every message.
+TEST(Spinning, YieldsWhicheverCallItRepeats) {
+    Job job(1, alone());
+    weir_completion none;
+    size_t count = 0;
+    auto message = sized<weir_message>({});
+    const std::function<void()> calls[] = {[&] { weir_poll(job[0], &none, 1, &count); },
+                                           [&] { weir_wait(job[0], &none, 1, &count, 0); },
+                                           [&] { weir_probe(job[0], WEIR_ANY_PEER, 0, &message, nullptr); }};
+    for (const auto& call : calls) {
+        eventually([&] {
+            const uint64_t before = yields;
+            for (int turn = 0; turn < 10'000; ++turn) call();
+            return yields > before;
+        });
+    }
+}
+#endif
+
 TEST(LoneReceive, HidesNoOtherPeerFromAProbe) {
     Job job(3, alone());
     for (const size_t other : {1, 2, 1, 2}) {
