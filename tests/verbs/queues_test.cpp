@@ -94,7 +94,9 @@ TEST_P(Queues, TheCompletionQueueFitsTheDeviceAtAnyJobSize) {
 
 TEST_P(Queues, ATinyCompletionQueueNeverOverrunsThoughAQueuePairFails) {
     constexpr size_t peers = 32, each = 40;
-    Worker& hub = fabric.add(0, GetParam() + Settings{"MAX_CQ_ENTRIES=64"});
+    // On a slow machine a peer may wait so long for its turn that the hub would take it for stopped, and
+    // redial.
+    Worker& hub = fabric.add(0, GetParam() + Settings{"MAX_CQ_ENTRIES=64", "VERBS_TIMEOUT=60s"});
     for (size_t peer = 1; peer <= peers; ++peer) connect(hub, fabric.add(peer, GetParam() + slim));
     EXPECT_LE(model().counts(0).cq_entries.now, 64U);
 
