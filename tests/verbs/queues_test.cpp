@@ -58,6 +58,13 @@ TEST_P(Queues, LargeMessagesPassUnderASmallLockLimit) {
     }
 }
 
+TEST_P(Queues, TwelveWorkersShareTheUsualLockLimit) {
+    set("memlock", "8M");
+    fabric.add_nodes(1, 12, GetParam() + Settings{"MAX_PINNED=8M"});
+    all_pairs(fabric.job(), 50);
+    trade(fabric[0], fabric[11], MiB);
+}
+
 TEST(Pinning, AWorkerThatCannotFitStatesTheLimitTheNeedAndTheFix) {
     const Fabric fabric;
     try {
