@@ -1,9 +1,11 @@
 #include "shmem/deposits.hpp"
 
 #include <dirent.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include <filesystem>
 
@@ -32,25 +34,34 @@ bool may_have_page(const void* address) {
     return pread(pages.get(), &entry, sizeof entry, page * sizeof entry) != sizeof entry || entry >> 62 != 0;
 }
 
+// Another process can write only to pages that the kernel can pin, which a device's are not. The cheapest
+// call that pins a page is the waking of a shared futex there, on which nobody waits.
+bool can_be_pinned(const void* buffer) {
+    const uintptr_t word = reinterpret_cast<uintptr_t>(buffer) / sizeof(uint32_t) * sizeof(uint32_t);
+    return syscall(SYS_futex, word, FUTEX_WAKE, 1) >= 0;
+}
+
 }  // namespace
 
-bool Deposits::admit() noexcept {
-    if (std::exchange(was_asked_, true)) return gate_ != nullptr;
+// A call whose payload fails leaves the flag raised, and a writer that was frozen just then would look busy.
+bool Deposits::admit(const void* buffer) noexcept {
     weir_reason ignored;
-    guarded(&ignored, [&] {
-        // The /proc of another namespace has other pids.
-        if (std::filesystem::read_symlink("/proc/self") != std::to_string(getpid()) ||
-            !std::filesystem::exists(fmt::format("/proc/{}/task", writer_)))
-            return;
-        flag_ = map_at_random<std::atomic<uint8_t>>();
-        Mapping<uint8_t> gate = map_at_random<uint8_t>();
-        drop_page(gate.get());
-        if (may_have_page(gate.get())) return;
-        gate_ = std::move(gate);
-        hatch_.flag.store(reinterpret_cast<uintptr_t>(flag_.get()), std::memory_order_relaxed);
-        hatch_.gate.store(reinterpret_cast<uintptr_t>(gate_.get()), std::memory_order_release);
-    });
-    return gate_ != nullptr;
+    if (!std::exchange(was_asked_, true)) guarded(&ignored, [&] { open_hatch(); });
+    return gate_ && can_be_pinned(buffer);
+}
+
+void Deposits::open_hatch() {
+    // The /proc of another namespace has other pids.
+    if (std::filesystem::read_symlink("/proc/self") != std::to_string(getpid()) ||
+        !std::filesystem::exists(fmt::format("/proc/{}/task", writer_)))
+        return;
+    flag_ = map_at_random<std::atomic<uint8_t>>();
+    Mapping<uint8_t> gate = map_at_random<uint8_t>();
+    drop_page(gate.get());
+    if (may_have_page(gate.get())) return;
+    gate_ = std::move(gate);
+    hatch_.flag.store(reinterpret_cast<uintptr_t>(flag_.get()), std::memory_order_relaxed);
+    hatch_.gate.store(reinterpret_cast<uintptr_t>(gate_.get()), std::memory_order_release);
 }
 
 void Deposits::end(Descriptor socket) noexcept {
@@ -69,7 +80,6 @@ bool Deposits::try_shut_gate() {
     return !is_flag_raised() && mprotect(gate_.get(), 1, PROT_NONE) == 0;
 }
 
-// A call whose payload fails leaves the flag raised too, until the writer runs on.
 bool Deposits::have_ended() noexcept {
     if (!lingering_) return true;
     is_gate_shut_ = is_gate_shut_ || try_shut_gate();

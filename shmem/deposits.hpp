@@ -17,14 +17,15 @@ public:
     // The hatch must outlast it. 0 is the pid of a process that this one cannot see.
     Deposits(Hatch& hatch, pid_t writer) : hatch_(hatch), writer_(writer) {}
 
-    // Lets the peer write. False if the end of its writes could not be told from here.
-    bool admit() noexcept;
+    // Lets the peer write. False if the end of its write to `buffer` could not be told from here.
+    bool admit(const void* buffer) noexcept;
     // The peer is to begin no more. `socket`, which ends if it dies in the midst of one, is kept meanwhile.
     void end(Descriptor socket) noexcept;
     // After end(): no payload can land any more.
     bool have_ended() noexcept;
 
 private:
+    void open_hatch();
     bool is_flag_raised() const { return flag_->load(std::memory_order_acquire) != 0; }
     bool try_shut_gate();
     bool is_writer_stopped() const;

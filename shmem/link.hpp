@@ -45,7 +45,7 @@ public:
     weir_status fetch(const iovec* to, const iovec* from, size_t count) {
         return reader_ ? peer_memory_.read(to, from, count) : WEIR_ERR_PEER_LOST;
     }
-    bool admit_deposits() { return reader_ && deposits_->admit(); }
+    bool admit_deposits(void* buffer) { return reader_ && deposits_->admit(buffer); }
     weir_status deposit(uint64_t address, const void* from, size_t length) {
         return writer_ ? peer_memory_.write(writer_->channel().hatch, address, from, length)
                        : WEIR_ERR_PEER_LOST;

@@ -23,7 +23,9 @@ constexpr weir_transport table = [] {
     table.send = Link::send;
     table.send_kept = Link::send_kept;
     table.mute = [](weir_link* link) { Link::of(link).mute(); };
-    table.admit_deposits = [](weir_link* link) -> int { return Link::of(link).admit_deposits(); };
+    table.admit_deposits = [](weir_link* link, void* buffer) -> int {
+        return Link::of(link).admit_deposits(buffer);
+    };
     table.deposit = [](weir_link* link, uint64_t address, const void* from, size_t length) {
         return Link::of(link).deposit(address, from, length);
     };

@@ -89,7 +89,9 @@ public:
     bool fetch(std::span<const iovec> to, std::span<const iovec> from) {
         return can_fetch() && rail_->transport.fetch(carrier_, to.data(), from.data(), to.size()) == WEIR_OK;
     }
-    bool admit_deposits() { return rail_->transport.deposit && rail_->transport.admit_deposits(carrier_); }
+    bool admit_deposits(void* buffer) {
+        return rail_->transport.deposit && rail_->transport.admit_deposits(carrier_, buffer);
+    }
     bool deposit(uint64_t address, Bytes bytes) {
         return rail_->transport.deposit &&
                rail_->transport.deposit(carrier_, address, bytes.data(), bytes.size()) == WEIR_OK;

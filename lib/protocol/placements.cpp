@@ -100,7 +100,7 @@ Flow Placements::confirm_fetch(Channel& link, Operation& receive) {
 
 // The halves meet between two lines of the buffer.
 Flow Placements::clear_half(Channel& link, Operation& receive) {
-    if (!link.admit_deposits()) return enqueue(receive, Step::fetching), Flow::moved;
+    if (!link.admit_deposits(receive.buffer.data())) return enqueue(receive, Step::fetching), Flow::moved;
     Transfer& transfer = receive.transfer;
     const auto address = reinterpret_cast<uintptr_t>(receive.buffer.data());
     const uint64_t half = (address + wanted_by(receive) / 2) / 64 * 64 - address;

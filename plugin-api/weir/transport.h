@@ -394,13 +394,14 @@ typedef struct weir_transport {
     void (*mute)(weir_link* link);
 
     /* Since 1.1, and optional, both or neither, for a connection that has fetch(). admit_deposits() lets the
-     * peer write to this process's memory until the link is closed, and gives 0 if it cannot. It is called
-     * often. At this end, closed() is put off, and endpoint_close() blocks, until no deposit can land.
+     * peer write to this process's memory until the link is closed, and gives 0 if it cannot, or not to
+     * `buffer`. It is called for each message. At this end, closed() is put off, and endpoint_close() blocks,
+     * until no deposit can land.
      *
      * deposit() copies to `address`, which is the peer's word and unchecked, and fails unless the peer has
      * admitted it. It may wait for the peer's page faults. After WEIR_OK, any later frame finds the bytes in
      * place. After any other status a part may have been written, and the core sends them all. */
-    int (*admit_deposits)(weir_link* link);
+    int (*admit_deposits)(weir_link* link, void* buffer);
     weir_status (*deposit)(weir_link* link, uint64_t address, const void* from, size_t length);
 
     /* Since 1.1, and optional. A hint that all the worker waits for is a frame on this open connection. The

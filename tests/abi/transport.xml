@@ -424,7 +424,7 @@
         <var-decl name='mute' type-id='e326891e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='2176'>
-        <var-decl name='admit_deposits' type-id='8fb4af93' visibility='default'/>
+        <var-decl name='admit_deposits' type-id='d55e33bf' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='2240'>
         <var-decl name='deposit' type-id='91b377b7' visibility='default'/>
@@ -523,7 +523,7 @@
     <pointer-type-def type-id='8953e0ae' size-in-bits='64' id='b60a7486'/>
     <pointer-type-def type-id='d05a870b' size-in-bits='64' id='f7099f10'/>
     <pointer-type-def type-id='ce54bf66' size-in-bits='64' id='8b7e42e0'/>
-    <pointer-type-def type-id='c24e87e7' size-in-bits='64' id='8fb4af93'/>
+    <pointer-type-def type-id='5436edb3' size-in-bits='64' id='d55e33bf'/>
     <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='d05a870c' size-in-bits='64' id='f7099f0f'/>
@@ -727,8 +727,9 @@
       <parameter type-id='5129128c'/>
       <return type-id='95e97e5e'/>
     </function-type>
-    <function-type size-in-bits='64' id='c24e87e7'>
+    <function-type size-in-bits='64' id='5436edb3'>
       <parameter type-id='d3e14dff'/>
+      <parameter type-id='eaa32e2f'/>
       <return type-id='95e97e5e'/>
     </function-type>
     <function-type size-in-bits='64' id='4375eeb0'>

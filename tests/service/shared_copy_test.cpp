@@ -9,6 +9,7 @@
 #include <fstream>
 #include <thread>
 
+#include "support/descriptor.hpp"
 #include "tests/service/filter.hpp"
 #include "tests/service/rig.hpp"
 
@@ -117,6 +118,32 @@ TEST(SharedCopy, SparesAReceiveThatMayEndEarly) {
         for (int count = 0; count < enough_for_every_way; ++count) pass(job[0], job[1], job[0], options);
         EXPECT_EQ(bytes_deposited(job[1]), 0U);
     }
+}
+
+// Secret memory stands for a device's: no other process can write to either.
+TEST(SharedCopy, SparesABufferThatCannotBePinned) {
+    const Descriptor secret =
+        Descriptor::attempt([] { return static_cast<int>(syscall(SYS_memfd_secret, 0)); });
+    if (!secret) GTEST_SKIP() << "this kernel has no memfd_secret";
+    ASSERT_EQ(ftruncate(secret.get(), length), 0);
+    void* const mapped = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, secret.get(), 0);
+    ASSERT_NE(mapped, MAP_FAILED);
+    const std::shared_ptr<void> buffer(mapped, [](void* address) { munmap(address, length); });
+
+    Job job(2, alone());
+    begin_sharing(job);
+    const uint64_t before = bytes_deposited(job[1]);
+    during_deposit = [](Call&) { ADD_FAILURE() << "the sender tried to write there"; };
+    const Bytes sent = pattern(length);
+    const auto options = sized(firm);
+    succeed({job[0].send(job[1], 1, sent), job[1].post([&](void* user) {
+                 return weir_receive(job[1], job[1].peer(job[0]), 1, mapped, length, user, &options);
+             })});
+    during_deposit = nullptr;
+    EXPECT_EQ(std::memcmp(mapped, sent.data(), length), 0);
+
+    pass(job[0], job[1], job[0]);
+    EXPECT_GT(bytes_deposited(job[1]), before);
 }
 
 TEST(SharedCopy, IsNotMadeForAClient) {
