@@ -47,7 +47,7 @@ void* map_memory(const Descriptor& memory, size_t size) {
 void* map_memory_at_random(size_t size) {
     uintptr_t bits = 0;
     if (getentropy(&bits, sizeof bits) != 0) fail_errno("drawing a random address");
-    const uintptr_t sixteenth = std::bit_ceil(getauxval(AT_EXECFN)) / 16;
+    const uintptr_t sixteenth = std::bit_floor(getauxval(AT_EXECFN)) / 8;
     void* const wanted =
         reinterpret_cast<void*>(3 * sixteenth + bits % sixteenth / getpagesize() * getpagesize());
     void* const address = mmap(wanted, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
