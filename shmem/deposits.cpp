@@ -80,6 +80,7 @@ bool Deposits::try_shut_gate() {
     return !is_flag_raised() && mprotect(gate_.get(), 1, PROT_NONE) == 0;
 }
 
+// A payload may still fail beyond its first page, or at its source. The writer then lowers the flag itself.
 bool Deposits::have_ended() noexcept {
     if (!lingering_) return true;
     is_gate_shut_ = is_gate_shut_ || try_shut_gate();

@@ -127,6 +127,7 @@ TEST(SharedCopy, SparesABufferThatCannotBePinned) {
     if (!secret) GTEST_SKIP() << "this kernel has no memfd_secret";
     ASSERT_EQ(ftruncate(secret.get(), length), 0);
     void* const mapped = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, secret.get(), 0);
+    if (mapped == MAP_FAILED && errno == EAGAIN) GTEST_SKIP() << "`ulimit -l` is too low for secret memory";
     ASSERT_NE(mapped, MAP_FAILED);
     const std::shared_ptr<void> buffer(mapped, [](void* address) { munmap(address, length); });
 
