@@ -18,7 +18,8 @@ constexpr size_t early_bytes = 1024;
 // About what a core keeps in its caches. What lands behind that would only push it out, and so may go
 // straight to memory. Streaming from 1 MiB on slows a program that reads what it receives.
 constexpr size_t cache_share = 4 * 1024 * 1024;
-static_assert(ring_share + 2 * record_size(frame_limit) <= ring_size && lane_share + lane_piece <= lane_size);
+static_assert(ring_share + 2 * record_stride(frame_limit) <= ring_size &&
+              lane_share + lane_piece <= lane_size);
 
 }  // namespace
 
@@ -43,7 +44,7 @@ template <Reader::Amount amount>
     const size_t length = stamp.length;
     if (stamp.kind != Stamp::Kind::frame || length - 1 >= frame_limit || !intake_.is_idle()) [[unlikely]]
         return take_bulk(stamp, body, owner) ? Step::give_room : Step::go_on;
-    read_ = at + record_size(length);
+    read_ = at + record_stride(length);
     if (amount == Amount::one && length > line_size - sizeof stamp) {
         prefetch_span(body + line_size - sizeof stamp, body + std::min(length, early_bytes));
     }
@@ -127,11 +128,11 @@ void Reader::time_ring(size_t length, Copy&& copy) {
 [[gnu::noinline]] bool Reader::take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner) {
     if (stamp.kind == Stamp::Kind::lane_piece && intake_.expects(stamp.length) &&
         stamp.length <= lane_piece) {
-        read_ += record_size(0);
+        read_ += record_stride(0);
         take_lane_piece(stamp.length, owner);
         return lane_read_ - lane_returned_ >= lane_share;
     }
-    read_ += record_size(stamp.length);
+    read_ += record_stride(stamp.length);
     uint64_t begun = 0;
     time_ring(stamp.length, [&] { begun = intake_.take(stamp, body, owner); });
     if (begun > 0) count(begun);

@@ -20,15 +20,15 @@ public:
     Channel& channel() { return channel_; }
 
     // Whether a record of this body fits, by the reader's last known cursor.
-    bool fits(size_t body) const { return written_ + record_size(body) <= ring_read_ + ring_size; }
+    bool fits(size_t body) const { return written_ + record_stride(body) <= ring_read_ + ring_size; }
     // Fetches the reader's cursors. Throws if they are impossible.
     void refresh();
 
     void* body() { return channel_.ring_at(written_) + sizeof(Stamp); }
 
     [[gnu::always_inline]] void publish(Stamp::Kind kind, size_t length, size_t body) {
-        const uint64_t next = written_ + record_size(body);
-        const size_t size = record_size(body);
+        const size_t size = record_size(body), stride = record_stride(body);
+        const uint64_t next = written_ + stride;
         if (size > line_size) payloads_until_ = next + ring_size;
         // The reader will look there next. An old payload must not pass for that record's stamp.
         std::atomic<Stamp>& following = channel_.stamp_at(next);
@@ -44,7 +44,7 @@ public:
         // The next is likely to be as long. A line further on pays only in a burst.
         if (size > line_size) claim_record(size);
         if (!std::exchange(is_answer_next_, false))
-            claim_line(channel_.ring_at(next + std::max(size, lines_ahead * line_size)));
+            claim_line(channel_.ring_at(next + std::max(stride, lines_ahead * line_size)));
     }
 
     uint64_t position() const { return written_; }

@@ -52,7 +52,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
             for (int repeat = 0; repeat <= record.repeats % 40; ++repeat) {
                 std::memcpy(channel.ring_at(position) + sizeof(Stamp), &first_word, sizeof first_word);
                 channel.stamp_at(position) = Stamp{Stamp::serial_at(position) ^ parity, kind, record.length};
-                position += record_size(kind == Stamp::Kind::lane_piece ? 0 : record.length);
+                position += record_stride(kind == Stamp::Kind::lane_piece ? 0 : record.length);
                 require(reader.has_record());
                 reader.deliver(&owner);
                 require(channel.ring_read <= position && position - channel.ring_read < ring_size / 2);

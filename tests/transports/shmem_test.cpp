@@ -162,19 +162,26 @@ TEST_F(Shmem, WhatAMutedEndIsGivenStaysWithItsSenderEvenPastABreak) {
         EXPECT_EQ(std::memcmp(place, payload.data(), payload.size()), 0);
 }
 
+// In the second case it outlasts a lap, in the gap behind a shorter record.
 TEST_F(Shmem, AnOldPayloadNeverPassesForAStamp) {
-    const Ends link = join(a, b);
-    // Each line of this frame begins with the stamp that the next lap will put there.
-    std::string forgery(100 * line_size - sizeof(Stamp), '\0');
-    for (size_t line = 1; line < 100; ++line) {
-        const Stamp stamp{Stamp::serial_at(ring_size + line * line_size) ^ Stamp::parity_bit, Kind::frame, 1};
-        std::memcpy(&forgery[line * line_size - sizeof stamp], &stamp, sizeof stamp);
-    }
-    link.near.send(forgery);
-    for (size_t sent = 1; sent < 2 * ring_size / line_size; ++sent) {
-        drive({&b}, [&] { return link.far.frames.size() >= sent; });
-        ASSERT_EQ(link.far.frames.size(), sent);
-        link.near.send("x");
+    constexpr size_t lines = 100;
+    for (const size_t lap : {1, 2}) {
+        const Ends link = join(a, b);
+        // Each line of this frame begins with the stamp that that lap will put there.
+        std::string forgery(lines * line_size - sizeof(Stamp), '\0');
+        for (size_t line = 1; line < lines; ++line) {
+            const uint32_t serial = Stamp::serial_at(lap * ring_size + line * line_size);
+            const Stamp stamp{serial ^ Stamp::parity_bit, Kind::frame, 1};
+            std::memcpy(&forgery[line * line_size - sizeof stamp], &stamp, sizeof stamp);
+        }
+        for (size_t sent = 1, position = 0; position < (lap + 1) * ring_size; ++sent) {
+            std::string frame = position == 0 ? forgery : "x";
+            if (lap == 2 && position == ring_size) frame.resize(4096);
+            link.near.send(frame);
+            position += record_stride(frame.size());
+            drive({&b}, [&] { return link.far.frames.size() >= sent; });
+            ASSERT_EQ(link.far.frames.size(), sent);
+        }
     }
 }
 
