@@ -2,6 +2,7 @@
 // reads a shared word once, and checks it before use.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -63,6 +64,10 @@ constexpr size_t record_stride(size_t body) {
     return (size + step - 1) & ~(step - 1);
 }
 
+// The stores that suit a page may not suit four, so long records are timed by class of size.
+inline constexpr size_t size_classes = 3;
+constexpr size_t size_class(size_t record) { return std::min(record / (6 * 1024), size_classes - 1); }
+
 // See Baton.
 struct BatonLine {
     struct alignas(8) Tag {
@@ -94,8 +99,8 @@ struct Channel {
     // The reader writes these as it goes.
     alignas(apart) std::atomic<uint64_t> ring_read;
     std::atomic<uint64_t> lane_read;
-    std::atomic<uint64_t> lap_cost;   // nanoseconds that it took to copy the lane's last lap
-    std::atomic<uint64_t> ring_cost;  // the same for the ring's long records
+    std::atomic<uint64_t> lap_cost;  // nanoseconds that it took to copy the lane's last lap
+    std::array<std::atomic<uint64_t>, size_classes> ring_costs;  // the same for the ring's long records
 
     alignas(apart) std::atomic<uint8_t> wants_room;  // the writer is going to sleep
 

@@ -117,8 +117,9 @@ void Reader::give_room() {
 
 template <typename Copy>
 void Reader::time_ring(size_t length, Copy&& copy) {
-    if (ring_timer_.run(length, copy))
-        channel_.ring_cost.store(ring_timer_.cost(), std::memory_order_relaxed);
+    const size_t index = size_class(record_size(length));
+    RingTimer& timer = ring_timers_[index];
+    if (timer.run(length, copy)) channel_.ring_costs[index].store(timer.cost(), std::memory_order_relaxed);
 }
 
 [[gnu::noinline]] void Reader::take_long_frame(const std::byte* body, size_t length, weir_owner* owner) {

@@ -78,7 +78,7 @@ private:
     bool withholds_room_ = false;
     uint64_t returned_ = 0;  // what the writer has been told of read_
     Intake intake_;
-    RingTimer ring_timer_;
+    std::array<RingTimer, size_classes> ring_timers_;
 
     Lanes& lanes_;
     uint64_t lane_read_ = 0;

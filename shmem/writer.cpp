@@ -43,15 +43,19 @@ void Writer::refresh() {
     if (size <= RingTimer::long_copy) return claim();
     // For a page or two they take more from the reader's fetching of this record than they save on the next.
     // String and streaming stores need no line's old bytes, so the claims are a cost of the other ways.
-    const Stores way = ring_policy_.way();
-    if (size > 8 * 1024 && (way == Stores::vector || way == Stores::strands)) ring_timer_.run_also(claim);
+    auto& [timer, policy] = ring_loaders_[size_class(size)];
+    const Stores way = policy.way();
+    if (size > 8 * 1024 && (way == Stores::vector || way == Stores::strands)) timer.run_also(claim);
 }
 
 // Streaming stores are quick for the writer at the reader's expense, so both ends' times count.
 void Writer::copy_long(size_t offset, const std::byte* from, size_t length) {
     std::byte* const to = channel_.ring_at(written_) + offset;
-    if (!ring_timer_.run(length, [&] { copy_piece(to, from, length, ring_policy_.way()); })) return;
-    ring_policy_.end_lap(ring_timer_.cost() + readers_cost(channel_.ring_cost));
+    const size_t index = size_class(whole_lines(offset + length));
+    auto& [timer, policy] = ring_loaders_[index];
+    const Stores way = policy.way();
+    if (!timer.run(length, [&] { copy_piece(to, from, length, way); })) return;
+    policy.end_lap(timer.cost() + readers_cost(channel_.ring_costs[index]));
 }
 
 void Writer::begin_bulk(const weir_bulk& bulk) {

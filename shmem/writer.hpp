@@ -77,6 +77,12 @@ private:
     // reader.
     static constexpr size_t lines_ahead = 3;
 
+    // One way of putting long records into the ring, and the search for a better.
+    struct RingLoader {
+        RingTimer timer;
+        StorePolicy policy{std::span(ways).first(4), longest_rest};
+    };
+
     void copy_long(size_t offset, const std::byte* from, size_t length);
     void claim_record(size_t size);
     bool leave_lane() override;
@@ -92,8 +98,7 @@ private:
     uint32_t parity_ = 0;
     bool by_lane_ = false;
     bool is_answer_next_ = false;
-    RingTimer ring_timer_;
-    StorePolicy ring_policy_{std::span(ways).first(4), longest_rest};
+    std::array<RingLoader, size_classes> ring_loaders_;
 
     Lanes& lanes_;
     uint64_t lane_written_ = 0;
