@@ -139,10 +139,11 @@ template <Among among>
 
 [[gnu::noinline, gnu::flatten]] inline void arrive_out_of_turn(weir_owner* owner, const void* data,
                                                                size_t payload) {
-    if (payload >= Exchange::long_message - sizeof(wire::Message) ||
-        !arrive<Among::all>(static_cast<WholeLink&>(Connection::of(owner)),
-                            static_cast<const std::byte*>(data), payload))
-        Connections::received(owner, data, payload + sizeof(wire::Message), 0);
+    auto& link = static_cast<WholeLink&>(Connection::of(owner));
+    const size_t length = payload + sizeof(wire::Message);
+    if (length < sizeof(wire::Message) || Exchange::is_costly_to_keep(link, length) ||
+        !arrive<Among::all>(link, static_cast<const std::byte*>(data), payload))
+        Connections::received(owner, data, length, 0);
 }
 
 // The transports' upcall.

@@ -135,8 +135,7 @@ uint8_t Exchange::on_frame(Connection& link, Bytes frame, size_t bulk) {
     events_.received(link, head.kind, frame, bulk);
     if (!wire::is_counted(head.kind)) return 0;
     link.payload_left_ = bulk;
-    const bool is_costly =
-        head.kind == wire::Kind::message && frame.size() >= long_message && link.rail().is_cold();
+    const bool is_costly = head.kind == wire::Kind::message && is_costly_to_keep(link, frame.size());
     link.ack_behind_payload_ = (head.flags & wire::wants_ack) || is_costly;
     on_payload(link, 0);
     return 0;

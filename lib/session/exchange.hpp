@@ -9,9 +9,10 @@ namespace weir {
 
 class Exchange {
 public:
-    // A sender may have thousands of cold peers, so it is not left to keep a copy of so long a frame for
-    // each.
-    static constexpr size_t long_message = 8 * 1024;
+    // A sender may have thousands of cold peers, so it is not left to keep a copy of a long message for each.
+    static bool is_costly_to_keep(const Connection& link, size_t frame_length) {
+        return frame_length >= 8 * 1024 && link.rail().is_cold();
+    }
 
     Exchange(Sessions& sessions, Links& links, Rails& rails, Paths& paths, const Handshake& handshake,
              const Pace& pace, SessionEvents& events)
