@@ -54,7 +54,7 @@ struct alignas(8) Stamp {
 constexpr size_t record_size(size_t body) { return whole_lines(sizeof(Stamp) + body); }
 
 // From a record's start to the next one's. Long records pass between cores faster with a gap between them,
-// and when every lap has its stamps on the same lines. So they come in four strides for each power of two.
+// and when their stamps keep to few lines. So they come in four strides for each power of two.
 constexpr size_t record_stride(size_t body) {
     constexpr size_t longest_packed = 2048;
     const size_t size = record_size(body);
