@@ -49,10 +49,11 @@ protected:
         said_ += is_counted(stored_.fill(name));
         wire_->send(stored_.fill(name));
     }
-    // A plain acknowledgement may come at any time.
+    // A plain acknowledgement may come at any time, so even an awaited one may follow another.
     std::optional<Bytes> next_frame(const std::string& awaited) {
         std::optional<Bytes> frame = wire_->receive();
-        return frame && awaited != "ack" && *frame == stored_.learn("ack", *frame) ? std::nullopt : frame;
+        if (!frame || *frame != stored_.learn("ack", *frame)) return frame;
+        return awaited == "ack" && values_["taken"] == bytes_of(said_) ? frame : std::nullopt;
     }
     void hear(const std::string& name) {
         std::optional<Bytes> frame;
