@@ -192,7 +192,6 @@ TEST_P(Waiting, ADeadlineWakesTheSleeper) {
     }
 }
 
-// On shmem a send is in its ring at once.
 #ifndef __SANITIZE_ADDRESS__  // under which no loop is fast enough to count as a spin
 // Or a peer on the same core would wait out the spinner's turn for every message.
 TEST(Spinning, YieldsWhicheverCallItRepeats) {
@@ -213,6 +212,7 @@ TEST(Spinning, YieldsWhicheverCallItRepeats) {
 }
 #endif
 
+// On shmem a send is in its ring at once.
 TEST(LoneReceive, HidesNoOtherPeerFromAProbe) {
     Job job(3, alone());
     for (const size_t other : {1, 2, 1, 2}) {

@@ -167,7 +167,7 @@ TEST_F(Shmem, AnOldPayloadNeverPassesForAStamp) {
     constexpr size_t lines = 100;
     for (const size_t lap : {1, 2}) {
         const Ends link = join(a, b);
-        // Each line of this frame begins with the stamp that that lap will put there.
+        // Each line of this frame begins with the stamp that the given lap will put there.
         std::string forgery(lines * line_size - sizeof(Stamp), '\0');
         for (size_t line = 1; line < lines; ++line) {
             const uint32_t serial = Stamp::serial_at(lap * ring_size + line * line_size);
