@@ -43,7 +43,7 @@ bool can_be_pinned(const void* buffer) {
 
 }  // namespace
 
-// A call whose payload fails leaves the flag raised, and a writer that was frozen just then would look busy.
+// A call whose payload fails leaves the flag raised, and not every way of holding its writer can be seen.
 bool Deposits::admit(const void* buffer) noexcept {
     weir_reason ignored;
     if (!std::exchange(was_asked_, true)) guarded(&ignored, [&] { open_hatch(); });
@@ -93,13 +93,14 @@ bool Deposits::have_ended() noexcept {
     return !lingering_;
 }
 
-// Or gone. Each thread stops only as it leaves the kernel.
+// Or frozen, or gone. Each thread stops only as it leaves the kernel.
 bool Deposits::is_writer_stopped() const {
     const std::string path = fmt::format("/proc/{}/task/", writer_);
     const std::unique_ptr<DIR, int (*)(DIR*)> threads(opendir(path.c_str()), closedir);
     if (!threads) return errno == ENOENT;
     while (const dirent* thread = readdir(threads.get())) {
-        if (thread->d_name[0] != '.' && !has_state(path + thread->d_name, "TtZ")) return false;
+        const std::string folder = path + thread->d_name;
+        if (thread->d_name[0] != '.' && !has_state(folder, "TtZ") && !is_frozen(folder)) return false;
     }
     return true;
 }

@@ -27,4 +27,11 @@ inline bool has_state(const std::string& folder, std::string_view states) {
     return name_end != std::string::npos && states.find(status[name_end + 2]) != std::string_view::npos;
 }
 
+// A cgroup of version 2 holds a thread where it would take a signal, between system calls. Its state is only
+// "sleeping". Some kernels have the first function inlined into the second.
+inline bool is_frozen(const std::string& folder) {
+    const std::string place = read_process_file(folder + "/wchan");
+    return place.starts_with("do_freezer_trap") || place == "get_signal";
+}
+
 }  // namespace weir

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -309,6 +310,24 @@ TEST_P(InterruptedDeposit, WhosePayloadFailsIsNotWaitedFor) {
         during_deposit = [&](Call& second) { second.run_to(Call::ended), stay_held(parent); };
     });
     close_without_waiting_for(held);
+}
+
+TEST_P(InterruptedDeposit, WhosePayloadFailsIsNotWaitedForInAFrozenCgroup) {
+    namespace fs = std::filesystem;
+    const fs::path root = fs::exists("/sys/fs/cgroup/unified") ? "/sys/fs/cgroup/unified" : "/sys/fs/cgroup";
+    const fs::path group = root / fmt::format("weir-test-{}", getpid());
+    std::error_code ignored;
+    if (!fs::exists(root / "cgroup.controllers") || !fs::create_directory(group, ignored))
+        GTEST_SKIP() << "freezing needs root and cgroups of version 2";
+    TroubledSender frozen([&](Call& call, Channel& parent) {
+        std::ofstream(group / "cgroup.procs") << getpid();
+        call.payload_target().iov_base = nullptr;
+        call.run_to(Call::ended);
+        parent.tell(true);
+        std::ofstream(group / "cgroup.freeze") << 1;
+    });
+    close_during(frozen, [&] { std::ofstream(group / "cgroup.freeze") << 0; });
+    EXPECT_TRUE(fs::remove(group, ignored));
 }
 
 // The sender is the parent here, and aims its payload at memory that the new program does have.
