@@ -11,6 +11,7 @@
 #include <span>
 
 #include "support/prefetch.hpp"
+#include "support/short_frame.hpp"
 
 namespace weir::shmem {
 
@@ -34,6 +35,7 @@ struct alignas(8) Stamp {
         bulk,        // the body is the payload's length in 8 bytes, then the header; pieces follow
         piece,       // the body is some of the payload
         lane_piece,  // no body: `length` bytes of the payload are next in the lane
+        shuttle,     // the body is one byte, which names the shuttle that has a frame of `length` bytes
     };
 
     // Different on every lap, and never what a new ring holds.
@@ -81,6 +83,12 @@ struct BatonLine {
     std::array<std::byte, line_size - sizeof(Tag)> body;
 };
 
+// See Shuttles. A payload behind the core's header starts on a line, which takes a tenth off its time.
+struct alignas(apart) Shuttle {
+    std::array<std::byte, line_size - ShortFrame::header> before_frame;
+    std::array<std::byte, frame_limit> frame;
+};
+
 // Addresses in the reader's process; see Deposits.
 struct Hatch {
     std::atomic<uintptr_t> flag;
@@ -107,7 +115,10 @@ struct Channel {
     alignas(line_size) BatonLine baton;  // only that of `to_acceptor`, which serves both directions
 
     alignas(apart) std::array<std::byte, ring_size + record_size(frame_limit)> ring;
-    std::array<std::byte, rest_of_page(3 * apart + sizeof ring)> after_ring;
+    std::array<std::byte, line_size> after_ring;
+    Shuttle shuttle;  // the writer's at first
+    std::array<std::byte, rest_of_page(3 * apart + sizeof ring + sizeof after_ring + sizeof shuttle)>
+        after_shuttle;
     // For long runs of payload. Its pages exist only while both ends can afford them; see Lanes.
     std::array<std::byte, lane_size + lane_piece> lane;
     std::array<std::byte, rest_of_page(sizeof lane)> after_lane;

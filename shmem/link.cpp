@@ -46,7 +46,7 @@ void Link::start(stream::Enclosures* enclosed) {
     const pid_t pid = peer_of(socket()).pid;
     peer_memory_ = PeerMemory(pid);
     deposits_.emplace(in.hatch, pid);
-    reader_.emplace(in, Baton(segment_->to_acceptor.baton, dialler), endpoint_.lanes_in_, endpoint_.core());
+    reader_.emplace(*segment_, dialler, endpoint_.lanes_in_, endpoint_.core());
     writer_.emplace(out, endpoint_.lanes_out_);
     watch();
     endpoint_.enrol(*this);
@@ -194,6 +194,8 @@ weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_
                                               uint64_t third, const void* payload, size_t length) {
     Link& link = of(carrier);
     const size_t size = ShortFrame::header + length;
+    if (size >= Shuttles::least_bytes && link.has_room(1) && link.reader_->shuttles().has_one())
+        return link.send_shuttle({first, second, third, payload, length});
     if (!link.has_room(size) && !link.find_room(size)) [[unlikely]]
         return nullptr;
     auto* const frame = static_cast<std::byte*>(link.writer_->body());
@@ -205,6 +207,17 @@ weir_status Link::send(weir_link* link, uint64_t first, uint64_t second, uint64_
     link.writer_->publish(Stamp::Kind::frame, size, size);
     link.announce();
     return frame + ShortFrame::header;
+}
+
+// Gives where the payload lies.
+const void* Link::send_shuttle(const ShortFrame& frame) {
+    Shuttles& shuttles = reader_->shuttles();
+    const bool which = shuttles.give_one();
+    frame.write(shuttles.frame(which));
+    *static_cast<uint8_t*>(writer_->body()) = which;
+    writer_->publish(Stamp::Kind::shuttle, frame.size(), 1);
+    announce();
+    return shuttles.frame(which) + ShortFrame::header;
 }
 
 weir_status Link::send_bulk(const weir_bulk& bulk, int& copied) {

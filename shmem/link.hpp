@@ -76,6 +76,7 @@ private:
     }
     bool is_baton_ready() { return reader_->baton().is_ready(writer_->position()); }
     void pass_baton(size_t length);
+    const void* send_shuttle(const ShortFrame& frame);
     bool find_room(size_t length) noexcept;
     bool push_payload();
     bool resume();

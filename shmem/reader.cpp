@@ -42,8 +42,10 @@ template <Reader::Amount amount>
 
     const std::byte* body = channel_.ring_at(at) + sizeof stamp;
     const size_t length = stamp.length;
-    if (stamp.kind != Stamp::Kind::frame || length - 1 >= frame_limit || !intake_.is_idle()) [[unlikely]]
+    if (stamp.kind != Stamp::Kind::frame || length - 1 >= frame_limit || !intake_.is_idle()) [[unlikely]] {
+        if (stamp.kind == Stamp::Kind::shuttle) return take_shuttle(stamp, body, owner), Step::go_on;
         return take_bulk(stamp, body, owner) ? Step::give_room : Step::go_on;
+    }
     read_ = at + record_stride(length);
     if (amount == Amount::one && length > line_size - sizeof stamp) {
         prefetch_span(body + line_size - sizeof stamp, body + std::min(length, early_bytes));
@@ -124,6 +126,17 @@ void Reader::time_ring(size_t length, Copy&& copy) {
 
 [[gnu::noinline]] void Reader::take_long_frame(const std::byte* body, size_t length, weir_owner* owner) {
     time_ring(length, [&] { core_.received(owner, body, length, 0); });
+}
+
+[[gnu::noinline]] void Reader::take_shuttle(Stamp stamp, const std::byte* body, weir_owner* owner) {
+    const bool which = *reinterpret_cast<const volatile uint8_t*>(body) != 0;
+    if (stamp.length - size_t{1} >= frame_limit || !intake_.is_idle() || shuttles_.is_held(which))
+        intake_.reject(stamp);
+    read_ += line_size;
+    const std::byte* const frame = shuttles_.frame(which);
+    prefetch_span(frame, frame + early_bytes);
+    core_.received(owner, frame, stamp.length, 0);
+    if (!withholds_room_) shuttles_.take(which);
 }
 
 [[gnu::noinline]] bool Reader::take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner) {

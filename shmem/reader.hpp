@@ -7,16 +7,23 @@
 #include "shmem/copy.hpp"
 #include "shmem/intake.hpp"
 #include "shmem/lanes.hpp"
+#include "shmem/shuttles.hpp"
 
 namespace weir::shmem {
 
 class Reader final : public Lanes::User {
 public:
-    Reader(Channel& channel, const Baton& baton, Lanes& lanes, const weir_core& core)
-        : channel_(channel), baton_(baton), core_(core), intake_(core, WEIR_ERR_PROTOCOL), lanes_(lanes) {}
+    Reader(Segment& segment, bool is_dialler, Lanes& lanes, const weir_core& core)
+        : channel_(is_dialler ? segment.to_dialler : segment.to_acceptor),
+          baton_(segment.to_acceptor.baton, is_dialler),
+          core_(core),
+          intake_(core, WEIR_ERR_PROTOCOL),
+          shuttles_(segment, is_dialler),
+          lanes_(lanes) {}
 
     Channel& channel() { return channel_; }
     Baton& baton() { return baton_; }
+    Shuttles& shuttles() { return shuttles_; }
     uint64_t position() const { return read_; }
 
     bool has_record() const {
@@ -65,6 +72,7 @@ private:
     void give_room();
     // True if the writer should hear of it at once.
     bool take_bulk(Stamp stamp, const std::byte* body, weir_owner* owner);
+    void take_shuttle(Stamp stamp, const std::byte* body, weir_owner* owner);
     void take_long_frame(const std::byte* body, size_t length, weir_owner* owner);
     template <typename Copy>
     void time_ring(size_t length, Copy&& copy);
@@ -78,6 +86,7 @@ private:
     bool withholds_room_ = false;
     uint64_t returned_ = 0;  // what the writer has been told of read_
     Intake intake_;
+    Shuttles shuttles_;
     std::array<RingTimer, size_classes> ring_timers_;
 
     Lanes& lanes_;

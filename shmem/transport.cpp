@@ -47,20 +47,21 @@ void Endpoint::survey(const weir_host& host, weir_sink& sink) {
     sink.fact(&sink, "memfd", "lane_bytes", std::to_string(lane_size).c_str());
 }
 
-// The most that can become resident: every ring gone round, and every lane and block of the inbox in use.
+// The most that can become resident: every ring gone round, and every shuttle, lane and block of the inbox in
+// use.
 void Endpoint::plan(const weir_host& host, uint64_t peers, uint64_t nodes, weir_sink& sink) {
     const uint64_t max_links = stream::affordable_links(host.number(&host, "MAX_CONNECTIONS"));
     const uint64_t neighbours = peers / std::max<uint64_t>(nodes, 1);
     const uint64_t links = std::min(neighbours, max_links);
     const uint64_t lanes = std::min(links, Lanes::affordable(max_links));
     const uint64_t page = getpagesize();
-    const uint64_t ring = (offsetof(Channel, ring) + sizeof(Channel::ring) + page - 1) / page * page;
+    const uint64_t channel = (offsetof(Channel, after_shuttle) + page - 1) / page * page;
     const uint64_t cold_links = std::min<uint64_t>(
         {neighbours - links, Inbox::link_count, static_cast<uint64_t>(host.number(&host, "MAX_COLD_PEERS"))});
     const uint64_t blocks = std::min(neighbours * Inbox::blocks_per_link, Inbox::block_count);
     const uint64_t cells = std::min(neighbours, Inbox::link_count);
     const uint64_t memory = sizeof(Endpoint) + offsetof(Inbox, cells) + cells * sizeof(Inbox::Cell) +
-                            blocks * Inbox::block_size + links * (sizeof(Link) + page + 2 * ring) +
+                            blocks * Inbox::block_size + links * (sizeof(Link) + page + 2 * channel) +
                             cold_links * sizeof(ColdLink) + 2 * lanes * sizeof(Channel::lane);
     constexpr uint64_t inbox_descriptors = 2;
     stream::report_plan(sink, links, memory, own_descriptors + inbox_descriptors);

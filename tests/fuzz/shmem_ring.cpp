@@ -1,4 +1,5 @@
-// Any records in a shared ring, at any place in it: the reader stays inside the ring and the lane.
+// Any records in a shared ring, at any place in it: the reader stays inside the ring, the shuttles and the
+// lane.
 #include <sanitizer/asan_interface.h>
 
 #include <cstring>
@@ -19,22 +20,27 @@ struct Record {
     uint32_t first_word;
 };
 
-Channel& guarded_channel() {
-    static Channel& channel = *new Channel;
-    ASAN_POISON_MEMORY_REGION(&channel.after_ring, sizeof channel.after_ring);
-    ASAN_POISON_MEMORY_REGION(&channel.after_lane, sizeof channel.after_lane);
+Segment& guarded_segment() {
+    static Segment& segment = *new Segment;
+    for (Channel* each : {&segment.to_acceptor, &segment.to_dialler}) {
+        ASAN_POISON_MEMORY_REGION(&each->after_ring, sizeof each->after_ring);
+        ASAN_POISON_MEMORY_REGION(&each->after_shuttle, sizeof each->after_shuttle);
+        ASAN_POISON_MEMORY_REGION(&each->after_lane, sizeof each->after_lane);
+    }
+    Channel& channel = segment.to_acceptor;
     channel.ring.fill({});
     channel.ring_read = 0;
     channel.baton.tag = BatonLine::Tag{};
-    return channel;
+    return segment;
 }
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-    Channel& channel = guarded_channel();
+    Segment& segment = guarded_segment();
+    Channel& channel = segment.to_acceptor;
     Lanes lanes(1);
-    Reader reader(channel, Baton(channel.baton, false), lanes, transcribing_core);
+    Reader reader(segment, false, lanes, transcribing_core);
     weir_owner owner{frame_limit, 5000};
     uint64_t position = 0;
     uint32_t parity = 0;
@@ -42,7 +48,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         for (size_t at = 0; at + sizeof(Record) <= std::min<size_t>(size, 256); at += sizeof(Record)) {
             Record record;
             std::memcpy(&record, data + at, sizeof record);
-            const auto kind = static_cast<Stamp::Kind>(record.kind % 6);
+            const auto kind = static_cast<Stamp::Kind>(record.kind % 7);
             if (record.kind >= 128 && parity == 0) {
                 channel.baton.tag = {Stamp::serial_at(position), 0, true,
                                      static_cast<uint8_t>(record.length)};
@@ -52,7 +58,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
             for (int repeat = 0; repeat <= record.repeats % 40; ++repeat) {
                 std::memcpy(channel.ring_at(position) + sizeof(Stamp), &first_word, sizeof first_word);
                 channel.stamp_at(position) = Stamp{Stamp::serial_at(position) ^ parity, kind, record.length};
-                position += record_stride(kind == Stamp::Kind::lane_piece ? 0 : record.length);
+                const bool lies_elsewhere = kind == Stamp::Kind::lane_piece || kind == Stamp::Kind::shuttle;
+                position += record_stride(lies_elsewhere ? 0 : record.length);
                 require(reader.has_record());
                 reader.deliver(&owner);
                 require(channel.ring_read <= position && position - channel.ring_read < ring_size / 2);

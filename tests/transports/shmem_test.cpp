@@ -10,7 +10,7 @@
 #include <cstring>
 #include <random>
 
-#include "shmem/layout.hpp"
+#include "shmem/shuttles.hpp"
 #include "support/stream/greeting.hpp"
 #include "tests/transports/rig.hpp"
 
@@ -61,6 +61,11 @@ TEST_F(Shmem, ALyingRecordBreaksOnlyItsLink) {
         {{Kind::bulk, 8, 100}, {Kind::bulk, 8, 100}},
         {{Kind::bulk, 8, 100'000}, {Kind::piece, UINT16_MAX}},
         {{Kind::bulk, 8, 100'000}, {Kind::lane_piece, lane_piece + 1}},
+        {{Kind::shuttle, 0}},
+        {{Kind::shuttle, frame_limit + 1}},
+        {{Kind::shuttle, 8, 1}},
+        {{Kind::shuttle, 8}, {Kind::shuttle, 8}},
+        {{Kind::bulk, 8, 100}, {Kind::shuttle, 8}},
     };
     const Ends honest = join(a, b);
     for (const auto& records : lies) {
@@ -133,6 +138,55 @@ TEST_F(Shmem, FramesKeepTheirOrderBetweenTheRingAndTheBaton) {
     EXPECT_TRUE(link.far.frames == to_far && link.near.frames == to_near);
 }
 
+// Gives where the payload lies, or null.
+const void* send_kept(const End& end, const std::string& payload) {
+    return end.transport->send_kept(end.link, 0, 0, 0, payload.data(), payload.size());
+}
+
+TEST_F(Shmem, ALongFrameKeepsItsTurnAndItsPlaceUntilItIsTaken) {
+    const Ends link = join(a, b);
+    std::mt19937 random(1);
+    struct Sent {
+        const void* place;
+        std::string payload;
+    };
+    std::deque<Sent> to_far, to_near;
+    for (unsigned turn = 0; turn < 10'000; ++turn) {
+        const bool is_near = random() % 2;
+        End& end = is_near ? link.near : link.far;
+        auto &outgoing = is_near ? to_far : to_near, &incoming = is_near ? to_near : to_far;
+        if (random() % 2) {
+            const size_t longest =
+                random() % 2 ? 2 * Shuttles::least_bytes : frame_limit - ShortFrame::header;
+            const std::string payload = pattern(longest - random() % (longest - 63), turn);
+            if (const void* place = send_kept(end, payload)) outgoing.push_back({place, payload});
+            continue;
+        }
+        for (const auto& [place, payload] : incoming)
+            ASSERT_EQ(std::memcmp(place, payload.data(), payload.size()), 0) << turn;
+        (is_near ? a : b).step();
+        for (; !end.frames.empty(); end.frames.pop_front(), incoming.pop_front()) {
+            ASSERT_FALSE(incoming.empty());
+            ASSERT_TRUE(end.frames.front().substr(ShortFrame::header) == incoming.front().payload) << turn;
+        }
+    }
+    drive({&a, &b}, [&] {
+        return link.far.frames.size() == to_far.size() && link.near.frames.size() == to_near.size();
+    });
+}
+
+TEST_F(Shmem, ALongAnswerGoesBackWhereItsQuestionLayUnlessThatWasIgnored) {
+    for (const bool is_muted : {false, true}) {
+        const Ends link = join(a, b);
+        if (is_muted) link.far.transport->mute(link.far.link);
+        const std::string question = pattern(4096, 1), answer = pattern(4096, 2);
+        const void* place = send_kept(link.near, question);
+        drive({&b}, [&] { return !link.far.frames.empty(); });
+        ASSERT_TRUE(send_kept(link.far, answer));
+        EXPECT_TRUE(std::string(static_cast<const char*>(place), 4096) == (is_muted ? question : answer));
+    }
+}
+
 TEST_F(Shmem, ALyingCursorBreaksTheWriter) {
     for (const auto cursor : {&Channel::ring_read, &Channel::lane_read}) {
         const Ends link = join(a, b);
@@ -150,9 +204,7 @@ TEST_F(Shmem, WhatAMutedEndIsGivenStaysWithItsSenderEvenPastABreak) {
     std::vector<std::pair<const void*, std::string>> kept;
     for (int tries = 0; tries < 200; ++tries) {
         const std::string payload(1000, static_cast<char>(tries));
-        if (const void* place =
-                link.near.transport->send_kept(link.near.link, 1, 2, 3, payload.data(), payload.size()))
-            kept.emplace_back(place, payload);
+        if (const void* place = send_kept(link.near, payload)) kept.emplace_back(place, payload);
         a.step(), b.step();
     }
     EXPECT_FALSE(link.far.frames.empty());
@@ -287,6 +339,9 @@ TEST_F(Shmem, LanesStayWithinThePlanAndFollowTheTraffic) {
     for (int i = 0; i < 6; ++i) {
         const Ends link = join(a, b);
         channels.push_back(&channel_of(link.near));
+        ASSERT_TRUE(send_kept(link.near, payload.substr(0, 16 << 10)));
+        drive({&b}, [&] { return !link.far.frames.empty(); });
+        link.far.frames.clear();
         for (int round = 0; round < 10; ++round) {
             ASSERT_TRUE(link.near.try_send_bulk("", payload));
             drive({&a, &b}, [&] { return !link.far.frames.empty() && link.far.landing_left == 0; });
