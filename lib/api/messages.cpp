@@ -149,8 +149,8 @@ weir_status weir_receivev(weir_worker* handle, weir_peer from, uint64_t tag, con
 
 weir_status weir_probe(weir_worker* handle, weir_peer from, uint64_t tag, weir_message* message,
                        const weir_options* given) {
-    bool may_rest = false;
-    const weir_status status = visit(handle, [&](Worker& worker) {
+    Pace::Rest rest;
+    return visit(handle, [&](Worker& worker) {
         const weir_options& options = sized(given);
         check_flags(options.flags, WEIR_UNTAGGED | WEIR_CLAIM, "a probe");
         weir_message& result = sized_output(message, "message");
@@ -159,11 +159,9 @@ weir_status weir_probe(weir_worker* handle, weir_peer from, uint64_t tag, weir_m
         Peer* peer = peer_or_any(worker, from);
         if (worker.receiver.probe(peer, tag, options, result)) return WEIR_OK;
         worker.credits.holds.on_failed_probe(peer);
-        may_rest = worker.pace.may_rest();
+        rest.after_poll(worker.pace);
         return remember(WEIR_ERR_NOT_FOUND, "no such message has arrived");
     });
-    if (may_rest) Pace::rest();
-    return status;
 }
 
 weir_status weir_receive_claimed(weir_worker* handle, uint64_t claim, const iovec* segments, size_t count,

@@ -11,15 +11,11 @@ namespace {
         Worker& worker = unwrap(handle);
         size_t& result = required(count, "count");
         if (capacity > 0) required(completions, "completions");
-        bool may_rest = false;
-        {
-            const Visit visit(worker.gate, worker.sleep);
-            if (visit.is_locked()) worker.sleep.on_poll();
-            result = worker.engine.poll(completions, capacity);
-            may_rest = worker.pace.may_rest();
-        }
-        if (may_rest) [[unlikely]]
-            Pace::rest();
+        Pace::Rest rest;
+        const Visit visit(worker.gate, worker.sleep);
+        if (visit.is_locked()) worker.sleep.on_poll();
+        result = worker.engine.poll(completions, capacity);
+        rest.after_poll(worker.pace);
     });
 }
 

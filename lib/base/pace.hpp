@@ -26,11 +26,25 @@ public:
         hurry();
     }
 
-    // Whether this poll looked around and found nothing; then call rest(), outside the gate.
-    bool may_rest() const {
-        return look_at_.load(std::memory_order_relaxed) == polls() + stride_ - 1 && !worked_;
-    }
-    static void rest();
+    // Yields, if that may help, as it is destroyed. So it is made before the gate is entered.
+    class Rest {
+    public:
+        Rest() = default;
+        Rest(const Rest&) = delete;
+        ~Rest() {
+            if (is_due_) [[unlikely]]
+                rest();
+        }
+        // It is due after a poll that looked around and found nothing.
+        void after_poll(const Pace& pace) {
+            const uint64_t next_look = pace.look_at_.load(std::memory_order_relaxed);
+            is_due_ = next_look == pace.polls() + pace.stride_ - 1 && !pace.worked_;
+        }
+
+    private:
+        bool is_due_ = false;
+    };
+
     // Other threads want this one's processor.
     static bool is_crowded();
     // By how much to lengthen the periods of chores over many peers, which a thread with a small share of a
@@ -44,6 +58,8 @@ public:
     void set_clock(Time time) { clock_ = time; }
 
 private:
+    static void rest();
+
     std::atomic<uint64_t> polls_ = 0;  // the progress thread sees from this whether the owner is away
     std::atomic<uint64_t> look_at_ = 0;
     std::atomic<uint8_t> alerts_ = 0;

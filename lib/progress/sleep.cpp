@@ -36,7 +36,7 @@ bool Sleep::wait(weir_completion* to, size_t capacity, size_t& count, Time deadl
     const Waiter waiter(*this);
     Time spin_until = now() + spin_span;
     std::optional<uint64_t> offers;
-    bool may_rest = false;
+    Pace::Rest rest;  // a loop of waits with no time is a spin too
     for (bool slept = false, rang = false;;) {
         Time until = deadline;
         {
@@ -48,10 +48,7 @@ bool Sleep::wait(weir_completion* to, size_t capacity, size_t& count, Time deadl
             count = engine_.poll(to, capacity);
             if (count > 0 || woken_.exchange(false) || offers != offers_) return true;
             const Time time = now();
-            if (time >= deadline) {
-                may_rest = pace_.may_rest();
-                break;
-            }
+            if (time >= deadline) return rest.after_poll(pace_), false;
             if (pace_.has_worked()) spin_until = time + spin_span;
             if (time < spin_until && !Pace::is_crowded()) continue;
             if (!arm(std::exchange(rang, false))) continue;
@@ -61,8 +58,6 @@ bool Sleep::wait(weir_completion* to, size_t capacity, size_t& count, Time deadl
         }
         rang = watches_.wait(until, &bell_);
     }
-    if (may_rest) Pace::rest();  // a loop of waits with no time is a spin too
-    return false;
 }
 
 void Sleep::wake() {
