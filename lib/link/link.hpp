@@ -22,6 +22,8 @@ public:
     enum class State : uint8_t { dialing, greeting, accepted, open, draining, doomed, closing };
     // How late a transport may be in breaking a dial that has met silence.
     static constexpr Time timeout_slack = 250 * millisecond;
+    // Of one fetch or deposit. A call costs as much as some 30 KiB of its copy.
+    static constexpr size_t largest_single_copy = 4 << 20;
 
     static Link& of(weir_owner* owner) { return *reinterpret_cast<Link*>(owner); }
     static Link& of(weir_link* short_carrier) { return *reinterpret_cast<Link*>(short_carrier); }
@@ -87,15 +89,19 @@ public:
     }
     bool can_fetch() const { return rail_->transport.fetch; }
     bool fetch(std::span<const iovec> to, std::span<const iovec> from) {
+        single_copy_bytes_ += to.front().iov_len;
         return can_fetch() && rail_->transport.fetch(carrier_, to.data(), from.data(), to.size()) == WEIR_OK;
     }
     bool admit_deposits(void* buffer) {
         return rail_->transport.deposit && rail_->transport.admit_deposits(carrier_, buffer);
     }
     bool deposit(uint64_t address, Bytes bytes) {
+        single_copy_bytes_ += bytes.size();
         return rail_->transport.deposit &&
                rail_->transport.deposit(carrier_, address, bytes.data(), bytes.size()) == WEIR_OK;
     }
+    // How much it has tried to fetch or deposit.
+    uint64_t single_copy_bytes() const { return single_copy_bytes_; }
     void expect() { rail_->expect(carrier_); }
     uint32_t tokens() const { return tokens_; }
     void lend_token() { ++tokens_; }  // to its stripes
@@ -125,6 +131,7 @@ private:
     Time timeout_ = 0;
     uint64_t serial_ = 0;
     size_t max_rdma_ = 0;
+    uint64_t single_copy_bytes_ = 0;
     uint32_t tokens_ = 0;
     State state_ = State::closing;
     uint8_t port_ = 0;

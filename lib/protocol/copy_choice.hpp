@@ -15,9 +15,6 @@ enum class Copying : uint8_t {
     shared,   // the sender deposits the first half while the receiver fetches the second
 };
 
-// Of one fetch or deposit. A link has many rounds in one poll.
-inline constexpr size_t largest_single_copy = 256 << 10;
-
 // One for each connection.
 class CopyChoice {
 public:

@@ -66,7 +66,7 @@ bool Placements::fetch_piece(Channel& link, Operation& receive, size_t length) {
 // It reads all that it has not cleared.
 Flow Placements::fetch(Channel& link, Operation& receive) {
     Transfer& transfer = receive.transfer;
-    const size_t length = std::min<uint64_t>(unfetched(receive), largest_single_copy);
+    const size_t length = std::min<uint64_t>(unfetched(receive), Link::largest_single_copy);
     if (transfer.verdict == WEIR_OK && fetch_piece(link, receive, length)) {
         link.pipeline.advance();
         transfer.fetched += length;

@@ -214,7 +214,7 @@ bool Sender::deposit(Channel& link, Operation& send) {
     Transfer& transfer = send.transfer;
     if (transfer.rdma_link != link.serial() || !may_offer(link, send) || peers_.is_client(link.peer()))
         return false;
-    const size_t length = std::min<uint64_t>(transfer.cleared - transfer.done, largest_single_copy);
+    const size_t length = std::min<uint64_t>(transfer.cleared - transfer.done, Link::largest_single_copy);
     if (!link.deposit(transfer.remote_address + transfer.done, {send.buffer.data() + transfer.done, length}))
         return false;
     transfer.done += transfer.unreported = length;

@@ -64,8 +64,10 @@ Pumped Exchange::pump(Connection& link) {
     return flow;
 }
 
+// A full ring ends a turn of frames, but nothing would end one of single copies.
 Flow Exchange::send_rounds(Connection& link, bool& moved) {
-    for (int round = 0; round < rounds_per_pump; ++round) {
+    const uint64_t enough = link.single_copy_bytes() + Link::largest_single_copy;
+    for (int round = 0; round < rounds_per_pump && link.single_copy_bytes() < enough; ++round) {
         if (!link.is_up()) return Flow::idle;
         const bool draining = link.state() == Link::State::draining;
         const Flow flow = events_.send_round(link, draining && link.quantum_ <= 0);

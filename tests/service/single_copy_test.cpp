@@ -1,6 +1,21 @@
 // A receiver reads straight from its neighbour's buffer, which the sender may take back.
+#include <sys/syscall.h>
+
 #include "tests/service/filter.hpp"
 #include "tests/service/rig.hpp"
+
+namespace {
+
+thread_local size_t bytes_read_by_thread = 0;
+
+}  // namespace
+
+extern "C" ssize_t process_vm_readv(pid_t pid, const iovec* to, unsigned long to_count, const iovec* from,
+                                    unsigned long from_count, unsigned long flags) noexcept {
+    const ssize_t count = syscall(SYS_process_vm_readv, pid, to, to_count, from, from_count, flags);
+    bytes_read_by_thread += std::max<ssize_t>(count, 0);
+    return count;
+}
 
 namespace weir::test {
 namespace {
@@ -40,6 +55,20 @@ TEST_P(SingleCopy, IsNotOfferedByAWorkerThatWithdraws) {
     EXPECT_TRUE(receiver.receive(sender, 1, MiB).succeed().bytes == pattern(MiB));
     send.succeed();
     EXPECT_EQ(bytes_read(receiver), 0U);
+}
+
+TEST_P(SingleCopy, OfAHugeMessageIsSpreadOverPolls) {
+    constexpr size_t length = 64 * MiB;
+    Job job(2, settings());
+    const Operation send = job[0].send(job[1], 1, Bytes(length));
+    const Operation receive = job[1].receive(job[0], 1, length);
+    while (!receive.done()) {
+        bytes_read_by_thread = 0;
+        job.progress();
+        ASSERT_LT(bytes_read_by_thread, 9 * MiB);
+    }
+    succeed({send, receive});
+    EXPECT_EQ(bytes_read(job[1]), length);
 }
 
 TEST_P(SingleCopy, MayBeRefusedInTheMiddleOfAMessage) {
