@@ -1,6 +1,5 @@
 #include "shmem/deposits.hpp"
 
-#include <dirent.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -43,7 +42,7 @@ bool can_be_pinned(const void* buffer) {
 
 }  // namespace
 
-// A call whose payload fails leaves the flag raised, and not every way of holding its writer can be seen.
+// A deposit that fails is the link's last.
 bool Deposits::admit(const void* buffer) noexcept {
     weir_reason ignored;
     if (!std::exchange(was_asked_, true)) guarded(&ignored, [&] { open_hatch(); });
@@ -53,7 +52,7 @@ bool Deposits::admit(const void* buffer) noexcept {
 void Deposits::open_hatch() {
     // The /proc of another namespace has other pids.
     if (std::filesystem::read_symlink("/proc/self") != std::to_string(getpid()) ||
-        !std::filesystem::exists(fmt::format("/proc/{}/task", writer_)))
+        !std::filesystem::exists(fmt::format("/proc/{}/task", writer_)) || !are_freezes_visible())
         return;
     flag_ = map_at_random<std::atomic<uint8_t>>();
     Mapping<uint8_t> gate = map_at_random<uint8_t>();
@@ -87,22 +86,18 @@ bool Deposits::have_ended() noexcept {
     weir_reason ignored;
     guarded(&ignored, [&] {
         const bool is_shut_out = is_gate_shut_ && (!is_flag_raised() || !may_have_page(gate_.get()));
-        if (is_shut_out || has_hung_up(lingering_.get()) || (is_flag_raised() && is_writer_stopped()))
+        if (is_shut_out || has_hung_up(lingering_.get()) || (is_flag_raised() && has_writer_left_call()))
             lingering_ = {};
     });
     return !lingering_;
 }
 
-// Or frozen, or gone. Each thread stops only as it leaves the kernel.
-bool Deposits::is_writer_stopped() const {
-    const std::string path = fmt::format("/proc/{}/task/", writer_);
-    const std::unique_ptr<DIR, int (*)(DIR*)> threads(opendir(path.c_str()), closedir);
-    if (!threads) return errno == ENOENT;
-    while (const dirent* thread = readdir(threads.get())) {
-        const std::string folder = path + thread->d_name;
-        if (thread->d_name[0] != '.' && !has_state(folder, "TtZ") && !is_frozen(folder)) return false;
-    }
-    return true;
+// Processes that see each other share a namespace of pids. A thread that stops or freezes as it leaves the
+// kernel still shows the call that it has made.
+bool Deposits::has_writer_left_call() const {
+    const std::string thread = fmt::format("/proc/{}/task/{}", writer_, hatch_.thread.load());
+    return !std::filesystem::exists(thread) || has_state(thread, "TtZ") || is_frozen(thread) ||
+           sleeps_outside(thread, SYS_process_vm_writev);
 }
 
 }  // namespace weir::shmem

@@ -28,7 +28,7 @@ private:
     void open_hatch();
     bool is_flag_raised() const { return flag_->load(std::memory_order_acquire) != 0; }
     bool try_shut_gate();
-    bool is_writer_stopped() const;
+    bool has_writer_left_call() const;
 
     Hatch& hatch_;
     const pid_t writer_;

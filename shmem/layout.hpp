@@ -89,10 +89,11 @@ struct alignas(apart) Shuttle {
     std::array<std::byte, frame_limit> frame;
 };
 
-// Addresses in the reader's process; see Deposits.
+// See Deposits. The addresses are in the reader's process.
 struct Hatch {
     std::atomic<uintptr_t> flag;
     std::atomic<uintptr_t> gate;  // 0 unless the writer may deposit
+    std::atomic<pid_t> thread;    // the writer's, that began the last deposit
 };
 
 // One direction of a connection. Positions count bytes from the link's start. A record or piece never wraps:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/uio.h>
+#include <unistd.h>
 #include <weir/weir.h>
 
 #include <cerrno>
@@ -26,10 +27,11 @@ public:
     }
 
     // Deposits says why it takes these steps, and all in one call.
-    weir_status write(const Hatch& hatch, uint64_t address, const void* from, size_t length) {
+    weir_status write(Hatch& hatch, uint64_t address, const void* from, size_t length) {
         const iovec gate{reinterpret_cast<void*>(hatch.gate.load(std::memory_order_acquire)), 1};
         const iovec flag{reinterpret_cast<void*>(hatch.flag.load(std::memory_order_relaxed)), 1};
         if (!may_write_ || !gate.iov_base) return WEIR_ERR_UNSUPPORTED;
+        hatch.thread.store(gettid(), std::memory_order_seq_cst);  // before the flag is up
         uint8_t ones[] = {1, 1}, zero = 0;
         const iovec sources[] = {{ones, 2}, {const_cast<void*>(from), length}, {&zero, 1}};
         const iovec targets[] = {flag, gate, {reinterpret_cast<void*>(address), length}, flag};

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
+#include <charconv>
+#include <cstring>
 #include <string>
 
 #include "support/descriptor.hpp"
@@ -27,11 +30,27 @@ inline bool has_state(const std::string& folder, std::string_view states) {
     return name_end != std::string::npos && states.find(status[name_end + 2]) != std::string_view::npos;
 }
 
-// A cgroup of version 2 holds a thread where it would take a signal, between system calls. Its state is only
-// "sleeping". Some kernels have the first function inlined into the second.
+// Whether a cgroup holds the thread where it would take a signal, between system calls. Its state is only
+// "sleeping". Some kernels have the function of version 2 inlined into the last.
 inline bool is_frozen(const std::string& folder) {
     const std::string place = read_process_file(folder + "/wchan");
-    return place.starts_with("do_freezer_trap") || place == "get_signal";
+    return place.starts_with("__refrigerator") || place.starts_with("do_freezer_trap") ||
+           place == "get_signal";
+}
+
+// Earlier kernels may name no place, or the same one for a thread that froze inside a system call.
+inline bool are_freezes_visible() {
+    utsname system{};
+    return uname(&system) == 0 && strverscmp(system.release, "6.1") >= 0 &&
+           access("/proc/self/wchan", R_OK) == 0;
+}
+
+// Whether the thread is known to be asleep, and not in the system call of this number.
+inline bool sleeps_outside(const std::string& folder, long call) {
+    const std::string text = read_process_file(folder + "/syscall");
+    long number = call;
+    std::from_chars(text.data(), text.data() + text.size(), number);
+    return number != call;
 }
 
 }  // namespace weir

@@ -1,6 +1,7 @@
 // A sender writes half of a message straight into its neighbour's buffer, while either may stop, die or
 // close.
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -10,7 +11,7 @@
 #include <fstream>
 #include <thread>
 
-#include "support/descriptor.hpp"
+#include "support/process.hpp"
 #include "tests/service/filter.hpp"
 #include "tests/service/rig.hpp"
 
@@ -65,6 +66,8 @@ extern "C" int mprotect(void* address, size_t length, int protection) noexcept {
 namespace weir::test {
 namespace {
 
+namespace fs = std::filesystem;
+
 const weir_options firm{.flags = WEIR_NO_CANCEL};
 constexpr size_t length = MiB + 1;
 constexpr int enough_for_every_way = 16;  // messages of that length
@@ -85,7 +88,14 @@ void begin_sharing(Job& job) {
     ASSERT_GT(bytes_deposited(job[1]), 0U);
 }
 
-TEST(SharedCopy, IsTriedBesideTheOtherWays) {
+class SharedCopy : public testing::Test {
+protected:
+    void SetUp() override {
+        if (!are_freezes_visible()) GTEST_SKIP() << "this kernel gets no deposits";
+    }
+};
+
+TEST_F(SharedCopy, IsTriedBesideTheOtherWays) {
     Job job(2, alone());
     begin_sharing(job);
     const uint64_t single = job[1].counter("shmem.single_copy_bytes");
@@ -94,7 +104,7 @@ TEST(SharedCopy, IsTriedBesideTheOtherWays) {
     EXPECT_EQ(job[0].counter("shmem.bytes_sent"), job[1].counter("shmem.bytes_received"));
 }
 
-TEST(SharedCopy, WritesNothingBeyondAShortBuffer) {
+TEST_F(SharedCopy, WritesNothingBeyondAShortBuffer) {
     Job job(2, alone());
     begin_sharing(job);
     const uint64_t before = bytes_deposited(job[1]);
@@ -112,7 +122,7 @@ TEST(SharedCopy, WritesNothingBeyondAShortBuffer) {
     EXPECT_GT(bytes_deposited(job[1]), before);
 }
 
-TEST(SharedCopy, SparesAReceiveThatMayEndEarly) {
+TEST_F(SharedCopy, SparesAReceiveThatMayEndEarly) {
     for (const weir_options& options :
          {weir_options{}, {.flags = WEIR_NO_CANCEL, .timeout_ms = patience_ms()}}) {
         Job job(2, alone());
@@ -122,7 +132,7 @@ TEST(SharedCopy, SparesAReceiveThatMayEndEarly) {
 }
 
 // Secret memory stands for a device's: no other process can write to either.
-TEST(SharedCopy, SparesABufferThatCannotBePinned) {
+TEST_F(SharedCopy, SparesABufferThatCannotBePinned) {
     const Descriptor secret =
         Descriptor::attempt([] { return static_cast<int>(syscall(SYS_memfd_secret, 0)); });
     if (!secret) GTEST_SKIP() << "this kernel has no memfd_secret";
@@ -148,7 +158,7 @@ TEST(SharedCopy, SparesABufferThatCannotBePinned) {
     EXPECT_GT(bytes_deposited(job[1]), before);
 }
 
-TEST(SharedCopy, IsNotMadeForAClient) {
+TEST_F(SharedCopy, IsNotMadeForAClient) {
     Job job(1, alone());
     Worker& client = job.join();
     client.send(job[0], 0, {});
@@ -161,7 +171,17 @@ TEST(SharedCopy, IsNotMadeForAClient) {
     EXPECT_EQ(bytes_deposited(client), 0U);
 }
 
-TEST(SharedCopy, GoesOnWhenTheKernelRefusesEitherHalf) {
+TEST_F(SharedCopy, IsNotMadeUnderAnOldKernel) {
+    isolated([] {
+        ASSERT_NE(personality(UNAME26), -1);
+        Job job(2, alone());
+        for (int count = 0; count < enough_for_every_way; ++count) pass(job[0], job[1], job[0]);
+        EXPECT_GT(job[1].counter("shmem.single_copy_bytes"), 0U);
+        EXPECT_EQ(bytes_deposited(job[1]), 0U);
+    });
+}
+
+TEST_F(SharedCopy, GoesOnWhenTheKernelRefusesEitherHalf) {
     for (const char* call : {"process_vm_readv", "process_vm_writev"}) {
         isolated([&] {
             Job job(2, alone());
@@ -216,7 +236,7 @@ void stay_held(Channel& parent) {
 }
 
 // The parameter is the time for the receiver's close. In the longer, it gives the link up first.
-class InterruptedDeposit : public testing::TestWithParam<int> {
+class InterruptedDeposit : public SharedCopy, public testing::WithParamInterface<int> {
 protected:
     // Once the close has returned, the buffer is the program's.
     static void close_during(TroubledSender& sender, const std::function<void()>& release) {
@@ -234,10 +254,38 @@ protected:
         close_during(sender, [&] { sender.tell('c'); });
         EXPECT_EQ(sender.wait(), 0);
     }
-    // As if the kernel had met a slow page fault.
+    // As if the kernel's copy were slow. A sleep would show that the thread is in another call.
     static void dawdle(Channel& parent) {
+        const Time end = now() + (GetParam() + 200) * millisecond;
         parent.tell(true);
-        std::this_thread::sleep_for(std::chrono::milliseconds(GetParam() + 200));
+        while (now() < end) continue;
+    }
+    static void fail_payload(Call& call) {
+        call.payload_target().iov_base = nullptr;
+        call.run_to(Call::ended);
+    }
+    // The freeze finds the thread in a real call of that kind, and holds it on its way out.
+    static void close_while_frozen(const fs::path& root, const char* control, const char* freeze,
+                                   const char* thaw) {
+        const fs::path group = root / fmt::format("weir-test-{}", getpid());
+        std::error_code ignored;
+        if (!fs::exists(root / "cgroup.procs") || !fs::create_directory(group, ignored))
+            GTEST_SKIP() << "freezing needs root and " << root;
+        TroubledSender frozen([&](Call& call, Channel& parent) {
+            std::ofstream(group / "cgroup.procs") << getpid();
+            fail_payload(call);
+            parent.tell(true);
+            std::atomic<bool> is_thawed = false;
+            const std::jthread freezer([&] {
+                std::this_thread::sleep_for(std::chrono::milliseconds(20));
+                std::ofstream(group / control) << freeze;
+                is_thawed = true;
+            });
+            const iovec own{call.bytes.data(), call.bytes.size()};
+            while (!is_thawed) process_vm_writev(getpid(), &own, 1, &own, 1, 0);
+        });
+        close_during(frozen, [&] { std::ofstream(group / control) << thaw; });
+        EXPECT_TRUE(fs::remove(group, ignored));
     }
     // As a hook, it lets a held sender go on until that tells again.
     static std::function<void()> step_of(TroubledSender& sender) {
@@ -297,41 +345,36 @@ TEST_P(InterruptedDeposit, ThatJustMissesTheGateIsNotWaitedFor) {
 
 TEST_P(InterruptedDeposit, WhosePayloadFailsIsNotWaitedFor) {
     TroubledSender stopped([](Call& call, Channel& parent) {
-        call.payload_target().iov_base = nullptr;
-        call.run_to(Call::ended);
+        fail_payload(call);
         parent.tell(true);
         std::ignore = raise(SIGSTOP);
     });
     close_during(stopped, [&] { stopped.resume(); });
 
-    // It is held after the second call, which lowers the flag.
-    TroubledSender held([](Call& call, Channel& parent) {
-        call.payload_target().iov_base = nullptr;
-        during_deposit = [&](Call& second) { second.run_to(Call::ended), stay_held(parent); };
+    TroubledSender asleep([](Call& call, Channel& parent) { fail_payload(call), stay_held(parent); });
+    close_without_waiting_for(asleep);
+
+    // It runs on after the second call, which lowers the flag.
+    TroubledSender busy([](Call& call, Channel& parent) {
+        fail_payload(call);
+        during_deposit = [&](Call& second) {
+            second.run_to(Call::ended);
+            parent.tell(true);
+            for (;;) sched_yield();
+        };
     });
-    close_without_waiting_for(held);
+    close_during(busy, [&] { kill(busy.pid(), SIGKILL); });
 }
 
 TEST_P(InterruptedDeposit, WhosePayloadFailsIsNotWaitedForInAFrozenCgroup) {
-    namespace fs = std::filesystem;
-    const fs::path root = fs::exists("/sys/fs/cgroup/unified") ? "/sys/fs/cgroup/unified" : "/sys/fs/cgroup";
-    const fs::path group = root / fmt::format("weir-test-{}", getpid());
-    std::error_code ignored;
-    if (!fs::exists(root / "cgroup.controllers") || !fs::create_directory(group, ignored))
-        GTEST_SKIP() << "freezing needs root and cgroups of version 2";
-    TroubledSender frozen([&](Call& call, Channel& parent) {
-        std::ofstream(group / "cgroup.procs") << getpid();
-        call.payload_target().iov_base = nullptr;
-        call.run_to(Call::ended);
-        parent.tell(true);
-        std::ofstream(group / "cgroup.freeze") << 1;
-    });
-    close_during(frozen, [&] { std::ofstream(group / "cgroup.freeze") << 0; });
-    EXPECT_TRUE(fs::remove(group, ignored));
+    const bool is_hybrid = fs::exists("/sys/fs/cgroup/unified");
+    close_while_frozen(is_hybrid ? "/sys/fs/cgroup/unified" : "/sys/fs/cgroup", "cgroup.freeze", "1", "0");
+    if (fs::exists("/sys/fs/cgroup/freezer/tasks"))
+        close_while_frozen("/sys/fs/cgroup/freezer", "freezer.state", "FROZEN", "THAWED");
 }
 
 // The sender is the parent here, and aims its payload at memory that the new program does have.
-TEST(SharedCopy, WritesNothingToAProgramThatHasReplacedTheReceiver) {
+TEST_F(SharedCopy, WritesNothingToAProgramThatHasReplacedTheReceiver) {
     Child receiver([](Channel& parent) {
         Context context(alone());
         Worker worker(context);
