@@ -143,7 +143,7 @@ bool Endpoint::read_sockets() {
         const Time began = now();
         if (!read_pace_.is_due(began)) return false;
         moved = poll_hot();
-        if (!moved) read_pace_.note_empty(began, now(), sockets);
+        if (!moved) read_pace_.note_empty(began, now(), sockets, are_hot_amid_payloads());
     }
     ++turns_;
     if (cold_count_ > 0 && cold_turn()) moved |= poll_cold();
@@ -163,6 +163,12 @@ bool Endpoint::poll_hot() {
         });
     }
     return moved;
+}
+
+bool Endpoint::are_hot_amid_payloads() {
+    bool are_all = true;
+    for (const Link& link : hot_) are_all &= link.inbox_.is_amid_large_payload();
+    return are_all && !hot_.empty();
 }
 
 // Idle sockets must not slow a busy one, nor another transport. The core's watch covers a rare poller.

@@ -25,6 +25,7 @@ public:
     Outcome read(int socket, ReadBuffer& buffer, weir_owner* owner, bool is_polled = false);
     // Those bytes would wake a sleeper, and turn a close into a reset. False if some are left, as errno says.
     bool drop_peeked(int socket, ReadBuffer& buffer);
+    bool is_amid_large_payload() const { return payload_left_ > 0 && streaming_; }
     int error() const { return error_; }  // after `ended`; 0 for an orderly end
 
     uint64_t bytes_read = 0;

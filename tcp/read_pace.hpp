@@ -14,9 +14,10 @@ public:
     bool is_due(Time time) const { return time >= next_; }
 
     // A read that took long has met a delivery and finished it, and then the next is due at once.
-    void note_empty(Time began, Time ended, size_t sockets) {
+    // In the midst of payloads what comes next is a full segment, which takes its sender much longer.
+    void note_empty(Time began, Time ended, size_t sockets, bool are_amid_payloads) {
         cost_ = std::min({(ended - began) / sockets, cost_ + drift, dearest});
-        next_ = began + cost_ * 5 / 2;
+        next_ = began + (are_amid_payloads ? cost_ * 12 : cost_ * 5 / 2);
     }
 
 private:

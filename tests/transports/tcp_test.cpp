@@ -44,8 +44,9 @@ std::vector<int> sockets_with(decltype(&getsockname) end, uint16_t port) {
 }
 
 // The time from the start of the last of so many empty reads until the next is due.
-Time gap_after(tcp::ReadPace& pace, int reads, Time cost, size_t sockets = 1) {
-    while (reads-- > 0) pace.note_empty(second, second + cost, sockets);
+Time gap_after(tcp::ReadPace& pace, int reads, Time cost, size_t sockets = 1,
+               bool are_amid_payloads = false) {
+    while (reads-- > 0) pace.note_empty(second, second + cost, sockets, are_amid_payloads);
     Time gap = 0;
     while (!pace.is_due(second + gap)) ++gap;
     return gap;
@@ -58,6 +59,7 @@ TEST(ReadPace, FollowsTheLeastCostOfAReadAndIsBounded) {
     EXPECT_EQ(gap_after(pace, 1, 100), 250U);
     EXPECT_EQ(gap_after(pace, 100, 400, 2), 500U);
     EXPECT_LT(gap_after(pace, 1000, millisecond), 2 * microsecond);
+    EXPECT_EQ(gap_after(pace, 1, millisecond, 1, true), 6 * microsecond);
 }
 
 TEST_F(Tcp, ALyingRecordBreaksTheLink) {
