@@ -45,7 +45,7 @@ uint64_t count() {
     return last_count = sleeps > 0 ? std::min(threads, few) : threads;
 }
 
-bool crowd_the_host() {
+bool crowd_the_host() noexcept {
     constexpr Time lifetime = 250 * millisecond;
     static const uint64_t processors = sysconf(_SC_NPROCESSORS_ONLN);
     thread_local Time read_at = 0;
@@ -54,7 +54,10 @@ bool crowd_the_host() {
     if (const Time time = now();
         time - read_at > lifetime * std::clamp<uint64_t>(runnable / (few * processors), 1, 16)) {
         read_at = time;
-        std::ifstream load("/proc/loadavg");
+        char buffer[128];  // or opening would allocate, and might throw
+        std::ifstream load;
+        load.rdbuf()->pubsetbuf(buffer, sizeof buffer);
+        load.open("/proc/loadavg");
         double average = 0;
         if (!(load >> average >> average >> average >> runnable)) runnable = few * processors;
     }

@@ -11,7 +11,7 @@ inline constexpr uint64_t few = 4;
 // Of late, and with itself; or 0 if it has seldom been preempted.
 uint64_t count();
 // Whether the host has several times as many threads that could run as processors, or does not say.
-bool crowd_the_host();
+bool crowd_the_host() noexcept;
 // The thread has slept, but only for a moment.
 void excuse_sleep();
 
