@@ -4,8 +4,8 @@ namespace weir {
 namespace {
 
 constexpr int rounds_per_pump = 64;
-// Rounds that a link may still send once it is to be drained, so that each connection achieves something.
-constexpr int drain_quantum = 64;
+// A link that is to be drained may still send a whole turn, so that each connection achieves something.
+constexpr int drain_quantum = rounds_per_pump;
 
 // Among many peers each is heard from seldom, and a prompt acknowledgement would follow every message.
 Time ack_period(uint64_t links, uint32_t slowdown) {
@@ -76,6 +76,7 @@ Flow Exchange::send_rounds(Connection& link, bool& moved) {
         link.quantum_ -= link.quantum_ > 0;
         link.note_use(pace_.polls());
     }
+    link.quantum_ = 0;
     return Flow::moved;
 }
 

@@ -62,11 +62,14 @@ TEST_P(SingleCopy, OfAHugeMessageIsSpreadOverPolls) {
     Job job(2, settings());
     const Operation send = job[0].send(job[1], 1, Bytes(length));
     const Operation receive = job[1].receive(job[0], 1, length);
+    size_t most = 0;
     while (!receive.done()) {
         bytes_read_by_thread = 0;
         job.progress();
-        ASSERT_LT(bytes_read_by_thread, 9 * MiB);
+        most = std::max(most, bytes_read_by_thread);
     }
+    EXPECT_GE(most, 4 * MiB);
+    EXPECT_LT(most, 9 * MiB);
     succeed({send, receive});
     EXPECT_EQ(bytes_read(job[1]), length);
 }
