@@ -54,7 +54,7 @@ void Deposits::open_hatch() {
     if (std::filesystem::read_symlink("/proc/self") != std::to_string(getpid()) ||
         !std::filesystem::exists(fmt::format("/proc/{}/task", writer_)) || !are_freezes_visible())
         return;
-    flag_ = map_at_random<std::atomic<uint8_t>>();
+    flag_ = map_at_random<DepositFlag>();
     Mapping<uint8_t> gate = map_at_random<uint8_t>();
     drop_page(gate.get());
     if (may_have_page(gate.get())) return;
@@ -95,7 +95,7 @@ bool Deposits::have_ended() noexcept {
 // Processes that see each other share a namespace of pids. A thread that stops or freezes as it leaves the
 // kernel still shows the call that it has made.
 bool Deposits::has_writer_left_call() const {
-    const std::string thread = fmt::format("/proc/{}/task/{}", writer_, hatch_.thread.load());
+    const std::string thread = fmt::format("/proc/{}/task/{}", writer_, flag_->thread.load());
     return !std::filesystem::exists(thread) || has_state(thread, "TtZ") || is_frozen(thread) ||
            sleeps_outside(thread, SYS_process_vm_writev);
 }

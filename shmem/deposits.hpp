@@ -26,13 +26,13 @@ public:
 
 private:
     void open_hatch();
-    bool is_flag_raised() const { return flag_->load(std::memory_order_acquire) != 0; }
+    bool is_flag_raised() const { return flag_->is_raised.load(std::memory_order_acquire) != 0; }
     bool try_shut_gate();
     bool has_writer_left_call() const;
 
     Hatch& hatch_;
     const pid_t writer_;
-    Mapping<std::atomic<uint8_t>> flag_;  // both exist once the peer is admitted
+    Mapping<DepositFlag> flag_;  // both exist once the peer is admitted
     Mapping<uint8_t> gate_;
     bool was_asked_ = false;
     bool is_gate_shut_ = false;

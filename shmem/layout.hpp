@@ -93,7 +93,12 @@ struct alignas(apart) Shuttle {
 struct Hatch {
     std::atomic<uintptr_t> flag;
     std::atomic<uintptr_t> gate;  // 0 unless the writer may deposit
-    std::atomic<pid_t> thread;    // the writer's, that began the last deposit
+};
+
+// What Hatch::flag points to.
+struct DepositFlag {
+    std::atomic<uint8_t> is_raised;
+    std::atomic<pid_t> thread;  // the writer's that raises it, which is changed only while it is down
 };
 
 // One direction of a connection. Positions count bytes from the link's start. A record or piece never wraps:

@@ -104,7 +104,7 @@ private:
 
     PeerMemory peer_memory_;
     Descriptor segment_memory_;  // the acceptor's, until it has been sent
-    Mapping<Segment> segment_;   // it outlives stop(), since the core may yet want payloads from its ring
+    Mapping<Segment> segment_;   // it outlives stop(), since the core may yet want the payloads in it
     Mapping<Doorbell> peer_doorbell_;
     std::optional<Deposits> deposits_;
 };

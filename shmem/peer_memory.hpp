@@ -6,6 +6,7 @@
 #include <weir/weir.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "shmem/layout.hpp"
 
@@ -27,11 +28,10 @@ public:
     }
 
     // Deposits says why it takes these steps, and all in one call.
-    weir_status write(Hatch& hatch, uint64_t address, const void* from, size_t length) {
+    weir_status write(const Hatch& hatch, uint64_t address, const void* from, size_t length) {
         const iovec gate{reinterpret_cast<void*>(hatch.gate.load(std::memory_order_acquire)), 1};
         const iovec flag{reinterpret_cast<void*>(hatch.flag.load(std::memory_order_relaxed)), 1};
-        if (!may_write_ || !gate.iov_base) return WEIR_ERR_UNSUPPORTED;
-        hatch.thread.store(gettid(), std::memory_order_seq_cst);  // before the flag is up
+        if (!may_write_ || !gate.iov_base || !name_thread(flag.iov_base)) return WEIR_ERR_UNSUPPORTED;
         uint8_t ones[] = {1, 1}, zero = 0;
         const iovec sources[] = {{ones, 2}, {const_cast<void*>(from), length}, {&zero, 1}};
         const iovec targets[] = {flag, gate, {reinterpret_cast<void*>(address), length}, flag};
@@ -43,7 +43,16 @@ public:
     }
 
 private:
+    bool name_thread(void* flag) {
+        const pid_t thread = gettid();
+        if (std::exchange(named_thread_, thread) == thread) return true;
+        const iovec source{&named_thread_, sizeof thread};
+        const iovec target{static_cast<std::byte*>(flag) + offsetof(DepositFlag, thread), sizeof thread};
+        return may_write_ = process_vm_writev(pid_, &source, 1, &target, 1, 0) == sizeof thread;
+    }
+
     pid_t pid_ = 0;
+    pid_t named_thread_ = 0;
     bool may_read_ = false;
     bool may_write_ = false;
 };

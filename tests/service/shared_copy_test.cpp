@@ -1,5 +1,8 @@
 // A sender writes half of a message straight into its neighbour's buffer, while either may stop, die or
 // close.
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
@@ -11,7 +14,7 @@
 #include <fstream>
 #include <thread>
 
-#include "support/process.hpp"
+#include "support/descriptor.hpp"
 #include "tests/service/filter.hpp"
 #include "tests/service/rig.hpp"
 
@@ -47,7 +50,9 @@ std::function<void()> before_gate_shuts, after_gate_shuts;
 
 extern "C" ssize_t process_vm_writev(pid_t pid, const iovec* from, unsigned long from_count, const iovec* to,
                                      unsigned long to_count, unsigned long flags) noexcept {
-    if (!during_deposit) return syscall(SYS_process_vm_writev, pid, from, from_count, to, to_count, flags);
+    const bool names_thread = to->iov_len == sizeof(pid_t);
+    if (!during_deposit || names_thread)
+        return syscall(SYS_process_vm_writev, pid, from, from_count, to, to_count, flags);
     Call call{pid, {to, to + to_count}};
     for (const iovec& source : std::span(from, from_count))
         call.bytes.append(static_cast<const char*>(source.iov_base), source.iov_len);
@@ -91,7 +96,9 @@ void begin_sharing(Job& job) {
 class SharedCopy : public testing::Test {
 protected:
     void SetUp() override {
-        if (!are_freezes_visible()) GTEST_SKIP() << "this kernel gets no deposits";
+        std::string release;
+        std::ifstream("/proc/sys/kernel/osrelease") >> release;
+        if (strverscmp(release.c_str(), "6.1") < 0) GTEST_SKIP() << "this kernel gets no deposits";
     }
 };
 
@@ -320,6 +327,33 @@ TEST_P(InterruptedDeposit, InsideTheKernelIsWaitedFor) {
     TroubledSender sender(
         [](Call& call, Channel& parent) { call.run_to(Call::gate_passed), dawdle(parent); });
     close_during(sender, [] {});
+}
+
+TEST_P(InterruptedDeposit, AsleepOnAPageFaultIsWaitedFor) {
+    const auto open_faults = [] { return static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC)); };
+    if (!Descriptor::attempt(open_faults)) GTEST_SKIP() << "holding the kernel's page faults needs root";
+    TroubledSender sender([&](Call& call, Channel& parent) {
+        Descriptor faults = Descriptor::attempt(open_faults);
+        const size_t size = getpagesize();
+        const iovec page{mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1};
+        uffdio_api api{UFFD_API};
+        uffdio_register range{{reinterpret_cast<uintptr_t>(page.iov_base), size},
+                              UFFDIO_REGISTER_MODE_MISSING};
+        if (ioctl(faults.get(), UFFDIO_API, &api) != 0 || ioctl(faults.get(), UFFDIO_REGISTER, &range) != 0)
+            std::abort();
+        const std::jthread pager([&] {
+            std::this_thread::sleep_for(std::chrono::milliseconds(GetParam() + 200));
+            faults = {};
+        });
+        call.run_to(Call::gate_passed);
+        parent.tell(true);
+        char byte = 0;
+        const iovec own{&byte, 1};
+        process_vm_writev(getpid(), &page, 1, &own, 1, 0);
+        call.run_to(Call::ended);
+    });
+    close_during(sender, [] {});
+    EXPECT_EQ(sender.wait(), 0);
 }
 
 TEST_P(InterruptedDeposit, ThatJustPassesTheGateIsWaitedFor) {
