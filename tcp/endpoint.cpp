@@ -143,7 +143,7 @@ bool Endpoint::read_sockets() {
         const Time began = now();
         if (!read_pace_.is_due(began)) return false;
         moved = poll_hot();
-        if (!moved) read_pace_.note_empty(began, now(), sockets, are_hot_amid_payloads());
+        if (!moved) read_pace_.note_empty(began, now(), sockets, are_all_amid_payloads());
     }
     ++turns_;
     if (cold_count_ > 0 && cold_turn()) moved |= poll_cold();
@@ -165,9 +165,10 @@ bool Endpoint::poll_hot() {
     return moved;
 }
 
-bool Endpoint::are_hot_amid_payloads() {
-    bool are_all = true;
-    for (const Link& link : hot_) are_all &= link.inbox_.is_amid_large_payload();
+// Cold sockets have their turns at the pace of the hot ones, and so would wait too.
+bool Endpoint::are_all_amid_payloads() {
+    bool are_all = cold_count_ == 0;
+    for (const Link& link : hot_) are_all &= link.inbox_.awaits_much();
     return are_all && !hot_.empty();
 }
 

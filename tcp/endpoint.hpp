@@ -54,7 +54,7 @@ private:
     void ready(uint32_t events);
     bool read_sockets();
     bool poll_hot();
-    bool are_hot_amid_payloads();
+    bool are_all_amid_payloads();
     bool cold_turn() const;
     bool poll_cold();
     bool send_due();

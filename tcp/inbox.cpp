@@ -12,8 +12,6 @@
 namespace weir::tcp {
 namespace {
 
-// A smaller payload costs less to copy out of the buffer than to fetch with a call of its own.
-constexpr size_t large_payload = 16 * 1024;
 // Between large payloads, reading little keeps the next one out of the buffer.
 constexpr size_t short_read = 256;
 
@@ -37,7 +35,8 @@ bool was_reset(int socket) {
 }  // namespace
 
 Inbox::Outcome Inbox::read(int socket, ReadBuffer& buffer, weir_owner* owner, bool is_polled) {
-    const std::span<std::byte> place = is_amid_large_payload() ? destination(owner) : std::span<std::byte>{};
+    const std::span<std::byte> place =
+        payload_left_ > 0 && streaming_ ? destination(owner) : std::span<std::byte>{};
     const size_t direct = place.data() ? place.size() : 0;
     const size_t kept = partial_.size();
     size_t ahead = buffer.size() - kept;

@@ -25,7 +25,7 @@ public:
     Outcome read(int socket, ReadBuffer& buffer, weir_owner* owner, bool is_polled = false);
     // Those bytes would wake a sleeper, and turn a close into a reset. False if some are left, as errno says.
     bool drop_peeked(int socket, ReadBuffer& buffer);
-    bool is_amid_large_payload() const { return payload_left_ > 0 && streaming_; }
+    bool awaits_much() const { return payload_left_ >= large_payload; }
     int error() const { return error_; }  // after `ended`; 0 for an orderly end
 
     uint64_t bytes_read = 0;
@@ -33,6 +33,9 @@ public:
     uint64_t receipts_received = 0;
 
 private:
+    // A smaller payload costs less to copy out of the buffer than to fetch with a call of its own.
+    static constexpr size_t large_payload = 16 * 1024;
+
     using Bytes = std::span<const std::byte>;
 
     std::span<std::byte> destination(weir_owner* owner) const;
