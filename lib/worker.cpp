@@ -1,6 +1,7 @@
 #include "lib/worker.hpp"
 
 #include "lib/api/short_path.hpp"
+#include "lib/base/rivals.hpp"
 
 namespace weir {
 namespace {
@@ -9,6 +10,9 @@ namespace {
 constexpr Time parting_period = 20 * millisecond;
 constexpr Time longest_goodbyes = 100 * millisecond;
 constexpr Time patience_for_matches = 500 * millisecond;
+// The wait for peers that are owed only answers is counted in rounds, so a stall here does not use it up.
+constexpr Time closing_round = 100 * millisecond;
+constexpr int most_still_rounds = 20, most_still_rounds_in_crowd = 200;
 
 Inlets inlets_with_short_path() {
     Inlets inlets = Connections::inlets;
@@ -74,6 +78,31 @@ void Worker::withdraw_unmatched() {
     });
 }
 
+// An answer to a peer's operation is no work of the application's.
+const Operation* Worker::find_unfinished() {
+    const Operation* found = nullptr;
+    operations.for_each([&](const Operation& operation) {
+        const Transfer& transfer = operation.transfer;
+        if (!found && operation.peer && (operation.is_visible() || transfer.copy || transfer.parent))
+            found = &operation;
+    });
+    return found;
+}
+
+// Only the application's own work is worth a wait for a peer that stands still.
+void Worker::part(Time deadline) {
+    const auto has_parted = [&] { return departure.part(); };
+    uint64_t headway = 0;
+    int still_rounds = 0;
+    while (!engine.run_until(has_parted, std::min(deadline, now() + closing_round), parting_period)) {
+        const uint64_t before = std::exchange(headway, exchange.headway());
+        still_rounds = headway == before ? still_rounds + 1 : 0;
+        const int most = rivals::crowd_the_host() ? most_still_rounds_in_crowd : most_still_rounds;
+        if (now() >= deadline || (still_rounds >= most && !find_unfinished() && !departure.find_owed()))
+            return;
+    }
+}
+
 void Worker::close(Time deadline) {
     departure.begin();
     operations.for_each([&](Operation& operation) {
@@ -88,20 +117,18 @@ void Worker::close(Time deadline) {
     const auto is_idle = [&] { return operations.gauge.used == 0 && !operations.has_copies(); };
     if (withdraws_ && !engine.run_until(is_idle, std::min(for_operations, now() + patience_for_matches)))
         withdraw_unmatched();
-    const bool finished = engine.run_until(is_idle, for_operations);
-    const bool parted = engine.run_until([&] { return departure.part(); }, deadline, parting_period);
-    if (!finished) {
-        operations.for_each([&](const Operation& operation) {
-            // An answer to what crossed the goodbye is no work of the application's.
-            const Transfer& transfer = operation.transfer;
-            if (!operation.peer || !(operation.is_visible() || transfer.copy || transfer.parent)) return;
-            fail(WEIR_ERR_TIMEOUT, "closed with operations unfinished, such as a {} for {}",
-                 kind_name(operation.kind), names.describe(*operation.peer));
-        });
+    while (!engine.run_until(is_idle, std::min(for_operations, now() + closing_round)) &&
+           now() < for_operations && find_unfinished()) {
     }
-    if (!parted)
-        fail(WEIR_ERR_TIMEOUT,
-             "closed before every peer had confirmed what it was sent; allow a longer timeout");
+    part(deadline);
+    if (const Operation* operation = find_unfinished()) {
+        fail(WEIR_ERR_TIMEOUT, "closed with operations unfinished, such as a {} for {}",
+             kind_name(operation->kind), names.describe(*operation->peer));
+    }
+    if (const Session* owed = departure.find_owed()) {
+        fail(WEIR_ERR_TIMEOUT, "closed before {} had confirmed what it was sent; allow a longer timeout",
+             names.describe(*owed));
+    }
     engine.run_until([&] { return departure.say_goodbyes(); }, deadline, parting_period);
     if (const std::optional<Error> loss = completions.first_loss()) throw Error(*loss);
     if (const std::optional<Error> loss = losses.any()) throw Error(*loss);

@@ -43,6 +43,8 @@ private:
     };
 
     void withdraw_unmatched();
+    const Operation* find_unfinished();
+    void part(Time deadline);
 
     const bool withdraws_;
     const bool single_copy_ = context.settings.number("SINGLE_COPY");
@@ -83,7 +85,7 @@ public:
     Transfers transfers{operations, sessions, *context.budget};
     Striping striping{transfers, sessions, stripes};
     Placements placements{operations, transfers, striping, sessions, peers, single_copy_};
-    Receiver receiver{operations, completions, credits, placements, sessions, pace};
+    Receiver receiver{operations, completions, credits, placements, sessions, names, pace};
     Endings endings{operations, receiver, sessions};
     Buffering buffering{operations};
     // A send that is being fetched looks unmatched, and must not be withdrawn for that.

@@ -255,7 +255,7 @@ bool Receiver::probe(Peer* peer, uint64_t tag, const weir_options& options, weir
     if (!envelope) return false;
     if (envelope->after_gap && envelope->peer->after_gap) {
         close_gap(*envelope->peer);
-        fail(WEIR_ERR_PEER_LOST, "{}", gap_cause);
+        fail(WEIR_ERR_PEER_LOST, "probe of {} failed: {}", names_.describe(*envelope->peer), gap_cause);
     }
     const bool has_data = envelope->flags & wire::has_data;
     message = {.size = message.size,

@@ -19,12 +19,13 @@ public:
     };
 
     Receiver(Operations& operations, Completions& completions, Credits& credits, Placements& placements,
-             Sessions& sessions, const Pace& pace)
+             Sessions& sessions, Names& names, const Pace& pace)
         : operations_(operations),
           completions_(completions),
           credits_(credits),
           placements_(placements),
           sessions_(sessions),
+          names_(names),
           pace_(pace),
           stalls_(operations, sessions) {}
     Receiver(const Receiver&) = delete;
@@ -156,6 +157,7 @@ private:
     Credits& credits_;
     Placements& placements_;
     Sessions& sessions_;
+    Names& names_;
     const Pace& pace_;
     Pool<Envelope> envelopes_;
     Pool<OfferedSend> offers_;

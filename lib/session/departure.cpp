@@ -36,7 +36,7 @@ bool Departure::part(Connection& link) {
     if (link.state() == Link::State::open) {
         exchange_.drain(link);
     } else if (link.state() == Link::State::draining) {
-        if (link.said_ == Connection::Said::bye && !link.retention_.matters() &&
+        if (link.said_ == Connection::Said::bye && link.retention_.empty() &&
             now() - link.since() > bye_patience)
             sessions_.drop(link);
     } else if (!sessions_.is_interrupted(*link.session_)) {
@@ -64,6 +64,15 @@ bool Departure::send_goodbyes() {
 bool Departure::say_goodbyes() {
     probes_.cancel_stale();
     return probes_.empty();
+}
+
+const Session* Departure::find_owed() {
+    const Session* owed = nullptr;
+    peers_.states().for_each([&](const Session& session) {
+        const Retention* sent = owed ? nullptr : sessions_.retention(session);
+        if (sent && sent->has_unconfirmed(wire::Kind::message)) owed = &session;
+    });
+    return owed;
 }
 
 }  // namespace weir

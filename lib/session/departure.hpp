@@ -19,6 +19,9 @@ public:
     // Then this, until it is true or there is no time left.
     bool say_goodbyes();
 
+    // A peer that has yet to confirm a message, or null.
+    const Session* find_owed();
+
 private:
     bool part(Connection& link);
     bool send_goodbyes();

@@ -73,6 +73,7 @@ Flow Exchange::send_rounds(Connection& link, bool& moved) {
         const Flow flow = events_.send_round(link, draining && link.quantum_ <= 0);
         if (flow != Flow::moved) return flow;
         moved = true;
+        ++headway_;
         link.quantum_ -= link.quantum_ > 0;
         link.note_use(pace_.polls());
     }
@@ -135,6 +136,7 @@ uint8_t Exchange::on_frame(Connection& link, Bytes frame, size_t bulk) {
         return 0;
     }
     link.note_use(pace_.polls());
+    ++headway_;
     events_.received(link, head.kind, frame, bulk);
     if (!wire::is_counted(head.kind)) return 0;
     link.payload_left_ = bulk;
@@ -154,6 +156,7 @@ void Exchange::on_payload(Connection& link, size_t length) {
 
 void Exchange::on_done(Connection& link, void* token) {
     link.take_back_token();
+    ++headway_;
     link.fruitful_ |= link.max_rdma() > 0;  // an RDMA transfer is done only when it has arrived
     if (link.tokens() == 0 && link.state() == Link::State::draining) links_.wake(link);
     events_.done(link, token);
@@ -177,6 +180,7 @@ void Exchange::on_done(Connection& link, void* token) {
     if (count == link.retention_.confirmed()) return;
     wire::require(link.retention_.covers(count), "a count of frames that is impossible");
     link.fruitful_ = true;
+    ++headway_;
     sessions_.confirm(*link.session_, link.retention_, count, link.peer_closing_);
 }
 

@@ -38,6 +38,9 @@ public:
     void on_payload(Connection& link, size_t length);
     void on_done(Connection& link, void* token);
 
+    // Grows as frames and transfers go, come and are confirmed, other than by the short path.
+    uint64_t headway() const { return headway_; }
+
     // Acknowledges what no frame has, a while after it came.
     Time due() const;
     void on_time(Time time);
@@ -62,6 +65,7 @@ private:
     const Pace& pace_;
     SessionEvents& events_;
     uint64_t counted_frames_ = 0;  // that did not take the short path
+    uint64_t headway_ = 0;
     uint64_t arrivals_acked_ = 0;
     Time next_acks_ = 0;
     bool has_put_off_ = false;

@@ -61,8 +61,6 @@ Retention& Retention::operator=(Retention&& other) noexcept {
     std::swap(confirmed_, other.confirmed_);
     std::swap(gone_, other.gone_);
     std::swap(watched_, other.watched_);
-    std::swap(usage_from_, other.usage_from_);
-    std::swap(usage_to_, other.usage_to_);
     std::swap(oldest_, other.oldest_);
     std::swap(head_, other.head_);
     std::swap(tail_, other.tail_);
@@ -99,10 +97,6 @@ void Retention::append(Bytes record, bool watched) {
     const uint32_t length = record.size() | (watched ? watched_bit : 0);
     std::memcpy(place, record.data(), record.size());
     std::memcpy(place + offsetof(wire::AnyHead, taken), &length, sizeof length);
-    if (wire::peek<wire::Kind>(record) == wire::Kind::usage) {
-        if (usage_to_ != sent_) usage_from_ = sent_;
-        usage_to_ = sent_ + 1;
-    }
     ++sent_;
     watched_ += watched;
 }
@@ -118,21 +112,37 @@ void Retention::append_unfilled(uint32_t head, const Unfilled& rest, size_t payl
     std::memcpy(words + offsetof(Unfilled, payload), &rest.payload, sizeof rest.payload);
 }
 
-void Retention::fill() noexcept {
+template <typename Visit>
+void Retention::for_each(Visit&& visit) const {
     for (Chunk* chunk = head_; chunk; chunk = chunk == tail_ ? nullptr : chunk->next) {
         const std::byte* const end = chunk == tail_ ? cursor_ : chunk->end;
         uint32_t length = 0;
         for (std::byte* record = chunk == head_ ? oldest_ : chunk->begin(); record != end;
              record += padded(length & length_bits)) {
             std::memcpy(&length, record + offsetof(wire::AnyHead, taken), sizeof length);
-            if (!(length & unfilled_bit)) continue;
-            length &= ~unfilled_bit;
-            std::memcpy(record + offsetof(wire::AnyHead, taken), &length, sizeof length);
-            Unfilled rest;
-            std::memcpy(&rest, record + sizeof(wire::AnyHead), sizeof rest);
-            std::memcpy(record + payload_at, rest.payload, length - payload_at);
+            visit(record, length);
         }
     }
+}
+
+void Retention::fill() noexcept {
+    for_each([](std::byte* record, uint32_t length) {
+        if (!(length & unfilled_bit)) return;
+        length &= ~unfilled_bit;
+        std::memcpy(record + offsetof(wire::AnyHead, taken), &length, sizeof length);
+        Unfilled rest;
+        std::memcpy(&rest, record + sizeof(wire::AnyHead), sizeof rest);
+        std::memcpy(record + payload_at, rest.payload, length - payload_at);
+    });
+}
+
+bool Retention::has_unconfirmed(wire::Kind kind) const {
+    bool found = false;
+    uint32_t position = 0;
+    for_each([&](const std::byte* record, uint32_t) {
+        found |= position++ >= confirmed_ - gone_ && static_cast<wire::Kind>(*record) == kind;
+    });
+    return found;
 }
 
 // The record stays in place until the next call.

@@ -62,8 +62,7 @@ public:
     uint32_t sent() const { return sent_; }
     uint32_t confirmed() const { return confirmed_; }
     bool empty() const { return confirmed_ == sent_; }
-    // Something waits other than counts of traffic, for whose sake no close should be held up.
-    bool matters() const { return sent_ - confirmed_ > (usage_to_ == sent_ ? usage_to_ - usage_from_ : 0); }
+    bool has_unconfirmed(wire::Kind kind) const;
     bool has_watched() const { return watched_ > 0; }
     // Whether a peer's count could be true.
     bool covers(uint32_t count) const { return count - confirmed_ <= sent_ - confirmed_; }
@@ -111,6 +110,9 @@ private:
     static constexpr uint32_t watched_bit = 1U << 31, unfilled_bit = 1U << 30, length_bits = unfilled_bit - 1;
     static size_t padded(size_t length) { return (length + 7) & ~size_t{7}; }
 
+    // visit(record, its length with the bits above), for all that are here.
+    template <typename Visit>
+    void for_each(Visit&& visit) const;
     std::pair<Bytes, bool> pop();
     void drop_head() noexcept;
     void clear() noexcept;
@@ -121,7 +123,6 @@ private:
     uint32_t confirmed_ = 0;
     uint32_t gone_ = 0;  // whole chunks go, so records that are confirmed may still be here
     uint32_t watched_ = 0;
-    uint32_t usage_from_ = 0, usage_to_ = 0;  // the latest run of Usage records
     std::byte* oldest_ = nullptr;
     Chunk* head_ = nullptr;
     Chunk* tail_ = nullptr;

@@ -30,12 +30,19 @@ bool Sessions::needs_connection(Session& session) {
 
 bool Sessions::is_interrupted(const Session& session) const {
     const auto found = interruptions_.find(&session);
-    return found != interruptions_.end() && needs_replay(found->second.retention);
+    return found != interruptions_.end() && !found->second.retention.empty();
 }
 
 bool Sessions::has_interruptions() const {
     return std::any_of(interruptions_.begin(), interruptions_.end(),
-                       [&](const auto& each) { return needs_replay(each.second.retention); });
+                       [](const auto& each) { return !each.second.retention.empty(); });
+}
+
+Retention* Sessions::retention(const Session& session) {
+    if (const auto found = interruptions_.find(&session); found != interruptions_.end())
+        return &found->second.retention;
+    Connection* link = session.link_;
+    return link && link->state() >= Link::State::open ? &link->retention_ : nullptr;
 }
 
 // ---- Connections ----
@@ -230,12 +237,8 @@ void Sessions::confirm(Session& session, Retention& retention, uint32_t count, b
 }
 
 void Sessions::end(Session& session, const Death& death, std::optional<uint32_t> count, bool by_dial) {
-    const auto interruption = interruptions_.find(&session);
-    Retention* retention = interruption != interruptions_.end() ? &interruption->second.retention
-                           : session.link_ && session.link_->state() >= Link::State::open
-                               ? &session.link_->retention_
-                               : nullptr;
-    if (retention && count && retention->covers(*count)) confirm(session, *retention, *count, false);
+    if (Retention* sent = retention(session); sent && count && sent->covers(*count))
+        confirm(session, *sent, *count, false);
 
     // A peer that lives on, or a name that another worker may have by now, can still serve what has not
     // begun.

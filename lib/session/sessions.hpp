@@ -51,6 +51,8 @@ public:
     // Some of what it sent on a connection that broke is unconfirmed.
     bool is_interrupted(const Session& session) const;
     bool has_interruptions() const;
+    // What it has sent and not had confirmed, on its link or on one that broke. It may be null.
+    Retention* retention(const Session& session);
 
     void attach(Session& session, Connection& link);
     // Ends a link that never opened; its session is not affected.
@@ -117,7 +119,6 @@ private:
                 Interruption* left = nullptr) noexcept;
     void replay(Session& session, Retention& retention, const wire::Open& open);
     void detach(Connection& link);
-    bool needs_replay(const Retention& left) const { return is_closing() ? left.matters() : !left.empty(); }
     static void save_counts(const Connection& link);
 
     Peers& peers_;

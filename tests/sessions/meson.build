@@ -8,14 +8,15 @@ ledger = executable('ledger',
   'accesses.cpp', 'cancels.cpp', 'member.cpp', 'messages.cpp', 'mix.cpp', 'mix_test.cpp',
   link_with: sessions_rig, kwargs: sessions_with)
 sessions = executable('sessions',
-  'addresses_test.cpp', 'ends_test.cpp', 'memory_test.cpp', 'outages_test.cpp', 'rails_test.cpp',
-  'stops_test.cpp', 'transfers_test.cpp',
+  'addresses_test.cpp', 'close_test.cpp', 'ends_test.cpp', 'memory_test.cpp', 'outages_test.cpp',
+  'rails_test.cpp', 'stops_test.cpp', 'transfers_test.cpp',
   link_with: sessions_rig, kwargs: sessions_with)
 
 # Name: [program, GoogleTest filter]. Those whose names begin with "sessions" mostly sleep.
 everywhere = {
   'ledger': [ledger, 'Ledger.*'],
-  'sessions-ends': [sessions, '*/Departed.*:Close.*:DeadPeers.*:Gap.*'],
+  'sessions-closes': [sessions, 'Close.*'],
+  'sessions-ends': [sessions, '*/Departed.*:DeadPeers.*:Gap.*'],
   'sessions-transfers': [sessions, '*/ClosingRegion.*:*/GivenUp.*:*Retained*:Flood.*:Traffic.*'],
   'sessions-stopped-ledger': [ledger, 'StoppedLedger.*'],
   'sessions-stops': [sessions, 'Stop.*'],

@@ -42,6 +42,10 @@ testing::AssertionResult ended_with(const Completion& end, weir_status status) {
     return testing::AssertionResult(end.status == status) << weir_status_name(end.status) << ": " << end.why;
 }
 
+weir_address address_of_the_dead(const Settings& settings) {
+    return Responder({.settings = settings}).address;
+}
+
 Partner::Partner(Worker& caller, const Settings& settings, const Body& body,
                  const std::function<void()>& prepare)
     : Child([&](Channel& parent) {

@@ -26,6 +26,8 @@ Completion await(Worker& worker, const Operation& operation, const char* file = 
 
 testing::AssertionResult ended_with(const Completion& end, weir_status status);
 
+weir_address address_of_the_dead(const Settings& settings);
+
 // A process with a worker, which knows the caller's. Its expectations decide its exit code.
 class Partner : public Child {
 public:
