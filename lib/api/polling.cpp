@@ -37,8 +37,7 @@ namespace {
 
 [[gnu::noinline, gnu::flatten]] weir_status poll_behind_others(Worker& worker, weir_completion* completions,
                                                                size_t capacity, size_t& count) {
-    worker.pace.note_work();
-    worker.rails.poll();
+    if (worker.rails.poll() || capacity > 0) worker.pace.note_work();
     return finish_poll(worker, completions, capacity, count);
 }
 

@@ -37,7 +37,7 @@ size_t Engine::poll(weir_completion* to, size_t capacity) {
     }
     const bool moved = progress();
     if (moved && to_.completions.empty()) progress();  // as in weir_poll()
-    if (moved || !to_.completions.empty()) pace.note_work();
+    if (moved || (capacity > 0 && !to_.completions.empty())) pace.note_work();
     return to_.completions.take(to, capacity);
 }
 

@@ -199,16 +199,22 @@ TEST(Spinning, YieldsWhicheverCallItRepeats) {
     weir_completion none;
     size_t count = 0;
     auto message = sized<weir_message>({});
-    const std::function<void()> calls[] = {[&] { weir_poll(job[0], &none, 1, &count); },
-                                           [&] { weir_wait(job[0], &none, 1, &count, 0); },
-                                           [&] { weir_probe(job[0], WEIR_ANY_PEER, 0, &message, nullptr); }};
-    for (const auto& call : calls) {
+    const auto await_yield = [](const auto& call) {
         eventually([&] {
             const uint64_t before = yields;
             for (int turn = 0; turn < 10'000; ++turn) call();
             return yields > before;
         });
-    }
+    };
+    const auto probe = [&] { weir_probe(job[0], WEIR_ANY_PEER, 0, &message, nullptr); };
+    await_yield([&] { weir_poll(job[0], &none, 1, &count); });
+    await_yield([&] { weir_wait(job[0], &none, 1, &count, 0); });
+    await_yield(probe);
+
+    // A completion that these calls leave where it is, is no work of theirs.
+    job[0].receive(WEIR_ANY_PEER, 1, 8).cancel();
+    await_yield(probe);
+    await_yield([&] { weir_poll(job[0], &none, 0, &count); });
 }
 #endif
 
