@@ -58,7 +58,7 @@ constexpr size_t record_size(size_t body) { return whole_lines(sizeof(Stamp) + b
 // From a record's start to the next one's. Long records pass between cores faster with a gap between them,
 // and when their stamps keep to few lines. So they come in four strides for each power of two.
 constexpr size_t record_stride(size_t body) {
-    constexpr size_t longest_packed = 2048;
+    constexpr size_t longest_packed = 1024;
     const size_t size = record_size(body);
     if (size <= longest_packed) [[likely]]
         return size;

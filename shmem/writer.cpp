@@ -33,8 +33,17 @@ void Writer::refresh() {
     lane_read_ = lane_read;
 }
 
+// A far core's line takes as long to come as three short records take to write. That distance is gained
+// little by little, since the burst may be short.
+void Writer::claim_burst(size_t size) {
+    const uint64_t begin = std::max(claimed_, written_);
+    claimed_ = std::min(written_ + 3 * size + line_size, begin + 2 * size);
+    for (uint64_t at = begin; at < claimed_; at += line_size) claim_line(channel_.ring_at(at));
+}
+
 // Outside a burst, not its first line, which the reader may be polling.
 [[gnu::noinline]] void Writer::claim_record(size_t size) {
+    if (size <= 10 * line_size && !is_answer_next_) return claim_burst(size);
     const auto claim = [&] {
         const std::byte* const record = channel_.ring_at(written_);
 #pragma GCC unroll 4

@@ -57,10 +57,14 @@ public:
     // A lone record has come.
     void expect_answer() { is_answer_next_ = true; }
 
-    // Into the next record, at this offset.
+    // Into the next record, at this offset. In a burst the reader keeps fetching lines that were claimed, and
+    // a string store need not wait for their old bytes.
     void copy(size_t offset, const std::byte* from, size_t length) {
-        length < RingTimer::long_copy ? void(std::memcpy(channel_.ring_at(written_) + offset, from, length))
-                                      : copy_long(offset, from, length);
+        if (length >= RingTimer::long_copy) return copy_long(offset, from, length);
+        std::byte* const to = channel_.ring_at(written_) + offset;
+        if (length >= shortest_string && !is_answer_next_)
+            return copy_piece(to, from, length, Stores::string);
+        std::memcpy(to, from, length);
     }
 
     // Publishes the header, which must fit. Nothing else may be written until the payload is.
@@ -76,6 +80,7 @@ private:
     // Claims further on are a little better for a quick writer, and much worse for one that falls behind its
     // reader.
     static constexpr size_t lines_ahead = 3;
+    static constexpr size_t shortest_string = 7 * line_size;
 
     // One way of putting long records into the ring, and the search for a better.
     struct RingLoader {
@@ -85,6 +90,7 @@ private:
 
     void copy_long(size_t offset, const std::byte* from, size_t length);
     void claim_record(size_t size);
+    void claim_burst(size_t size);
     bool leave_lane() override;
     bool lane_usable() const { return has_lane() && channel_.lane_open.load(std::memory_order_relaxed); }
 
@@ -98,6 +104,7 @@ private:
     uint32_t parity_ = 0;
     bool by_lane_ = false;
     bool is_answer_next_ = false;
+    uint64_t claimed_ = 0;  // by claim_burst()
     std::array<RingLoader, size_classes> ring_loaders_;
 
     Lanes& lanes_;

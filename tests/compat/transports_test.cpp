@@ -59,7 +59,7 @@ TEST_F(Transports1, SharedMemory) {
     EXPECT_EQ(stamp(shuttle), stored_.fill("shmem_shuttle"));
     const uint32_t shuttle_frame = offsetof(Channel, shuttle) + offsetof(Shuttle, frame);
     EXPECT_EQ(bytes_of(shuttle_frame), stored_.fill("shmem_shuttle_frame"));
-    const uint32_t strides[] = {record_stride(2040), record_stride(2041), record_stride(4120),
+    const uint32_t strides[] = {record_stride(1016), record_stride(1017), record_stride(4120),
                                 record_stride(16440)};
     EXPECT_EQ(bytes_of(strides), stored_.fill("shmem_strides"));
 }
