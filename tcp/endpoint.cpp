@@ -200,6 +200,7 @@ void Endpoint::heat(Link& link) {
     hot_.push_back(link);
     ++hot_count_;
     link.streak_ = 0;
+    announce_arrivals(link.socket(), false);
     link.update_interest();
     if (link.blocked_) due_.include(link);
 }
@@ -209,6 +210,7 @@ void Endpoint::heat(Link& link) {
     --hot_count_;
     link.streak_ = 0;
     link.inbox_.drop_peeked(link.socket(), *read_buffer_);
+    announce_arrivals(link.socket(), true);
     link.update_interest();
 }
 

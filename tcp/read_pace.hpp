@@ -17,7 +17,7 @@ public:
     // In the midst of payloads what comes next is a full segment, which takes its sender much longer.
     void note_empty(Time began, Time ended, size_t sockets, bool are_amid_payloads) {
         cost_ = std::min({(ended - began) / sockets, cost_ + drift, dearest});
-        next_ = began + (are_amid_payloads ? cost_ * 12 : cost_ * 5 / 2);
+        next_ = began + (are_amid_payloads ? cost_ * 12 : cost_ * 9 / 4);
     }
 
 private:

@@ -108,6 +108,11 @@ void stop_pacing_if_local(int socket) {
     setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, plainest.data(), plainest.size());
 }
 
+// A mark that the default receive buffer could not hold would change the window.
+void announce_arrivals(int socket, bool short_ones_too) {
+    set_option(socket, SOL_SOCKET, SO_RCVLOWAT, short_ones_too ? 1 : 16 * 1024);
+}
+
 bool await_departure(int socket) {
     if (queued_bytes(socket, SIOCOUTQNSD) == 0) return true;
     set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1);

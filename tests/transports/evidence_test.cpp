@@ -281,6 +281,15 @@ TEST(TcpPeek, LeavesNothingThatWakesASleeper) {
     EXPECT_FALSE(node.sleep(20));
 }
 
+TEST(TcpPeek, LeavesASleeperToBeWokenByTheShortestFrame) {
+    Node node("tcp"), peer("tcp");
+    const Ends ends = join(node, peer);
+    make_hot(node, ends);
+    node.sleep(0);
+    ends.far.send("x");
+    EXPECT_TRUE(node.sleep(5000));
+}
+
 // An exit would turn unread bytes into a reset, with no close to drop them first.
 TEST(TcpPeek, LeavesNothingUnreadBehindAnAnswer) {
     in_network("", [] {

@@ -54,10 +54,10 @@ Time gap_after(tcp::ReadPace& pace, int reads, Time cost, size_t sockets = 1,
 
 TEST(ReadPace, FollowsTheLeastCostOfAReadAndIsBounded) {
     tcp::ReadPace pace;
-    EXPECT_EQ(gap_after(pace, 100, 200), 500U);
-    EXPECT_LT(gap_after(pace, 1, millisecond), 520U);
-    EXPECT_EQ(gap_after(pace, 1, 100), 250U);
-    EXPECT_EQ(gap_after(pace, 100, 400, 2), 500U);
+    EXPECT_EQ(gap_after(pace, 100, 200), 450U);
+    EXPECT_LT(gap_after(pace, 1, millisecond), 470U);
+    EXPECT_EQ(gap_after(pace, 1, 100), 225U);
+    EXPECT_EQ(gap_after(pace, 100, 400, 2), 450U);
     EXPECT_LT(gap_after(pace, 1000, millisecond), 2 * microsecond);
     EXPECT_EQ(gap_after(pace, 1, millisecond, 1, true), 6 * microsecond);
 }
