@@ -103,6 +103,24 @@ void Worker::part(Time deadline) {
     }
 }
 
+// Puts by RDMA count as delivered if their link has outlasted the whole wait for its peer.
+void Worker::require_delivery(bool is_out_of_time) {
+    if (const Operation* operation = find_unfinished()) {
+        fail(WEIR_ERR_TIMEOUT, "closed with operations unfinished, such as a {} for {}",
+             kind_name(operation->kind), names.describe(*operation->peer));
+    }
+    const Session* owed = departure.find_owed();
+    peers.states().for_each([&](Session& session) {
+        const Peer& peer = Peer::of(session);
+        if (peer.is_live() && (peer.unflushed || (is_out_of_time && Initiator::has_unflushed_link(peer))))
+            owed = &peer;
+    });
+    if (owed) {
+        fail(WEIR_ERR_TIMEOUT, "closed before {} had confirmed what it was sent; allow a longer timeout",
+             names.describe(*owed));
+    }
+}
+
 void Worker::close(Time deadline) {
     departure.begin();
     operations.for_each([&](Operation& operation) {
@@ -121,14 +139,7 @@ void Worker::close(Time deadline) {
            now() < for_operations && find_unfinished()) {
     }
     part(deadline);
-    if (const Operation* operation = find_unfinished()) {
-        fail(WEIR_ERR_TIMEOUT, "closed with operations unfinished, such as a {} for {}",
-             kind_name(operation->kind), names.describe(*operation->peer));
-    }
-    if (const Session* owed = departure.find_owed()) {
-        fail(WEIR_ERR_TIMEOUT, "closed before {} had confirmed what it was sent; allow a longer timeout",
-             names.describe(*owed));
-    }
+    require_delivery(now() >= deadline);
     engine.run_until([&] { return departure.say_goodbyes(); }, deadline, parting_period);
     if (const std::optional<Error> loss = completions.first_loss()) throw Error(*loss);
     if (const std::optional<Error> loss = losses.any()) throw Error(*loss);

@@ -45,6 +45,7 @@ private:
     void withdraw_unmatched();
     const Operation* find_unfinished();
     void part(Time deadline);
+    void require_delivery(bool is_out_of_time);
 
     const bool withdraws_;
     const bool single_copy_ = context.settings.number("SINGLE_COPY");

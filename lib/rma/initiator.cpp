@@ -114,9 +114,12 @@ bool Initiator::send_whole(RmaChannel& link, Operation& operation) {
     return true;
 }
 
+bool Initiator::has_unflushed_link(const Peer& peer) {
+    return peer.link() && RmaChannel::of(*peer.link()).initiator.unflushed_;
+}
+
 bool Initiator::is_unsettled(const Peer& peer) {
-    return peer.unflushed || !peer.requests.empty() || peer.awaiting > 0 ||
-           (peer.link() && RmaChannel::of(*peer.link()).initiator.unflushed_);
+    return peer.unflushed || !peer.requests.empty() || peer.awaiting > 0 || has_unflushed_link(peer);
 }
 
 weir_status Initiator::flush(Peer* peer, void* user, const weir_options& options) {

@@ -49,6 +49,8 @@ public:
     // A worker that closes does not wait for a connection just to send counts.
     void drop_delayed_usage();
     static void on_end(Peer& peer);
+    // Puts by RDMA have gone by its present link, and no read has followed them.
+    static bool has_unflushed_link(const Peer& peer);
 
 private:
     static bool is_unsettled(const Peer& peer);

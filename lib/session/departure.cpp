@@ -61,9 +61,11 @@ bool Departure::send_goodbyes() {
     return to_all;
 }
 
+// If part() was never true, a peer that it still waited for has kept back the goodbyes of others.
 bool Departure::say_goodbyes() {
+    send_goodbyes();
     probes_.cancel_stale();
-    return probes_.empty();
+    return !probes_.has_goodbyes();
 }
 
 const Session* Departure::find_owed() {

@@ -13,8 +13,8 @@ public:
 
     // From here on the worker drops the messages that come, and its peers are told so.
     void begin();
-    // Takes leave of each peer whose operations have ended. Call until it is true: then every peer has
-    // confirmed what it was sent.
+    // Takes leave of each peer whose operations have ended. Once it is true, every peer has confirmed
+    // what it was sent.
     bool part();
     // Then this, until it is true or there is no time left.
     bool say_goodbyes();

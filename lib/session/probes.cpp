@@ -18,6 +18,11 @@ Rail& Probes::rail_for(const Session& session) {
     return to_kernel ? *to_kernel : last;
 }
 
+bool Probes::has_goodbyes() const {
+    return std::ranges::any_of(probes_,
+                               [](const auto& each) { return each.second.errand == Errand::goodbye; });
+}
+
 void Probes::send(Session& session, Errand errand, Rail& rail) {
     cancel(session.handle_);
     Probe& probe = probes_[session.handle_];

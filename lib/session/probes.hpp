@@ -41,7 +41,7 @@ public:
     Rail& rail_for(const Session& session);
 
     bool has(const Session& session) const { return probes_.contains(session.handle_); }
-    bool empty() const { return probes_.empty(); }
+    bool has_goodbyes() const;
     void send(Session& session, Probe::Errand errand, Rail& rail);
     void cancel(weir_peer handle);
     // A real dial is about to ask the same there.

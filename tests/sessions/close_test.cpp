@@ -173,7 +173,7 @@ TEST(Close, WaitsForNoStoppedPeerThatIsOwedOnlyAnswers) {
 
     StoppedAsker unlinked(worker, 1, send, fails);
     worker.await_message(unlinked.peer, 1);
-    breaker.break_all();
+    EXPECT_GT(breaker.break_all(), 0u);
     StoppedAsker unmatched(worker, 2, send, fails), getter(worker, 3, get, fails);
     StoppedAsker matched(worker, 4, send, [](const Completion&) {});  // it may be fetched
     worker.await_message(unmatched.peer, 1);
@@ -188,22 +188,50 @@ TEST(Close, WaitsForNoStoppedPeerThatIsOwedOnlyAnswers) {
     for (StoppedAsker* asker : {&unlinked, &unmatched, &getter, &matched}) EXPECT_EQ(asker->wait(), 0);
 }
 
-TEST(Close, FinishesAnAnswerToAPeerThatWasOnlyHeldUp) {
+// Together its stops are longer than the wait for a peer that stands still.
+TEST(Close, FinishesTheAnswersToAPeerThatMovesBetweenStops) {
+    constexpr size_t stops = 3;
     Context context(alone({"MAX_PINNED=32M", "LOG=error"}));  // so that no adapter answers for the region
     Bytes bytes;
     Worker worker(context);
     const uint64_t key = open_long_region(worker, bytes);
-    StoppedAsker getter(
-        worker, 1,
-        [&](Worker& own, weir_peer caller) {
+    Partner getter(
+        worker, alone(),
+        [&](Worker& own, weir_peer caller, Channel& parent) {
             check(await(own, own.get(caller, key, 0, 64 * KiB)).status);  // which learns that
-            return own.get(caller, key, 0, bytes.size());
+            std::vector<Operation> gets;
+            const auto get = [&](void* user) {
+                return weir_get(own, caller, key, 0, bytes.data(), bytes.size(), user, nullptr);
+            };
+            while (gets.size() < stops) gets.push_back(own.post(get));
+            parent.tell(true);
+            for (const Operation& each : gets) {
+                raise(SIGSTOP);
+                EXPECT_TRUE(ended_with(await(own, each), WEIR_OK));
+            }
         },
-        [&](const Completion& end) { EXPECT_TRUE(end.status == WEIR_OK && end.bytes == bytes) << end.why; });
+        on_node(1));
+    getter.hear<bool>();
     await(worker, [&] { return worker.counter("operations.used") > 0; });
-    const std::jthread waker([&] { usleep(500'000), getter.resume(); });
+    const std::jthread waker([&] {
+        for (size_t stop = 0; stop < stops; ++stop) {
+            waitpid(getter.pid(), nullptr, WUNTRACED);
+            usleep(900'000);
+            getter.resume();
+        }
+    });
     EXPECT_EQ(worker.close(), WEIR_OK) << weir_last_error();
     EXPECT_EQ(getter.wait(), 0);
+}
+
+TEST(Close, WithNoTimeReportsPutsThatWereNotSeenToLand) {
+    const Settings settings = alone({"LOG=error"});
+    Context context(settings);
+    Worker worker(context);
+    Exchange target(worker, settings, on_node(1));
+    check(await(worker, worker.put(target.peer, target.process.key, Exchange::half, pattern(8))).status);
+    target.process.stop();
+    EXPECT_EQ(worker.close(0), transport() == "verbs" ? WEIR_ERR_TIMEOUT : WEIR_OK);
 }
 
 TEST(Close, WaitsToItsDeadlineForAStoppedPeerThatIsOwedAMessageAndNamesIt) {
