@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -26,7 +27,7 @@ public:
 
     template <typename Open>
     int add(Open&& open) {
-        const std::lock_guard lock(mutex_);
+        const auto lock = hold();
         const int descriptor = open();
         if (descriptor < 0) return descriptor;
         if (static_cast<size_t>(descriptor) >= held_.size()) held_.resize(2 * descriptor + 64);
@@ -36,15 +37,30 @@ public:
 
     // `close` is false for a descriptor that another library will close.
     void remove(int descriptor, bool close) {
-        const std::lock_guard lock(mutex_);
+        const auto lock = hold();
         held_[descriptor] = false;
         if (close) ::close(descriptor);
     }
 
 private:
     ForkRegistry() {
-        pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+        pthread_atfork([] { instance().begin_fork(); }, [] { instance().end_fork(); },
                        [] { instance().close_all(); });
+    }
+
+    // The program's own fork handlers may call weir while their thread has the lock.
+    std::unique_lock<std::mutex> hold() {
+        return forker_ == pthread_self() ? std::unique_lock<std::mutex>() : std::unique_lock(mutex_);
+    }
+
+    void begin_fork() {
+        mutex_.lock();
+        forker_ = pthread_self();
+    }
+
+    void end_fork() {
+        forker_ = pthread_t{};
+        mutex_.unlock();
     }
 
     void close_all() {
@@ -52,10 +68,11 @@ private:
             if (held_[descriptor]) ::close(static_cast<int>(descriptor));
             held_[descriptor] = false;
         }
-        mutex_.unlock();
+        end_fork();
     }
 
     std::mutex mutex_;
+    std::atomic<pthread_t> forker_{};
     std::vector<bool> held_;
 };
 

@@ -99,6 +99,19 @@ TEST(Manners, TheProgressThreadStandsStillDuringAFork) {
     served_meanwhile.succeed();
 }
 
+TEST(Manners, AForkHandlerMayMakeAFirstContact) {
+    Rig job;
+    Operation receive;
+    during_fork = [&] {
+        job[0].send(job[1], 1, pattern(8));
+        receive = job[1].receive(job[0], 1, 8);
+        receive.wait();
+    };
+    const Child child([](Channel&) {});
+    during_fork = nullptr;
+    EXPECT_EQ(receive.succeed().bytes, pattern(8));
+}
+
 TEST(Manners, AHelperThreadStandsStillDuringAFork) {
     using Threads = HelperThreads<Time>;
     Threads threads;
