@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "support/error.hpp"
+#include "support/fork_lock.hpp"
 
 namespace weir {
 
@@ -27,7 +27,7 @@ public:
 
     template <typename Open>
     int add(Open&& open) {
-        const auto lock = hold();
+        const std::lock_guard lock(mutex_);
         const int descriptor = open();
         if (descriptor < 0) return descriptor;
         if (static_cast<size_t>(descriptor) >= held_.size()) held_.resize(2 * descriptor + 64);
@@ -37,30 +37,15 @@ public:
 
     // `close` is false for a descriptor that another library will close.
     void remove(int descriptor, bool close) {
-        const auto lock = hold();
+        const std::lock_guard lock(mutex_);
         held_[descriptor] = false;
         if (close) ::close(descriptor);
     }
 
 private:
     ForkRegistry() {
-        pthread_atfork([] { instance().begin_fork(); }, [] { instance().end_fork(); },
+        pthread_atfork([] { instance().mutex_.begin_fork(); }, [] { instance().mutex_.end_fork(); },
                        [] { instance().close_all(); });
-    }
-
-    // The program's own fork handlers may call weir while their thread has the lock.
-    std::unique_lock<std::mutex> hold() {
-        return forker_ == pthread_self() ? std::unique_lock<std::mutex>() : std::unique_lock(mutex_);
-    }
-
-    void begin_fork() {
-        mutex_.lock();
-        forker_ = pthread_self();
-    }
-
-    void end_fork() {
-        forker_ = pthread_t{};
-        mutex_.unlock();
     }
 
     void close_all() {
@@ -68,11 +53,10 @@ private:
             if (held_[descriptor]) ::close(static_cast<int>(descriptor));
             held_[descriptor] = false;
         }
-        end_fork();
+        mutex_.end_fork();
     }
 
-    std::mutex mutex_;
-    std::atomic<pthread_t> forker_{};
+    ForkLock mutex_;
     std::vector<bool> held_;
 };
 

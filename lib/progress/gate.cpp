@@ -7,11 +7,12 @@
 
 #include "lib/base/rivals.hpp"
 #include "support/error.hpp"
+#include "support/fork_lock.hpp"
 
 namespace weir {
 namespace {
 
-std::mutex gates_mutex;
+constinit ForkLock gates_mutex;
 constinit List<Gate> gates;
 
 bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
@@ -46,10 +47,10 @@ Gate::~Gate() {
 void Gate::watch_forks() {
     const auto shut_all = [] {
         while (Gate* gate = gates.pop_front()) gate->detour_ = gate->inherited_ = true;
-        gates_mutex.unlock();
+        gates_mutex.end_fork();
     };
     [[maybe_unused]] static const int registered =
-        pthread_atfork([] { gates_mutex.lock(); }, [] { gates_mutex.unlock(); }, shut_all);
+        pthread_atfork([] { gates_mutex.begin_fork(); }, [] { gates_mutex.end_fork(); }, shut_all);
 }
 
 void Gate::lock() {

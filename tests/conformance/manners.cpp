@@ -99,13 +99,14 @@ TEST(Manners, TheProgressThreadStandsStillDuringAFork) {
     served_meanwhile.succeed();
 }
 
-TEST(Manners, AForkHandlerMayMakeAFirstContact) {
+TEST(Manners, AForkHandlerMayMakeAFirstContactAndOpenAWorker) {
     Rig job;
     Operation receive;
     during_fork = [&] {
         job[0].send(job[1], 1, pattern(8));
         receive = job[1].receive(job[0], 1, 8);
         receive.wait();
+        EXPECT_EQ(Worker(job.context).close(), WEIR_OK);
     };
     const Child child([](Channel&) {});
     during_fork = nullptr;
