@@ -70,9 +70,14 @@ TEST_P(Reset, TheJobGoesOnOverTcpAndReturnsWithItsRegions) {
 TEST_P(Reset, AWorkerThatAnswersInItsNeighboursPlaceIsNoSignOfDeath) {
     constexpr int neighbours = 8;
     const Settings both{"TRANSPORTS=verbs,tcp", "MAX_CONNECTIONS=0", "LOG=info"};
-    Worker& far = add(1, both);
+    Worker& far = add(1, both + Settings{"MAX_COLD_PEERS=2"});
     for (int rank = 1; rank <= neighbours; ++rank) trade(far, add(0, both));
-    Worker& witness = add(2, both);
+    // A link that broke with the adapter would come back over TCP, so others take the place of them all.
+    Worker &witness = add(2, both), &bystander = add(2, both);
+    eventually([&] {
+        trade(far, witness), trade(far, bystander);
+        return fabric.job().total("verbs.cold.used") == 4;  // the ends of those two
+    });
     fail(0, [&] { trade(fabric[1], witness); });
     set_failed(0, false);
     fabric.job().until([&] { return queue_pairs(0, IBV_QPT_UD).size() == neighbours; });
