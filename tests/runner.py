@@ -72,6 +72,13 @@ def make(build, options):
     return subprocess.run(["ninja", "-C", build, "--quiet", f"-j{os.cpu_count()}", *files], check=True)
 
 
+def excerpt(output):
+    """The end of each GoogleTest case that failed, or else of the whole output."""
+    cases = re.split(r"^(?=\[ RUN +\])", output.partition("Global test environment tear-down")[0], flags=re.M)
+    failed = [case for case in cases if "[  FAILED  ]" in case][:5] or [output]
+    return "\n".join(line[:600] for part in failed for line in part.splitlines()[-60:])
+
+
 def run_program(test, build, variables=None):
     """One of Meson's tests. A GoogleTest program counts as its cases."""
     tally = Tally()
@@ -99,7 +106,7 @@ def run_program(test, build, variables=None):
     failed = result.returncode not in (0, 77) or (cases and not passed and not skipped)
     if failed:
         tally.failed.append(name)
-        print("\n".join(line[:600] for line in output.splitlines()[-60:]))
+        print(excerpt(output))
     print(
         f"{'FAILED' if failed else 'ok':7}{name:32}{passed:4} passed {time.monotonic() - start:6.1f} s",
         flush=True,
