@@ -144,7 +144,7 @@ void Connections::on_broken(Link& base, weir_status status, std::string_view cau
                                   status == WEIR_ERR_TIMEOUT ? status : WEIR_ERR_PEER_LOST, cause);
         }
         std::string sentence;
-        best_effort([&] { sentence = fmt::format("over {}, {}", link.rail().name(), cause); });
+        best_effort([&] { sentence = Setback{link.rail(), status, cause}.describe(); });
         sessions_.doom(link, Connection::Fate::fatal, status, sentence);
     } else if (link.was_dialled()) {
         on_session(*link.session_, [&] { dialer_.on_failure(link, status, cause); });

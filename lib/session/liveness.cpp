@@ -11,10 +11,6 @@ constexpr Time shortest_dial = 500 * millisecond;
 constexpr Time longest_unasked = 2 * second;  // before a transport puts its first question to a host
 constexpr Time longest_wakeful_gap = 500 * millisecond;
 
-std::string origin_of(const Setback& setback) {
-    return fmt::format("over {}, {}", setback.rail.name(), setback.cause);
-}
-
 void append(std::string& text, std::string_view clause) {
     if (!clause.empty()) (text += text.empty() ? "" : "; ") += clause;
 }
@@ -182,7 +178,7 @@ Outage& Liveness::note_setback(const Session& session, const Setback& setback) {
     outage.unrouted |= status == WEIR_ERR_SYSTEM;
     if (status == WEIR_ERR_LIMIT || status == WEIR_ERR_ACCESS || status == WEIR_ERR_PROTOCOL)
         outage.status = status;
-    if (setback.cause.empty() || outage.origin == origin_of(setback)) return outage;
+    if (setback.cause.empty() || outage.origin == setback.describe()) return outage;
     const std::string clause = fmt::format("{}: {}", setback.rail.name(), setback.cause);
     if (!outage.causes.ends_with(clause)) append(outage.causes, clause);
     return outage;
@@ -190,7 +186,7 @@ Outage& Liveness::note_setback(const Session& session, const Setback& setback) {
 
 void Liveness::note_break(const Session& session, const Setback& setback) {
     Outage& outage = begin_outage(session, setback);
-    if (outage.origin.empty()) outage.origin = origin_of(setback);
+    if (outage.origin.empty()) outage.origin = setback.describe();
 }
 
 void Liveness::note_life(const Session& session) {

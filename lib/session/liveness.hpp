@@ -26,6 +26,8 @@ struct Setback {
     std::string_view cause;
     Time lasted = 0;
     Time timeout = never;  // of a dial
+
+    std::string describe() const { return fmt::format("over {}, {}", rail.name(), cause); }
 };
 
 struct Death {
