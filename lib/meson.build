@@ -80,6 +80,7 @@ core_sources = api_sources + memory_sources + files(
   'session/sessions.cpp',
   'session/stripes.cpp',
   'worker.cpp',
+  'worker_close.cpp',
 )
 core_dependencies = [
   support,

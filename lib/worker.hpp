@@ -42,11 +42,6 @@ private:
         Worker& worker_;
     };
 
-    void withdraw_unmatched();
-    const Operation* find_unfinished();
-    void part(Time deadline);
-    void require_delivery(bool is_out_of_time);
-
     const bool withdraws_;
     const bool single_copy_ = context.settings.number("SINGLE_COPY");
     RetentionBudget retained_;
