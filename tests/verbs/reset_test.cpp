@@ -1,4 +1,8 @@
 // An adapter that fails and is reset under a running job.
+#include <sys/mman.h>
+
+#include <fstream>
+
 #include "tests/verbs/fabric.hpp"
 
 namespace weir::test {
@@ -10,6 +14,16 @@ using namespace std::chrono_literals;
 void set_failed(int port, bool has_failed) {
     set(port, "fatal", has_failed ? "1" : "0");
     set("node", "0");
+}
+
+// A worker maps a named page, by which its host's kernel vouches for it. Those of other nodes show none.
+void hide_workers_from_the_kernel() {
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        if (!mentions(line, {"weir-worker-"})) continue;
+        void* const page = reinterpret_cast<void*>(std::stoull(line, nullptr, 16));
+        ASSERT_EQ(mmap(page, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), page);
+    }
 }
 
 class Reset : public testing::TestWithParam<Settings> {
@@ -78,6 +92,7 @@ TEST_P(Reset, AWorkerThatAnswersInItsNeighboursPlaceIsNoSignOfDeath) {
         trade(far, witness), trade(far, bystander);
         return fabric.job().total("verbs.cold.used") == 4;  // the ends of those two
     });
+    hide_workers_from_the_kernel();
     fail(0, [&] { trade(fabric[1], witness); });
     set_failed(0, false);
     fabric.job().until([&] { return queue_pairs(0, IBV_QPT_UD).size() == neighbours; });
