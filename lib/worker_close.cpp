@@ -36,11 +36,9 @@ const Operation* find_unfinished(Worker& worker) {
 // Only the application's own work is worth a wait for a peer that stands still.
 void part(Worker& worker, Time deadline) {
     const auto has_parted = [&] { return worker.departure.part(); };
-    uint64_t headway = 0;
     int still_rounds = 0;
     while (!worker.engine.run_until(has_parted, std::min(deadline, now() + closing_round), parting_period)) {
-        const uint64_t before = std::exchange(headway, worker.exchange.headway());
-        still_rounds = headway == before ? still_rounds + 1 : 0;
+        still_rounds = worker.departure.has_moved() ? 0 : still_rounds + 1;
         const int most = rivals::crowd_the_host() ? most_still_rounds_in_crowd : most_still_rounds;
         if (now() >= deadline ||
             (still_rounds >= most && !find_unfinished(worker) && !worker.departure.find_owed()))

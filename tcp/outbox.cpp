@@ -13,6 +13,13 @@ void Outbox::add_bulk(const weir_bulk& bulk, bool lend) {
     payload(queued_++) = {end_, static_cast<const std::byte*>(bulk.payload), bulk.length, bulk.token, lend};
 }
 
+size_t Outbox::unsent() const {
+    size_t bytes = end_ - begin_;
+    for (uint64_t number = sent_; number < queued_; ++number)
+        bytes += payloads_[number % payloads_.size()].length;
+    return bytes;
+}
+
 Outbox::Outcome Outbox::write(int socket, Lender& lender) {
     // A receiver that keeps up must not hold this thread for a whole gigabyte.
     constexpr uint64_t turn = 4 << 20;

@@ -22,6 +22,7 @@ public:
         return has_room(WEIR_MAX_HEADER) && queued_ - retired_ < payloads_.size();
     }
     bool has_unsent() const { return begin_ < end_ || sent_ < queued_; }
+    size_t unsent() const;  // bytes
     bool empty() const { return !has_unsent() && retired_ == queued_; }
     // Waiting for more company would only keep the receiver idle.
     bool has_full_batch() const { return queued_ - sent_ >= batch; }

@@ -113,6 +113,8 @@ void announce_arrivals(int socket, bool short_ones_too) {
     set_option(socket, SOL_SOCKET, SO_RCVLOWAT, short_ones_too ? 1 : 16 * 1024);
 }
 
+size_t unacknowledged(int socket) { return queued_bytes(socket, SIOCOUTQ); }
+
 bool await_departure(int socket) {
     if (queued_bytes(socket, SIOCOUTQNSD) == 0) return true;
     set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1);
@@ -120,7 +122,7 @@ bool await_departure(int socket) {
 }
 
 void prepare_to_close(int socket, bool discard_unsent) {
-    if (!discard_unsent && queued_bytes(socket, SIOCOUTQ) != 0) return;
+    if (!discard_unsent && unacknowledged(socket) != 0) return;
     const linger at_once{.l_onoff = 1, .l_linger = 0};
     setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }

@@ -58,6 +58,7 @@ constexpr weir_transport table = [] {
     weir_transport table = stream::Table<Endpoint, Link>::make(3, 100);
     table.send = send_in_steps<Link>;
     table.commit_more = [](weir_link* link, size_t length) { Link::of(link).commit_more(length); };
+    table.undelivered = [](weir_link* link) { return Link::of(link).undelivered(); };
     table.resolve = resolve;
     table.locate = locate;
     table.list_rails = [](weir_endpoint* endpoint, weir_rail* rails) -> size_t {

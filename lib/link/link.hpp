@@ -111,6 +111,10 @@ public:
     void probe() {
         if (rail_->transport.probe) rail_->transport.probe(carrier_);
     }
+    // Bytes that are on their way, where the transport can tell.
+    size_t undelivered() const {
+        return is_up() && rail_->transport.undelivered ? rail_->transport.undelivered(carrier_) : 0;
+    }
     weir_location locate(const Address& peer) const { return rail_->locate(carrier_, peer); }
 
     // The least recently used is evicted first.

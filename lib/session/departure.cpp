@@ -77,4 +77,16 @@ const Session* Departure::find_owed() {
     return owed;
 }
 
+bool Departure::has_moved() {
+    uint64_t undelivered = 0;
+    rails_.for_each([&](Rail& rail) {
+        for (const Link& link : rail.links()) undelivered += link.undelivered();
+        for (const Link& stripe : rail.stripes()) undelivered += stripe.undelivered();
+    });
+    const bool has_moved = exchange_.headway() != headway_ || undelivered < undelivered_;
+    headway_ = exchange_.headway();
+    undelivered_ = undelivered;
+    return has_moved;
+}
+
 }  // namespace weir

@@ -21,6 +21,8 @@ public:
 
     // A peer that has yet to confirm a message, or null.
     const Session* find_owed();
+    // Whether a frame, a transfer or some of their bytes have got further since the last call.
+    bool has_moved();
 
 private:
     bool part(Connection& link);
@@ -31,6 +33,8 @@ private:
     Exchange& exchange_;
     Probes& probes_;
     Rails& rails_;
+    uint64_t headway_ = 0;
+    uint64_t undelivered_ = 0;
 };
 
 }  // namespace weir

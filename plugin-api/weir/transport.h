@@ -411,6 +411,9 @@ typedef struct weir_transport {
     /* Since 1.1, and optional, in place of a commit(). The core is about to try another frame, by any of the
      * calls that send one. This one stays ahead of it, and should wait for it or the next poll() or arm(). */
     void (*commit_more)(weir_link* link, size_t length);
+    /* Since 1.1, and optional, for an open connection on which one transfer may take seconds. The bytes that
+     * it has been given and the peer's host has yet to take. While they fall, a closing worker waits. */
+    size_t (*undelivered)(weir_link* link);
 } weir_transport;
 
 WEIR_API const weir_transport* weir_transport_v1(void);

@@ -317,7 +317,7 @@
         <var-decl name='token' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='weir_transport' size-in-bits='2432' is-struct='yes' visibility='default' id='407cf5b8'>
+    <class-decl name='weir_transport' size-in-bits='2496' is-struct='yes' visibility='default' id='407cf5b8'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -435,6 +435,9 @@
       <data-member access='public' layout-offset-in-bits='2368'>
         <var-decl name='commit_more' type-id='d2fc569c' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='2432'>
+        <var-decl name='undelivered' type-id='33655222' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='weir_watcher' size-in-bits='64' is-struct='yes' visibility='default' id='41bec4f5'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -529,6 +532,7 @@
     <pointer-type-def type-id='d05a870c' size-in-bits='64' id='f7099f0f'/>
     <pointer-type-def type-id='11c7a839' size-in-bits='64' id='9bed3dc5'/>
     <pointer-type-def type-id='e0b18c5f' size-in-bits='64' id='15146dcb'/>
+    <pointer-type-def type-id='09bb71c0' size-in-bits='64' id='33655222'/>
     <pointer-type-def type-id='dcdafc1a' size-in-bits='64' id='00b4e2fc'/>
     <pointer-type-def type-id='4375eeb0' size-in-bits='64' id='a50c2d9a'/>
     <pointer-type-def type-id='89d46117' size-in-bits='64' id='2b69d2bb'/>
@@ -750,6 +754,10 @@
     <function-type size-in-bits='64' id='e0b18c5f'>
       <parameter type-id='5129128c'/>
       <parameter type-id='0f861173'/>
+      <return type-id='b59d7dce'/>
+    </function-type>
+    <function-type size-in-bits='64' id='09bb71c0'>
+      <parameter type-id='d3e14dff'/>
       <return type-id='b59d7dce'/>
     </function-type>
     <function-type size-in-bits='64' id='960f5948'>

@@ -151,22 +151,14 @@ public:
     }
 };
 
-// More than a ring or a socket holds. It closes with its worker.
-uint64_t open_long_region(Worker& worker, Bytes& bytes) {
-    bytes = pattern(32 * MiB);
-    weir_region* region = nullptr;
-    uint64_t key = 0;
-    check(weir_region_open(worker, bytes.data(), bytes.size(), WEIR_ACCESS_READ, nullptr, &region));
-    check(weir_region_key(region, &key));
-    return key;
-}
+constexpr size_t more_than_a_link_holds = 32 * MiB;
 
 TEST(Close, WaitsForNoStoppedPeerThatIsOwedOnlyAnswers) {
     const Breaker breaker;
     Context context(alone({"LOG=error"}));
-    Bytes bytes;
+    Bytes bytes = pattern(more_than_a_link_holds);
     Worker worker(context);
-    const uint64_t key = open_long_region(worker, bytes);
+    const uint64_t key = open_until_close(worker, bytes);
     const auto send = [](Worker& own, weir_peer caller) { return own.send(caller, 1, pattern(MiB)); };
     const auto get = [&](Worker& own, weir_peer caller) { return own.get(caller, key, 0, bytes.size()); };
     const auto fails = [](const Completion& end) { EXPECT_NE(end.status, WEIR_OK); };
@@ -192,9 +184,9 @@ TEST(Close, WaitsForNoStoppedPeerThatIsOwedOnlyAnswers) {
 TEST(Close, FinishesTheAnswersToAPeerThatMovesBetweenStops) {
     constexpr size_t stops = 3;
     Context context(alone({"MAX_PINNED=32M", "LOG=error"}));  // so that no adapter answers for the region
-    Bytes bytes;
+    Bytes bytes = pattern(more_than_a_link_holds);
     Worker worker(context);
-    const uint64_t key = open_long_region(worker, bytes);
+    const uint64_t key = open_until_close(worker, bytes);
     Partner getter(
         worker, alone(),
         [&](Worker& own, weir_peer caller, Channel& parent) {

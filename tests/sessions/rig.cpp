@@ -42,6 +42,14 @@ testing::AssertionResult ended_with(const Completion& end, weir_status status) {
     return testing::AssertionResult(end.status == status) << weir_status_name(end.status) << ": " << end.why;
 }
 
+uint64_t open_until_close(Worker& worker, Bytes& bytes) {
+    weir_region* region = nullptr;
+    uint64_t key = 0;
+    check(weir_region_open(worker, bytes.data(), bytes.size(), WEIR_ACCESS_READ, nullptr, &region));
+    check(weir_region_key(region, &key));
+    return key;
+}
+
 weir_address address_of_the_dead(const Settings& settings) {
     return Responder({.settings = settings}).address;
 }

@@ -28,6 +28,9 @@ testing::AssertionResult ended_with(const Completion& end, weir_status status);
 
 weir_address address_of_the_dead(const Settings& settings);
 
+// A region for gets, which closes with its worker. Gives its key.
+uint64_t open_until_close(Worker& worker, Bytes& bytes);
+
 // A process with a worker, which knows the caller's. Its expectations decide its exit code.
 class Partner : public Child {
 public:
