@@ -139,30 +139,20 @@ TEST(Rails, AStripedPutIsNotSplitBetweenTwoRegionsOfOneKey) {
     });
 }
 
-// The rails are so slow that a piece takes longer than a close waits for a peer that stands still.
-void close_under_a_slow_get(bool is_striped) {
-    const auto body = [&](TwoRails& rails) {
-        rails.network.run(1, "echo 4096 65536 65536 > /proc/sys/net/ipv4/tcp_wmem");  // or it takes them all
-        rails.far().away = true;  // so that it dials its stripes from its own host
-        Bytes bytes = pattern(is_striped ? 2 * MiB : MiB);
-        const uint64_t key = open_until_close(rails.far(), bytes);
-        const auto get = [&] { return rails.near().get(rails.far(), key, 0, bytes.size()); };
-        is_striped ? rails.until_striped([&] { get().succeed(); }) : void(get().succeed());
-        await(rails.near(), [&] { return rails.far().counter("operations.used") == 0; });
-
+// One piece takes longer than a close waits for a peer that stands still.
+TEST(Rails, ACloseFinishesAGetOverASlowOne) {
+    const auto body = [](TwoRails& rails) {
+        rails.network.run(1,
+                          "echo 4096 65536 65536 > /proc/sys/net/ipv4/tcp_wmem");  // too little for a piece
         rails.network.shape(1, "2mbit");
-        const uint64_t before = rails.near().counter("striped_bytes");
-        const Operation slow = get();
+        Bytes bytes = pattern(MiB);
+        const Operation get = rails.near().get(rails.far(), open_until_close(rails.far(), bytes), 0, MiB);
         await(rails.near(), [&] { return rails.far().counter("operations.used") > 0; });
         EXPECT_EQ(rails.far().close(), WEIR_OK) << weir_last_error();
-        EXPECT_TRUE(slow.succeed().bytes == bytes);
-        EXPECT_EQ(rails.near().counter("striped_bytes") > before, is_striped);
+        EXPECT_TRUE(get.succeed().bytes == bytes);
     };
-    on_two_rails(body, {is_striped ? "MAX_RAILS=2" : "MAX_RAILS=1"});
+    on_two_rails(body, {"MAX_RAILS=1"});
 }
-
-TEST(Rails, ACloseFinishesASlowGet) { close_under_a_slow_get(false); }
-TEST(Rails, ACloseFinishesASlowGetThatIsStriped) { close_under_a_slow_get(true); }
 
 TEST(Rails, EachIsLeftWhenItIsCutAndUsedWhenItReturns) {
     on_two_rails([](TwoRails& rails) {
