@@ -68,6 +68,22 @@ TEST(Bursts, TheHeapReturnsToWhatItWas) {
     EXPECT_EQ(outliving.succeed().bytes, pattern(8));
 }
 
+// One length runs out of credit for envelopes, and the other of credit for bytes.
+TEST(Bursts, ASenderThatNeverPollsHearsOfNewCredit) {
+    for (const size_t length : {size_t{8}, KiB}) {
+        Job job(2, alone());
+        job[0].send(job[1], 0, {}, {.flags = WEIR_DELIVERED}).succeed();
+        Operation last;
+        for (int message = 0; message < 12'000; ++message) {
+            last = job[1].receive(job[0], 1, length);
+            job[0].send(job[1], 1, Bytes(length));
+            job[1].poll();
+        }
+        EXPECT_LT(job[0].counter("operations.peak"), 1000U) << length << " bytes";
+        last.succeed();
+    }
+}
+
 TEST(Bursts, FlushesThatTimeOutOnAStoppedPeerLeaveNothing) {
     Responder stopped;
     Job job(1, alone());

@@ -17,7 +17,7 @@ long_runs = 'Churn.*:Chaos.*:In/Waiting.No*:*.AHundredIdle*/weir_wait:Names.ACli
 in_the_guest = 'StoppedUpload.GivesIts*:Churn.*:Chaos.Each*:During/*.AKill*:During/*.ACancel*:Endings.*:Names.AHandle*:*.NoWakeUp*/epoll'
 # These need only one run.
 once = 'Container.*:Networks.*:Noise.*:Patience.*:Door*:StoppedProcess.*:Blackout.*'
-of_shmem = 'In/SharedInbox.*:On/SingleCopy.*:SharedCopy.*:By/InterruptedDeposit.*:LoneReceive.*:Spinning.*'
+of_shmem = 'In/SharedInbox.*:On/SingleCopy.*:SharedCopy.*:By/InterruptedDeposit.*:LoneReceive.*:Spinning.*:*.ASenderThatNeverPolls*'
 
 # Name: [suite, GoogleTest filter, variables].
 runs = {
