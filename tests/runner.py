@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -74,9 +75,9 @@ def make(build, options):
 
 def excerpt(output):
     """The end of each GoogleTest case that failed, or else of the whole output."""
-    cases = re.split(r"^(?=\[ RUN +\])", output.partition("Global test environment tear-down")[0], flags=re.M)
-    failed = [case for case in cases if "[  FAILED  ]" in case][:5] or [output]
-    return "\n".join(line[:600] for part in failed for line in part.splitlines()[-60:])
+    ends = [end.end() for end in re.finditer(r"^\[  FAILED  \] .* ms\)$", output, re.MULTILINE)][:5]
+    failed = [output[start:end].rpartition("[ RUN      ]")[2] for start, end in pairwise([0, *ends])]
+    return "\n".join(line[:600] for part in failed or [output] for line in part.splitlines()[-60:])
 
 
 def run_program(test, build, variables=None):
