@@ -23,13 +23,10 @@ const weir_options& send_options(const weir_options* given, size_t length, uint3
 
 weir_status queue_send(Worker& worker, Peer& peer, uint64_t tag, Buffer buffer, void* user,
                        const weir_options& options) {
-    return pushed(worker, worker.sender.send(peer, tag, std::move(buffer), user, options));
-}
-
-// A look costs a system call on some transports, so only one in many of the sends that queue takes it.
-bool should_look_for_credit(Worker& worker, Peer& peer) {
-    constexpr uint64_t sends_per_look = 64;
-    return peer.channel() && !peer.messages.empty() && worker.operations.gauge.used % sends_per_look == 1;
+    const weir_status status =
+        pushed(worker, worker.sender.send(peer, tag, std::move(buffer), user, options));
+    if (worker.sender.should_look_for_credit(peer)) worker.engine.progress();
+    return status;
 }
 
 [[gnu::noinline]] weir_status send_in_general(weir_worker* handle, weir_peer to, uint64_t tag,
@@ -52,9 +49,8 @@ bool should_look_for_credit(Worker& worker, Peer& peer) {
         if (options.flags & WEIR_NO_QUEUE)
             return remember(WEIR_AGAIN, "the message cannot go at once; send it without WEIR_NO_QUEUE");
         const weir_status status = queue_send(worker, peer, tag, {buffer, length}, user, options);
-        // If this caller never polls, the link may be full only of what has long arrived, or credit lie
-        // unread.
-        if (link || should_look_for_credit(worker, peer)) worker.engine.progress();
+        // The link may be full only of what has long arrived, if this caller never polls.
+        if (link) worker.engine.progress();
         return status;
     });
 }

@@ -22,6 +22,11 @@ public:
           single_copy_(single_copy) {}
 
     weir_status send(Peer& peer, uint64_t tag, Buffer buffer, void* user, const weir_options& options);
+    // After a send. A caller that never polls would leave a renewal unread, but a look may cost a system
+    // call.
+    bool should_look_for_credit(Peer& peer) {
+        return peer.channel() && !peer.messages.empty() && ++held_up_ % sends_per_look == 0;
+    }
 
     // The first of the peer's `messages`.
     Flow send_next(Channel& link);
@@ -31,6 +36,8 @@ public:
     void on_decline(Channel& link, const wire::Decline& decline);
 
 private:
+    static constexpr uint32_t sends_per_look = 64;
+
     Flow send_burst(Channel& link);
     Flow send_eagerly(Channel& link, Operation& operation);
     Flow announce(Channel& link, Operation& operation);
@@ -47,6 +54,7 @@ private:
     Peers& peers_;
     const Pace& pace_;
     const bool single_copy_;
+    uint32_t held_up_ = 0;  // sends
 };
 
 }  // namespace weir
