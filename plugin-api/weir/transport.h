@@ -411,8 +411,9 @@ typedef struct weir_transport {
     /* Since 1.1, and optional, in place of a commit(). The core is about to try another frame, by any of the
      * calls that send one. This one stays ahead of it, and should wait for it or the next poll() or arm(). */
     void (*commit_more)(weir_link* link, size_t length);
-    /* Since 1.1, and optional, for an open connection on which one transfer may take seconds. The bytes that
-     * it has been given and the peer's host has yet to take. While they fall, a closing worker waits. */
+    /* Since 1.1, and optional, where one transfer may take seconds. Gives the bytes that the link has taken
+     * and the peer's host has not. A closing worker waits while that number goes down. It is called on an
+     * open link, which may have failed with broken() still to come. */
     size_t (*undelivered)(weir_link* link);
 } weir_transport;
 
