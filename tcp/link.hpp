@@ -25,7 +25,7 @@ public:
     void commit_more(size_t length) { outbox_->add({Prefix::Kind::frame, static_cast<uint16_t>(length)}); }
     void commit(size_t length);
     weir_status send_bulk(const weir_bulk& bulk, int& copied);
-    size_t undelivered() const { return unacknowledged(socket()) + (outbox_ ? outbox_->unsent() : 0); }
+    size_t undelivered() const { return undelivered_bytes(socket()) + (outbox_ ? outbox_->unsent() : 0); }
     void probe() override;
     const Address& peer() const { return route_.address; }
     uint32_t rail() const;

@@ -113,7 +113,12 @@ void announce_arrivals(int socket, bool short_ones_too) {
     set_option(socket, SOL_SOCKET, SO_RCVLOWAT, short_ones_too ? 1 : 16 * 1024);
 }
 
-size_t unacknowledged(int socket) { return queued_bytes(socket, SIOCOUTQ); }
+// While a loss is being mended, only selective acknowledgements show that anything arrives.
+size_t undelivered_bytes(int socket) {
+    const tcp_info state = state_of(socket);
+    const size_t queued = queued_bytes(socket, SIOCOUTQ);
+    return queued - std::min<size_t>(queued, size_t{state.tcpi_sacked} * state.tcpi_snd_mss);
+}
 
 bool await_departure(int socket) {
     if (queued_bytes(socket, SIOCOUTQNSD) == 0) return true;
@@ -122,7 +127,7 @@ bool await_departure(int socket) {
 }
 
 void prepare_to_close(int socket, bool discard_unsent) {
-    if (!discard_unsent && unacknowledged(socket) != 0) return;
+    if (!discard_unsent && queued_bytes(socket, SIOCOUTQ) != 0) return;
     const linger at_once{.l_onoff = 1, .l_linger = 0};
     setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }

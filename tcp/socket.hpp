@@ -36,7 +36,8 @@ void stop_pacing_if_local(int socket);
 // A socket that is read unasked has no waiter, and the kernel need not look for one after a short arrival.
 void announce_arrivals(int socket, bool short_ones_too);
 
-size_t unacknowledged(int socket);  // bytes
+// The bytes that the peer's host lacks, to within a few segments.
+size_t undelivered_bytes(int socket);
 // Whether all that was written has left for the peer. If not, the socket is next writable when it has.
 bool await_departure(int socket);
 // Makes close() send a reset, which leaves no TIME_WAIT, unless that would lose bytes that are still wanted.
