@@ -204,6 +204,9 @@ std::byte* Regions::place(const wire::Slice& slice, wire::Landed& answer, size_t
 }
 
 void Regions::on_get(RmaChannel& link, const wire::Get& get) {
+    // Answers that overlap would keep a closing worker without end. The get fails when its peer is told.
+    if (sessions_.is_parting()) [[unlikely]]
+        return;
     link.count_use(), link.count_payload(get.length);
     const uint64_t length = get.length;
     const bool fits_result = length <= sizeof(wire::Result::value);

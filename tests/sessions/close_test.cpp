@@ -196,6 +196,7 @@ TEST(Close, FinishesTheAnswersToAPeerThatMovesBetweenStops) {
                 return weir_get(own, caller, key, 0, bytes.data(), bytes.size(), user, nullptr);
             };
             while (gets.size() < stops) gets.push_back(own.post(get));
+            own.poll();  // so that none waits for company
             parent.tell(true);
             for (const Operation& each : gets) {
                 raise(SIGSTOP);
@@ -213,6 +214,37 @@ TEST(Close, FinishesTheAnswersToAPeerThatMovesBetweenStops) {
         }
     });
     EXPECT_EQ(worker.close(), WEIR_OK) << weir_last_error();
+    EXPECT_EQ(getter.wait(), 0);
+}
+
+// It always has several under way.
+TEST(Close, EndsThoughAPeerKeepsGetting) {
+    constexpr size_t length = 4 * MiB;
+    Context context(alone({"MAX_PINNED=32M", "LOG=error"}));
+    Bytes bytes = pattern(more_than_a_link_holds);
+    Worker worker(context);
+    const uint64_t key = open_until_close(worker, bytes);
+    Partner getter(
+        worker, alone({"LOG=error"}),
+        [&](Worker& own, weir_peer caller, Channel& parent) {
+            std::deque<Operation> gets;
+            for (bool is_first = true;; is_first = false) {
+                while (gets.size() < 8) gets.push_back(own.get(caller, key, 0, length));
+                const Completion end = await(own, gets.front());
+                gets.pop_front();
+                if (is_first) parent.tell(true);
+                if (end.status != WEIR_OK) {
+                    EXPECT_TRUE(ended_with(end, WEIR_ERR_PEER_CLOSED));
+                    return;
+                }
+                ASSERT_TRUE(std::equal(end.bytes.begin(), end.bytes.end(), bytes.begin()));
+            }
+        },
+        on_node(1));
+    getter.hear<bool>();
+    const Time start = now();
+    EXPECT_EQ(worker.close(), WEIR_OK) << weir_last_error();
+    EXPECT_LT(in_ms(now() - start), patience_ms() / 2);
     EXPECT_EQ(getter.wait(), 0);
 }
 
