@@ -12,6 +12,8 @@ constexpr Time patience_for_matches = 500 * millisecond;
 // The wait for peers that are owed only answers is counted in rounds, so a stall here does not use it up.
 constexpr Time closing_round = 100 * millisecond;
 constexpr int most_still_rounds = 20, most_still_rounds_in_crowd = 200;
+// A peer can keep something moving without end, so that wait has a ceiling too.
+constexpr int most_peer_timeouts = 10;
 
 // The application is done with an injected send and with a copy, so those still have to arrive.
 void withdraw_unmatched(Worker& worker) {
@@ -36,12 +38,15 @@ const Operation* find_unfinished(Worker& worker) {
 // Only the application's own work is worth a wait for a peer that stands still.
 void part(Worker& worker, Time deadline) {
     const auto has_parted = [&] { return worker.departure.part(); };
+    const Time peer_timeout = worker.context.settings.number("PEER_TIMEOUT") * millisecond;
+    auto rounds_left = static_cast<int>(most_peer_timeouts * peer_timeout / closing_round);
     int still_rounds = 0;
     while (!worker.engine.run_until(has_parted, std::min(deadline, now() + closing_round), parting_period)) {
         still_rounds = worker.departure.has_moved() ? 0 : still_rounds + 1;
         const int most = rivals::crowd_the_host() ? most_still_rounds_in_crowd : most_still_rounds;
-        if (now() >= deadline ||
-            (still_rounds >= most && !find_unfinished(worker) && !worker.departure.find_owed()))
+        rounds_left -= rounds_left > 0;
+        const bool has_waited = still_rounds >= most || rounds_left == 0;
+        if (now() >= deadline || (has_waited && !find_unfinished(worker) && !worker.departure.find_owed()))
             return;
     }
 }

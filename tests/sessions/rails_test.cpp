@@ -154,6 +154,22 @@ TEST(Rails, ACloseFinishesAGetOverASlowOne) {
     on_two_rails(body, {"MAX_RAILS=1"});
 }
 
+// The get never stands still, and would take over a minute.
+TEST(Rails, ACloseAnswersForAtMostTenPeerTimeouts) {
+    const auto body = [](TwoRails& rails) {
+        rails.network.shape(1, "2mbit");
+        Bytes bytes = pattern(20 * MiB);
+        const uint64_t key = open_until_close(rails.far(), bytes);
+        rails.near().get(rails.far(), key, 0, bytes.size());
+        await(rails.near(), [&] { return rails.far().counter("operations.used") > 0; });
+        const Time start = now();
+        EXPECT_EQ(rails.far().close(), WEIR_OK) << weir_last_error();
+        EXPECT_GE(now() - start, 10 * second);
+        EXPECT_LT(in_ms(now() - start), patience_ms() / 2);
+    };
+    on_two_rails(body, {"MAX_RAILS=1", "PEER_TIMEOUT=1s"});
+}
+
 TEST(Rails, EachIsLeftWhenItIsCutAndUsedWhenItReturns) {
     on_two_rails([](TwoRails& rails) {
         for (const bool is_silent : {true, false}) {
